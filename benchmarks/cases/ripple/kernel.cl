@@ -1,0 +1,1 @@
+../../../examples/ripple/kernel.cl

@@ -1,0 +1,79 @@
+"""Reduces each case as a user would, has the independent judge check it, and prints a table.
+
+    python benchmarks/reduce_cases.py OUT [NAME ...] [--suite DIR]
+
+kreduce sees only a copy of a case's sources and launch file, and the name of its oracle.
+Exit 1 if any case misses a limit. The judge needs Debian's clang.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from kreduce.device.system import resident_bytes
+
+HERE = Path(__file__).parent
+MAX_SECONDS, MAX_BYTES, MAX_TOKENS = 600, 10**9, 250
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int
+    seconds: float
+    peak_bytes: int  # of kreduce and its workers together
+
+
+def run_watched(command: list[str], log: Path) -> Run:
+    started, peak = time.monotonic(), 0
+    with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process.pid))
+            time.sleep(0.2)
+    return Run(process.returncode, time.monotonic() - started, peak)
+
+
+def measure(case: Path, out: Path) -> bool:
+    shutil.rmtree(out, ignore_errors=True)
+    shutil.copytree(case, out, ignore=shutil.ignore_patterns("case.toml"))
+    oracle = tomllib.loads((case / "case.toml").read_text())["oracle"]
+    command = [sys.executable, "-m", "kreduce", str(out / "kernel.cl"), "--oracle", oracle]
+    run, reduced = run_watched(command, out / "log.txt"), out / "kernel.reduced"
+    if run.status:
+        print(f"| {case.name} | {oracle} | exit {run.status}: see {out / 'log.txt'} |", flush=True)
+        return False
+    pair = [str(reduced / "kernel.cl"), str(reduced / "kernel.toml")]
+    judge = [sys.executable, str(HERE / "judge.py"), str(case), *pair, "--patience", "5"]
+    verdict = subprocess.run(judge, capture_output=True, text=True)
+    result = json.loads((reduced / "result.json").read_text())
+    tokens, runs = result["tokens"], result["runs"]
+    print(
+        f"| {case.name} | {oracle} | {tokens['before']:,} | {tokens['after']} | {runs['tested']} "
+        f"| {runs['device']} | {runs['failing']} | {run.seconds:.0f} | {run.peak_bytes / 1e6:.0f} "
+        f"| {verdict.stdout.strip() if verdict.returncode else 'accepts'} |",
+        flush=True,
+    )
+    is_in_limits = run.seconds < MAX_SECONDS and run.peak_bytes < MAX_BYTES
+    return verdict.returncode == 0 and is_in_limits and tokens["after"] <= MAX_TOKENS
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="gets a folder for each case")
+    parser.add_argument("names", nargs="*", help="default: all")
+    parser.add_argument("--suite", type=Path, default=HERE / "cases")
+    arguments = parser.parse_args()
+    names = arguments.names or sorted(path.name for path in arguments.suite.iterdir())
+    columns = "case, oracle, tokens, left, tested, device runs, failing, seconds, peak MB, judge"
+    print(f"| {columns.replace(',', ' |')} |\n{'|---' * 10}|")
+    passed = [measure(arguments.suite / name, arguments.out / name) for name in names]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

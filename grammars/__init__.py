@@ -1,0 +1,1 @@
+"""Language data that kreduce loads at run time."""

@@ -1,0 +1,1 @@
+"""A test-case minimizer for OpenCL kernels. The `kreduce` command is its public interface."""

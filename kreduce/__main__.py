@@ -1,0 +1,3 @@
+from kreduce.cli.main import main
+
+main()

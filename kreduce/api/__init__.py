@@ -1,0 +1,1 @@
+"""What the commands do, without their display. Not a public interface."""

@@ -1,0 +1,126 @@
+"""Reads a launch file. docs/launch-file.md describes the format."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
+from kreduce.case.launch import MAX_DATA_BYTES, Argument, Launch
+from kreduce.case.tables import Table
+from kreduce.errors import suggest
+from kreduce.syntax import nodes as n
+from kreduce.syntax.layout import layout_of
+from kreduce.syntax.program import Program
+from kreduce.syntax.types import BUILTIN_TYPES, Other, Pointer, Type, type_from_words
+
+FORMAT = 1
+_KEYS = ("format", "kernel", "global", "local", "offset", "options", "repeat", "args", "failure")
+
+
+@dataclass(frozen=True)
+class LaunchFile:
+    """Its options are needed to preprocess the source, and the source to read its arguments."""
+
+    table: Table
+
+    @classmethod
+    def load(cls, path: Path) -> "LaunchFile":
+        table = Table.load(path)
+        if (version := table.whole("format")) and version > FORMAT:
+            table.refuse("format", f"{version} is newer than this kreduce reads; upgrade kreduce")
+        table.allow_only(_KEYS)
+        return cls(table)
+
+    @property
+    def options(self) -> list[str]:
+        try:
+            return shlex.split(self.table.text("options") or "")
+        except ValueError as error:
+            self.table.refuse("options", f"{error}; balance its quotes")
+
+    def launch(self, program: Program, kernel: n.Function) -> Launch | None:
+        """None if the file has neither sizes nor arguments: the kernel is then only built."""
+        table = self.table
+        if (global_size := table.sizes("global")) is None:
+            if table.entries.keys() & {"local", "offset", "repeat", "args"}:
+                table.refuse("global", "is missing; add the work size, as in global = [64]")
+            return None
+        local, offset = table.sizes("local"), table.sizes("offset", least=0)
+        for key, sizes in (("local", local), ("offset", offset)):
+            if sizes and len(sizes) != len(global_size):
+                table.refuse(key, f"has {len(sizes)} sizes; give {len(global_size)}, as global has")
+        if local and any(whole % part for whole, part in zip(global_size, local, strict=True)):
+            table.refuse("local", f"{list(local)} does not divide {list(global_size)}; change one")
+        arguments = self._arguments(program, kernel)
+        return Launch(global_size, local, arguments, offset, table.whole("repeat") or 1)
+
+    def _arguments(self, program: Program, kernel: n.Function) -> tuple[Argument, ...]:
+        table = self.table.table("args")
+        parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
+        table.allow_only([p.name for p in parameters], f"{kernel.name} has no such parameter")
+        arguments: list[Argument] = []
+        for parameter in parameters:
+            room = MAX_DATA_BYTES - sum(len(argument.data) for argument in arguments)
+            arguments.append(_argument(table, parameter, program, room))
+        return tuple(arguments)
+
+
+def passing_of(parameter: n.Symbol) -> tuple[Literal["buffer", "local", "value"], Type]:
+    """How a parameter is passed, and the type of what is passed."""
+    if isinstance(parameter.type, Pointer):
+        return "local" if parameter.type.space == "local" else "buffer", parameter.type.target
+    return "value", parameter.type
+
+
+def _argument(table: Table, parameter: n.Symbol, program: Program, room: int) -> Argument:
+    name, (kind, declared) = parameter.name, passing_of(parameter)
+    if kind == "value" and isinstance(declared, Other) and declared.name:
+        table.refuse(name, f"{declared.name} arguments are not supported; use a buffer")
+    example = f"{name} = 1" if kind == "value" else f"{name} = {{ count = 64 }}"
+    if name not in table.entries:
+        table.refuse(name, f"is missing; add a line such as {example}")
+    given = table.entries[name]
+    if kind != "value" and not isinstance(given, dict | list):
+        table.refuse(name, f"is a pointer and needs a size; write {example}")
+    short_key = "value" if kind == "value" else "fill"
+    entry = table.nested(name, given if isinstance(given, dict) else {short_key: given})
+    entry.allow_only(
+        ("type", "count") if kind == "local" else ("type", "count", *DATA_KEYS, *RANDOM_KEYS),
+        "__local memory takes only a type and a count" if kind == "local" else "unknown key",
+    )
+    if kind != "value" and not _says_its_size(entry):
+        entry.refuse("count", f"is missing; give the number of elements, as in {example}")
+    data, element = read_data(entry, _data_type(entry, declared, program), room)
+    if not data:
+        entry.refuse("", "is empty; give it at least one element")
+    if kind == "value" and (layout := layout_of(declared)) and layout.size != len(data):
+        entry.refuse(
+            "", f"has {len(data)} bytes, but the parameter takes {layout.size}; match them"
+        )
+    return Argument(name, kind, data, element, declared)
+
+
+def _says_its_size(entry: Table) -> bool:
+    has_list = isinstance(entry.entries.get("fill"), list)
+    return has_list or bool(entry.entries.keys() & {"count", "hex", "file", "value"})
+
+
+def _data_type(entry: Table, declared: Type, program: Program) -> Type:
+    if (name := entry.text("type")) is None:
+        return declared
+    types = {
+        **BUILTIN_TYPES,
+        **{
+            symbol.name: symbol.type
+            for symbol in (declarator.symbol for declarator in program.all(n.Declarator))
+            if symbol.kind in ("typedef", "tag") and symbol.name
+        },
+    }
+    if name in types:
+        return types[name]
+    if name.startswith(("unsigned", "signed")):
+        return type_from_words(name.split())
+    if entry.entries.keys() & {"hex", "file"}:
+        return Other()  # the bytes are given, so the name is only a label
+    entry.refuse("type", f"unknown type '{name}'; {suggest(name, types)}")

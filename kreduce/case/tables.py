@@ -1,0 +1,80 @@
+"""Typed reading of a TOML table, with errors that name the file and the key."""
+
+import re
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from kreduce.errors import InputError, suggest
+from kreduce.syntax.files import read_text
+
+MAX_TOML_BYTES = 16_000_000
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    entries: dict[str, Any]
+    prefix: str = ""  # the dotted keys that lead to it
+
+    @classmethod
+    def load(cls, path: Path) -> "Table":
+        try:
+            return cls(path, tomllib.loads(read_text(path, MAX_TOML_BYTES)))
+        except ValueError as error:
+            line = re.search(r"at line (\d+)", str(error))
+            place = f"{path}:{line[1]}" if line else path
+            raise InputError(f"{place}: not valid TOML: {error}; correct the syntax") from None
+        except RecursionError:
+            raise InputError(f"{path}: lists or tables nest too deeply; flatten them") from None
+
+    def refuse(self, key: str, message: str) -> NoReturn:
+        raise InputError(f"{self.path}: {(self.prefix + key).rstrip('.')}: {message}") from None
+
+    def allow_only(self, keys: Collection[str], unknown: str = "unknown key") -> None:
+        for key in self.entries:
+            if key not in keys:
+                self.refuse(key, f"{unknown}; {suggest(key, keys)}")
+
+    def table(self, key: str) -> "Table":
+        value = self.entries.get(key, {})
+        if not isinstance(value, dict):
+            self.refuse(key, f"must be a table; write [{key}] on a line of its own")
+        return self.nested(key, value)
+
+    def nested(self, key: str, entries: dict[str, Any]) -> "Table":
+        return Table(self.path, entries, f"{self.prefix}{key}.")
+
+    def text(self, key: str) -> str | None:
+        value = self.entries.get(key)
+        if value is not None and (not isinstance(value, str) or "\0" in value):
+            self.refuse(key, "must be text; put it in quotes")
+        return value
+
+    def number(self, key: str) -> float | None:
+        value = self.entries.get(key)
+        if value is not None and (type(value) not in (int, float) or not 0 <= value < 1e9):
+            self.refuse(key, "must be a number that is not negative; write one such as 0.5")
+        return value
+
+    def whole(self, key: str, least: int = 1) -> int | None:
+        value = self.entries.get(key)
+        if value is not None and not _is_whole(value, least):
+            self.refuse(key, f"must be a whole number; write one from {least} to 2^32 - 1")
+        return value
+
+    def sizes(self, key: str, least: int = 1) -> tuple[int, ...] | None:
+        if (value := self.entries.get(key)) is None:
+            return None
+        sizes = value if isinstance(value, list) else [value]
+        if not 1 <= len(sizes) <= 3 or not all(_is_whole(size, least) for size in sizes):
+            self.refuse(
+                key, f"must be 1 to 3 whole numbers from {least} to 2^32 - 1, as in [16, 4]"
+            )
+        return tuple(sizes)
+
+
+def _is_whole(value: object, least: int) -> bool:
+    return type(value) is int and least <= value < 2**32

@@ -1,0 +1,121 @@
+"""Writes a case's launch file, with each argument in the shortest form that keeps its bytes."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tomli_w
+from numpy.typing import NDArray
+
+from kreduce.case.case import Case
+from kreduce.case.launch import Argument
+from kreduce.case.reader import FORMAT
+from kreduce.syntax.layout import layout_of
+from kreduce.syntax.types import Number, Record
+
+# Longer data is unreadable in a line, and goes to a file.
+_MAX_INLINE_NUMBERS = 256
+_MAX_INLINE_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class WrittenLaunch:
+    text: str
+    data_files: dict[str, bytes]  # named by content, so that a new one never replaces an old one
+
+
+def write_launch(case: Case, failure: Mapping[str, str | float]) -> WrittenLaunch:
+    head: dict[str, Any] = {"format": FORMAT, "kernel": case.kernel}
+    arguments: dict[str, Any] = {}
+    files: dict[str, bytes] = {}
+    if launch := case.launch:
+        head |= {"global": launch.global_size, "local": launch.local_size, "offset": launch.offset}
+        head["repeat"] = launch.repeat if launch.repeat > 1 else None
+        arguments = {argument.name: _entry(argument, files) for argument in launch.arguments}
+    head["options"] = shlex.join(case.options) or None
+    sections = [("", head), ("\n[args]\n", arguments), ("\n[failure]\n", failure)]
+    text = "".join(title + toml_lines(entries) for title, entries in sections if entries)
+    return WrittenLaunch(text, files)
+
+
+def toml_lines(entries: Mapping[str, Any]) -> str:
+    """One line for each entry that is not None; tomli_w alone gives each list item a line."""
+    return "".join(f"{_pair(key, value)}\n" for key, value in entries.items() if value is not None)
+
+
+def _pair(key: str, value: Any) -> str:
+    return f"{tomli_w.dumps({key: 0}).removesuffix(' = 0' + chr(10))} = {_inline(value)}"
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(_pair(*item) for item in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return tomli_w.dumps({"x": value}).removeprefix("x = ").rstrip("\n")
+
+
+def _entry(argument: Argument, files: dict[str, bytes]) -> dict[str, Any]:
+    element, data = argument.element, argument.data
+    if argument.kind == "local" and element is None:
+        element = Number("uchar")
+    size = element.dtype.itemsize * element.slots if element else 0
+    if element and len(data) % size == 0:
+        entry = {"type": str(element), "count": len(data) // size}
+        if argument.kind != "value" and not data.strip(b"\0"):
+            return entry
+        if numbers := _as_numbers(argument, element):
+            if argument.kind == "value" and entry["count"] == 1:
+                del entry["count"]
+            return entry | numbers
+    label = str(element) if element else _record_name(argument)
+    entry = {"type": label} if label else {}
+    layout = layout_of(argument.declared)
+    step = size or (layout.size if layout else 1)
+    unit = _cycle(np.frombuffer(data, np.uint8), step, _MAX_INLINE_BYTES, whole=True)
+    if unit is not None:
+        count = {"count": len(data) // len(unit)} if len(unit) < len(data) else {}
+        return entry | count | {"hex": unit.tobytes().hex()}
+    name = f"data-{argument.digest[:12]}.bin"
+    files[name] = data
+    return entry | {"file": name}
+
+
+def _record_name(argument: Argument) -> str:
+    return argument.declared.spelling if isinstance(argument.declared, Record) else ""
+
+
+def _as_numbers(argument: Argument, element: Number) -> dict[str, Any] | None:
+    bits = np.frombuffer(argument.data, f"u{element.dtype.itemsize}")  # NaN must equal itself
+    is_value = argument.kind == "value" and len(bits) == element.slots
+    if not is_value and len(bits) > 2 and _is_iota(argument.data, element, len(bits)):
+        return {"fill": "iota"}
+    cycle = bits if is_value else _cycle(bits, 1, _MAX_INLINE_NUMBERS, whole=False)
+    if cycle is None:
+        return None
+    # str() gives the fewest digits that tell a float from its neighbours.
+    numbers = [float(str(x)) if element.is_float else int(x) for x in cycle.view(element.dtype)]
+    fits_toml = element.is_float or max(numbers) < 2**63
+    if not fits_toml or np.array(numbers, element.dtype).tobytes() != cycle.tobytes():
+        return None
+    if is_value and element.lanes == 3 and bits[3] == bits[0]:
+        numbers.pop()
+    return {"value" if is_value else "fill": numbers[0] if len(numbers) == 1 else numbers}
+
+
+def _is_iota(data: bytes, element: Number, size: int) -> bool:
+    starts_right = np.frombuffer(data, element.dtype, 3).tolist() == [0, 1, 2]
+    return starts_right and np.arange(size, dtype=np.uint32).astype(element.dtype).tobytes() == data
+
+
+def _cycle(items: NDArray[Any], step: int, longest: int, whole: bool) -> NDArray[Any] | None:
+    """The shortest start of `items` that gives the rest when repeated; `whole` times if asked."""
+    for period in range(step, min(longest, len(items) - 1) + 1, step):
+        if whole and len(items) % period:
+            continue
+        head = items[: period + 64]  # settles most periods without a pass over all the data
+        if all(np.array_equal(part[period:], part[:-period]) for part in (head, items)):
+            return items[:period]
+    return items if len(items) <= longest else None

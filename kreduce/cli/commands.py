@@ -1,0 +1,178 @@
+"""The commands. Each returns its exit status."""
+
+import shlex
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option, echo
+
+from kreduce.api import reduction, survey
+from kreduce.cli import options as o
+from kreduce.cli.display import shown_progress
+from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
+from kreduce.errors import InputError
+from kreduce.prepare.original import State
+from kreduce.prepare.settings import Settings
+from kreduce.report import wording
+from kreduce.report.result import Result, Status
+from kreduce.trials.folder import KERNEL, LAUNCH
+
+
+class Exit(IntEnum):
+    DONE = 0
+    BAD_INPUT = 2
+    DEVICE_LOST = 3
+    NOT_REPRODUCED = 4
+    FAILURE_FOUND = 5
+    KERNEL_FAULT = 6
+    INTERRUPTED = 130
+
+
+_EXIT_OF_STATUS = {
+    Status.REDUCED: Exit.DONE,
+    Status.STOPPED: Exit.DONE,
+    Status.NOT_REPRODUCED: Exit.NOT_REPRODUCED,
+    Status.SLOW: Exit.NOT_REPRODUCED,
+    Status.KERNEL_FAULT: Exit.KERNEL_FAULT,
+    Status.DEVICE_LOST: Exit.DEVICE_LOST,
+}
+_EXIT_OF_STATE = {
+    State.PASSES: Exit.DONE,
+    State.SLOW: Exit.NOT_REPRODUCED,
+    State.FAILS_OTHERWISE: Exit.FAILURE_FOUND,
+    State.FAILS: Exit.FAILURE_FOUND,
+    State.INVALID: Exit.KERNEL_FAULT,
+}
+_MAX_SHOWN_LINES = 120
+
+app = typer.Typer(
+    help="Reduce an OpenCL kernel that hangs, crashes or miscomputes to a small, valid test case."
+    "\n\n`kreduce KERNEL.cl` is short for `kreduce reduce KERNEL.cl`.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def reduce(
+    source: o.Source,
+    oracle: o.Oracle = None,
+    launch: o.Launch = None,
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="DIR", help="Where to write. Default: KERNEL.reduced."),
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Start anew; do not resume.")] = False,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    reference: o.Reference = None,
+    match: o.Match = None,
+    timeout: o.Timeout = None,
+    tolerance: o.Tolerance = None,
+    budget: o.Budget = None,
+    includes: o.Includes = None,
+    defines: o.Defines = None,
+) -> int:
+    """Shrink a failing kernel until no edit keeps the failure."""
+    paths, macros = tuple(includes or ()), tuple(defines or ())
+    settings = Settings(
+        source, launch, oracle, match, timeout, tolerance, device, icd, reference, paths, macros
+    )
+    with shown_progress(budget) as progress:
+        result = reduction.reduce(settings, output, fresh, progress)
+    _show(result)
+    return Exit.INTERRUPTED if result.interrupted else _EXIT_OF_STATUS[result.status]
+
+
+def _show(result: Result) -> None:
+    progress = result.progress
+    if result.case:
+        lines = result.case.source.text.splitlines()
+        more = [f"... {len(lines) - _MAX_SHOWN_LINES} more lines"] * (len(lines) > _MAX_SHOWN_LINES)
+        echo("\n".join(["", *lines[:_MAX_SHOWN_LINES], *more, ""]))
+    echo(result.summary)
+    for line in result.unchecked:
+        echo(f"Not guaranteed: {line}")
+    if result.case:
+        ending = "" if result.minimal else " Stopped early: the same command resumes."
+        echo(
+            f"{progress.tokens_before:,} -> {result.case.tokens:,} tokens "
+            f"in {progress.seconds:.0f} s, "
+            f"with {progress.device_runs:,} runs on the device, {progress.failing_runs:,} of them "
+            f"failing.{ending}\nWritten to {result.folder / KERNEL} and {result.folder / LAUNCH}"
+        )
+
+
+@app.command()
+def check(
+    source: o.Source,
+    oracle: o.Oracle = None,
+    launch: o.Launch = None,
+    all_devices: Annotated[bool, Option("--all-devices", help="Run it on every device.")] = False,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    reference: o.Reference = None,
+    match: o.Match = None,
+    timeout: o.Timeout = None,
+    tolerance: o.Tolerance = None,
+    includes: o.Includes = None,
+    defines: o.Defines = None,
+) -> int:
+    """Run a kernel once and say what happens."""
+    paths, macros = tuple(includes or ()), tuple(defines or ())
+    settings = Settings(
+        source, launch, oracle, match, timeout, tolerance, device, icd, reference, paths, macros
+    )
+    with shown_progress() as progress:
+        results = survey.check(settings, progress, all_devices)
+    exits = []
+    for result in results:
+        found = result.found
+        if isinstance(found, InputError):
+            label, text = "error", str(found)
+            exits.append(Exit.BAD_INPUT)
+        else:
+            label, text = wording.label(found), wording.describe(found, result.device)
+            exits.append(_EXIT_OF_STATE[found.state])
+        echo(f"{result.device.name:<36} {label:<8} {text}" if all_devices else text)
+    return max(exits)
+
+
+@app.command()
+def init(
+    source: o.Source,
+    kernel: Annotated[
+        str | None, Option("--kernel", metavar="NAME", help="Which, if there are several.")
+    ] = None,
+    launch: o.Launch = None,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    includes: o.Includes = None,
+    defines: o.Defines = None,
+) -> int:
+    """Write a launch file from the kernel's signature."""
+    paths, macros = tuple(includes or ()), tuple(defines or ())
+    settings = Settings(source, launch, device=device, icd=icd, include_dirs=paths, defines=macros)
+    path = survey.init(settings, kernel)
+    command = ["kreduce", "check", str(source), *(["--launch", str(launch)] if launch else [])]
+    echo(f"Wrote {path}. Put in the real sizes and data, then run: {shlex.join(command)}")
+    return Exit.DONE
+
+
+@app.command()
+def devices(icd: o.Icd = None) -> int:
+    """List the devices, and try a known-good kernel on each."""
+    listed = []
+    for number, (device, problem) in enumerate(survey.try_devices(icd)):
+        role = "reference" if device.is_oclgrind else device.kind
+        echo(f"{number}  {device}  [{role}]  {problem or 'ok'}")
+        listed.append((device, problem))
+    if not any(device.is_oclgrind for device, _ in listed):
+        echo(f"The reference, Oclgrind, is missing: {INSTALL_OCLGRIND}")
+    tested = [problem for device, problem in listed if not device.is_oclgrind]
+    if not tested:
+        raise InputError(f"no OpenCL device found; {INSTALL_DRIVER}")
+    return Exit.DONE if None in tested else Exit.BAD_INPUT

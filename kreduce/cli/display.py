@@ -1,0 +1,53 @@
+"""Progress on standard error: one live line on a terminal, plain lines in a log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from kreduce.trials.progress import Listener, Progress
+
+_LOG_INTERVAL_SECONDS = 30  # so that a log shows life when nothing shrinks
+
+
+def status_line(progress: Progress) -> str:
+    minutes, seconds = divmod(int(progress.seconds), 60)
+    size = f"{progress.tokens:,}/{progress.tokens_before:,} tokens | " if progress.tokens else ""
+    runs = f"{progress.device_runs:,} runs, {progress.failing_runs:,} failing"
+    return f"{minutes}:{seconds:02} | {size}{runs} | {progress.activity}"
+
+
+class _Log(Listener):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._tokens, self._logged_at = 0, 0.0
+
+    def warn(self, text: str) -> None:
+        self._console.print(f"kreduce: {text}")
+
+    def update(self, progress: Progress) -> None:
+        is_due = progress.seconds - self._logged_at > _LOG_INTERVAL_SECONDS
+        if progress.tokens != self._tokens or is_due:
+            self._tokens, self._logged_at = progress.tokens, progress.seconds
+            self._console.print(status_line(progress))
+
+
+class _LiveLine(_Log):
+    def __init__(self, live: Live) -> None:
+        super().__init__(live.console)
+        self._live = live
+
+    def update(self, progress: Progress) -> None:
+        self._live.update(Text(status_line(progress), no_wrap=True, overflow="ellipsis"))
+
+
+@contextmanager
+def shown_progress(budget: float | None = None) -> Iterator[Progress]:
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not (console.is_interactive and console.file.isatty()):
+        yield Progress(_Log(console), budget)
+        return
+    with Live(console=console, transient=True) as live:
+        yield Progress(_LiveLine(live), budget)

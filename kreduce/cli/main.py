@@ -1,0 +1,46 @@
+"""The entry point: picks the command, and turns expected errors into one line."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import NoReturn
+
+import typer
+
+from kreduce.cli.commands import Exit, app
+from kreduce.errors import DeviceLostError, InputError
+
+_COMMANDS = ("reduce", "check", "init", "devices")
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    if arguments == ["--version"]:
+        typer.echo(f"kreduce {version('kreduce')}")
+        return Exit.DONE
+    if not arguments:
+        arguments = ["--help"]
+    elif arguments[0] not in (*_COMMANDS, "-h", "--help"):
+        arguments = ["reduce", *arguments]
+    try:
+        return int(app(arguments, prog_name="kreduce", standalone_mode=False))
+    except InputError as error:
+        return _complain(str(error), Exit.BAD_INPUT)
+    except typer.TyperException as error:
+        hint = f"see kreduce {arguments[0]} --help"
+        return _complain(f"{error.format_message().rstrip('.')}; {hint}", Exit.BAD_INPUT)
+    except DeviceLostError as error:
+        return _complain(str(error), Exit.DEVICE_LOST)
+    except (KeyboardInterrupt, typer.Abort):
+        return Exit.INTERRUPTED
+
+
+def _complain(message: str, status: Exit) -> int:
+    typer.echo(f"kreduce: {' '.join(message.splitlines())}", err=True)
+    return status

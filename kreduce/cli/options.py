@@ -1,0 +1,87 @@
+"""The flags that several commands share."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+def _duration(text: str) -> float:
+    found = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) ?([smh]?)", text.strip().lower())
+    if not found or float(found[1]) == 0:
+        raise BadParameter(f"'{text}' is not a time above zero; write one such as 90s, 10m or 2h")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _tolerance(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise BadParameter(f"{value} is not zero or above; write one such as 1e-3")
+    return value
+
+
+Source = Annotated[Path, Argument(metavar="KERNEL.cl", help="The OpenCL C source.")]
+Launch = Annotated[
+    Path | None, Option("--launch", metavar="FILE", help="The launch file. Default: KERNEL.toml.")
+]
+Oracle = Annotated[
+    str | None,
+    Option(
+        "--oracle",
+        metavar="NAME",
+        help="hang, crash, wrong, compile, a list of them, or auto (the default).",
+    ),
+]
+Match = Annotated[
+    str | None,
+    Option("--match", metavar="REGEX", help="Count a failure only if its messages match."),
+]
+Timeout = Annotated[
+    float | None,
+    Option(
+        "--timeout",
+        parser=_duration,
+        metavar="SECONDS",
+        help="When the search calls a launch hung. Default: calibrated.",
+    ),
+]
+Tolerance = Annotated[
+    float | None,
+    Option(
+        "--tolerance",
+        callback=_tolerance,
+        metavar="X",
+        help="Relative plus absolute error allowed in floats. Default: 1e-3.",
+    ),
+]
+Budget = Annotated[
+    float | None,
+    Option(
+        "--budget",
+        parser=_duration,
+        metavar="TIME",
+        help="End with the best case after this long: 90s, 10m, 2h.",
+    ),
+]
+Device = Annotated[
+    str | None,
+    Option(
+        "--device",
+        metavar="NAME",
+        help="A number or part of a name from `kreduce devices`. Default: the first GPU, else CPU.",
+    ),
+]
+Icd = Annotated[Path | None, Option("--icd", metavar="FILE", help="Load this driver by its path.")]
+Reference = Annotated[
+    str | None,
+    Option(
+        "--reference",
+        metavar="NAME",
+        help="The device that says what is valid and right, or none. Default: oclgrind.",
+    ),
+]
+Includes = Annotated[list[Path] | None, Option("-I", metavar="DIR", help="An include folder.")]
+Defines = Annotated[list[str] | None, Option("-D", metavar="NAME=VALUE", help="A macro.")]

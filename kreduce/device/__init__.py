@@ -1,0 +1,1 @@
+"""Worker processes that run driver code, and their supervision."""

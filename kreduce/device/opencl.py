@@ -1,0 +1,116 @@
+"""The OpenCL calls. Runs only inside a worker, which any of them may hang or kill."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from kreduce.device import protocol
+from kreduce.device.protocol import Device, Ending, Job, JobArgument, JobLaunch, Message, Phase
+
+Say = Callable[[Message], None]
+
+_EventCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
+
+
+def list_devices() -> list[Device]:
+    return [
+        Device(
+            name=device.name.strip(),
+            platform=platform.name.strip(),
+            driver_version=device.driver_version.strip(),
+            kind=_kind(device),
+            platform_index=platform_index,
+            device_index=device_index,
+        )
+        for platform_index, platform in enumerate(_or_none(cl.get_platforms))
+        for device_index, device in enumerate(_or_none(platform.get_devices))
+    ]
+
+
+def _or_none(query: Callable[[], Any]) -> list[Any]:
+    try:
+        return list(query())
+    except cl.Error:  # how OpenCL says that there are none
+        return []
+
+
+def _kind(device: cl.Device) -> str:
+    kinds: dict[int, str] = {cl.device_type.GPU: "GPU", cl.device_type.CPU: "CPU"}
+    return kinds.get(device.type & ~cl.device_type.DEFAULT, "other")
+
+
+class Session:
+    """Runs jobs on one device. Its context is made at the first job and kept."""
+
+    def __init__(self, platform_index: int, device_index: int, say: Say) -> None:
+        self._device = cl.get_platforms()[platform_index].get_devices()[device_index]
+        self._say = say
+        self._on_running = _EventCallback(lambda *_: say({"phase": Phase.RUNNING}))
+
+    @cached_property
+    def _queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(cl.Context([self._device]))
+
+    def run(self, job: Job) -> Message:
+        try:
+            kernel = self._build(job)
+            if job["launch"]:
+                self._launch(kernel, job["launch"])
+        except cl.Error as error:
+            name = cl.status_code.to_string(error.code, "%d")  # type: ignore[operator]
+            return {"ending": Ending.ERROR, "code": f"{error.routine}: {name}"}
+        return {"ending": Ending.DONE}
+
+    def _build(self, job: Job) -> cl.Kernel:
+        # The bare program object: pyopencl's wrapper adds options and a cache of its own.
+        program = cl._cl._Program(self._queue.context, job["source"])
+        self._say({"phase": Phase.BUILD})
+        try:
+            program._build(job["options"].encode())
+        finally:
+            log = program.get_build_info(self._device, cl.program_build_info.LOG)
+            Path(protocol.LOG_FILE).write_text(str(log), encoding="utf-8")
+        return cl.Kernel(program, job["kernel"])
+
+    def _launch(self, kernel: cl.Kernel, launch: JobLaunch) -> None:
+        self._say({"phase": Phase.QUEUED})
+        values = [self._value(argument) for argument in launch["arguments"]]
+        for index, value in enumerate(values):
+            kernel.set_arg(index, value)
+        for _ in range(launch["repeat"]):
+            self._say({"phase": Phase.QUEUED})
+            sizes = launch["global_size"], launch["local_size"], launch["offset"]
+            self._announce_start(cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes))
+            self._queue.finish()
+        self._say({"phase": Phase.READ})
+        for index, value in enumerate(values):
+            if isinstance(value, cl.Buffer):
+                content = bytearray(value.size)
+                cl.enqueue_copy(self._queue, content, value)
+                Path(protocol.output_file(index)).write_bytes(content)
+
+    def _value(self, argument: JobArgument) -> Any:
+        if argument["kind"] == "local":
+            return cl.LocalMemory(argument["size"])
+        data = Path(argument["file"]).read_bytes()
+        if argument["kind"] == "value":
+            return data
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self._queue.context, flags, hostbuf=data)
+
+    def _announce_start(self, event: cl.Event) -> None:
+        """Starts the hang clock. A CPU driver may still be compiling, so it is asked to say when.
+
+        pyopencl's own callbacks come too late for that, from a thread that it starts.
+        """
+        if _kind(self._device) == "CPU":
+            set_callback = ctypes.CDLL(cl._cl.__file__).clSetEventCallback
+            running = cl.command_execution_status.RUNNING
+            if set_callback(ctypes.c_void_p(event.int_ptr), running, self._on_running, None) == 0:
+                return
+        self._queue.flush()
+        self._say({"phase": Phase.RUNNING})

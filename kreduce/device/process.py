@@ -1,0 +1,163 @@
+"""One worker process, seen from the controller: started, watched against limits, and killed."""
+
+import contextlib
+import json
+import os
+import selectors
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from kreduce.device import system
+from kreduce.device.protocol import Ending, Message, Observation, Phase
+
+_POLL_SECONDS = 0.05
+_KEPT_OUTPUT_BYTES = 32_768  # of each end of each stream
+_KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
+_CACHE_VARIABLES = ("TMPDIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
+
+
+@dataclass(frozen=True)
+class Limits:
+    running: float  # seconds for each launch, once it has started
+    other: float  # seconds for each other phase
+    memory: int  # bytes
+
+    def seconds(self, phase: Phase) -> float:
+        return self.running if phase == Phase.RUNNING else self.other
+
+
+class _Capture:
+    """The start and the end of a stream, however much is written to it."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        del self._kept[_KEPT_OUTPUT_BYTES:-_KEPT_OUTPUT_BYTES]
+
+    def take(self) -> str:
+        text, self._kept = self._kept.decode(errors="replace"), bytearray()
+        return text
+
+
+class WorkerProcess:
+    def __init__(self, scratch: Path, icd: str | None, *arguments: str) -> None:
+        self.folder = Path(tempfile.mkdtemp(dir=scratch))
+        self.is_alive = True
+        environment = os.environ | dict.fromkeys(_CACHE_VARIABLES, str(self.folder))
+        environment |= {"OPENBLAS_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
+        if icd:
+            environment["OCL_ICD_VENDORS"] = icd
+            environment.pop("OCL_ICD_FILENAMES", None)
+        lifeline, self._lifeline = os.pipe()
+        self._messages, messages = os.pipe()
+        module = ["-m", "kreduce.device.worker", str(lifeline), str(messages)]
+        self._process = subprocess.Popen(
+            [sys.executable, *module, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            cwd=self.folder,
+            env=environment,
+            pass_fds=(lifeline, messages),
+            start_new_session=True,
+        )
+        os.close(lifeline)
+        os.close(messages)
+        self._stdout, self._stderr, self._unread = _Capture(), _Capture(), bytearray()
+        self._selector = selectors.DefaultSelector()
+        assert self._process.stdout and self._process.stderr
+        self._selector.register(self._process.stdout, selectors.EVENT_READ, self._stdout.add)
+        self._selector.register(self._process.stderr, selectors.EVENT_READ, self._stderr.add)
+        self._selector.register(self._messages, selectors.EVENT_READ, self._unread.extend)
+
+    def start_job(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # `watch` reports the death
+            self._process.stdin.write(b"\n")
+
+    def watch(self, limits: Limits, heartbeat: Callable[[], None]) -> Observation:
+        """Waits for the job's end. The worker is dead afterwards if it broke a limit."""
+        phase, since = Phase.INIT, time.monotonic()
+        seconds: dict[Phase, float] = {}
+        next_check = since + _POLL_SECONDS
+        while True:
+            message = self._next_message()
+            now = time.monotonic()
+            seconds[phase] = max(seconds.get(phase, 0), now - since)
+            if "phase" in message:
+                phase, since = Phase(message["phase"]), now
+            elif not message and now >= next_check:
+                heartbeat()
+                message = self._broken_limit(limits, now - since > limits.seconds(phase))
+                next_check = now + _POLL_SECONDS
+            if "ending" in message:
+                self._drain()
+                return Observation(
+                    Ending(message["ending"]),
+                    phase,
+                    message.get("code", ""),
+                    stdout=self._stdout.take(),
+                    stderr=self._stderr.take(),
+                    seconds=seconds,
+                )
+
+    def _next_message(self) -> Message:
+        """The next message, or an empty one after a short wait."""
+        if b"\n" not in self._unread:
+            has_ended = self._process.poll() is not None
+            if not self._read(0 if has_ended else _POLL_SECONDS) and has_ended:
+                self._kill()
+                return {"ending": Ending.DIED, "code": system.describe_exit(self._process.wait())}
+        line, newline, _ = self._unread.partition(b"\n")
+        if not newline:
+            return {}
+        del self._unread[: len(line) + 1]
+        message: Message = json.loads(line)
+        return message
+
+    def _broken_limit(self, limits: Limits, is_late: bool) -> Message:
+        if not is_late and system.resident_bytes(self._process.pid) <= limits.memory:
+            return {}
+        self._kill()
+        return {"ending": Ending.TIMEOUT if is_late else Ending.MEMORY}
+
+    def _read(self, timeout: float) -> bool:
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            if chunk := os.read(key.fd, 1 << 16):
+                key.data(chunk)
+            else:
+                self._selector.unregister(key.fileobj)
+        return bool(ready)
+
+    def _drain(self) -> None:
+        # A few reads empty the pipes; a bound, since a stray thread could write for ever.
+        for _ in range(16):
+            if not self._read(0):
+                break
+
+    def _kill(self) -> None:
+        if self.is_alive:
+            self.is_alive = False
+            system.kill_group(self._process.pid)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_KILL_WAIT_SECONDS)
+
+    def close(self) -> None:
+        self._kill()
+        self._selector.close()
+        for stream in (self._process.stdin, self._process.stdout, self._process.stderr):
+            if stream:
+                stream.close()
+        os.close(self._messages)
+        os.close(self._lifeline)
+        shutil.rmtree(self.folder, ignore_errors=True)

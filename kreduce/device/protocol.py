@@ -1,0 +1,97 @@
+"""What the controller and a worker say to each other.
+
+Messages are single lines of JSON, short enough to cross a pipe whole even if the sender is killed.
+Bulky things (the job, data, the build log) are files in the worker's folder.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TypedDict
+
+JOB_FILE = "job.json"
+LOG_FILE = "build.log"
+DEVICES_FILE = "devices.json"
+
+
+def input_file(digest: str) -> str:
+    return f"in-{digest}"
+
+
+def output_file(index: int) -> str:
+    return f"out-{index}"
+
+
+class Phase(StrEnum):
+    INIT = "init"
+    BUILD = "build"
+    QUEUED = "queued"  # where some drivers compile the kernel for its work size
+    RUNNING = "running"
+    READ = "read"
+
+
+class Ending(StrEnum):
+    DONE = "done"
+    ERROR = "error"  # an OpenCL call returned one
+    DIED = "died"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+
+
+class Message(TypedDict, total=False):
+    phase: str
+    ending: str
+    code: str
+
+
+class JobArgument(TypedDict):
+    kind: str
+    size: int
+    file: str
+
+
+class JobLaunch(TypedDict):
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None
+    offset: tuple[int, ...] | None
+    repeat: int
+    arguments: list[JobArgument]
+
+
+class Job(TypedDict):
+    source: str
+    options: str
+    kernel: str
+    launch: JobLaunch | None
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    platform: str
+    driver_version: str
+    kind: str  # GPU, CPU or other
+    platform_index: int
+    device_index: int
+    icd: str | None = None  # the one driver to load; None for all that are registered
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform}, driver {self.driver_version})"
+
+    @property
+    def is_oclgrind(self) -> bool:
+        return self.platform == "Oclgrind"
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What one run did, before any judgement."""
+
+    ending: Ending
+    phase: Phase
+    code: str = ""  # the signal, exit status or OpenCL error
+    build_log: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    buffers: dict[str, bytes] = field(default_factory=dict)
+    seconds: dict[Phase, float] = field(default_factory=dict)  # the longest stay in each phase

@@ -1,0 +1,99 @@
+"""All that depends on the operating system. Only Linux is supported."""
+
+import contextlib
+import fcntl
+import os
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+_SCRATCH_PREFIX = "kreduce-scratch-"
+_IN_USE = "in-use"
+
+
+def die_with_controller(lifeline: int) -> None:
+    """Has the kernel kill this process group when the pipe's other end closes.
+
+    That holds if the controller gets SIGKILL, and while a driver holds the interpreter's lock.
+    """
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+    with contextlib.suppress(BlockingIOError):
+        os.read(lifeline, 1)
+        sys.exit("the controller is already gone")
+
+
+def forbid_core_dumps() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def kill_group(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def resident_bytes(pid: int) -> int:
+    """The memory of a process and of all that it started."""
+    try:
+        process = psutil.Process(pid)
+        return sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+    except psutil.Error:  # one of them ended meanwhile
+        return 0
+
+
+def describe_exit(status: int) -> str:
+    """`status` as subprocess gives it."""
+    with contextlib.suppress(ValueError):
+        return signal.Signals(-status).name
+    return f"exit status {status}"
+
+
+def lock_folder(folder: Path) -> int | None:
+    """A descriptor that holds the lock until it is closed, or None if another process has it."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder. Those that a killed kreduce left behind are removed on the way."""
+    for marker in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*/{_IN_USE}"):
+        with contextlib.suppress(OSError):
+            if marker.stat().st_uid == os.getuid() and (stale := lock_folder(marker.parent)):
+                shutil.rmtree(marker.parent, ignore_errors=True)
+                os.close(stale)
+    with contextlib.ExitStack() as stack:
+        name = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, ignore_cleanup_errors=True)
+        )
+        if lock := lock_folder(Path(name)):
+            stack.callback(os.close, lock)
+            (Path(name) / _IN_USE).touch()
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Puts Ctrl-C and its like off until the block is done."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {each: signal.signal(each, lambda got, _: received.append(got)) for each in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])

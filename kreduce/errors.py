@@ -1,0 +1,24 @@
+"""Errors whose text is written for the user."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input or set-up. The text is one line: the place, the cause and the remedy."""
+
+
+class DeviceLostError(Exception):
+    """A device that worked can no longer run a known-good kernel."""
+
+
+class OutOfTimeError(Exception):
+    """The user's time budget is spent."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for a name that is not among the choices."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), by_lower, n=1):
+        return f"did you mean '{by_lower[close[0]]}'?"
+    return f"use one of: {', '.join(by_lower.values())}" if by_lower else "remove it"

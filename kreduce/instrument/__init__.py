@@ -1,0 +1,1 @@
+"""Rewrites of the reference's copy of the source, which make hidden faults visible."""

@@ -1,0 +1,89 @@
+"""Makes endless loops, and barriers that work-items reach by different paths, visible."""
+
+from collections.abc import Iterator
+
+import networkx as nx
+
+from kreduce.instrument.traps import trap
+from kreduce.syntax import grammar
+from kreduce.syntax import nodes as n
+from kreduce.syntax.program import Program
+from kreduce.syntax.source import Span, Splice
+
+_PATH = "kreduce_path"
+
+
+def count_trips(program: Program, limit: int) -> Iterator[Splice]:
+    """Gives each loop a counter, and traps when one run of the loop passes the limit."""
+    for loop in program.all(n.Loop):
+        counter, body = _counter(loop), loop.body
+        step = f"{{ if (++{counter} > {limit}u) {{ {trap('termination')} }}"
+        before, after = Span(loop.start, body.start), Span(body.end, loop.end)
+        pieces = f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}"
+        yield Splice(loop.start, loop.end, pieces)
+
+
+def tag_barriers(program: Program) -> Iterator[Splice]:
+    """Puts a hash of the calls and loop trips that lead to each barrier into its flags.
+
+    Oclgrind takes any work-items at one barrier instruction to agree, but does compare their flags.
+    Needs the counters of `count_trips`.
+    """
+    carriers = _functions_that_reach_barriers(program)
+    for symbol in carriers:
+        for declarator in symbol.declarators:
+            yield _add_path_parameter(program, declarator)
+    for call in program.all(n.Call):
+        if _is_barrier(call) and call.arguments:
+            flags = call.arguments[0].span
+            yield Splice(*flags, ("((", flags, f") | {_path_to(call, carriers)} << 8)"))
+        elif call.callee.symbol in carriers:
+            path = ("," if call.arguments else "") + _path_to(call, carriers)
+            yield Splice(call.end - 1, call.end, (path + ")",))
+
+
+def _counter(loop: n.Loop) -> str:
+    return f"kreduce_trips_{loop.start}"
+
+
+def _is_barrier(call: n.Call) -> bool:
+    family = grammar.builtin_family(call.callee.text)
+    return call.callee.symbol is None and family is not None and family.effect == "barrier"
+
+
+def _function_of(node: n.Node) -> n.Function | None:
+    return next((outer for outer in node.ancestors() if isinstance(outer, n.Function)), None)
+
+
+def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
+    """Except kernels, and functions named in opaque code: their signatures must stay."""
+    calls: nx.DiGraph[n.Symbol | str] = nx.DiGraph()
+    calls.add_node("barrier")
+    for call in program.all(n.Call):
+        callee = "barrier" if _is_barrier(call) else call.callee.symbol
+        if callee and (caller := _function_of(call)):
+            calls.add_edge(caller.declarator.symbol, callee)
+    return {
+        symbol
+        for symbol in nx.ancestors(calls, "barrier")
+        if isinstance(symbol, n.Symbol)
+        and symbol.name not in program.kernels
+        and all(isinstance(use.parent, n.Call) for use in symbol.uses)
+    }
+
+
+def _add_path_parameter(program: Program, declarator: n.Declarator) -> Splice:
+    if declarator.parameters:
+        last = declarator.parameters[-1].span
+        return Splice(*last, (last, f", uint {_PATH}"))
+    opening = next(t for t in reversed(program.tokens_in(declarator.span)) if t.text == "(")
+    return Splice(opening.start, declarator.end, (f"(uint {_PATH})",))
+
+
+def _path_to(call: n.Call, carriers: set[n.Symbol]) -> str:
+    function = _function_of(call)
+    path = _PATH if function and function.declarator.symbol in carriers else "0u"
+    loops = (outer for outer in call.ancestors() if isinstance(outer, n.Loop))
+    for term in (f"{call.start}u", *map(_counter, loops)):
+        path = f"({path} * 1000003u + {term})"
+    return path

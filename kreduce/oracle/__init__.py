@@ -1,0 +1,1 @@
+"""From observations to verdicts: failure signatures and the validity guard."""

@@ -1,0 +1,39 @@
+"""The validity checks, under the names that messages and result.json use."""
+
+from dataclasses import dataclass
+
+from kreduce.syntax.source import Place
+
+# What each check promises of a kernel.
+PROMISES = {
+    "build": "builds on the reference",
+    "termination": "ends on the reference",
+    "bounds": "no access out of bounds",
+    "race": "no data race",
+    "uniform-write": "no work-items that write one value to one place",
+    "uninitialized": "no use of an uninitialised value",
+    "barrier": "no divergent barrier",
+    "barrier-path": "no barrier reached in different loop trips or calls",
+    "division": "no integer division by zero",
+    "float-to-int": "no scalar float converted to an integer that cannot hold it",
+    "signed-overflow": "no overflow in scalar int arithmetic",
+    "warnings": "no compiler warning of undefined behaviour",
+    "pointer-cast": "no pointer cast to an integer",
+    "optimization": "the same output with and without optimisation on the reference",
+}
+WITHOUT_A_RUN = ("build", "warnings", "pointer-cast")
+
+# The reference could not run the kernel, which says nothing about the kernel.
+UNSUPPORTED = "unsupported"
+# It ran out of time or memory, though no loop was seen to run away.
+TOO_BIG = "too-big"
+
+
+@dataclass(frozen=True)
+class Fault:
+    check: str  # a key of PROMISES, or one of the two above
+    text: str
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.text}" if self.place else self.text

@@ -1,0 +1,117 @@
+"""What kind of failure an observation shows, and whether it is the one being reduced."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from kreduce.case.launch import Launch
+from kreduce.device.protocol import Ending, Observation, Phase
+from kreduce.oracle.outputs import differences
+
+
+class Kind(StrEnum):
+    HANG = "hang"
+    CRASH = "crash"
+    WRONG = "wrong"
+    COMPILE = "compile"
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Kind
+    phase: Phase
+    code: str = ""
+    message: str = ""  # the driver's, without what changes from one candidate to the next
+    buffers: frozenset[str] = frozenset()  # those that are wrong
+    detail: str = field(default="", compare=False)  # for people
+    evidence: str = field(default="", compare=False, repr=False)  # what --match searches
+
+    def __str__(self) -> str:
+        what = ", ".join(filter(None, (self.code, self.detail)))
+        where = "" if self.kind in (Kind.WRONG, Kind.COMPILE) else f" in phase {self.phase}"
+        return f"{_NOUNS[self.kind]}{where}: {what}"
+
+    @property
+    def signature(self) -> str:
+        parts = self.kind, self.phase, self.code, self.message, ", ".join(sorted(self.buffers))
+        return ": ".join(filter(None, parts))
+
+    def is_like(self, pinned: "Failure") -> bool:
+        """A wrong result must stay in a buffer that was wrong at first."""
+        same_buffers = bool(self.buffers & pinned.buffers) or self.kind != Kind.WRONG
+        return same_buffers and replace(self, buffers=pinned.buffers) == pinned
+
+
+_NOUNS = {
+    Kind.HANG: "a hang",
+    Kind.CRASH: "a crash",
+    Kind.WRONG: "a wrong result",
+    Kind.COMPILE: "a build error",
+}
+_TELLING_LINE = re.compile(r"^.*(?:error|assert|fatal|unreachable|abort).*$", re.I | re.MULTILINE)
+_ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.I | re.MULTILINE)
+_PATHS = {
+    r"^python[\d.]*: ": "",  # how a failed assertion names the worker
+    r"(?<![\w.+~-])(?:[\w.+~-]*/)+": "",  # folders
+    r"(?<![\w.-])[\w.-]+\.cl\b": "source",  # a driver's temporary copy
+}
+_NUMBERING = {r"%[\w.]+": "%", r"\b0x[0-9a-fA-F]+|\d+": "N"}
+
+
+def failure_in(
+    seen: Observation, launch: Launch | None, expected: Mapping[str, bytes] | None, tolerance: float
+) -> Failure | None:
+    """None if the run passed. Without `expected`, any output passes."""
+    evidence = f"{seen.code}\n{seen.build_log}\n{seen.stderr}"
+    if seen.ending == Ending.DONE:
+        wrong = (
+            differences(launch, seen.buffers, expected, tolerance) if launch and expected else []
+        )
+        if not wrong:
+            return None
+        buffers, listed = frozenset(d.buffer for d in wrong), "\n".join(map(str, wrong))
+        return Failure(Kind.WRONG, seen.phase, "", "", buffers, str(wrong[0]), evidence + listed)
+    if seen.ending == Ending.TIMEOUT:
+        detail = f"no end after {seen.seconds[seen.phase]:.0f} s"
+        return Failure(Kind.HANG, seen.phase, detail=detail, evidence=evidence)
+    if seen.ending == Ending.ERROR and seen.phase == Phase.BUILD:
+        kind, lines = Kind.COMPILE, _ERROR_LINE.findall(seen.build_log)
+    else:
+        kind = Kind.CRASH
+        lines = _TELLING_LINE.findall(seen.stderr) or seen.stderr.strip().splitlines()[-1:]
+    line = _without(_PATHS, lines[0][:600]) if lines else ""
+    code = "over the memory limit" if seen.ending == Ending.MEMORY else seen.code
+    return Failure(
+        kind, seen.phase, code, _without(_NUMBERING, line), detail=line, evidence=evidence
+    )
+
+
+def _without(noise: dict[str, str], line: str) -> str:
+    for pattern, replacement in noise.items():
+        line = re.sub(pattern, replacement, line)
+    return " ".join(line.split())
+
+
+class Oracle:
+    """Accepts failures of the wanted kinds, and pins the first of each kind that it accepts."""
+
+    def __init__(self, kinds: frozenset[Kind] | None, match: re.Pattern[str] | None) -> None:
+        self.kinds = kinds  # None until the first failure says, under `auto`
+        self.match = match
+        self.pinned: dict[Kind, Failure] = {}
+
+    def wants(self, kind: Kind) -> bool:
+        return self.kinds is None or kind in self.kinds
+
+    @property
+    def only_builds(self) -> bool:
+        return self.kinds == frozenset({Kind.COMPILE})
+
+    def accepts(self, failure: Failure | None) -> bool:
+        if failure is None or not self.wants(failure.kind):
+            return False
+        if self.match and not self.match.search(failure.evidence):
+            return False
+        self.kinds = self.kinds or frozenset({failure.kind})
+        return failure.is_like(self.pinned.setdefault(failure.kind, failure))

@@ -1,0 +1,89 @@
+"""The validity guard without Oclgrind: on a stand-in device, or with no reference at all."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from kreduce.case.case import Case
+from kreduce.device.process import Limits
+from kreduce.device.protocol import Ending, Phase
+from kreduce.device.runner import Request, Runner
+from kreduce.oracle.checks import UNSUPPORTED, Fault
+from kreduce.oracle.oclgrind import portable_options
+from kreduce.oracle.static import pointer_casts
+
+
+@dataclass(frozen=True)
+class Approval:
+    expected: dict[str, bytes] | None = None  # the reference's buffers
+    seconds: float | None = None  # that a launch took there
+
+
+class Guard:
+    """With no reference, only what the source shows is checked."""
+
+    def __init__(self) -> None:
+        # What the original has, and candidates may therefore keep.
+        self.inherited: list[Fault] = []
+        # Checks that the reference gets wrong on the original, with the reason.
+        self.dropped: dict[str, str] = {}
+
+    def calibrate(self, original: Case) -> Approval | Fault:
+        """Inspects the original, and learns from it what to ask of candidates."""
+        self.inherited = pointer_casts(original.program)
+        return Approval()
+
+    def inspect(self, case: Case) -> Approval | Fault:
+        return self._first_new(pointer_casts(case.program)) or Approval()
+
+    def second_opinion(self, case: Case, approval: Approval) -> Fault | None:
+        """Checks that are worth their time only for a case that is about to be accepted."""
+        return None
+
+    def tighten(self, case: Case) -> None:
+        """Stops tolerating the inherited faults that this accepted case no longer has."""
+        self._inherit_only("pointer-cast", pointer_casts(case.program))
+
+    def promises(self, case: Case) -> list[str]:
+        """The checks that hold for the case that was last passed to `tighten`."""
+        broken = {fault.check for fault in self.inherited} | set(self.dropped)
+        return [check for check in self._offered(case) if check not in broken]
+
+    def _offered(self, case: Case) -> list[str]:
+        return ["pointer-cast"]
+
+    def _first_new(self, faults: list[Fault]) -> Fault | None:
+        return next(iter(Counter(faults) - Counter(self.inherited)), None)
+
+    def _inherit_only(self, check: str, faults: list[Fault]) -> None:
+        self.inherited = [fault for fault in self.inherited if fault.check != check] + faults
+
+
+class StandInGuard(Guard):
+    """An ordinary device, unoptimised. It sees whether a kernel ends, and little more."""
+
+    def __init__(self, runner: Runner, limits: Limits) -> None:
+        super().__init__()
+        self._runner = runner
+        self._limits = limits
+
+    def calibrate(self, original: Case) -> Approval | Fault:
+        super().calibrate(original)
+        outcome = self.inspect(original)
+        if isinstance(outcome, Approval):
+            # Generous, since a real device's timing is noisy.
+            seconds = 1 + 4 * (outcome.seconds or 0)
+            self._limits = Limits(seconds, self._limits.other, self._limits.memory)
+        return outcome
+
+    def inspect(self, case: Case) -> Approval | Fault:
+        if isinstance(fault := super().inspect(case), Fault):
+            return fault
+        options = (*portable_options(case.options), "-cl-opt-disable")
+        request = Request(case.source.text, case.kernel, case.launch, options)
+        seen = self._runner.run(request, self._limits)
+        if seen.ending != Ending.DONE:
+            return Fault(UNSUPPORTED, f"{seen.code or seen.ending} in phase {seen.phase}")
+        return Approval(seen.buffers, seen.seconds.get(Phase.RUNNING, 0))
+
+    def _offered(self, case: Case) -> list[str]:
+        return ["build", *(["termination"] if case.launch else []), *super()._offered(case)]

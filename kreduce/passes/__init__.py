@@ -1,0 +1,1 @@
+"""Pure functions from a case to edits that might shrink it."""

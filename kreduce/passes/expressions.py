@@ -1,0 +1,99 @@
+"""Passes that replace an expression by something simpler."""
+
+from collections.abc import Iterator
+
+from kreduce.case.case import Case, Edit
+from kreduce.passes import splices as s
+from kreduce.syntax import nodes as n
+from kreduce.syntax import precedence
+from kreduce.syntax.source import Splice
+from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Type
+
+
+def _last_first(case: Case) -> Iterator[n.Expression]:
+    """Outer expressions before inner, and later before earlier."""
+    pending: list[n.Node] = [case.program.tree]
+    while pending:
+        node = pending.pop()
+        is_callee = isinstance(node.parent, n.Call) and node is node.parent.callee
+        if isinstance(node, n.Expression) and not is_callee:
+            yield node
+        pending += node.children()
+
+
+def unwrap_parentheses(case: Case) -> Iterator[Edit]:
+    for node in case.program.all(n.Parenthesized):
+        if precedence.precedence(node.inner) >= precedence.required_at(node):
+            yield s.edit(Splice(node.start, node.start + 1), Splice(node.end - 1, node.end))
+
+
+def replace_expressions(case: Case) -> Iterator[Edit]:
+    """Tries constants, then operands, in the place of each expression."""
+    for node in _last_first(case):
+        if not (s.is_written(node) or isinstance(node.parent, n.ExpressionStatement)):
+            for text in _constants_for(node):
+                yield s.edit(s.write(node, text))
+        for operand in _operands(node):
+            if isinstance(node.parent, n.ExpressionStatement) or _can_replace(operand.type, node):
+                yield s.edit(s.substitute(node, operand))
+
+
+def _constants_for(node: n.Expression) -> Iterator[str]:
+    type_ = node.type
+    if isinstance(type_, Number) and _takes_a_scalar(node):
+        type_ = Number(type_.scalar)
+    is_length = isinstance(node.parent, n.Declarator) and node is not node.parent.initializer
+    return filter(None, (s.constant(type_, digit) for digit in ((1,) if is_length else (0, 1))))
+
+
+def _takes_a_scalar(place: n.Expression) -> bool:
+    """Whether a scalar that stands here would be widened to the vector that stood here."""
+    match parent := place.parent:
+        case n.Binary():
+            return (parent.right if place is parent.left else parent.left).type == place.type
+        case n.Assignment() | n.Declarator() | n.Jump():
+            return True
+        case n.Call():
+            return parent.callee.symbol is not None
+    return False
+
+
+def _operands(node: n.Expression) -> Iterator[n.Expression]:
+    for child in node.arguments if isinstance(node, n.Call) else node.children():
+        while isinstance(child, n.Parenthesized):
+            child = child.inner
+        if isinstance(child, n.Expression) and not isinstance(child, n.InitializerList):
+            yield child
+
+
+def _can_replace(new: Type, place: n.Expression) -> bool:
+    old = place.type
+    if isinstance(new, Number) and isinstance(old, Number):
+        if s.is_written(place):
+            return isinstance(place, n.Member | n.Parenthesized)
+        return new.lanes == old.lanes or (new.lanes == 1 and _takes_a_scalar(place))
+    if isinstance(new, Pointer | Array):
+        return isinstance(old, Pointer | Array)
+    return new == old or UNKNOWN in (new, old)
+
+
+def simplify_accesses(case: Case) -> Iterator[Edit]:
+    """`a[i]` to `*a`, and `a += b` to `a = b`."""
+    for node in _last_first(case):
+        if isinstance(node, n.Index) and isinstance(node.base.type, Pointer | Array):
+            pieces = precedence.fitted(("*", node.base.span), precedence.PREFIX, node)
+            yield s.edit(Splice(*node.span, pieces))
+        elif isinstance(node, n.Assignment) and node.operator != "=":
+            yield s.edit(Splice(node.target.end, node.value.start, ("=",)))
+
+
+def delete_initializers(case: Case) -> Iterator[Edit]:
+    """Shortens lists from their end, then drops whole initializers."""
+    for values in case.program.all(n.InitializerList):
+        for item in reversed(values.items[1:]):
+            yield s.edit(s.delete_item(item))
+    tokens = case.program.tokens
+    for declarator in case.program.all(n.Declarator):
+        if declarator.initializer:
+            equals = tokens[case.program.index_at(declarator.initializer.start) - 1]
+            yield s.edit(Splice(equals.start, declarator.end))

@@ -1,0 +1,71 @@
+"""The outcome of a reduction, and result.json."""
+
+import json
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from kreduce.case.case import Case
+from kreduce.device.protocol import Device
+from kreduce.oracle.checks import Fault
+from kreduce.oracle.failures import Failure
+from kreduce.trials.progress import Progress
+
+FORMAT = 1
+
+
+class Status(StrEnum):
+    REDUCED = "reduced"
+    STOPPED = "stopped"
+    NOT_REPRODUCED = "not-reproduced"
+    SLOW = "slow"
+    KERNEL_FAULT = "kernel-fault"
+    DEVICE_LOST = "device-lost"
+
+
+@dataclass
+class Result:
+    folder: Path
+    oracle: str
+    progress: Progress
+    status: Status = Status.STOPPED
+    summary: str = ""
+    device: Device | None = None
+    case: Case | None = None  # the one in the folder
+    failure: Failure | None = None
+    checks: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # for people: what is not promised, and why
+    kernel_faults: list[Fault] = field(default_factory=list)
+    minimal: bool = False
+    interrupted: bool = False
+
+    def as_json(self) -> str:
+        progress, before = self.progress, self.progress.tokens_before
+        document = {
+            "format": FORMAT,
+            "status": self.status,
+            "summary": self.summary,
+            "oracle": self.failure.kind if self.failure else self.oracle,
+            "signature": self.failure.signature if self.failure else None,
+            "device": str(self.device) if self.device else None,
+            # Every run of the written case failed: one that passes even once is rolled back.
+            "rate": 1.0 if self.case else None,
+            "checks": self.checks,
+            "kernel_faults": [_fault_entry(fault) for fault in self.kernel_faults],
+            "minimal": self.minimal,
+            "tokens": {"before": before, "after": self.case.tokens if self.case else before},
+            "runs": {
+                "tested": progress.tested,
+                "device": progress.device_runs,
+                "failing": progress.failing_runs,
+            },
+            "seconds": round(progress.seconds, 1),
+            "findings": [],
+            "workarounds": [],
+        }
+        return json.dumps(document, indent=2) + "\n"
+
+
+def _fault_entry(fault: Fault) -> dict[str, str | int | None]:
+    file, line = fault.place or (None, None)
+    return {"check": fault.check, "text": str(fault), "file": file, "line": line}

@@ -1,0 +1,51 @@
+"""The passes, in the order in which they are tried."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from kreduce.case.case import Case, Edit
+from kreduce.passes import declarations, expressions, inlining, statements
+
+
+@dataclass(frozen=True)
+class Pass:
+    edits: Callable[[Case], Iterable[Edit]]
+    # Its edits seldom lose a failure, so all are tried at once before any is tried alone.
+    is_safe: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.edits.__name__.replace("_", " ")
+
+
+_CLEAN_UP = Pass(declarations.delete_unused, is_safe=True)
+
+# A stage is tried only when those before it can do no more: coarse cuts come before fine ones.
+STAGES: tuple[tuple[Pass, ...], ...] = (
+    (_CLEAN_UP,),
+    (
+        Pass(statements.delete_statements),
+        Pass(declarations.delete_functions),
+    ),
+    (
+        Pass(declarations.delete_variables),
+        Pass(statements.unwrap_branches),
+        Pass(statements.unwrap_loops),
+        Pass(declarations.delete_parameters),
+    ),
+    (
+        Pass(statements.unwrap_blocks, is_safe=True),
+        Pass(expressions.unwrap_parentheses, is_safe=True),
+        Pass(declarations.delete_annotations, is_safe=True),
+        Pass(inlining.inline_typedefs, is_safe=True),
+        Pass(declarations.delete_fields),
+        Pass(expressions.replace_expressions),
+    ),
+    (
+        Pass(inlining.inline_functions),
+        Pass(inlining.inline_variables),
+        Pass(statements.hoist_calls),
+        Pass(expressions.delete_initializers),
+        Pass(expressions.simplify_accesses),
+    ),
+)

@@ -1,0 +1,48 @@
+"""The values of integer constant expressions, as far as array lengths need them."""
+
+import operator
+import re
+from collections.abc import Callable
+
+from kreduce.syntax import nodes as n
+from kreduce.syntax.layout import layout_of
+
+_INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9][0-9]{0,19})[ul]*")
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "/": operator.floordiv,
+    "%": operator.mod,
+    "<<": lambda value, shift: value << (shift & 63),
+    ">>": lambda value, shift: value >> (shift & 63),
+}
+
+
+def integer_literal(text: str) -> int | None:
+    if not (match := _INTEGER.fullmatch(text.lower())):
+        return None
+    return int(match[1], 8 if match[1].startswith("0") and match[1].isdigit() else 0)
+
+
+def integer_value(node: n.Expression) -> int | None:
+    """None if it is not constant, or if C's wrapping and signs could matter."""
+    match node:
+        case n.Constant():
+            return integer_literal(node.text)
+        case n.Identifier(symbol=n.Symbol() as symbol):
+            return symbol.value
+        case n.Parenthesized():
+            return integer_value(node.inner)
+        case n.SizeOf(operator="sizeof") if layout := layout_of(node.operand.type):
+            return layout.size
+        case n.Binary() if node.operator in _OPERATORS:
+            left, right = integer_value(node.left), integer_value(node.right)
+            if left is None or right is None or (node.operator in "/%" and right == 0):
+                return None
+            value = _OPERATORS[node.operator](left, right)
+            return value if 0 <= value < 2**31 else None
+    return None

@@ -1,0 +1,237 @@
+"""The half of the tree builder that handles declarations, scopes and declared types."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+from pycparser import c_ast
+
+from kreduce.syntax import grammar
+from kreduce.syntax import nodes as n
+from kreduce.syntax.constants import integer_value
+from kreduce.syntax.parser import Parsed, Parser
+from kreduce.syntax.source import Span
+from kreduce.syntax.types import INT, UNKNOWN, Array, Pointer, Record, Type, type_from_words
+
+_DERIVED = (c_ast.PtrDecl, c_ast.ArrayDecl, c_ast.FuncDecl, c_ast.TypeDecl)
+
+
+class DeclarationBuilder(ABC):
+    def __init__(self, parser: Parser, annotations: Sequence[Span]) -> None:
+        self.parser = parser
+        self.tokens = parser.tokens
+        self._starts = [token.start for token in parser.tokens]
+        self._annotation_starts = [span.start for span in annotations]
+        self._symbols: ChainMap[str, n.Symbol] = ChainMap()  # a tag's key includes its keyword
+
+    @abstractmethod
+    def expression(self, value: Any) -> n.Expression: ...
+
+    @abstractmethod
+    def block(self, span: Span, compound: Any) -> n.Block: ...
+
+    def span(self, first: int, stop: int) -> Span:
+        return Span(self.tokens[first].start, self.tokens[stop - 1].end)
+
+    def annotated_span(self, parsed: Parsed) -> Span:
+        start, end = self.span(parsed.first, parsed.stop)
+        previous_end = self.tokens[parsed.first - 1].end if parsed.first else 0
+        annotations = self._annotations_in(Span(previous_end, start))
+        return Span(annotations[0] if annotations else start, end)
+
+    def _annotations_in(self, span: Span) -> list[int]:
+        starts = self._annotation_starts
+        return starts[bisect_left(starts, span.start) : bisect_left(starts, span.end)]
+
+    def index_after(self, offset: int) -> int:
+        return bisect_left(self._starts, offset)
+
+    def widen(self, span: Span, before: int = 0, after: int = 0) -> Span:
+        return self.span(self.index_after(span.start) - before, self.index_after(span.end) + after)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        self._symbols.maps.insert(0, {})
+        yield
+        del self._symbols.maps[0]
+
+    def resolve(self, name: n.Name) -> n.Symbol | None:
+        if symbol := self._symbols.get(name.text):
+            name.symbol = symbol
+            symbol.uses.append(name)
+        return symbol
+
+    def names_between(self, first: int, stop: int) -> list[n.Name]:
+        """The words that may refer to declarations, so that opaque code keeps those alive."""
+        names = []
+        for index in range(first, stop):
+            word, previous = self.tokens[index].text, self.tokens[index - 1].text
+            key = f"{previous} {word}" if previous in ("struct", "union", "enum") else word
+            if self.resolve(name := n.Name(self.span(index, index + 1), key)):
+                names.append(name)
+        return names
+
+    def declaration(self, parsed: Parsed, record: Record | None = None) -> n.Statement | None:
+        """A declaration or function definition, or None if it is of a kind that has no node."""
+        span, entries = self.annotated_span(parsed), parsed.value
+        if not entries:
+            return n.Declaration(span, [], [])
+        first = entries[0].decl if isinstance(entries[0], c_ast.FuncDef) else entries[0]
+        stop = self.parser.specifiers_stop.get(parsed.first)
+        if stop is None or not isinstance(first, c_ast.Decl | c_ast.Typedef):
+            return None
+        base, parts = self._base_type(first.type, parsed.first)
+        if isinstance(entries[0], c_ast.FuncDef):
+            return self._function(parsed, stop, base, parts)
+        if isinstance(base, Record) and self._annotations_in(span) and _defines_a_tag(parts):
+            base.is_plain = False
+        declarators = [
+            self._declarator(entry, self.span(start, end), base, "field" if record else "variable")
+            for entry, (start, end) in zip(
+                entries, self._split(stop, parsed.stop - 1), strict=False
+            )
+            if start < end
+        ]
+        if record:
+            record.fields.update((d.symbol.name, d.symbol.type) for d in declarators)
+            record.is_plain &= bool(declarators) and not any(entry.bitsize for entry in entries)
+        return n.Declaration(span, parts, declarators)
+
+    def _split(self, first: int, stop: int) -> list[tuple[int, int]]:
+        """The items of a list that commas separate."""
+        commas, index = [first - 1], first
+        while index < stop:
+            if self.tokens[index].text == ",":
+                commas.append(index)
+            index = self.parser.partners.get(index, index) + 1
+        return [(before + 1, after) for before, after in pairwise([*commas, stop])]
+
+    def _function(self, parsed: Parsed, stop: int, base: Type, parts: list[n.Node]) -> n.Function:
+        definition = parsed.value[0]
+        brace = definition.body.coord.line
+        declarator = self._declarator(definition.decl, self.span(stop, brace), base, "function")
+        with self.scope():
+            self._symbols.update({p.symbol.name: p.symbol for p in declarator.parameters})
+            body = self.block(self.span(brace, parsed.stop), definition.body)
+        is_kernel = not grammar.KERNEL_WORDS.isdisjoint(definition.decl.funcspec)
+        return n.Function(self.annotated_span(parsed), parts, declarator, body, is_kernel)
+
+    def _declarator(self, entry: Any, span: Span, base: Type, kind: n.SymbolKind) -> n.Declarator:
+        parts: list[n.Node] = []
+        type_ = self._derived_type(entry.type, base, entry.quals, parts)
+        parameters = []
+        if isinstance(entry, c_ast.Typedef):
+            kind = "typedef"
+            if isinstance(type_, Record) and entry.name:
+                type_.spelling = entry.name
+        elif isinstance(entry.type, c_ast.FuncDecl):
+            kind = "function"
+            with self.scope():
+                parameters = self._parameters(entry.type.args)
+        if kind == "parameter" and isinstance(type_, Array):
+            type_ = Pointer(type_.element, _space(entry.quals))
+        symbol = self._declare(entry.name or "", kind, type_)
+        initializer = getattr(entry, "init", None)
+        value = self.expression(initializer) if initializer else None
+        return self._register(n.Declarator(span, parts, parameters, value, symbol=symbol))
+
+    def _declare(self, name: str, kind: n.SymbolKind, type_: Type) -> n.Symbol:
+        earlier = self._symbols.maps[0].get(name)
+        if earlier and earlier.kind == kind and kind in ("function", "tag"):
+            return earlier
+        symbol = n.Symbol(name, kind, type_)
+        if name and kind != "field":
+            self._symbols[name] = symbol
+        return symbol
+
+    @staticmethod
+    def _register(declarator: n.Declarator) -> n.Declarator:
+        declarator.symbol.declarators.append(declarator)
+        return declarator
+
+    def _parameters(self, parameter_list: Any) -> list[n.Declarator]:
+        parameters = []
+        for entry in parameter_list.params if parameter_list else []:
+            if isinstance(entry, c_ast.Decl | c_ast.Typename):
+                first, stop = self.parser.extents[id(entry)]
+                if stop == first + 1 and self.tokens[first].text == "void":
+                    continue
+                base, parts = self._base_type(entry.type, first)
+                span = self.annotated_span(Parsed("parameter", first, stop, entry))
+                parameters.append(self._declarator(entry, span, base, "parameter"))
+                parameters[-1].type_parts[:0] = parts
+        return parameters
+
+    def type_name(self, parsed: Parsed) -> n.TypeName:
+        base, parts = self._base_type(parsed.value.type, parsed.first)
+        type_ = self._derived_type(parsed.value.type, base, parsed.value.quals, parts)
+        return n.TypeName(self.span(parsed.first, parsed.stop), parts, type=type_)
+
+    def _derived_type(self, node: Any, base: Type, quals: list[str], parts: list[n.Node]) -> Type:
+        """Applies a declarator's pointers and arrays; adds the arrays' lengths to `parts`."""
+        if not isinstance(node, _DERIVED):
+            return base
+        inner = self._derived_type(node.type, base, quals, parts)
+        if isinstance(node, c_ast.PtrDecl):
+            return Pointer(inner, _space(quals))
+        if isinstance(node, c_ast.ArrayDecl):
+            if node.dim is None or isinstance(node.dim, c_ast.ID):  # [] or [*]
+                return Array(inner, None)
+            length = self.expression(node.dim)
+            parts.append(length)
+            return Array(inner, integer_value(length))
+        return inner
+
+    def _base_type(self, node: Any, first: int) -> tuple[Type, list[n.Node]]:
+        """The type that the specifiers from token `first` on name, and the nodes among them."""
+        while isinstance(node, _DERIVED):
+            node = node.type
+        if isinstance(node, c_ast.Struct | c_ast.Union | c_ast.Enum):
+            return self._tagged_type(node)
+        names = self.names_between(first, self.parser.specifiers_stop[first])
+        if names and names[0].symbol:
+            return names[0].symbol.type, list(names)
+        words = getattr(node, "names", None)
+        return (type_from_words(words) if words else UNKNOWN), []
+
+    def _tagged_type(self, node: Any) -> tuple[Type, list[n.Node]]:
+        first, stop = self.parser.extents[id(node)]
+        span, is_enum = self.span(first, stop), isinstance(node, c_ast.Enum)
+        key = f"{self.tokens[first].text} {node.name}" if node.name else ""
+        members = node.values if is_enum else node.decls
+        if members is None and (known := self.resolve(name := n.Name(span, key))):
+            return known.type, [name]
+        new_type = INT if is_enum else Record(key, isinstance(node, c_ast.Union))
+        symbol = self._declare(key, "tag", new_type)
+        parts: list[n.Node] = []
+        if members and isinstance(symbol.type, Record):
+            parts += filter(None, [self.declaration(member, symbol.type) for member in members])
+        elif members:
+            parts += self._enumerators(members.enumerators)
+        return symbol.type, [self._register(n.Declarator(span, parts, [], None, symbol=symbol))]
+
+    def _enumerators(self, entries: list[Any]) -> list[n.Declarator]:
+        declarators = []
+        number: int | None = -1
+        for entry in entries:
+            value = self.expression(entry.value) if entry.value else None
+            number = integer_value(value) if value else None if number is None else number + 1
+            symbol = self._declare(entry.name, "enumerator", INT)
+            symbol.value = number
+            name = self.tokens[entry.coord.line]
+            span = Span(name.start, value.end if value else name.end)
+            declarators.append(self._register(n.Declarator(span, [], [], value, symbol=symbol)))
+        return declarators
+
+
+def _space(qualifiers: list[str]) -> str:
+    spaces = grammar.ADDRESS_SPACES
+    return next((spaces[word] for word in qualifiers if word in spaces), "private")
+
+
+def _defines_a_tag(parts: list[n.Node]) -> bool:
+    return any(isinstance(part, n.Declarator) for part in parts)

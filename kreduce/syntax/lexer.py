@@ -1,0 +1,67 @@
+"""A lossless lexer: the tokens of any text join back into that text."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Token(NamedTuple):
+    kind: str  # a group's name in the patterns below
+    text: str
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+_TRIVIA = r"(?P<comment>//[^\n]*|/\*.*?(?:\*/|\Z))|(?P<space>\n|[^\S\n]+)"
+_CODE = r"""
+    (?P<word>(?:[^\W\d]|\$)[\w$]*)
+  | (?P<number>\.?\d(?:[eEpP][+-]|[\w.])*)
+  | (?P<string>"(?:\\.|[^"\\\n])*+")
+  | (?P<char>'(?:\\.|[^'\\\n])*+')
+  | (?P<punctuator><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||\#\#|[-+*/%&|^<>=!]=|.)
+"""
+_FLAGS = re.VERBOSE | re.DOTALL
+_TOKEN = re.compile(f"{_TRIVIA}|{_CODE}", _FLAGS)
+_TOKEN_OR_PRAGMA = re.compile(rf"{_TRIVIA}|(?P<pragma>\#pragma\b[^\n]*)|{_CODE}", _FLAGS)
+
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+def tokenize(text: str) -> list[Token]:
+    return [Token(m.lastgroup or "", m[0], m.start()) for m in _TOKEN.finditer(text)]
+
+
+def code_tokens(text: str) -> list[Token]:
+    """The tokens of preprocessed text, without spaces and comments. A pragma line is one."""
+    return [
+        Token(m.lastgroup or "", m[0], m.start())
+        for m in _TOKEN_OR_PRAGMA.finditer(text)
+        if m.lastgroup not in ("space", "comment")
+    ]
+
+
+def count_tokens(tokens: Sequence[Token]) -> int:
+    """The size that users are told, in which each word of a pragma counts."""
+    pragmas = (token.text for token in tokens if token.kind == "pragma")
+    return len(tokens) + sum(len(code_tokens(pragma[1:])) for pragma in pragmas)
+
+
+def match_brackets(tokens: Sequence[Token]) -> dict[int, int]:
+    """The index of each opening bracket that is closed, with that of its partner."""
+    partners: dict[int, int] = {}
+    opened: list[int] = []
+    for index, token in enumerate(tokens):
+        if token.text in CLOSERS:
+            opened.append(index)
+        elif opened and token.text == CLOSERS[tokens[opened[-1]].text]:
+            partners[opened.pop()] = index
+    return partners
+
+
+def would_fuse(left: str, right: str) -> bool:
+    """Whether two tokens need a space between them to stay two."""
+    joined = _TOKEN.match(left + right)
+    return joined is None or joined[0] != left or left == right == "."

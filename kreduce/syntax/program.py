@@ -1,0 +1,72 @@
+"""A parsed source: its tokens, its tree and the questions that are asked of them."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TypeVar
+
+from kreduce.errors import InputError
+from kreduce.syntax import grammar, limits
+from kreduce.syntax import nodes as n
+from kreduce.syntax.builder import build_tree
+from kreduce.syntax.lexer import Token, code_tokens, match_brackets
+from kreduce.syntax.source import Source, Span
+
+NodeT = TypeVar("NodeT", bound=n.Node)
+
+
+class Program:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.tokens = code_tokens(source.text)
+
+    @cached_property
+    def annotations(self) -> list[Span]:
+        """Pragmas and attributes, which the parser never sees."""
+        partners, spans = match_brackets(self.tokens), []
+        for index, token in enumerate(self.tokens):
+            if token.kind == "pragma":
+                spans.append(Span(token.start, token.end))
+            elif grammar.SYNONYMS.get(token.text, token.text) == "__attribute__":
+                last = self.tokens[partners.get(index + 1, index)]
+                spans.append(Span(token.start, last.end))
+        return spans
+
+    @cached_property
+    def tree(self) -> n.File:
+        limits.allow_deep_recursion()
+        hidden = {token.start for span in self.annotations for token in self.tokens_in(span)}
+        try:
+            return build_tree([t for t in self.tokens if t.start not in hidden], self.annotations)
+        except RecursionError:
+            raise InputError(
+                f"{self.source.place(0).file}: statements or operators are chained too deeply; "
+                "split the longest chain"
+            ) from None
+
+    @cached_property
+    def nodes(self) -> list[n.Node]:
+        return list(self.tree.walk())
+
+    def all(self, kind: type[NodeT]) -> list[NodeT]:
+        """The nodes of one kind, parents first, in the order of the text."""
+        return [node for node in self.nodes if isinstance(node, kind)]
+
+    @cached_property
+    def functions(self) -> dict[str, n.Function]:
+        return {item.name: item for item in self.tree.items if isinstance(item, n.Function)}
+
+    @property
+    def kernels(self) -> dict[str, n.Function]:
+        return {name: function for name, function in self.functions.items() if function.is_kernel}
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [token.start for token in self.tokens]
+
+    def index_at(self, offset: int) -> int:
+        """The index of the first token that starts at or after an offset."""
+        return bisect_left(self._starts, offset)
+
+    def tokens_in(self, span: Span) -> Sequence[Token]:
+        return self.tokens[self.index_at(span.start) : self.index_at(span.end)]

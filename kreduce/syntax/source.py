@@ -1,0 +1,117 @@
+"""Source text that remembers, through any edits, where each character came from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Splice:
+    """Replaces a span by pieces: copies of spans, or new text that stands for it."""
+
+    start: int
+    end: int
+    pieces: tuple[Span | str, ...] = ()
+    # Deleting from a list takes one comma along, whichever neighbours go at the same time.
+    in_list: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    text: str
+    marks: NDArray[np.int32]  # for each character, the number of the user's token it stands for
+    places: Sequence[Place]  # for each of the user's tokens
+
+    @classmethod
+    def join(cls, parts: Iterable[tuple[str, int]], places: Sequence[Place]) -> "Source":
+        """Builds a source from pieces of text, each with its mark."""
+        listed = list(parts)
+        marks = np.array([mark for _, mark in listed], np.int32)
+        lengths = np.array([len(text) for text, _ in listed], np.int64)
+        return cls("".join(text for text, _ in listed), np.repeat(marks, lengths), places)
+
+    def mark(self, offset: int) -> int:
+        return int(self.marks[min(offset, len(self.marks) - 1)])
+
+    def place(self, offset: int) -> Place:
+        return self.places[self.mark(offset)]
+
+    def offset_of(self, line: int, column: int) -> int:
+        """The offset of a position as compilers give it, counted from 1."""
+        before = self.text.split("\n", line - 1)[: line - 1]
+        return sum(map(len, before)) + len(before) + max(column - 1, 0)
+
+    def spliced(self, splices: Iterable[Splice]) -> "Source":
+        """Applies splices. One that lies inside another acts on the spans that the other copies."""
+        ordered = sorted(dict.fromkeys(splices), key=lambda s: (s.start, s.end > s.start, -s.end))
+        writer = _Writer(self)
+        writer.copy(Span(0, len(self.text)), ordered)
+        return Source("".join(writer.texts), np.concatenate(writer.marks), self.places)
+
+
+class _Writer:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.texts = [""]
+        self.marks = [source.marks[:0]]
+
+    def copy(self, span: Span, splices: Sequence[Splice]) -> None:
+        position, index = span.start, 0
+        while index < len(splices):
+            splice = splices[index]
+            index += 1
+            first_inner = index
+            while index < len(splices) and splices[index].start < splice.end:
+                index += 1
+            self._keep(position, splice.start)
+            self._replace(splice, splices[first_inner:index])
+            position = self._past_comma(splice.end) if splice.in_list else splice.end
+        self._keep(position, span.end)
+
+    def _replace(self, splice: Splice, inner: Sequence[Splice]) -> None:
+        for piece in splice.pieces:
+            if isinstance(piece, str):
+                self._add(piece, np.full(len(piece), self.source.mark(splice.start), np.int32))
+            else:
+                self.copy(piece, [s for s in inner if piece.start <= s.start <= s.end <= piece.end])
+
+    def _past_comma(self, end: int) -> int:
+        """Skips the comma after a deleted item, or takes back the one before a last item."""
+        text, after = self.source.text, end
+        while after < len(text) and text[after].isspace():
+            after += 1
+        if text.startswith(",", after):
+            return after + 1
+        for index in reversed(range(len(self.texts))):
+            if written := self.texts[index].rstrip():
+                if written.endswith(","):
+                    self.texts[index] = written[:-1]
+                    self.marks[index] = self.marks[index][: len(written) - 1]
+                break
+        return end
+
+    def _keep(self, start: int, end: int) -> None:
+        self._add(self.source.text[start:end], self.source.marks[start:end])
+
+    def _add(self, text: str, marks: NDArray[np.int32]) -> None:
+        if text:
+            # A gap at every seam, so that tokens never fuse and a pragma starts its line.
+            gap = "\n" if text.lstrip(" ").startswith("#") else " "
+            self.texts += [gap, text]
+            self.marks += [marks[:1], marks]

@@ -1,0 +1,87 @@
+"""The types of OpenCL C."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kreduce.syntax import grammar
+
+
+@dataclass(frozen=True)
+class Number:
+    """A scalar or a vector."""
+
+    scalar: str
+    lanes: int = 1
+
+    def __str__(self) -> str:
+        return self.scalar if self.lanes == 1 else f"{self.scalar}{self.lanes}"
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return np.dtype(grammar.SCALARS[self.scalar])
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def slots(self) -> int:
+        """The scalars that it takes in memory."""
+        return 4 if self.lanes == 3 else self.lanes
+
+
+@dataclass(frozen=True)
+class Pointer:
+    target: "Type"
+    space: str = "private"
+
+
+@dataclass(frozen=True)
+class Array:
+    element: "Type"
+    length: int | None
+
+
+@dataclass(eq=False)
+class Record:
+    """A struct or a union."""
+
+    spelling: str  # as a program names it; empty if it has no name
+    is_union: bool
+    fields: dict[str, "Type"] = field(default_factory=dict)
+    # False where attributes, bit fields or unnamed members may change the layout.
+    is_plain: bool = True
+
+
+@dataclass(frozen=True)
+class Other:
+    """void, an image or another type without arithmetic; nameless where it is not known."""
+
+    name: str = ""
+
+
+Type = Number | Pointer | Array | Record | Other
+
+UNKNOWN = Other()
+VOID = Other("void")
+INT = Number("int")
+
+NUMBERS = {
+    str(number): number
+    for scalar in grammar.SCALARS
+    for number in (Number(scalar, lanes) for lanes in (1, *grammar.LANES))
+}
+BUILTIN_TYPES: dict[str, Type] = {
+    **NUMBERS,
+    **{alias: Number(scalar) for alias, scalar in grammar.SCALAR_ALIASES.items()},
+    **{name: Other(name) for name in grammar.OPAQUE_TYPES},
+    "void": VOID,
+}
+
+
+def type_from_words(words: list[str]) -> Type:
+    """The type that specifiers such as `unsigned long int` or `float4` name."""
+    core = [word for word in words if word not in ("signed", "unsigned", "int")]
+    name = core[-1] if core else "int"
+    return BUILTIN_TYPES.get(f"u{name}" if "unsigned" in words else name, UNKNOWN)

@@ -1,0 +1,76 @@
+"""One test of one case: the guard, then the device, then the oracle."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from kreduce.case.case import Case
+from kreduce.device.process import Limits
+from kreduce.device.protocol import Phase
+from kreduce.device.runner import Request, Runner
+from kreduce.oracle.checks import Fault
+from kreduce.oracle.failures import Failure, Oracle, failure_in
+from kreduce.oracle.guard import Approval, Guard
+from kreduce.oracle.static import output_is_up_to_the_driver
+from kreduce.trials.patience import Patience
+from kreduce.trials.progress import Progress
+
+
+class Verdict(Enum):
+    """A device that is unwell gives none: it raises DeviceLostError."""
+
+    SAME_FAILURE = auto()
+    OTHER_FAILURE = auto()
+    PASSES = auto()
+    INVALID = auto()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    failure: Failure | None = None
+    seconds: float = 0  # that a launch ran on the device
+
+
+@dataclass
+class Bench:
+    runner: Runner
+    guard: Guard
+    oracle: Oracle
+    patience: Patience
+    progress: Progress
+    tolerance: float
+
+    def test(self, case: Case, confirm_with: Limits | None = None) -> Outcome:
+        """A confirmation has its own limits, and a worker that has run nothing else."""
+        approval = self.guard.inspect(case)
+        if isinstance(approval, Fault):
+            return Outcome(Verdict.INVALID)
+        limits = confirm_with or self.patience.search(approval.seconds)
+        failure, seconds = self.observe(case, approval, limits, fresh=confirm_with is not None)
+        if failure is None:
+            return Outcome(Verdict.PASSES, None, seconds)
+        if not self.oracle.accepts(failure):
+            return Outcome(Verdict.OTHER_FAILURE, failure, seconds)
+        is_valid = self.guard.second_opinion(case, approval) is None
+        return Outcome(Verdict.SAME_FAILURE if is_valid else Verdict.INVALID, failure, seconds)
+
+    def observe(
+        self,
+        case: Case,
+        approval: Approval,
+        limits: Limits,
+        fresh: bool = True,
+        as_written: Request | None = None,
+    ) -> tuple[Failure | None, float]:
+        """Runs a case on the device; `as_written` is the same case before preprocessing."""
+        request = as_written or Request(case.source.text, case.kernel, None, case.options)
+        launch = None if self.oracle.only_builds else case.launch
+        seen = self.runner.run(replace(request, launch=launch), limits, fresh)
+        failure = failure_in(seen, launch, self.expected(case, approval), self.tolerance)
+        self.progress.device_runs += 1
+        self.progress.failing_runs += failure is not None
+        return failure, seen.seconds.get(Phase.RUNNING, 0)
+
+    def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
+        is_comparable = not self.oracle.only_builds and not output_is_up_to_the_driver(case)
+        return approval.expected if is_comparable else None

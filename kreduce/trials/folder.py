@@ -1,0 +1,209 @@
+"""The output folder. Whenever the process dies, kernel.cl and kernel.toml there belong together.
+
+Two files cannot change at once, so during a run both are links through one link that is switched.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from kreduce.case.case import Case
+from kreduce.case.writer import write_launch
+from kreduce.device import system
+from kreduce.errors import InputError
+
+KERNEL, LAUNCH, RESULT = "kernel.cl", "kernel.toml", "result.json"
+_STATE, _STATE_FORMAT = ".resume.json", 1
+_CURRENT, _VERSION_PREFIX = ".current", ".version-"
+_DATA_FILES = "data-*.bin"
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._fingerprint = ""
+
+    @classmethod
+    @contextmanager
+    def opened(cls, path: Path, inputs: list[Path]) -> Iterator["OutputFolder"]:
+        """Locks the folder. One that is made here and gets no result is removed again."""
+        folder, is_new = cls(path), not path.exists()
+        with folder._writing():
+            folder._refuse_to_overwrite(inputs)
+            path.mkdir(parents=True, exist_ok=True)
+            if (lock := system.lock_folder(path.resolve())) is None:
+                raise InputError(f"{path}: another kreduce is using it; wait, or use another -o")
+        try:
+            yield folder
+        finally:
+            with folder._writing():
+                folder._settle()
+                if is_new and not folder._files():
+                    (path / _STATE).unlink(missing_ok=True)
+                    path.rmdir()
+            os.close(lock)
+
+    def begin(self, fingerprint: str, fresh: bool) -> None:
+        """Keeps an earlier result of the same job to resume from, and sets any other aside."""
+        self._fingerprint = fingerprint
+        with self._writing():
+            self._settle()
+            if fresh or not self._is_resumable():
+                self.set_aside()
+            (self.path / RESULT).unlink(missing_ok=True)
+
+    def write_result(self, text: str) -> None:
+        if not self._fingerprint:  # the run ended before it began
+            if self.has_case:
+                return  # the result that is there still describes the case that is there
+            self._write_state({})
+        self.write(RESULT, text.encode())
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with system.uninterrupted():
+                yield
+        except OSError as error:
+            remedy = "choose a writable folder with free space with -o"
+            raise InputError(f"{self.path}: {error.strerror}; {remedy}") from None
+
+    def _refuse_to_overwrite(self, inputs: list[Path]) -> None:
+        ours = [self.path / name for name in (KERNEL, LAUNCH, RESULT)]
+        for path in (path for path in ours if path.exists()):
+            if any(path.samefile(given) for given in inputs):
+                raise InputError(f"{path}: the output would overwrite this input; use another -o")
+            if not (self.path / _STATE).exists():
+                raise InputError(f"{path}: kreduce did not write it; move it, or use another -o")
+
+    @property
+    def has_case(self) -> bool:
+        return (self.path / KERNEL).exists() and (self.path / LAUNCH).exists()
+
+    def _state(self) -> dict[str, object]:
+        try:
+            state = json.loads((self.path / _STATE).read_text(encoding="utf-8"))
+        except (FileNotFoundError, ValueError):
+            return {}
+        return state if isinstance(state, dict) and state.get("format") == _STATE_FORMAT else {}
+
+    def _is_resumable(self) -> bool:
+        state = self._state()
+        return (
+            self.has_case
+            and state.get("fingerprint") == self._fingerprint
+            and state.get("pair") == self._pair_digest()
+        )
+
+    def _pair_digest(self) -> str:
+        pair = b"\0".join((self.path / name).read_bytes() for name in (KERNEL, LAUNCH))
+        return hashlib.sha256(pair).hexdigest()
+
+    def saved_marks(self) -> list[int]:
+        """For each token of the saved kernel, the original's token that it stands for."""
+        marks = self._state().get("marks")
+        return marks if isinstance(marks, list) else []
+
+    def set_aside(self) -> None:
+        """Moves an earlier result to a folder of its own, so that nothing is lost."""
+        with self._writing():
+            self._settle()
+            if (self.path / KERNEL).exists() or (self.path / LAUNCH).exists():
+                names = (self.path / f"previous-{number}" for number in count(1))
+                target = next(path for path in names if not path.exists())
+                target.mkdir()
+                for file in self._files():
+                    file.rename(target / file.name)
+            self._write_state({})
+
+    def withdraw(self) -> None:
+        """Removes a case that turned out not to fail."""
+        with self._writing():
+            self._settle()
+            for file in self._files():
+                file.unlink()
+
+    def _files(self) -> list[Path]:
+        named = (self.path / name for name in (KERNEL, LAUNCH, RESULT))
+        return [*(path for path in named if path.exists()), *self.path.glob(_DATA_FILES)]
+
+    def save(self, case: Case, failure: Mapping[str, str | float]) -> None:
+        launch = write_launch(case, failure)
+        with self._writing():
+            for name, data in launch.data_files.items():
+                if not (self.path / name).exists():
+                    self.write(name, data)
+            if self.has_case and not (self.path / KERNEL).is_symlink():
+                self._switch_to(
+                    {name: (self.path / name).read_bytes() for name in (KERNEL, LAUNCH)}
+                )
+            self._switch_to({KERNEL: case.source.text.encode(), LAUNCH: launch.text.encode()})
+            for stale in self.path.glob(_DATA_FILES):
+                if stale.name not in launch.data_files:
+                    stale.unlink()
+            marks = [case.source.mark(token.start) for token in case.program.tokens]
+            self._write_state({"pair": self._pair_digest(), "marks": marks})
+
+    def _write_state(self, entries: Mapping[str, object]) -> None:
+        state = {"format": _STATE_FORMAT, "fingerprint": self._fingerprint, **entries}
+        self.write(_STATE, json.dumps(state).encode())
+
+    def write(self, name: str, data: bytes) -> None:
+        """Replaces a file at once."""
+        with self._writing():
+            _write_durably(self._spare(), data).replace(self.path / name)
+
+    def _spare(self) -> Path:
+        spare = self.path / ".partial"
+        spare.unlink(missing_ok=True)
+        return spare
+
+    def _link(self, name: str, target: str) -> None:
+        spare = self._spare()
+        spare.symlink_to(target)
+        spare.replace(self.path / name)
+
+    def _switch_to(self, pair: Mapping[str, bytes]) -> None:
+        version = Path(tempfile.mkdtemp(prefix=_VERSION_PREFIX, dir=self.path))
+        shutil.copymode(self.path, version)
+        for name, data in pair.items():
+            _write_durably(version / name, data)
+        for data_file in self.path.glob(_DATA_FILES):  # for readers that resolve the links
+            (version / data_file.name).symlink_to(f"../{data_file.name}")
+        for name in pair:
+            if not (self.path / name).exists():
+                self._link(name, f"{_CURRENT}/{name}")
+        self._link(_CURRENT, version.name)
+        for name in pair:
+            self._link(name, f"{_CURRENT}/{name}")
+        self._remove_versions(but=version)
+
+    def _settle(self) -> None:
+        """Turns the links into plain files."""
+        for link in (self.path / name for name in (KERNEL, LAUNCH)):
+            if link.is_symlink() and link.exists():
+                self.write(link.name, link.read_bytes())
+            elif link.is_symlink():
+                link.unlink()
+        (self.path / _CURRENT).unlink(missing_ok=True)
+        self._spare()
+        self._remove_versions()
+
+    def _remove_versions(self, but: Path | None = None) -> None:
+        for version in self.path.glob(f"{_VERSION_PREFIX}*"):
+            if but is None or version.name != but.name:
+                shutil.rmtree(version)
+
+
+def _write_durably(path: Path, data: bytes) -> Path:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    return path

@@ -1,0 +1,51 @@
+"""The running totals of a command, its time budget, and who is told about them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kreduce.errors import OutOfTimeError
+
+
+class Listener:
+    """Ignores everything; a display overrides what it shows."""
+
+    def warn(self, text: str) -> None:
+        """Something that the user should know."""
+
+    def update(self, progress: "Progress") -> None:
+        """Called at each change, and several times a second during a run."""
+
+
+@dataclass
+class Progress:
+    listener: Listener = field(default_factory=Listener)
+    budget: float | None = None
+    clock: Callable[[], float] = time.monotonic
+    activity: str = "starting"
+    tokens_before: int = 0
+    tokens: int = 0
+    tested: int = 0  # candidates, without those answered from the cache
+    device_runs: int = 0
+    failing_runs: int = 0
+    reserve: float = 0  # seconds of the budget that are kept for confirming the result
+
+    def __post_init__(self) -> None:
+        self._started = self.clock()
+
+    @property
+    def seconds(self) -> float:
+        return self.clock() - self._started
+
+    @property
+    def remaining(self) -> float:
+        return float("inf") if self.budget is None else self.budget - self.seconds
+
+    def begin(self, activity: str) -> None:
+        self.activity = activity
+        self.heartbeat()
+
+    def heartbeat(self) -> None:
+        self.listener.update(self)
+        if self.remaining <= self.reserve:
+            raise OutOfTimeError
