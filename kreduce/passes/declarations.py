@@ -1,7 +1,7 @@
 """Passes that delete a name, and delete or repair its uses."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +30,7 @@ def delete_unused(case: Case) -> Iterator[Edit]:
         outer = (_declared_by(node) for node in symbol.declarators[0].ancestors())
         if not any(owner in gone and owner is not symbol for owner in outer):
             stores = map(s.delete_statement, dependencies.stores.get(symbol, []))
-            if splices := [*s.delete_symbol(symbol), *stores]:
+            if splices := [*s.delete_symbol(symbol, gone), *stores]:
                 yield s.edit(*splices)
 
 
@@ -56,21 +56,31 @@ def delete_variables(case: Case) -> Iterator[Edit]:
                 yield s.edit(*s.delete_symbol(symbol), *s.neutralize(symbol.uses, digit))
 
 
+def delete_unused_parameters(case: Case) -> Iterator[Edit]:
+    return (deletion for symbol, deletion in _parameter_deletions(case) if not symbol.uses)
+
+
 def delete_parameters(case: Case) -> Iterator[Edit]:
-    """Deletes a parameter with its argument in each call and in the launch."""
+    for symbol, deletion in _parameter_deletions(case):
+        repairs = [s.neutralize(symbol.uses, digit) for digit in (0, 1)]
+        if deletion.dropped_arguments and (value := _launch_value(case, symbol)):
+            repairs.insert(0, [s.write(use, value) for use in symbol.uses])
+        for splices in repairs:
+            yield Edit.merge([deletion, s.edit(*splices)])
+
+
+def _parameter_deletions(case: Case) -> Iterator[tuple[n.Symbol, Edit]]:
+    """Each deletes a parameter with its argument in every call and in the launch."""
     for function in reversed(case.program.functions.values()):
         symbol = function.declarator.symbol
-        lists: list[list[n.Node]] = [list(each.parameters) for each in symbol.declarators]
-        lists += [
-            list(use.parent.arguments) for use in symbol.uses if isinstance(use.parent, n.Call)
-        ]
+        calls = [use.parent for use in symbol.uses if isinstance(use.parent, n.Call)]
+        if len(calls) < len(symbol.uses):  # one is in opaque code
+            continue
+        lists: list[Sequence[n.Node]] = [each.parameters for each in symbol.declarators]
+        lists += [call.arguments for call in calls]
         for index, parameter in enumerate(d.symbol for d in function.declarator.parameters):
-            items = [s.delete_item(each[index]) for each in lists if index < len(each)]
-            dropped = frozenset([parameter.name] if function is case.function else [])
-            if dropped and (value := _launch_value(case, parameter)):
-                yield Edit((*items, *(s.write(use, value) for use in parameter.uses)), dropped)
-            for digit in (0, 1):
-                yield Edit((*items, *s.neutralize(parameter.uses, digit)), dropped)
+            items = tuple(s.delete_item(each[index]) for each in lists if index < len(each))
+            yield parameter, Edit(items, frozenset([parameter.name] * (function is case.function)))
 
 
 def _launch_value(case: Case, parameter: n.Symbol) -> str | None:

@@ -9,6 +9,8 @@ from kreduce.syntax import precedence
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Type
 
+_LARGE_TOKENS = 8
+
 
 def _last_first(case: Case) -> Iterator[n.Expression]:
     """Outer expressions before inner, and later before earlier."""
@@ -27,15 +29,26 @@ def unwrap_parentheses(case: Case) -> Iterator[Edit]:
             yield s.edit(Splice(node.start, node.start + 1), Splice(node.end - 1, node.end))
 
 
+def replace_large_expressions(case: Case) -> Iterator[Edit]:
+    """Only constants, and the largest first: a whole computation goes in one run."""
+    sized = ((len(case.program.tokens_in(node.span)), node) for node in _last_first(case))
+    for size, node in sorted(sized, key=lambda pair: -pair[0]):
+        if size >= _LARGE_TOKENS:
+            yield from _by_constants(node)
+
+
 def replace_expressions(case: Case) -> Iterator[Edit]:
     """Tries constants, then operands, in the place of each expression."""
     for node in _last_first(case):
-        if not (s.is_written(node) or isinstance(node.parent, n.ExpressionStatement)):
-            for text in _constants_for(node):
-                yield s.edit(s.write(node, text))
+        yield from _by_constants(node)
         for operand in _operands(node):
             if isinstance(node.parent, n.ExpressionStatement) or _can_replace(operand.type, node):
                 yield s.edit(s.substitute(node, operand))
+
+
+def _by_constants(node: n.Expression) -> Iterator[Edit]:
+    if not (s.is_written(node) or isinstance(node.parent, n.ExpressionStatement)):
+        yield from (s.edit(s.write(node, text)) for text in _constants_for(node))
 
 
 def _constants_for(node: n.Expression) -> Iterator[str]:
@@ -88,12 +101,13 @@ def simplify_accesses(case: Case) -> Iterator[Edit]:
 
 
 def delete_initializers(case: Case) -> Iterator[Edit]:
-    """Shortens lists from their end, then drops whole initializers."""
+    """Shortens lists from their end, then drops those of arrays and structs."""
     for values in case.program.all(n.InitializerList):
         for item in reversed(values.items[1:]):
             yield s.edit(s.delete_item(item))
     tokens = case.program.tokens
     for declarator in case.program.all(n.Declarator):
-        if declarator.initializer:
+        # A scalar keeps its own: a reader would suspect it even if no path reads it unset.
+        if declarator.initializer and not isinstance(declarator.symbol.type, Number | Pointer):
             equals = tokens[case.program.index_at(declarator.initializer.start) - 1]
             yield s.edit(Splice(equals.start, declarator.end))

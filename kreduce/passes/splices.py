@@ -1,6 +1,6 @@
 """The splices that passes are made of. Each leaves the syntax whole."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from kreduce.case.case import Edit
 from kreduce.syntax import nodes as n
@@ -30,19 +30,18 @@ def delete_item(item: n.Node) -> Splice:
     return Splice(*item.span, in_list=True)
 
 
-def delete_symbol(symbol: n.Symbol) -> list[Splice]:
-    """Deletes its declarations and leaves its uses."""
+def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> list[Splice]:
+    """Deletes its declarations and leaves its uses. `companions` are expected to go too."""
     splices = []
     for declarator in symbol.declarators:
-        match declarator.parent:
-            case n.Function(declarator=only) | n.Declaration(declarators=[only]) if (
-                only is declarator
-            ):
-                splices.append(delete_statement(statement_of(declarator)))
-            case n.Declaration(declarators=[]):
-                splices.append(delete_statement(statement_of(declarator)))
-            case _ if symbol.kind != "tag":  # a tag goes with the name that it is declared for
-                splices.append(delete_item(declarator))
+        statement = statement_of(declarator)
+        siblings = statement.declarators if isinstance(statement, n.Declaration) else []
+        is_alone = all(other is declarator or other.symbol in companions for other in siblings)
+        is_result_type = symbol.kind == "tag" and isinstance(statement, n.Function)
+        if declarator.parent is statement and is_alone and not is_result_type:
+            splices.append(delete_statement(statement))
+        elif symbol.kind != "tag":  # a tag goes with the name that it is declared for
+            splices.append(delete_item(declarator))
     return splices
 
 

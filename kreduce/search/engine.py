@@ -4,11 +4,10 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
 from kreduce.case.case import Case, Edit
-from kreduce.search.schedule import STAGES, Pass
+from kreduce.search.schedule import CLEAN_UP, PASSES, Pass
 from kreduce.syntax.source import Span
 
-# How often a pass may succeed before cheaper stages get a turn to clear up after it. Lower values
-# spend more failing runs on clearing up; higher ones spend runs on code that is already dead.
+# How often a pass may succeed before the coarser ones get another turn.
 _SUCCESSES_PER_TURN = 3
 
 
@@ -21,23 +20,25 @@ class Arbiter(Protocol):
         """Tests a smaller case, which becomes the best if it fails in the same way."""
 
 
-def shrink(arbiter: Arbiter, stages: Sequence[Sequence[Pass]] = STAGES) -> None:
+def shrink(arbiter: Arbiter, passes: Sequence[Pass] = PASSES) -> None:
     """Returns when no single edit of any pass gives a smaller case that is accepted."""
     before = None
     while before is not arbiter.best:
         # Within a sweep an edit is tried once; an edit that failed may work after others did.
+        _Sweep(arbiter, tidies=True).run(passes)
         before = arbiter.best
-        _Sweep(arbiter).run(stages)
+        _Sweep(arbiter, tidies=False).run(passes)
 
 
 class _Sweep:
-    def __init__(self, arbiter: Arbiter) -> None:
+    def __init__(self, arbiter: Arbiter, tidies: bool) -> None:
         self.arbiter = arbiter
+        # Whether an edit takes along the code that it leaves unused, which saves a failing run.
+        self.tidies = tidies
         self.refused: set[Hashable] = set()
         self.chunk_sizes: dict[Pass, int] = {}
 
-    def run(self, stages: Sequence[Sequence[Pass]]) -> None:
-        passes = [each for stage in stages for each in stage]
+    def run(self, passes: Sequence[Pass]) -> None:
         while any(self._take_turn(each) for each in passes):
             pass
 
@@ -55,9 +56,12 @@ class _Sweep:
         keyed = {_key(case, edit): edit for edit in current.edits(case)}
         pending = {key: edit for key, edit in keyed.items() if key not in self.refused}
         size = len(pending) if current.is_safe else self.chunk_sizes.get(current, 1)
+        # Unused code that is still here is needed, and tidying would lose the failure each time.
+        tidies = bool(pending) and self.tidies and _tidied(case) is case
         while pending and self.arbiter.best is case:
             chunk = _independent(pending.values(), size, len(case.source.text))
             candidate = case.edited(Edit.merge(chunk))
+            candidate = _tidied(candidate) if tidies else candidate
             if candidate.rank < case.rank and self.arbiter.attempt(candidate, current.name):
                 self.chunk_sizes[current] = 2 * len(chunk)
                 return True
@@ -68,6 +72,17 @@ class _Sweep:
             size = max(len(chunk) // 2, 1)
         self.chunk_sizes[current] = 1
         return False
+
+
+def _tidied(case: Case) -> Case:
+    while True:
+        start = case
+        for each in CLEAN_UP:
+            edits = list(each.edits(case))
+            if edits and (cleaner := case.edited(Edit.merge(edits))).rank < case.rank:
+                case = cleaner
+        if case is start:
+            return case
 
 
 def _key(case: Case, edit: Edit) -> Hashable:

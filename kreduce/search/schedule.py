@@ -18,34 +18,31 @@ class Pass:
         return self.edits.__name__.replace("_", " ")
 
 
-_CLEAN_UP = Pass(declarations.delete_unused, is_safe=True)
+# These delete only what nothing uses.
+CLEAN_UP = (
+    Pass(declarations.delete_unused, is_safe=True),
+    Pass(declarations.delete_unused_parameters, is_safe=True),
+)
 
-# A stage is tried only when those before it can do no more: coarse cuts come before fine ones.
-STAGES: tuple[tuple[Pass, ...], ...] = (
-    (_CLEAN_UP,),
-    (
-        Pass(statements.delete_statements),
-        Pass(declarations.delete_functions),
-    ),
-    (
-        Pass(declarations.delete_variables),
-        Pass(statements.unwrap_branches),
-        Pass(statements.unwrap_loops),
-        Pass(declarations.delete_parameters),
-    ),
-    (
-        Pass(statements.unwrap_blocks, is_safe=True),
-        Pass(expressions.unwrap_parentheses, is_safe=True),
-        Pass(declarations.delete_annotations, is_safe=True),
-        Pass(inlining.inline_typedefs, is_safe=True),
-        Pass(declarations.delete_fields),
-        Pass(expressions.replace_expressions),
-    ),
-    (
-        Pass(inlining.inline_functions),
-        Pass(inlining.inline_variables),
-        Pass(statements.hoist_calls),
-        Pass(expressions.delete_initializers),
-        Pass(expressions.simplify_accesses),
-    ),
+# A pass is tried only when those before it can do no more: coarse cuts come before fine ones.
+PASSES = (
+    *CLEAN_UP,
+    Pass(statements.delete_statements),
+    Pass(declarations.delete_functions),
+    Pass(expressions.replace_large_expressions),
+    Pass(declarations.delete_variables),
+    Pass(statements.unwrap_branches),
+    Pass(statements.unwrap_loops),
+    Pass(statements.unwrap_blocks, is_safe=True),
+    Pass(expressions.unwrap_parentheses, is_safe=True),
+    Pass(declarations.delete_annotations, is_safe=True),
+    Pass(inlining.inline_typedefs, is_safe=True),
+    Pass(declarations.delete_fields, is_safe=True),
+    Pass(expressions.replace_expressions),
+    Pass(declarations.delete_parameters),
+    Pass(inlining.inline_functions),
+    Pass(inlining.inline_variables),
+    Pass(statements.hoist_calls),
+    Pass(expressions.delete_initializers),
+    Pass(expressions.simplify_accesses),
 )

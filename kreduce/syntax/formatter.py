@@ -55,6 +55,9 @@ class _Layout:
     def _before(self, offset: int) -> int:
         return self.program.tokens[self.program.index_at(offset) - 1].start
 
+    def _after(self, offset: int) -> int:
+        return self.program.tokens[self.program.index_at(offset)].start
+
     def _statement(self, node: n.Statement, depth: int, same_line: bool = False) -> None:
         if not same_line:
             self.line_starts[node.start] = max(depth - isinstance(node, n.Label), 0)
@@ -64,6 +67,9 @@ class _Layout:
                     self._statement(item, depth + 1)
                 self.line_starts[self._before(node.end)] = depth
             case n.Function():
+                head = (a for a in self.program.annotations if node.start <= a.start)
+                if ends := [a.end for a in head if a.end <= node.declarator.start]:
+                    self.line_starts[self._after(ends[-1])] = depth
                 self._statement(node.body, depth)
             case n.Declaration():
                 self._members(node, depth)
@@ -75,8 +81,7 @@ class _Layout:
             case n.Loop() | n.Switch():
                 self._body(node.body, depth)
                 if isinstance(node, n.Loop) and node.keyword == "do":
-                    keyword = self.program.tokens[self.program.index_at(node.body.end)]
-                    self._continuation(keyword.start, node.body, depth)
+                    self._continuation(self._after(node.body.end), node.body, depth)
 
     def _body(self, node: n.Statement, depth: int, chained: bool = False) -> None:
         same_line = chained or isinstance(node, n.Block)
@@ -105,8 +110,7 @@ class _Layout:
             case n.Unary():
                 self.tight_before.add(self._before(node.end))
             case n.Cast() | n.VectorLiteral():
-                closer = self.program.tokens[self.program.index_at(node.type_name.end)]
-                self.tight_after.add(closer.start)
+                self.tight_after.add(self._after(node.type_name.end))
 
     def lines(self) -> list[tuple[int, list[Token]]]:
         lines: list[tuple[int, list[Token]]] = []

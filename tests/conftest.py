@@ -1,0 +1,48 @@
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kreduce.device import catalog, system
+from kreduce.device.runner import Runner
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    with system.scratch_folder() as folder:
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def devices(scratch):
+    return catalog.find_devices(scratch)
+
+
+@pytest.fixture(scope="session")
+def pocl(devices, scratch):
+    with closing(Runner(catalog.choose_device(devices, "pocl"), scratch)) as runner:
+        yield runner
+
+
+@pytest.fixture(scope="session")
+def oclgrind(devices, scratch):
+    with closing(Runner(catalog.choose_device(devices, "oclgrind"), scratch)) as runner:
+        yield runner
+
+
+@pytest.fixture
+def pocl_3_1(pocl):
+    """For tests that need a real bug of that version."""
+    if not pocl.device.driver_version.startswith("3.1"):
+        reason = f"needs a bug of PoCL 3.1; this is {pocl.device.driver_version}"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

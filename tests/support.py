@@ -1,0 +1,94 @@
+"""Helpers for tests. The kernels in the tests are model-written."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+from kreduce.case.case import Case
+from kreduce.case.reader import LaunchFile
+from kreduce.case.tables import Table
+from kreduce.syntax.lexer import code_tokens, tokenize
+from kreduce.syntax.program import Program
+from kreduce.syntax.source import Place, Source
+
+ROOT = Path(__file__).parent.parent
+BENCHMARKS = ROOT / "benchmarks"
+COMMAND = [sys.executable, "-m", "kreduce"]
+OUT_16 = "global = [16]\nlocal = [4]\n[args]\nout = { count = 16 }\n"
+
+
+def source_of(text):
+    parts, places, line = [], [], 1
+    for token in tokenize(text):
+        parts.append((token.text, len(places)))
+        places.append(Place("k.cl", line))
+        line += token.text.count("\n")
+    return Source.join(parts, places)
+
+
+def program_of(text):
+    return Program(source_of(text))
+
+
+def case_of(text, launch=None, folder=Path()):
+    program = program_of(text)
+    kernel = list(program.kernels.values())[-1]
+    if launch is None:
+        return Case(program.source, kernel.name, None)
+    file = LaunchFile(Table(folder / "k.toml", tomllib.loads(launch)))
+    return Case(program.source, kernel.name, file.launch(program, kernel))
+
+
+def kernel_with(body, helpers=""):
+    return (
+        f"{helpers}__kernel void k(__global int *out)\n{{\nint i = get_global_id(0);\n{body}\n}}\n"
+    )
+
+
+def words(text):
+    return " ".join(token.text for token in code_tokens(text))
+
+
+def write_case(folder, source, launch=OUT_16):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "kernel.cl").write_text(source)
+    if launch is not None:
+        (folder / "kernel.toml").write_text(launch)
+    return folder / "kernel.cl"
+
+
+def copy_case(name, folder):
+    """A case or trigger from benchmarks/, without its answer sheet."""
+    shutil.copytree(BENCHMARKS / name, folder, ignore=shutil.ignore_patterns("case.toml"))
+    return folder / "kernel.cl"
+
+
+def kreduce(*arguments, cwd=None, **environment):
+    command = [*COMMAND, *map(str, arguments)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=600
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def result_of(kernel):
+    return json.loads((kernel.with_suffix(".reduced") / "result.json").read_text())
+
+
+def judge(name, folder):
+    pair = folder / "kernel.cl", folder / "kernel.toml"
+    command = [sys.executable, BENCHMARKS / "judge.py", BENCHMARKS / name, *pair]
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)

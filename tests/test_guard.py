@@ -1,0 +1,121 @@
+"""The validity guard on the real Oclgrind."""
+
+import pytest
+from support import OUT_16, case_of, kernel_with
+
+from kreduce.device.process import Limits
+from kreduce.oracle.guard import Approval, StandInGuard
+from kreduce.oracle.oclgrind_guard import OclgrindGuard
+
+LIMITS = Limits(running=20, other=60, memory=1 << 30)
+BUSY = "for (int j = 0; j < 40; j++) out[i] += j;"
+FENCE = "barrier(CLK_LOCAL_MEM_FENCE);"
+
+
+def case(body, helpers=""):
+    return case_of(kernel_with(body, helpers), OUT_16)
+
+
+def calibrated(runner, body=BUSY):
+    guard = OclgrindGuard(runner, LIMITS, 1e-3)
+    assert isinstance(guard.calibrate(case(body)), Approval)
+    return guard
+
+
+@pytest.mark.parametrize(
+    ("check", "body", "helpers"),
+    [
+        ("termination", "for (;;);", ""),
+        ("termination", "do out[i] = 1; while (out[i]);", ""),
+        ("bounds", "out[i + 1] = 1;", ""),
+        ("bounds", "int a[2] = {0}; out[i] = a[i];", ""),
+        ("race", "out[0] = i;", ""),
+        ("race", "out[0] = 1;", ""),
+        ("uninitialized", "int a[2]; a[0] = 1; out[i] = a[i & 1];", ""),
+        ("barrier", f"if (i & 1) {FENCE}", ""),
+        ("barrier", f"for (int j = 0; j < 2; j++) if (j == i % 2) {FENCE}", ""),
+        ("barrier", "if (i & 1) f(); else f();", f"void f(void); void f(void) {{ {FENCE} }}"),
+        ("division", "out[i] = 7 / i;", ""),
+        ("float-to-int", "out[i] = i * 1e10f;", ""),
+        ("signed-overflow", "out[i] = i * 0x20000000;", ""),
+        ("signed-overflow", "out[i] = 0x7fffffff; out[i] += i;", ""),
+        ("warnings", "f(i);", "int f(int x) { if (x >= 0) return 1; }"),
+        ("warnings", "if (i < 0) out[i] = i / 0;", ""),
+        ("warnings", "int j = 0; out[i] = j++ + j++;", ""),
+        ("warnings", "out[i] = out;", ""),
+        ("pointer-cast", "out[i] = (long)(out + 1);", ""),
+        ("pointer-cast", "out[i] = as_long(&i);", ""),
+        ("too-big", "for (int j = 0; j < 200; j++) out[i] += j;", ""),
+        ("too-big", "again: if (!out[i]) goto again;", ""),
+        ("build", "out[i] = missing;", ""),
+    ],
+)
+def test_invalid_candidates_are_refused(oclgrind, check, body, helpers):
+    assert calibrated(oclgrind).inspect(case(body, helpers)).check == check
+
+
+@pytest.mark.parametrize(
+    ("body", "helpers", "expected"),
+    [
+        ("int a[2 + 1] = {-1 + 2}; switch (i) { case 1 - 1: out[i] = a[0] - 3; }", "", -2),
+        ("for (int j = 0; j < 2; j++) out[i] += f(j);", f"int f(int x) {{ {FENCE} return x; }}", 1),
+        ("int j = 3;\n#pragma unroll\nwhile (j--) if (j) continue; else out[i] = 5;", "", 5),
+        ("out[i] = (i + 2) * 0x80000001u;", "", 2),
+        ("__local int x; if (get_local_id(0) == 0) x = 4; " + FENCE + " out[i] = x;", "", 4),
+    ],
+)
+def test_instrumentation_keeps_the_meaning(oclgrind, body, helpers, expected):
+    approval = calibrated(oclgrind).inspect(case(body, helpers))
+    assert int.from_bytes(approval.expected["out"][:4], "little", signed=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "check", "line"),
+    [
+        ("\nout[i + 1] = 1;", "bounds", 5),
+        ("while (!out[i])\nfor (int j = 0; j < 3; j++);", "termination", 4),
+    ],
+)
+def test_the_originals_own_fault_has_its_line(oclgrind, body, check, line):
+    guard = OclgrindGuard(oclgrind, Limits(3, 60, 1 << 30), 1e-3)
+    fault = guard.calibrate(case(body))
+    assert (fault.check, fault.place.line) == (check, line)
+
+
+def test_a_long_loop_is_not_called_endless(oclgrind):
+    body = "if (i == 0) for (int j = 0; j < 5000; j++) out[i]++;"
+    assert isinstance(calibrated(oclgrind, body).inspect(case(body)), Approval)
+
+
+def test_what_the_original_has_is_tolerated_until_it_is_gone(oclgrind):
+    guard = calibrated(oclgrind, "out[0] = 1; for (int j = 0; j < 40; j++);")
+    assert isinstance(guard.inspect(case("out[0] = 1;")), Approval)
+    assert guard.inspect(case("out[0] = i;")).check == "race"
+    assert "uniform-write" not in guard.promises(case(""))
+    guard.tighten(case("out[i] = 1;"))
+    assert "uniform-write" in guard.promises(case(""))
+    assert guard.inspect(case("out[0] = 1;")).check == "race"
+
+
+def test_a_warning_is_tolerated_only_where_the_original_has_it(oclgrind):
+    guard = calibrated(oclgrind, f"if (i < 0) i /= 0;\n{BUSY}")
+    assert isinstance(guard.inspect(case("if (i < 0) i /= 0;")), Approval)
+    assert guard.inspect(case("\nif (i < 0) i /= 0;")).check == "warnings"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "float c; out[i] = sincos((float)i, &c) + c;",
+        "int4 q = i; out[i] = ((int8)(q, q + 1)).s5;",
+        "int16 v = i; out[i] = v.hi.s1;",
+    ],
+)
+def test_a_check_that_misfires_is_dropped_alone(oclgrind, body):
+    assert set(calibrated(oclgrind, body).dropped) <= {"uninitialized"}
+
+
+def test_a_stand_in_refuses_endless_candidates(pocl):
+    guard = StandInGuard(pocl, LIMITS)
+    assert isinstance(guard.calibrate(case(BUSY)), Approval)
+    assert "timeout" in guard.inspect(case("while (!out[i]);")).text

@@ -1,0 +1,96 @@
+import re
+import struct
+
+import numpy as np
+import pytest
+from support import case_of
+
+from kreduce.device.protocol import Ending, Observation, Phase
+from kreduce.oracle.failures import Kind, Oracle, failure_in
+from kreduce.oracle.outputs import differences
+
+NAN, INF = float("nan"), float("inf")
+
+
+def compare(type_, actual, expected, tolerance=1e-3):
+    source = f"typedef struct {{ char c; float f[2]; }} S; kernel void k(global {type_} *x) {{}}"
+    launch = case_of(source, f'global = [1]\nargs.x = {{ hex = "{actual.hex()}" }}').launch
+    return [str(d) for d in differences(launch, {"x": actual}, {"x": expected}, tolerance)]
+
+
+def floats(*values):
+    return np.array(values, np.float32).tobytes()
+
+
+def test_floats_agree_within_the_tolerance_and_nan_equals_nan():
+    assert compare("float", floats(1000.9, 9e-4, -NAN, INF), floats(1000, 0, NAN, INF)) == []
+    assert compare("float2", floats(0, 0, 0, 1.5), floats(0, 0, 0, 1)) == [
+        "x[1].s1 is 1.5, not 1.0"
+    ]
+    assert compare("float", floats(1.5), floats(1), tolerance=0.5) == []
+    assert compare("float", floats(NAN), floats(1)) == ["x[0] is nan, not 1.0"]
+
+
+def test_integers_are_exact():
+    big = struct.pack("q", 2**62), struct.pack("q", 2**62 + 1)
+    assert compare("long", *big) == [f"x[0] is {2**62}, not {2**62 + 1}"]
+
+
+def test_padding_is_not_compared():
+    assert compare("float3", floats(1, 2, 3, 4), floats(1, 2, 3, 5)) == []
+    assert compare("S", b"\1abc" + floats(1, 2), b"\1xyz" + floats(1, 2.0001)) == []
+    assert compare("S", b"\1abc" + floats(1, 2), b"\1abc" + floats(1, 3)) == [
+        "x[0].f[1] is 2.0, not 3.0"
+    ]
+
+
+def crash(stderr="", code="SIGABRT", phase=Phase.QUEUED):
+    return failure_in(Observation(Ending.DIED, phase, code, stderr=stderr), None, None, 0)
+
+
+def build_error(log):
+    return failure_in(Observation(Ending.ERROR, Phase.BUILD, "-11", log), None, None, 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "same", "others"),
+    [
+        (
+            crash("block %12\npython: /a/x.cc:9: Assertion `edges' failed at 0x1f"),
+            crash("python3: /b/x.cc:9: Assertion `edges' failed at 0xa0"),
+            [crash("x.cc:9: Assertion `phi' failed"), crash(code="SIGSEGV")],
+        ),
+        (crash(), crash(), [crash(phase=Phase.RUNNING), build_error("")]),
+        (
+            build_error("error: /tmp/t_a9.cl:4:2: cannot combine"),
+            build_error("warning: unused\nerror: /tmp/t_Zq.cl:1:7: cannot combine"),
+            [build_error("error: /tmp/t_a9.cl:4:2: expected ';'")],
+        ),
+    ],
+)
+def test_the_first_failure_is_pinned(first, same, others):
+    oracle = Oracle(None, None)
+    assert oracle.accepts(first)
+    assert oracle.accepts(same)
+    assert not any(map(oracle.accepts, [*others, None]))
+
+
+def test_a_wrong_result_must_stay_in_a_buffer_that_was_wrong():
+    launch = case_of(
+        "kernel void k(global char *a, global char *b) {}", "global=[1]\nargs={a=[0],b=[0]}"
+    ).launch
+
+    def wrong(a, b):
+        seen = Observation(Ending.DONE, Phase.READ, buffers={"a": a, "b": b})
+        return failure_in(seen, launch, {"a": b"0", "b": b"0"}, 0)
+
+    oracle = Oracle(None, None)
+    verdicts = [oracle.accepts(wrong(*pair)) for pair in ((b"1", b"0"), (b"2", b"1"), (b"0", b"1"))]
+    assert verdicts == [True, True, False]
+
+
+def test_match_narrows_and_a_list_widens():
+    assert not Oracle(None, re.compile("edges")).accepts(crash("phi"))
+    oracle = Oracle(frozenset({Kind.CRASH, Kind.COMPILE}), re.compile("edges"))
+    assert oracle.accepts(crash("edges"))
+    assert oracle.accepts(build_error("error: edges"))

@@ -1,0 +1,76 @@
+"""Whole reductions of real PoCL bugs, held against the independent judge."""
+
+import signal
+import subprocess
+
+import pytest
+from support import COMMAND, copy_case, judge, kreduce, result_of, wait_until, words
+
+pytestmark = pytest.mark.usefixtures("pocl_3_1")
+POCL = "--device", "pocl"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "oracle", "most_tokens"),
+    [
+        ("cases/ripple", ["--oracle", "hang"], "hang", 70),
+        ("cases/mesh", ["--oracle", "compile", "--match", "pocl_image_types"], "compile", 15),
+        ("triggers/crash-loop-after-conditional-barrier", [], "crash", 70),
+        ("triggers/wrong-struct-arg-shared", [], "wrong", 55),
+    ],
+)
+def test_reduction(tmp_path, name, flags, oracle, most_tokens):
+    kernel = copy_case(name, tmp_path / "my case")
+    inputs = {path: path.read_bytes() for path in kernel.parent.rglob("*") if path.is_file()}
+    done = kreduce(kernel, *POCL, *flags, cwd=kernel.parent)
+    folder, result = kernel.with_suffix(".reduced"), result_of(kernel)
+    assert done.returncode == 0
+    assert judge(name, folder) == f"valid, {oracle}, {result['tokens']['after']} tokens\n"
+    assert (result["status"], result["oracle"], result["minimal"]) == ("reduced", oracle, True)
+    assert result["tokens"]["after"] <= most_tokens
+    assert {"race", "termination", "barrier-path"} <= set(result["checks"])
+    assert ("long-wait" in result["checks"]) == (oracle == "hang")
+    assert (folder / "kernel.cl").read_text() in done.stdout
+    left = {p for p in kernel.parent.rglob("*") if p.is_file() and folder not in p.parents}
+    assert {path: path.read_bytes() for path in left} == inputs
+
+
+def test_interrupting_keeps_a_failing_case_and_the_same_command_resumes(tmp_path):
+    kernel = copy_case("cases/dedup", tmp_path / "case")
+    folder, log = kernel.with_suffix(".reduced"), tmp_path / "log"
+    command = [*COMMAND, kernel, *POCL]
+    with log.open("w") as file, subprocess.Popen(command, stderr=file, stdout=file) as process:
+        wait_until(lambda: log.read_text().count("| delete") >= 2)
+        process.send_signal(signal.SIGINT)
+    first = result_of(kernel)
+    assert (process.returncode, first["status"], first["minimal"]) == (130, "stopped", False)
+    assert first["tokens"]["after"] < first["tokens"]["before"]
+    assert judge("cases/dedup", folder).startswith("valid, wrong")
+
+    done = kreduce(kernel, *POCL)
+    assert f"resuming from {first['tokens']['after']:,} tokens" in done.stderr
+    assert result_of(kernel)["tokens"]["after"] <= 60
+    assert judge("cases/dedup", folder).startswith("valid, wrong")
+    assert kreduce("check", folder / "kernel.cl", *POCL).returncode == 5
+
+
+def test_a_budget_ends_with_the_best_case(tmp_path):
+    kernel = copy_case("cases/paint", tmp_path / "case")
+    assert kreduce(kernel, *POCL, "--budget", "20s").returncode == 0
+    result = result_of(kernel)
+    assert (result["status"], "long-wait" in result["checks"]) == ("stopped", False)
+    assert judge("cases/paint", kernel.with_suffix(".reduced")).startswith("valid, hang")
+
+
+def test_another_failure_than_the_one_asked_for_is_named(tmp_path):
+    kernel = copy_case("triggers/wrong-sin-vector-lane", tmp_path / "case")
+    done = kreduce(kernel, *POCL, "--oracle", "crash")
+    assert (done.returncode, "it shows a wrong result" in done.stdout) == (4, True)
+    assert kreduce("check", kernel, *POCL, "--tolerance", "0.1").returncode == 0
+
+
+def test_a_build_error_needs_no_launch_file(tmp_path):
+    kernel = copy_case("triggers/build-error-leaked-macro", tmp_path / "case")
+    kernel.with_suffix(".toml").unlink()
+    assert kreduce(kernel, *POCL).returncode == 0
+    assert "INTTYPE" in words((kernel.with_suffix(".reduced") / "kernel.cl").read_text())

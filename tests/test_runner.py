@@ -1,0 +1,104 @@
+"""The runner on real drivers. Its hangs and crashes are the kernels' own."""
+
+import struct
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from support import OUT_16, case_of, kernel_with
+
+from kreduce.device import catalog
+from kreduce.device.process import Limits
+from kreduce.device.protocol import Device, Ending, Phase
+from kreduce.device.runner import Request, Runner
+from kreduce.errors import DeviceLostError, InputError
+
+LIMITS = Limits(running=30, other=60, memory=4 << 30)
+SPIN = "while (((volatile __global int *)out)[i] == 0);"
+
+
+def request(body, launch=OUT_16):
+    case = case_of(kernel_with(body), launch)
+    return Request(case.source.text, "k", case.launch)
+
+
+def assert_works(runner):
+    seen = runner.run(request("out[i] = i;"), LIMITS)
+    assert seen.buffers == {"out": struct.pack("16i", *range(16))}
+
+
+def test_a_hang_is_ended_and_the_next_run_works(pocl):
+    seen = pocl.run(request(SPIN), replace(LIMITS, running=0.3))
+    assert (seen.ending, seen.phase) == (Ending.TIMEOUT, Phase.RUNNING)
+    assert_works(pocl)
+
+
+def test_a_crash_is_named_and_the_next_run_works(pocl):
+    seen = pocl.run(request("out[(long)(i + 1) << 44] = 1;"), LIMITS)
+    assert (seen.ending, seen.phase, seen.code) == (Ending.DIED, Phase.RUNNING, "SIGSEGV")
+    assert_works(pocl)
+
+
+def test_a_build_error_keeps_its_log_and_the_worker(pocl):
+    worker = pocl.warm_up()
+    seen = pocl.run(request("out[i] = nonsense;"), LIMITS)
+    assert (seen.ending, seen.phase) == (Ending.ERROR, Phase.BUILD)
+    assert "nonsense" in seen.build_log
+    assert pocl.warm_up() is worker
+    pocl.run(request(""), LIMITS, fresh=True)
+    assert pocl.warm_up() is not worker
+
+
+def test_repeats_share_buffers_and_the_offset_counts(pocl):
+    seen = pocl.run(
+        request("out[i]++;", "global=[2]\noffset=[1]\nrepeat=3\nargs.out=[0,0,0]"), LIMITS
+    )
+    assert seen.buffers == {"out": struct.pack("3i", 0, 3, 3)}
+
+
+def test_output_is_capped(oclgrind):
+    seen = oclgrind.run(request(f'for (int j = 0; j < 500; j++) printf("{"x" * 99}\\n");'), LIMITS)
+    assert seen.ending == Ending.DONE
+    assert 60_000 < len(seen.stdout) < 70_000
+
+
+def test_memory_is_limited(oclgrind):
+    runaway = replace(request(SPIN), environment={"OCLGRIND_UNINITIALIZED": "1"})
+    assert oclgrind.run(runaway, replace(LIMITS, memory=200 << 20)).ending == Ending.MEMORY
+    assert_works(oclgrind)
+
+
+def test_a_device_that_stops_working_is_lost_not_failing(pocl, scratch):
+    with closing(Runner(pocl.device, scratch)) as runner:
+        assert_works(runner)
+        runner.device = replace(pocl.device, device_index=99)  # simulated: it has vanished
+        with pytest.raises(DeviceLostError, match="known-good"):
+            runner.run(request(""), LIMITS, fresh=True)
+
+
+def device(name, kind, platform="Vendor"):
+    return Device(name, platform, "1", kind, 0, 0)
+
+
+CPU = device("cpu-haswell", "CPU", "Portable Computing Language")
+GPUS = [device("Radeon 7", "GPU"), device("Radeon 70", "GPU")]
+SIMULATOR = device("Oclgrind Simulator", "other", "Oclgrind")
+
+
+def test_choosing_devices():
+    everything = [CPU, *GPUS, SIMULATOR]
+    chosen = [catalog.choose_device(everything, name) for name in (None, "PoCL", "2", "radeon 7")]
+    assert chosen == [GPUS[0], CPU, GPUS[1], GPUS[0]]
+    with pytest.raises(InputError, match="several devices match"):
+        catalog.choose_device(everything, "radeon")
+    with pytest.raises(InputError, match="no OpenCL device found; install"):
+        catalog.choose_device([SIMULATOR], None)
+
+
+def test_the_reference_is_oclgrind_else_a_cpu_else_the_device():
+    lists = [CPU, *GPUS, SIMULATOR], [*GPUS, CPU], GPUS
+    assert [catalog.choose_reference(each, None, GPUS[1]) for each in lists] == [
+        SIMULATOR,
+        CPU,
+        GPUS[1],
+    ]

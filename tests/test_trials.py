@@ -1,0 +1,85 @@
+"""Caching, checkpoints and rollback, on a simulated bench."""
+
+import pytest
+from support import case_of, words
+
+from kreduce.device.protocol import Phase
+from kreduce.errors import OutOfTimeError
+from kreduce.oracle.failures import Failure, Kind, Oracle
+from kreduce.oracle.guard import Guard
+from kreduce.trials.bench import Outcome, Verdict
+from kreduce.trials.patience import Patience
+from kreduce.trials.progress import Progress
+from kreduce.trials.trials import Trials
+
+HANG = Failure(Kind.HANG, Phase.RUNNING)
+
+
+def sized(statements):
+    return case_of(f"kernel void k() {{ {';' * statements} }}")
+
+
+class SimulatedBench:
+    """A case runs for as long as `seconds_for` says of its number of statements."""
+
+    def __init__(self, seconds_for, budget=None):
+        self.now, self.tests, self.saved = 0.0, 0, []
+        self.seconds_for = seconds_for
+        self.guard, self.oracle = Guard(), Oracle(None, None)
+        self.oracle.accepts(HANG)
+        self.patience = Patience(None, 0)
+        self.progress = Progress(budget=budget, clock=lambda: self.now)
+        self.trials = Trials(self, sized(20), HANG, lambda case, _: self.saved.append(case))
+
+    def test(self, case, confirm_with=None):
+        limit = (confirm_with or self.patience.search(0)).running
+        seconds = self.seconds_for(case.source.text.count(";"))
+        self.now, self.tests = self.now + min(seconds, limit), self.tests + 1
+        if seconds > limit:
+            return Outcome(Verdict.SAME_FAILURE, HANG, limit)
+        return Outcome(Verdict.PASSES, None, seconds)
+
+
+def test_a_refused_candidate_is_not_run_again_however_it_is_spaced():
+    bench = SimulatedBench(lambda size: 0)
+    assert not bench.trials.attempt(sized(3), "")
+    assert not bench.trials.attempt(sized(3).formatted(), "")
+    assert bench.tests == 1
+
+
+def test_checkpoints_come_with_time_and_are_formatted():
+    bench = SimulatedBench(lambda size: 1e9)
+    bench.trials.attempt(sized(19), "")
+    assert not bench.saved
+    bench.now += 60
+    bench.trials.attempt(sized(18), "")
+    assert [case.source.text for case in bench.saved] == [sized(18).formatted().source.text]
+    assert bench.trials.confirmed_seconds == 3
+
+
+def test_a_slow_case_is_rolled_back_and_not_taken_again():
+    bench = SimulatedBench(lambda size: 1e9 if size >= 12 else 8)
+    trials = bench.trials
+    assert all(trials.attempt(sized(size), "") for size in range(19, 5, -1))
+    assert trials.confirm(bench.patience.checkpoint)
+    assert not trials.confirm(bench.patience.long)
+    assert words(trials.best.source.text) == words(bench.saved[-1].source.text)
+    assert trials.best.tokens == sized(12).tokens
+    assert not trials.attempt(sized(7), "")
+    assert trials.confirm(bench.patience.long)
+
+
+def test_the_budget_keeps_its_reserve():
+    bench = SimulatedBench(lambda size: 1e9, budget=10)
+    bench.progress.reserve, bench.now = 4, 6
+    with pytest.raises(OutOfTimeError):
+        bench.trials.attempt(sized(19), "")
+    assert bench.tests == 0
+
+
+def test_limits():
+    calibrated, given = Patience(None, 0), Patience(10, 0)
+    assert (calibrated.checkpoint.running, calibrated.long.running) == (3, 20)
+    assert calibrated.search(0).running < calibrated.search(0.5).running < 3
+    assert calibrated.search(0).other == 20
+    assert (given.search(0).running, given.checkpoint.running, given.long.running) == (10, 10, 30)
