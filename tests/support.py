@@ -5,9 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import tomllib
 from pathlib import Path
+
+import psutil
 
 from kreduce.case.case import Case
 from kreduce.case.reader import LaunchFile
@@ -82,9 +85,11 @@ def result_of(kernel):
 
 
 def judge(name, folder):
-    pair = folder / "kernel.cl", folder / "kernel.toml"
-    command = [sys.executable, BENCHMARKS / "judge.py", BENCHMARKS / name, *pair]
-    return subprocess.run(command, capture_output=True, text=True).stdout
+    with tempfile.TemporaryDirectory() as plain:  # the judge cannot take spaces in a path
+        shutil.copytree(folder, plain, dirs_exist_ok=True)
+        pair = f"{plain}/kernel.cl", f"{plain}/kernel.toml"
+        command = [sys.executable, BENCHMARKS / "judge.py", BENCHMARKS / name, *pair]
+        return subprocess.run(command, capture_output=True, text=True).stdout
 
 
 def wait_until(condition, seconds=120):
@@ -92,3 +97,10 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

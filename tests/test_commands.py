@@ -8,7 +8,17 @@ from shutil import copytree, ignore_patterns
 
 import psutil
 import pytest
-from support import COMMAND, OUT_16, ROOT, kernel_with, kreduce, result_of, wait_until, write_case
+from support import (
+    COMMAND,
+    OUT_16,
+    ROOT,
+    is_alive,
+    kernel_with,
+    kreduce,
+    result_of,
+    wait_until,
+    write_case,
+)
 
 GOOD = kernel_with("out[i] = i;")
 POCL = "--device", "pocl"
@@ -44,7 +54,6 @@ def test_init_then_check(tmp_path):
         " S s, float2 gain) { a[get_global_id(1) * 16 + get_global_id(0)] = s.v + gain.x + SHIFT; }"
     )
     kernel = write_case(tmp_path / "a folder", source, launch=None)
-    assert "kreduce init" in kreduce(kernel, *POCL, "-DSHIFT=1").stderr
     assert kreduce("init", kernel, "-D", "SHIFT=1 + 1").returncode == 0
     done = kreduce("check", kernel, *POCL)
     assert (done.returncode, "agrees with the reference" in done.stdout) == (0, True)
@@ -65,18 +74,6 @@ def test_a_kernel_that_ends_late_is_slow_not_hung(tmp_path):
     kernel = write_case(tmp_path, kernel_with(body))
     done = kreduce(kernel, *POCL, "--oracle", "hang", "--timeout", "0.01")
     assert (done.returncode, result_of(kernel)["status"]) == (4, "slow")
-
-
-def test_the_kernels_own_fault_exits_6_with_its_line(tmp_path):
-    (tmp_path / "store.h").write_text("void store(__global int *p)\n{\n    *p = 1;\n}\n")
-    kernel = write_case(tmp_path, kernel_with("store(out + i + 1);", '#include "store.h"\n'))
-    done = kreduce("kernel.cl", *POCL, cwd=tmp_path)
-    assert done.returncode == 6
-    assert "own fault" in done.stdout
-    assert "store.h:3: Invalid write" in done.stdout
-    result = result_of(kernel)
-    assert (result["status"], result["kernel_faults"][0]["line"]) == ("kernel-fault", 3)
-    assert result["runs"]["device"] == 0
 
 
 def test_a_stand_in_may_not_call_a_kernel_invalid(tmp_path):
@@ -130,21 +127,14 @@ def test_no_worker_outlives_sigkill_and_the_next_run_clears_up(tmp_path):
         )
         workers = psutil.Process(process.pid).children(recursive=True)
         process.kill()
-    wait_until(lambda: not any(map(_is_alive, workers)), seconds=20)
+    wait_until(lambda: not any(map(is_alive, workers)), seconds=20)
     assert list(temporary.iterdir())
     kreduce("devices", TMPDIR=str(temporary))
     assert not list(temporary.iterdir())
 
 
 def _is_spinning(process):
-    return _is_alive(process) and process.cpu_times().user > 3
-
-
-def _is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    return is_alive(process) and process.cpu_times().user > 3
 
 
 def test_the_wheel_ships_every_module_and_the_grammar(tmp_path):

@@ -75,7 +75,7 @@ def test_data_files(tmp_path):
         ("S x", 'x = { hex = "00" }', "has 1 bytes, but the parameter takes 24"),
         ("S x", "x = { value = { tga = 1 } }", "did you mean 'tag'"),
         ("int4 x", "x = [1, 2]", "int4 takes 4 numbers, not 2"),
-        ("global int *x", "x = 3", "is a pointer and needs a size"),
+        ("global int *x", "x = 3", "takes more than one value"),
         ("global int *x", "x = { fill = 3 }", "args.x.count: is missing"),
         ("global int *x", "x = { cuont = 3 }", "did you mean 'count'"),
         ("global int *x", "x = { count = 0 }", "must be a whole number"),

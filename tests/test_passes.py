@@ -1,9 +1,10 @@
 import struct
 
 import pytest
-from support import case_of, words
+from support import case_of, source_of, words
 
-from kreduce.case.case import Edit
+from kreduce.case.case import Case, Edit, Form
+from kreduce.passes import text as text_passes
 from kreduce.passes.declarations import (
     delete_annotations,
     delete_fields,
@@ -82,8 +83,27 @@ def test_before_and_after(pass_, before, after):
     assert words(whole(after)) in outputs(pass_, case_of(whole(before)))
 
 
+TEXT_EXAMPLES = [
+    (text_passes.delete_comments, "a/* b */c", "a c"),
+    (text_passes.delete_blanks, "a\n\nb", "a\nb"),
+    (text_passes.delete_chunks, "ns { class A { f() {} }; b; }", "ns {  b; }"),
+    (text_passes.delete_conditionals, "#if A\nb\n#endif\n", "\nb\n\n"),
+    (text_passes.delete_list_items, "f<a, g(b, c)>", "f<a>"),
+    (text_passes.delete_brackets, "x = f(a + b);", "x = a + b;"),
+    (text_passes.delete_lines, "a\nb\nc\n", "a\nc\n"),
+    (text_passes.delete_words, "a(b) + a(c)", "(b) + (c)"),
+    (text_passes.delete_tokens, "#define A std::x", "#define A x"),
+]
+
+
+@pytest.mark.parametrize(("pass_", "before", "after"), TEXT_EXAMPLES)
+def test_before_and_after_without_a_grammar(pass_, before, after):
+    case = Case(source_of(before), "", None, form=Form.TEXT)
+    assert after in [case.edited(edit).source.text for edit in pass_(case)]
+
+
 def test_every_scheduled_pass_has_an_example():
-    assert {p.edits for p in PASSES} == {example[0] for example in EXAMPLES}
+    assert {p.edits for p in PASSES} == {example[0] for example in EXAMPLES + TEXT_EXAMPLES}
 
 
 def test_all_unused_code_goes_at_once():
@@ -115,3 +135,10 @@ def test_fields_that_remain_keep_their_data():
     )
     without_b = case.edited(list(delete_fields(case))[1])
     assert without_b.launch.arguments[0].data == struct.pack("ih2xih2x", 1, 3, 4, 5)
+
+
+def test_an_extension_pragma_outlives_the_function_after_it():
+    pragma = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n"
+    assert outputs(delete_unused, case_of(whole(pragma + "void f() {} | "))) == [
+        words(pragma + whole(""))
+    ]

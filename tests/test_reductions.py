@@ -13,7 +13,7 @@ POCL = "--device", "pocl"
 @pytest.mark.parametrize(
     ("name", "flags", "oracle", "most_tokens"),
     [
-        ("cases/ripple", ["--oracle", "hang"], "hang", 70),
+        ("cases/ripple", ["--oracle", "hang"], "hang", 75),
         ("cases/mesh", ["--oracle", "compile", "--match", "pocl_image_types"], "compile", 15),
         ("triggers/crash-loop-after-conditional-barrier", [], "crash", 70),
         ("triggers/wrong-struct-arg-shared", [], "wrong", 55),

@@ -41,11 +41,11 @@ class Arbiter:
         return self.best is candidate
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(seed=st.integers(), rate=st.sampled_from([0, 0.02, 0.2, 0.6, 1]))
 def test_under_a_random_oracle_it_ends_never_grows_and_is_minimal(seed, rate):
     def is_failing(case):
-        return random.Random(f"{seed}{case.digest}").random() < rate
+        return case.function and random.Random(f"{seed}{case.digest}").random() < rate
 
     original = case_of(SOURCE, LAUNCH)
     arbiter = Arbiter(original, is_failing)

@@ -1,48 +1,58 @@
 """The commands that look and do not reduce: check, devices and init."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from kreduce.device import catalog, system
 from kreduce.device.protocol import Device
 from kreduce.device.runner import Runner
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import Inputs, choose_kernel
-from kreduce.prepare.original import Examination, examine
-from kreduce.prepare.probes import device_macros
+from kreduce.prepare.inputs import Inputs, choose_kernels
+from kreduce.prepare.original import State, examine
+from kreduce.prepare.probes import Prober
 from kreduce.prepare.rig import rigged
 from kreduce.prepare.settings import Settings
 from kreduce.prepare.template import launch_template
-from kreduce.syntax.preprocessor import preprocess
-from kreduce.syntax.program import Program
+from kreduce.report import wording
 from kreduce.trials.progress import Progress
 
 
 @dataclass(frozen=True)
 class Checked:
-    device: Device
-    found: Examination | InputError  # the error only where several devices were asked for
+    device: Device | None
+    state: State | None  # None if this device, among several, could not be tried
+    label: str
+    text: str
 
 
 def check(settings: Settings, progress: Progress, all_devices: bool = False) -> list[Checked]:
     inputs = Inputs.read(settings)
     with system.scratch_folder() as scratch:
+        if not all_devices:
+            return [_check(inputs, scratch, progress, None)]
         devices = catalog.find_devices(scratch, settings.icd)
-        chosen = [catalog.choose_device(devices, None if all_devices else inputs.settings.device)]
+        catalog.choose_device(devices, None)  # refuses a machine that has none
         results = []
-        for device in [d for d in devices if not d.is_oclgrind] if all_devices else chosen:
+        for device in (device for device in devices if not device.is_oclgrind):
             try:
-                with rigged(inputs, devices, device, scratch, progress) as (bench, case):
-                    results.append(Checked(device, examine(bench, inputs, case)))
+                results.append(_check(inputs, scratch, progress, device))
             except InputError as error:
-                results.append(Checked(device, error))
-    errors = [result.found for result in results if isinstance(result.found, InputError)]
-    if len(errors) == len(results):
-        raise errors[0]
+                results.append(Checked(device, None, "error", str(error)))
+    if all(result.state is None for result in results):
+        raise InputError(results[0].text)
     return results
+
+
+def _check(inputs: Inputs, scratch: Path, progress: Progress, device: Device | None) -> Checked:
+    with rigged(inputs, scratch, progress, device) as rig:
+        found = examine(rig)
+        doubts = found.faults if found.state != State.INVALID else ()
+        notes = [f"The reference also says: {fault}" for fault in doubts]
+        notes += [f"Not checked: {check} ({why})" for check, why in rig.bench.guard.dropped.items()]
+        text = "\n".join([wording.describe(found, rig), *notes])
+        return Checked(device, found.state, wording.label(found), text)
 
 
 def try_devices(icd: Path | None) -> Iterator[tuple[Device, str | None]]:
@@ -58,22 +68,20 @@ def init(settings: Settings, kernel_name: str | None) -> Path:
     inputs = Inputs.read(settings, use_launch_file=False)
     if path.exists():
         raise InputError(f"{path}: it exists already; remove it, or name another with --launch")
-    program = Program(preprocess(inputs.unit, partial(_macros_of_any_device, settings)))
-    kernel = choose_kernel(program, kernel_name, settings.source, "choose one with --kernel")
-    folders = (f"-I{folder.absolute()}" for folder in settings.include_dirs)
-    options = [*folders, *(f"-D{define}" for define in settings.defines)]
+    with ExitStack() as stack:
+        scratch = stack.enter_context(system.scratch_folder())
+        devices, prober = catalog.find_devices(scratch, settings.icd), None
+        # A launch file can be written on a machine that has no driver.
+        if settings.device or not all(device.is_oclgrind for device in devices):
+            runner = Runner(catalog.choose_device(devices, settings.device), scratch)
+            prober = Prober(stack.enter_context(closing(runner)), ())
+        program = inputs.program(prober)
+        remedy = "choose one with --kernel"
+        (kernel,) = choose_kernels(program, kernel_name, settings.source, remedy)
+        if prober:
+            prober.measure_structs(program, kernel)
     try:
-        path.write_text(launch_template(program, kernel, options), encoding="utf-8")
+        path.write_text(launch_template(program, kernel, inputs.flags()), encoding="utf-8")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; name another with --launch") from None
     return path
-
-
-def _macros_of_any_device(settings: Settings, names: dict[str, bool]) -> dict[str, int]:
-    """A launch file can be written on a machine that has no driver."""
-    with system.scratch_folder() as scratch:
-        devices = catalog.find_devices(scratch, settings.icd)
-        if settings.device is None and all(device.is_oclgrind for device in devices):
-            return {}
-        with closing(Runner(catalog.choose_device(devices, settings.device), scratch)) as runner:
-            return device_macros(runner, (), names)

@@ -1,6 +1,8 @@
 """How a kernel is run: work sizes and arguments."""
 
 import hashlib
+import math
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -8,19 +10,51 @@ from typing import Literal
 import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 
+from kreduce.syntax import grammar
 from kreduce.syntax.layout import layout_of
-from kreduce.syntax.types import Number, Pointer, Type
+from kreduce.syntax.types import Number, Pointer, Record, Type
 
 MAX_DATA_BYTES = 2**30  # over all arguments
+
+
+Passing = Literal["buffer", "local", "value", "image", "sampler", "null", "alias"]
+
+
+@dataclass(frozen=True)
+class Image:
+    type: str  # as in the kernel: image2d_t
+    size: tuple[int, ...]
+    order: str
+    channel: str
+
+    @property
+    def pixel(self) -> Number:
+        return Number(grammar.CHANNEL_TYPES[self.channel], grammar.CHANNEL_ORDERS[self.order])
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.pixel.dtype.itemsize * self.pixel.lanes
+
+
+@dataclass(frozen=True)
+class Sampler:
+    normalized: bool = False
+    addressing: str = "CLAMP_TO_EDGE"
+    filter: str = "NEAREST"
 
 
 @dataclass(frozen=True)
 class Argument:
     name: str
-    kind: Literal["buffer", "local", "value"]
+    kind: Passing
     data: bytes  # zeros for local memory, of which only the size counts
     element: Number | None  # what the launch file says the data is; None for raw bytes
     declared: Type  # what the kernel reads it as
+    detail: Image | Sampler | str | None = None  # for an alias, the name of the buffer
+
+    @property
+    def is_read_back(self) -> bool:
+        return self.kind in ("buffer", "image")
 
     @cached_property
     def digest(self) -> str:
@@ -30,8 +64,9 @@ class Argument:
         """Follows a struct that has lost fields: those that remain keep their values."""
         new_type = parameter.target if isinstance(parameter, Pointer) else parameter
         old, new = layout_of(self.declared), layout_of(new_type)
-        if not (old and new) or old.dtype == new.dtype or len(self.data) % old.size:
-            return replace(self, declared=new_type)
+        is_struct = isinstance(self.declared, Record) and isinstance(new_type, Record)
+        if not (is_struct and old and new) or old.dtype == new.dtype or len(self.data) % old.size:
+            return self
         data = bytearray(len(self.data) // old.size * new.size)
         assign_fields_by_name(np.frombuffer(data, new.dtype), np.frombuffer(self.data, old.dtype))
         return replace(self, data=bytes(data), declared=new_type)
@@ -51,5 +86,22 @@ class Launch:
 
     @property
     def identity(self) -> str:
-        arguments = [(a.name, a.kind, a.digest) for a in self.arguments]
+        arguments = [(a.name, a.kind, a.digest, a.detail) for a in self.arguments]
         return repr((self.global_size, self.local_size, self.offset, self.repeat, arguments))
+
+    @property
+    def work_items(self) -> int:
+        return math.prod(self.global_size)
+
+    def without(self, names: Container[str]) -> "Launch":
+        """A buffer that is also passed under another name goes on under that one."""
+        owners = {argument.name: argument for argument in self.arguments}
+        heirs: dict[str, str] = {}
+        kept = []
+        for argument in (each for each in self.arguments if each.name not in names):
+            if isinstance(owner := argument.detail, str) and owner in names:
+                is_heir = heirs.setdefault(owner, argument.name) == argument.name
+                inherited = replace(owners[owner], name=argument.name, declared=argument.declared)
+                argument = inherited if is_heir else replace(argument, detail=heirs[owner])
+            kept.append(argument)
+        return replace(self, arguments=tuple(kept))

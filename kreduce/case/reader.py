@@ -3,12 +3,13 @@
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
+from kreduce.case import special
 from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
-from kreduce.case.launch import MAX_DATA_BYTES, Argument, Launch
+from kreduce.case.launch import MAX_DATA_BYTES, Argument, Launch, Passing
 from kreduce.case.tables import Table
-from kreduce.errors import suggest
+from kreduce.errors import InputError, suggest
+from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.program import Program
@@ -16,6 +17,8 @@ from kreduce.syntax.types import BUILTIN_TYPES, Other, Pointer, Type, type_from_
 
 FORMAT = 1
 _KEYS = ("format", "kernel", "global", "local", "offset", "options", "repeat", "args", "failure")
+_ENTRY_KEYS = ("type", "count", *DATA_KEYS, *RANDOM_KEYS, "null", "same_as")
+_EXAMPLES = {"value": "1", "image": "{ size = [8, 8] }", "sampler": '{ filter = "nearest" }'}
 
 
 @dataclass(frozen=True)
@@ -59,34 +62,65 @@ class LaunchFile:
         table = self.table.table("args")
         parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
         table.allow_only([p.name for p in parameters], f"{kernel.name} has no such parameter")
+        buffers = [
+            p.name
+            for p in parameters
+            if passing_of(p)[0] == "buffer" and _has_own_data(table.entries.get(p.name))
+        ]
         arguments: list[Argument] = []
         for parameter in parameters:
             room = MAX_DATA_BYTES - sum(len(argument.data) for argument in arguments)
-            arguments.append(_argument(table, parameter, program, room))
+            arguments.append(_argument(table, parameter, program, room, buffers))
         return tuple(arguments)
 
 
-def passing_of(parameter: n.Symbol) -> tuple[Literal["buffer", "local", "value"], Type]:
+def passing_of(parameter: n.Symbol) -> tuple[Passing, Type]:
     """How a parameter is passed, and the type of what is passed."""
-    if isinstance(parameter.type, Pointer):
-        return "local" if parameter.type.space == "local" else "buffer", parameter.type.target
+    match parameter.type:
+        case Pointer(target, space):
+            return "local" if space == "local" else "buffer", target
+        case Other(name) if name in grammar.IMAGE_DIMENSIONS:
+            return "image", parameter.type
+        case Other("sampler_t"):
+            return "sampler", parameter.type
+        case Other(name) if name:
+            raise InputError(
+                f"parameter {parameter.name}: kreduce cannot pass a {name}; run the kernel from "
+                "a program of your own, and give that to --script"
+            )
     return "value", parameter.type
 
 
-def _argument(table: Table, parameter: n.Symbol, program: Program, room: int) -> Argument:
+def _has_own_data(given: object) -> bool:
+    return isinstance(given, list) or (
+        isinstance(given, dict) and not given.keys() & {"null", "same_as"}
+    )
+
+
+def _argument(
+    table: Table, parameter: n.Symbol, program: Program, room: int, buffers: list[str]
+) -> Argument:
     name, (kind, declared) = parameter.name, passing_of(parameter)
-    if kind == "value" and isinstance(declared, Other) and declared.name:
-        table.refuse(name, f"{declared.name} arguments are not supported; use a buffer")
-    example = f"{name} = 1" if kind == "value" else f"{name} = {{ count = 64 }}"
+    example = f"{name} = {_EXAMPLES.get(kind, '{ count = 64 }')}"
     if name not in table.entries:
         table.refuse(name, f"is missing; add a line such as {example}")
     given = table.entries[name]
+    if kind == "buffer" and isinstance(given, str) and given.upper() == "NULL":
+        given = {"null": True}
     if kind != "value" and not isinstance(given, dict | list):
-        table.refuse(name, f"is a pointer and needs a size; write {example}")
+        table.refuse(name, f"takes more than one value; write {example}")
     short_key = "value" if kind == "value" else "fill"
     entry = table.nested(name, given if isinstance(given, dict) else {short_key: given})
+    if kind == "image" and isinstance(declared, Other):
+        return special.read_image(entry, name, declared, room)
+    if kind == "sampler":
+        return special.read_sampler(entry, name, declared)
+    if kind == "buffer" and (
+        bare := special.read_pointer_without_data(entry, name, declared, buffers)
+    ):
+        return bare
     entry.allow_only(
-        ("type", "count") if kind == "local" else ("type", "count", *DATA_KEYS, *RANDOM_KEYS),
+        ("type", "count") if kind == "local" else _ENTRY_KEYS,
         "__local memory takes only a type and a count" if kind == "local" else "unknown key",
     )
     if kind != "value" and not _says_its_size(entry):

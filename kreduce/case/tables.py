@@ -53,6 +53,12 @@ class Table:
             self.refuse(key, "must be text; put it in quotes")
         return value
 
+    def flag(self, key: str) -> bool:
+        value = self.entries.get(key, False)
+        if not isinstance(value, bool):
+            self.refuse(key, "must be true or false; write one of them, without quotes")
+        return value
+
     def number(self, key: str) -> float | None:
         value = self.entries.get(key)
         if value is not None and (type(value) not in (int, float) or not 0 <= value < 1e9):

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import tomli_w
 from numpy.typing import NDArray
 
 from kreduce.case.case import Case
-from kreduce.case.launch import Argument
+from kreduce.case.launch import Argument, Image, Sampler
 from kreduce.case.reader import FORMAT
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.types import Number, Record
@@ -26,21 +26,25 @@ class WrittenLaunch:
     data_files: dict[str, bytes]  # named by content, so that a new one never replaces an old one
 
 
-def write_launch(case: Case, failure: Mapping[str, str | float]) -> WrittenLaunch:
-    head: dict[str, Any] = {"format": FORMAT, "kernel": case.kernel}
+def write_launch(
+    case: Case, failure: Mapping[str, str | float], file_prefix: str = "data"
+) -> WrittenLaunch:
+    head: dict[str, Any] = {"format": FORMAT, "kernel": case.kernel or None}
     arguments: dict[str, Any] = {}
     files: dict[str, bytes] = {}
     if launch := case.launch:
         head |= {"global": launch.global_size, "local": launch.local_size, "offset": launch.offset}
         head["repeat"] = launch.repeat if launch.repeat > 1 else None
-        arguments = {argument.name: _entry(argument, files) for argument in launch.arguments}
+        arguments = {
+            argument.name: _entry(argument, files, file_prefix) for argument in launch.arguments
+        }
     head["options"] = shlex.join(case.options) or None
     sections = [("", head), ("\n[args]\n", arguments), ("\n[failure]\n", failure)]
-    text = "".join(title + toml_lines(entries) for title, entries in sections if entries)
+    text = "".join(title + _lines(entries) for title, entries in sections if entries)
     return WrittenLaunch(text, files)
 
 
-def toml_lines(entries: Mapping[str, Any]) -> str:
+def _lines(entries: Mapping[str, Any]) -> str:
     """One line for each entry that is not None; tomli_w alone gives each list item a line."""
     return "".join(f"{_pair(key, value)}\n" for key, value in entries.items() if value is not None)
 
@@ -57,7 +61,20 @@ def _inline(value: Any) -> str:
     return tomli_w.dumps({"x": value}).removeprefix("x = ").rstrip("\n")
 
 
-def _entry(argument: Argument, files: dict[str, bytes]) -> dict[str, Any]:
+def _entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
+    match detail := argument.detail:
+        case str():
+            return {"same_as": detail}
+        case Sampler():
+            return asdict(detail)
+        case Image():
+            data = _data_entry(argument, files, prefix)
+            shape = {"size": detail.size, "order": detail.order, "channel": detail.channel}
+            return shape | {k: v for k, v in data.items() if k not in ("type", "count")}
+    return {"null": True} if argument.kind == "null" else _data_entry(argument, files, prefix)
+
+
+def _data_entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
     element, data = argument.element, argument.data
     if argument.kind == "local" and element is None:
         element = Number("uchar")
@@ -74,11 +91,13 @@ def _entry(argument: Argument, files: dict[str, bytes]) -> dict[str, Any]:
     entry = {"type": label} if label else {}
     layout = layout_of(argument.declared)
     step = size or (layout.size if layout else 1)
-    unit = _cycle(np.frombuffer(data, np.uint8), step, _MAX_INLINE_BYTES, whole=True)
+    # A blank launch file stands alone, however large its structs.
+    longest = _MAX_INLINE_BYTES if data.strip(b"\0") else max(step, _MAX_INLINE_BYTES)
+    unit = _cycle(np.frombuffer(data, np.uint8), step, longest, whole=True)
     if unit is not None:
         count = {"count": len(data) // len(unit)} if len(unit) < len(data) else {}
         return entry | count | {"hex": unit.tobytes().hex()}
-    name = f"data-{argument.digest[:12]}.bin"
+    name = f"{prefix}-{argument.digest[:12]}.bin"
     files[name] = data
     return entry | {"file": name}
 

@@ -1,9 +1,10 @@
 """The commands. Each returns its exit status."""
 
 import shlex
+from dataclasses import fields
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option, echo
@@ -15,7 +16,6 @@ from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
 from kreduce.errors import InputError
 from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
-from kreduce.report import wording
 from kreduce.report.result import Result, Status
 from kreduce.trials.folder import KERNEL, LAUNCH
 
@@ -56,6 +56,13 @@ app = typer.Typer(
 )
 
 
+def _settings(flags: dict[str, Any]) -> Settings:
+    """From a command's parameters, which are named after the settings."""
+    given = {f.name: flags[f.name] for f in fields(Settings) if flags.get(f.name) is not None}
+    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
+    return Settings(**frozen)
+
+
 @app.command()
 def reduce(
     source: o.Source,
@@ -73,14 +80,14 @@ def reduce(
     timeout: o.Timeout = None,
     tolerance: o.Tolerance = None,
     budget: o.Budget = None,
-    includes: o.Includes = None,
+    include_dirs: o.Includes = None,
     defines: o.Defines = None,
+    script: o.Script = None,
+    cpp: o.Cpp = None,
+    allow: o.Allow = None,
 ) -> int:
     """Shrink a failing kernel until no edit keeps the failure."""
-    paths, macros = tuple(includes or ()), tuple(defines or ())
-    settings = Settings(
-        source, launch, oracle, match, timeout, tolerance, device, icd, reference, paths, macros
-    )
+    settings = _settings(locals())
     with shown_progress(budget) as progress:
         result = reduction.reduce(settings, output, fresh, progress)
     _show(result)
@@ -97,13 +104,16 @@ def _show(result: Result) -> None:
     for line in result.unchecked:
         echo(f"Not guaranteed: {line}")
     if result.case:
+        runs = "runs of the script" if result.own_name else "runs on the device"
         ending = "" if result.minimal else " Stopped early: the same command resumes."
         echo(
             f"{progress.tokens_before:,} -> {result.case.tokens:,} tokens "
             f"in {progress.seconds:.0f} s, "
-            f"with {progress.device_runs:,} runs on the device, {progress.failing_runs:,} of them "
-            f"failing.{ending}\nWritten to {result.folder / KERNEL} and {result.folder / LAUNCH}"
+            f"with {progress.device_runs:,} {runs}, {progress.failing_runs:,} of them "
+            f"failing.{ending}"
         )
+        names = [result.own_name] if result.own_name else [KERNEL, LAUNCH]
+        echo(f"Written to {' and '.join(str(result.folder / name) for name in names)}")
 
 
 @app.command()
@@ -118,27 +128,20 @@ def check(
     match: o.Match = None,
     timeout: o.Timeout = None,
     tolerance: o.Tolerance = None,
-    includes: o.Includes = None,
+    include_dirs: o.Includes = None,
     defines: o.Defines = None,
+    script: o.Script = None,
+    cpp: o.Cpp = None,
+    allow: o.Allow = None,
 ) -> int:
     """Run a kernel once and say what happens."""
-    paths, macros = tuple(includes or ()), tuple(defines or ())
-    settings = Settings(
-        source, launch, oracle, match, timeout, tolerance, device, icd, reference, paths, macros
-    )
+    settings = _settings(locals())
     with shown_progress() as progress:
         results = survey.check(settings, progress, all_devices)
-    exits = []
     for result in results:
-        found = result.found
-        if isinstance(found, InputError):
-            label, text = "error", str(found)
-            exits.append(Exit.BAD_INPUT)
-        else:
-            label, text = wording.label(found), wording.describe(found, result.device)
-            exits.append(_EXIT_OF_STATE[found.state])
-        echo(f"{result.device.name:<36} {label:<8} {text}" if all_devices else text)
-    return max(exits)
+        row = f"{result.device.name:<36} {result.label:<8} " if result.device else ""
+        echo(row + result.text)
+    return max(_EXIT_OF_STATE[r.state] if r.state else Exit.BAD_INPUT for r in results)
 
 
 @app.command()
@@ -150,13 +153,12 @@ def init(
     launch: o.Launch = None,
     device: o.Device = None,
     icd: o.Icd = None,
-    includes: o.Includes = None,
+    include_dirs: o.Includes = None,
     defines: o.Defines = None,
+    cpp: o.Cpp = None,
 ) -> int:
     """Write a launch file from the kernel's signature."""
-    paths, macros = tuple(includes or ()), tuple(defines or ())
-    settings = Settings(source, launch, device=device, icd=icd, include_dirs=paths, defines=macros)
-    path = survey.init(settings, kernel)
+    path = survey.init(_settings(locals()), kernel)
     command = ["kreduce", "check", str(source), *(["--launch", str(launch)] if launch else [])]
     echo(f"Wrote {path}. Put in the real sizes and data, then run: {shlex.join(command)}")
     return Exit.DONE

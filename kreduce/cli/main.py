@@ -14,8 +14,9 @@ _COMMANDS = ("reduce", "check", "init", "devices")
 
 
 def main() -> NoReturn:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # nohup's wish is respected; a shell's, that background jobs ignore `kill -INT`, is not.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))
 

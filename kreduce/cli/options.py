@@ -23,7 +23,7 @@ def _tolerance(value: float | None) -> float | None:
     return value
 
 
-Source = Annotated[Path, Argument(metavar="KERNEL.cl", help="The OpenCL C source.")]
+Source = Annotated[Path, Argument(metavar="KERNEL.cl", help="OpenCL C; any source under --script.")]
 Launch = Annotated[
     Path | None, Option("--launch", metavar="FILE", help="The launch file. Default: KERNEL.toml.")
 ]
@@ -85,3 +85,18 @@ Reference = Annotated[
 ]
 Includes = Annotated[list[Path] | None, Option("-I", metavar="DIR", help="An include folder.")]
 Defines = Annotated[list[str] | None, Option("-D", metavar="NAME=VALUE", help="A macro.")]
+Script = Annotated[
+    str | None,
+    Option("--script", metavar="CMD", help="Keep whatever makes this command exit with 0."),
+]
+Cpp = Annotated[
+    str | None, Option("--cpp", metavar="COMMAND", help="Preprocess with this, as in 'cpp -undef'.")
+]
+Allow = Annotated[
+    list[str] | None,
+    Option(
+        "--allow",
+        metavar="CHECK",
+        help="Tolerate the original's own race, uninitialized, bounds or barrier finding.",
+    ),
+]

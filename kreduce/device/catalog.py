@@ -25,7 +25,7 @@ def find_devices(scratch: Path, icd: Path | None = None) -> list[Device]:
         raise InputError(f"--icd {icd}: no such file; give a driver's .so or .icd file")
     library = _oclgrind_library()
     drivers = [str(icd.absolute()) if icd else None, *([str(library)] if library else [])]
-    workers = [WorkerProcess(scratch, driver, "list") for driver in drivers]
+    workers = [WorkerProcess.for_driver(scratch, driver, "list") for driver in drivers]
     try:
         listings = [_listing(*pair) for pair in zip(workers, drivers, strict=True)]
     finally:

@@ -43,6 +43,13 @@ def _kind(device: cl.Device) -> str:
     return kinds.get(device.type & ~cl.device_type.DEFAULT, "other")
 
 
+def _whole_of(argument: JobArgument) -> dict[str, Any]:
+    if argument["kind"] != "image":
+        return {}
+    size = argument["detail"]["size"]
+    return {"origin": (0,) * len(size), "region": tuple(size)}
+
+
 class Session:
     """Runs jobs on one device. Its context is made at the first job and kept."""
 
@@ -78,29 +85,54 @@ class Session:
 
     def _launch(self, kernel: cl.Kernel, launch: JobLaunch) -> None:
         self._say({"phase": Phase.QUEUED})
-        values = [self._value(argument) for argument in launch["arguments"]]
-        for index, value in enumerate(values):
-            kernel.set_arg(index, value)
+        arguments = launch["arguments"]
+        values = [self._value(argument) for argument in arguments]
+        by_name = dict(zip((argument["name"] for argument in arguments), values, strict=True))
+        for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
+            kernel.set_arg(
+                index, by_name[argument["detail"]] if argument["kind"] == "alias" else value
+            )
         for _ in range(launch["repeat"]):
             self._say({"phase": Phase.QUEUED})
             sizes = launch["global_size"], launch["local_size"], launch["offset"]
             self._announce_start(cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes))
             self._queue.finish()
         self._say({"phase": Phase.READ})
-        for index, value in enumerate(values):
-            if isinstance(value, cl.Buffer):
-                content = bytearray(value.size)
-                cl.enqueue_copy(self._queue, content, value)
+        for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
+            if argument["kind"] in ("buffer", "image"):
+                content = bytearray(argument["size"])
+                cl.enqueue_copy(self._queue, content, value, **_whole_of(argument))
                 Path(protocol.output_file(index)).write_bytes(content)
 
     def _value(self, argument: JobArgument) -> Any:
-        if argument["kind"] == "local":
-            return cl.LocalMemory(argument["size"])
+        context, detail = self._queue.context, argument["detail"]
+        match argument["kind"]:
+            case "local":
+                return cl.LocalMemory(argument["size"])
+            case "value":
+                return Path(argument["file"]).read_bytes()
+            case "buffer":
+                flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+                return cl.Buffer(context, flags, hostbuf=Path(argument["file"]).read_bytes())
+            case "image":
+                return self._image(argument)
+            case "sampler":
+                addressing = getattr(cl.addressing_mode, detail["addressing"])
+                filter_ = getattr(cl.filter_mode, detail["filter"])
+                return cl.Sampler(context, detail["normalized"], addressing, filter_)
+        return None
+
+    def _image(self, argument: JobArgument) -> cl.Image:
+        context, detail, flags = self._queue.context, argument["detail"], cl.mem_flags.READ_WRITE
+        order = getattr(cl.channel_order, detail["order"])
+        format_ = cl.ImageFormat(order, getattr(cl.channel_type, detail["channel"]))
+        store = cl.Buffer(context, flags, argument["size"]) if "buffer" in detail["type"] else None
+        size, is_array = tuple(detail["size"]), "array" in detail["type"]
+        image = cl.create_image(context, flags, format_, size, is_array=is_array, buffer=store)
+        # Written afterwards: Oclgrind takes an image made with COPY_HOST_PTR for uninitialised.
         data = Path(argument["file"]).read_bytes()
-        if argument["kind"] == "value":
-            return data
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        return cl.Buffer(self._queue.context, flags, hostbuf=data)
+        cl.enqueue_copy(self._queue, image, data, **_whole_of(argument))
+        return image
 
     def _announce_start(self, event: cl.Event) -> None:
         """Starts the hang clock. A CPU driver may still be compiling, so it is asked to say when.

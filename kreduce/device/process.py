@@ -20,6 +20,13 @@ _POLL_SECONDS = 0.05
 _KEPT_OUTPUT_BYTES = 32_768  # of each end of each stream
 _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
 _CACHE_VARIABLES = ("TMPDIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
+# Oclgrind's defaults are those of a small device; it must take what the tested one takes.
+_OCLGRIND_CAPACITY = {
+    "OCLGRIND_GLOBAL_MEM_SIZE": str(2**31 - 1),
+    "OCLGRIND_CONSTANT_MEM_SIZE": str(2**30),
+    "OCLGRIND_LOCAL_MEM_SIZE": str(2**24),
+    "OCLGRIND_MAX_WGSIZE": "8192",
+}
 
 
 @dataclass(frozen=True)
@@ -48,17 +55,30 @@ class _Capture:
 
 
 class WorkerProcess:
-    def __init__(self, scratch: Path, icd: str | None, *arguments: str) -> None:
-        self.folder = Path(tempfile.mkdtemp(dir=scratch))
-        self.is_alive = True
-        environment = os.environ | dict.fromkeys(_CACHE_VARIABLES, str(self.folder))
+    @classmethod
+    def for_driver(cls, scratch: Path, icd: str | None, *arguments: str) -> "WorkerProcess":
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        environment = _OCLGRIND_CAPACITY | os.environ | dict.fromkeys(_CACHE_VARIABLES, str(folder))
         environment |= {"OPENBLAS_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
         if icd:
             environment["OCL_ICD_VENDORS"] = icd
             environment.pop("OCL_ICD_FILENAMES", None)
+        return cls(folder, environment, "kreduce.device.worker", *arguments)
+
+    @classmethod
+    def for_script(cls, scratch: Path, command: str) -> "WorkerProcess":
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        environment = os.environ | {"TMPDIR": str(folder)}
+        return cls(folder, environment, "kreduce.device.script_worker", command)
+
+    def __init__(
+        self, folder: Path, environment: dict[str, str], main: str, *arguments: str
+    ) -> None:
+        self.folder = folder
+        self.is_alive = True
         lifeline, self._lifeline = os.pipe()
         self._messages, messages = os.pipe()
-        module = ["-m", "kreduce.device.worker", str(lifeline), str(messages)]
+        module = ["-m", main, str(lifeline), str(messages)]
         self._process = subprocess.Popen(
             [sys.executable, *module, *arguments],
             stdin=subprocess.PIPE,
@@ -148,6 +168,8 @@ class WorkerProcess:
     def _kill(self) -> None:
         if self.is_alive:
             self.is_alive = False
+            if self._process.poll() is None:
+                system.kill_descendants(self._process.pid)
             system.kill_group(self._process.pid)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_KILL_WAIT_SECONDS)

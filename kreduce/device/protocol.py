@@ -6,10 +6,12 @@ Bulky things (the job, data, the build log) are files in the worker's folder.
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TypedDict
+from typing import Any, TypedDict
 
 JOB_FILE = "job.json"
 LOG_FILE = "build.log"
+FINDINGS_FILE = "findings.log"
+SCRIPT_FOLDER = "test"
 DEVICES_FILE = "devices.json"
 
 
@@ -47,6 +49,8 @@ class JobArgument(TypedDict):
     kind: str
     size: int
     file: str
+    name: str
+    detail: Any  # the fields of an image or sampler, or the name of an alias's buffer
 
 
 class JobLaunch(TypedDict):

@@ -3,10 +3,10 @@
 import json
 import struct
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from kreduce.case.launch import Argument, Launch
+from kreduce.case.launch import Argument, Image, Launch, Sampler
 from kreduce.device import protocol
 from kreduce.device.process import Limits, WorkerProcess
 from kreduce.device.protocol import Device, Ending, Job, Observation, Phase
@@ -60,7 +60,8 @@ class Runner:
             # Oclgrind reads its checks from the environment once, and forks safely.
             mode = "fork" if device.is_oclgrind else "warm"
             indices = str(device.platform_index), str(device.device_index)
-            self._worker, self._jobs = WorkerProcess(self._scratch, device.icd, mode, *indices), 0
+            self._worker = WorkerProcess.for_driver(self._scratch, device.icd, mode, *indices)
+            self._jobs = 0
             _submit(self._worker, _KNOWN_GOOD)
         return self._worker
 
@@ -108,10 +109,11 @@ class Runner:
             buffers = {
                 argument.name: (worker.folder / protocol.output_file(index)).read_bytes()
                 for index, argument in enumerate(request.launch.arguments)
-                if argument.kind == "buffer"
+                if argument.is_read_back
             }
         text = log.read_text(encoding="utf-8", errors="replace")[:_MAX_LOG_CHARACTERS]
-        return replace(seen, buffers=buffers, build_log=text)
+        findings = (worker.folder / protocol.FINDINGS_FILE).read_text("utf-8", errors="replace")
+        return replace(seen, buffers=buffers, build_log=text, stderr=findings + seen.stderr)
 
 
 def _submit(worker: WorkerProcess, request: Request) -> None:
@@ -129,7 +131,8 @@ def _submit(worker: WorkerProcess, request: Request) -> None:
         launch=_stage_launch(worker.folder, request.launch) if request.launch else None,
         environment=dict(request.environment),
     )
-    (worker.folder / protocol.LOG_FILE).write_bytes(b"")
+    for log in (protocol.LOG_FILE, protocol.FINDINGS_FILE):
+        (worker.folder / log).write_bytes(b"")
     (worker.folder / protocol.JOB_FILE).write_text(json.dumps(job), encoding="utf-8")
     worker.start_job()
 
@@ -137,11 +140,17 @@ def _submit(worker: WorkerProcess, request: Request) -> None:
 def _stage_launch(folder: Path, launch: Launch) -> protocol.JobLaunch:
     arguments = []
     for argument in launch.arguments:
-        path = folder / protocol.input_file(argument.digest)
+        path, detail = folder / protocol.input_file(argument.digest), argument.detail
         if argument.kind != "local" and not path.exists():
             path.write_bytes(argument.data)
         arguments.append(
-            protocol.JobArgument(kind=argument.kind, size=len(argument.data), file=path.name)
+            protocol.JobArgument(
+                kind=argument.kind,
+                size=len(argument.data),
+                file=path.name,
+                name=argument.name,
+                detail=asdict(detail) if isinstance(detail, Image | Sampler) else detail,
+            )
         )
     return protocol.JobLaunch(
         global_size=launch.global_size,

@@ -1,6 +1,7 @@
 """All that depends on the operating system. Only Linux is supported."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import resource
@@ -15,6 +16,7 @@ import psutil
 
 _SCRATCH_PREFIX = "kreduce-scratch-"
 _IN_USE = "in-use"
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def die_with_controller(lifeline: int) -> None:
@@ -32,6 +34,28 @@ def die_with_controller(lifeline: int) -> None:
 
 def forbid_core_dumps() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def adopt_orphans() -> None:
+    """Keeps every process that this one starts among its descendants, daemons too."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def kill_descendants(pid: int) -> None:
+    killed: set[psutil.Process] = set()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        # Again and again, since one may start another before it is killed.
+        while found := set(psutil.Process(pid).children(recursive=True)) - killed:
+            killed |= found
+            for process in found:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+
+
+def reap_children() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def kill_group(leader: int) -> None:

@@ -21,6 +21,8 @@ PROMISES = {
     "pointer-cast": "no pointer cast to an integer",
     "optimization": "the same output with and without optimisation on the reference",
 }
+ALLOWABLE = ("race", "uninitialized", "bounds", "barrier")
+SAMPLED = ":sampled"  # after the name of a check that saw only the first and last work-group
 WITHOUT_A_RUN = ("build", "warnings", "pointer-cast")
 
 # The reference could not run the kernel, which says nothing about the kernel.
@@ -34,6 +36,14 @@ class Fault:
     check: str  # a key of PROMISES, or one of the two above
     text: str
     place: Place | None = None
+    other_place: Place | None = None  # of the second access in a race
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.text}" if self.place else self.text
+        other = f", with {self.other_place}" if self.other_place not in (None, self.place) else ""
+        return f"{self.place}: {self.text}{other}" if self.place else self.text
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        """What is the same for one fault in two candidates."""
+        places = frozenset(filter(None, (self.place, self.other_place)))
+        return self.check, places, self.text if self.check == "warnings" else ""

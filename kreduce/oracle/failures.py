@@ -15,6 +15,8 @@ class Kind(StrEnum):
     CRASH = "crash"
     WRONG = "wrong"
     COMPILE = "compile"
+    SCRIPT = "script"
+    FAULT = "kernel-fault"  # the kernel's own, which only the reference sees
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Failure:
 
     def __str__(self) -> str:
         what = ", ".join(filter(None, (self.code, self.detail)))
-        where = "" if self.kind in (Kind.WRONG, Kind.COMPILE) else f" in phase {self.phase}"
+        where = f" in phase {self.phase}" if self.kind in (Kind.HANG, Kind.CRASH) else ""
         return f"{_NOUNS[self.kind]}{where}: {what}"
 
     @property
@@ -48,6 +50,8 @@ _NOUNS = {
     Kind.CRASH: "a crash",
     Kind.WRONG: "a wrong result",
     Kind.COMPILE: "a build error",
+    Kind.SCRIPT: "what the script looks for",
+    Kind.FAULT: "a fault of its own",
 }
 _TELLING_LINE = re.compile(r"^.*(?:error|assert|fatal|unreachable|abort).*$", re.I | re.MULTILINE)
 _ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.I | re.MULTILINE)
@@ -60,13 +64,19 @@ _NUMBERING = {r"%[\w.]+": "%", r"\b0x[0-9a-fA-F]+|\d+": "N"}
 
 
 def failure_in(
-    seen: Observation, launch: Launch | None, expected: Mapping[str, bytes] | None, tolerance: float
+    seen: Observation,
+    launch: Launch | None,
+    expected: Mapping[str, bytes] | None,
+    tolerance: float,
+    jittered: Mapping[str, bytes] | None = None,
 ) -> Failure | None:
     """None if the run passed. Without `expected`, any output passes."""
     evidence = f"{seen.code}\n{seen.build_log}\n{seen.stderr}"
     if seen.ending == Ending.DONE:
         wrong = (
-            differences(launch, seen.buffers, expected, tolerance) if launch and expected else []
+            differences(launch, seen.buffers, expected, tolerance, jittered)
+            if launch and expected
+            else []
         )
         if not wrong:
             return None
@@ -107,6 +117,10 @@ class Oracle:
     @property
     def only_builds(self) -> bool:
         return self.kinds == frozenset({Kind.COMPILE})
+
+    @property
+    def needs_a_launch(self) -> bool:
+        return not self.only_builds and Kind.SCRIPT not in (self.kinds or ())
 
     def accepts(self, failure: Failure | None) -> bool:
         if failure is None or not self.wants(failure.kind):

@@ -1,6 +1,5 @@
-"""The validity guard without Oclgrind: on a stand-in device, or with no reference at all."""
+"""The validity guard, and its forms that do without Oclgrind."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from kreduce.case.case import Case
@@ -16,10 +15,11 @@ from kreduce.oracle.static import pointer_casts
 class Approval:
     expected: dict[str, bytes] | None = None  # the reference's buffers
     seconds: float | None = None  # that a launch took there
+    jittered: dict[str, bytes] | None = None  # its buffers for inputs that differ by rounding
 
 
 class Guard:
-    """With no reference, only what the source shows is checked."""
+    """Checks nothing, as under a bare script."""
 
     def __init__(self) -> None:
         # What the original has, and candidates may therefore keep.
@@ -29,11 +29,10 @@ class Guard:
 
     def calibrate(self, original: Case) -> Approval | Fault:
         """Inspects the original, and learns from it what to ask of candidates."""
-        self.inherited = pointer_casts(original.program)
         return Approval()
 
     def inspect(self, case: Case) -> Approval | Fault:
-        return self._first_new(pointer_casts(case.program)) or Approval()
+        return Approval()
 
     def second_opinion(self, case: Case, approval: Approval) -> Fault | None:
         """Checks that are worth their time only for a case that is about to be accepted."""
@@ -41,7 +40,6 @@ class Guard:
 
     def tighten(self, case: Case) -> None:
         """Stops tolerating the inherited faults that this accepted case no longer has."""
-        self._inherit_only("pointer-cast", pointer_casts(case.program))
 
     def promises(self, case: Case) -> list[str]:
         """The checks that hold for the case that was last passed to `tighten`."""
@@ -49,16 +47,35 @@ class Guard:
         return [check for check in self._offered(case) if check not in broken]
 
     def _offered(self, case: Case) -> list[str]:
+        return []
+
+
+class SourceGuard(Guard):
+    """With no reference, only what the source shows is checked."""
+
+    def calibrate(self, original: Case) -> Approval | Fault:
+        self.inherited = pointer_casts(original.program)
+        return Approval()
+
+    def inspect(self, case: Case) -> Approval | Fault:
+        return self._first_new(pointer_casts(case.program)) or Approval()
+
+    def tighten(self, case: Case) -> None:
+        self._inherit_only("pointer-cast", pointer_casts(case.program))
+
+    def _offered(self, case: Case) -> list[str]:
         return ["pointer-cast"]
 
-    def _first_new(self, faults: list[Fault]) -> Fault | None:
-        return next(iter(Counter(faults) - Counter(self.inherited)), None)
+    def _first_new(self, faults: list[Fault], but: str = "") -> Fault | None:
+        """`but` names a check whose inherited faults count as new."""
+        known = {fault.origin for fault in self.inherited if fault.check != but}
+        return next((fault for fault in faults if fault.origin not in known), None)
 
     def _inherit_only(self, check: str, faults: list[Fault]) -> None:
         self.inherited = [fault for fault in self.inherited if fault.check != check] + faults
 
 
-class StandInGuard(Guard):
+class StandInGuard(SourceGuard):
     """An ordinary device, unoptimised. It sees whether a kernel ends, and little more."""
 
     def __init__(self, runner: Runner, limits: Limits) -> None:
@@ -78,7 +95,7 @@ class StandInGuard(Guard):
     def inspect(self, case: Case) -> Approval | Fault:
         if isinstance(fault := super().inspect(case), Fault):
             return fault
-        options = (*portable_options(case.options), "-cl-opt-disable")
+        options = (*portable_options(case.options, newest="CL3.0"), "-cl-opt-disable")
         request = Request(case.source.text, case.kernel, case.launch, options)
         seen = self._runner.run(request, self._limits)
         if seen.ending != Ending.DONE:

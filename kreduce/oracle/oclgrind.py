@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
-from kreduce.device.protocol import Ending, Observation, Phase
+from kreduce.device.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.device.runner import Request
 from kreduce.instrument import arithmetic, control
 from kreduce.instrument.traps import check_trapped_at
@@ -50,14 +50,42 @@ _TRAPPED = {
     "signed-overflow": "int arithmetic overflows",
 }
 _FINDING = re.compile(r"^(\S.*)\n\tKernel: (?:.*\n)*?(?:\n|\Z)", re.MULTILINE)
+_ADDRESS = re.compile(r" (address )?0x\w+")
+_MOST_FINDINGS = 50_000  # about 20 MB of text
 _POSITION = re.compile(r"At line (\d+) \(column (\d+)\) of input\.cl")
 _DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MULTILINE)
 
 
-def portable_options(options: tuple[str, ...]) -> tuple[str, ...]:
-    """The build options that a reference takes: none of a vendor's, and none about warnings."""
-    standard = re.compile(r"-cl-(?!nv-|intel-|std=CL3|opt-disable)[\w=.-]+")
-    return tuple(option for option in options if standard.fullmatch(option))
+def portable_options(options: tuple[str, ...], newest: str = "CL2.0") -> tuple[str, ...]:
+    """The build options that a reference takes: none of a vendor's, and none about warnings.
+
+    Oclgrind refuses OpenCL C 3.0, of which 2.0 has every optional feature.
+    """
+    standard = re.compile(r"-cl-(?!nv-|intel-|opt-disable)[\w=.-]+")
+    return tuple(o.replace("CL3.0", newest) for o in options if standard.fullmatch(o))
+
+
+@dataclass(frozen=True)
+class Probing:
+    """What a run on Oclgrind looks for."""
+
+    checks: frozenset[str]
+    trip_limit: int
+    finds_all: bool = False  # or only the first finding
+    is_sampled: bool = False  # only the first and the last work-group run
+
+    def without(self, *checks: str) -> "Probing":
+        return replace(self, checks=self.checks.difference(checks))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {name: str(int(check in self.checks)) for check, name in _SWITCHES.items()} | {
+            "OCLGRIND_INST_COUNTS": "1",
+            "OCLGRIND_NUM_THREADS": "1",
+            "OCLGRIND_QUICK": str(int(self.is_sampled)),
+            "OCLGRIND_LOG": FINDINGS_FILE,
+            "OCLGRIND_MAX_ERRORS": str(_MOST_FINDINGS if self.finds_all else 1),
+        }
 
 
 @dataclass(frozen=True)
@@ -68,11 +96,12 @@ class Inspection:
     request: Request
 
     @classmethod
-    def of(cls, case: Case, checks: frozenset[str], trip_limit: int) -> "Inspection":
+    def of(cls, case: Case, probing: Probing) -> "Inspection":
+        checks = probing.checks
         prelude, options = _WARNING_PRAGMAS, [*portable_options(case.options), "-cl-opt-disable"]
         splices: list[Splice] = []
         if "termination" in checks:
-            splices += control.count_trips(case.program, trip_limit)
+            splices += control.count_trips(case.program, probing.trip_limit)
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
         if "signed-overflow" in checks:
@@ -82,15 +111,31 @@ class Inspection:
             prelude += arithmetic.sanitizer_handler(check)
             options += arithmetic.sanitizer_options(check)
         source = case.source.spliced([Splice(0, 0, (prelude,)), *splices])
-        environment = {name: str(int(check in checks)) for check, name in _SWITCHES.items()}
-        environment |= {f"OCLGRIND_{n}": "1" for n in ("INST_COUNTS", "MAX_ERRORS", "NUM_THREADS")}
-        request = Request(source.text, case.kernel, case.launch, tuple(options), environment)
+        request = Request(
+            source.text, case.kernel, case.launch, tuple(options), probing.environment
+        )
         return cls(source, request)
 
-    def fault(self, seen: Observation) -> Fault | None:
-        """The first thing that went wrong, leaving warnings aside."""
-        if finding := _FINDING.search(seen.stderr):
-            return self._finding(finding[1], seen.stderr[: finding.end()])
+    def faults(self, seen: Observation) -> list[Fault]:
+        """What went wrong, each thing once, in order, and leaving warnings aside."""
+        reports = list(_FINDING.finditer(seen.stderr))
+        distinct = {
+            (_ADDRESS.sub("", found[1]), tuple(_POSITION.findall(found[0]))): found
+            for found in reports
+        }
+        faults = [
+            self._finding(
+                *key, is_fatal="FATAL" in seen.stderr[max(found.start() - 200, 0) : found.end()]
+            )
+            for key, found in distinct.items()
+        ]
+        if len(reports) >= _MOST_FINDINGS:
+            faults.append(Fault(TOO_BIG, f"it has over {_MOST_FINDINGS:,} findings"))
+        if (ending := self._bad_ending(seen)) and (seen.ending != Ending.DONE or not faults):
+            faults.append(ending)
+        return faults
+
+    def _bad_ending(self, seen: Observation) -> Fault | None:
         if seen.ending in (Ending.TIMEOUT, Ending.MEMORY):
             lacking = "time" if seen.ending == Ending.TIMEOUT else "memory"
             return Fault(TOO_BIG, f"it ran out of {lacking} in phase {seen.phase}")
@@ -106,29 +151,24 @@ class Inspection:
 
     def _diagnostics(self, seen: Observation, severity: str, check: str) -> list[Fault]:
         return [
-            Fault(check, found[4], self._place(found))
-            for found in _DIAGNOSTIC.finditer(seen.build_log)
-            if found[3] == severity
+            Fault(check, text, self._place(line, column))
+            for line, column, kind, text in _DIAGNOSTIC.findall(seen.build_log)
+            if kind == severity
         ]
 
-    def _finding(self, headline: str, report: str) -> Fault:
-        position = _POSITION.search(report)
-        fault = Fault("bounds", re.sub(r" (address )?0x\w+", "", headline))
-        if position:
-            fault = replace(fault, place=self._place(position))
-            line = self.source.text.split("\n")[int(position[1]) - 1]
-            if check := check_trapped_at(line):
-                # The other traps are in helpers, which stand for none of the user's lines.
-                return Fault(
-                    check, _TRAPPED[check], fault.place if check == "termination" else None
-                )
-        if "FATAL" in report:
-            return replace(fault, check=UNSUPPORTED)
+    def _finding(
+        self, headline: str, positions: tuple[tuple[str, str], ...], is_fatal: bool
+    ) -> Fault:
+        places = [self._place(*position) for position in positions[:2]]
+        line = self.source.text.split("\n")[int(positions[0][0]) - 1] if positions else ""
+        if check := check_trapped_at(line):
+            # The other traps are in helpers, which stand for none of the user's lines.
+            return Fault(check, _TRAPPED[check], places[0] if check == "termination" else None)
         known = (check for words, check in _CHECKS_BY_WORDS.items() if words in headline)
-        return replace(fault, check=next(known, fault.check))
+        return Fault(UNSUPPORTED if is_fatal else next(known, "bounds"), headline, *places)
 
-    def _place(self, position: re.Match[str]) -> Place:
-        return self.source.place(self.source.offset_of(int(position[1]), int(position[2])))
+    def _place(self, line: str, column: str) -> Place:
+        return self.source.place(self.source.offset_of(int(line), int(column)))
 
 
 def instructions_run(seen: Observation) -> int:

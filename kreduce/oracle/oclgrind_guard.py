@@ -1,114 +1,141 @@
 """The validity guard on Oclgrind, with each of its checks calibrated on the original."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.device.runner import Request, Runner
 from kreduce.oracle.checks import PROMISES, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN, Fault
-from kreduce.oracle.guard import Approval, Guard
-from kreduce.oracle.oclgrind import Inspection, instructions_run, portable_options
+from kreduce.oracle.guard import Approval, SourceGuard
+from kreduce.oracle.oclgrind import Inspection, Probing, instructions_run, portable_options
 from kreduce.oracle.outputs import differences
 from kreduce.oracle.static import has_wide_swizzle
 
 # A loop is called endless only after the last. Oclgrind does about 170,000 trips a second.
-_TRIP_LIMITS = (256, 4096, 65_536, 1_048_576)
+TRIP_LIMITS = (256, 4096, 65_536, 1_048_576)
 # Common in working kernels, and often harmless: an original may have them.
-_TOLERATED = ("uniform-write", "division", "float-to-int", "signed-overflow")
+TOLERATED = ("uniform-write", "division", "float-to-int", "signed-overflow")
 _INSTRUMENTED = ("signed-overflow", "division", "float-to-int", "barrier-path", "termination")
 
 
-class OclgrindGuard(Guard):
-    def __init__(self, runner: Runner, limits: Limits, tolerance: float) -> None:
+@dataclass(frozen=True)
+class Report:
+    """One run of an instrumented case."""
+
+    seen: Observation
+    faults: list[Fault]
+    warnings: list[Fault]
+
+
+class OclgrindGuard(SourceGuard):
+    def __init__(
+        self,
+        runner: Runner,
+        limits: Limits,
+        tolerance: float,
+        allowed: frozenset[str] = frozenset(),
+        trip_limits: tuple[int, ...] = TRIP_LIMITS,
+    ) -> None:
+        """Findings of the `allowed` checks are tolerated where the original has them."""
         super().__init__()
         self._runner = runner
         self._limits = limits
         self._tolerance = tolerance
-        self._checks = frozenset(PROMISES)
-        self._trip_limit = _TRIP_LIMITS[0]
+        self._allowed = allowed
+        self._trip_limits = trip_limits
         self._work_limit = 0
+        self.probing = Probing(frozenset(PROMISES), trip_limits[0], finds_all=bool(allowed))
 
     def calibrate(self, original: Case) -> Approval | Fault:
         super().calibrate(original)
-        inspection, seen, fault = self._run_with_fitting_checks(original)
+        report, fault = self._run_with_fitting_checks(original)
         while fault and fault.check == "termination":
-            loop, seconds = fault, seen.seconds.get(Phase.RUNNING, 0)
-            loop = replace(loop, text=f"{loop.text} (stopped after {self._trip_limit:,} trips)")
-            higher = [limit for limit in _TRIP_LIMITS if limit > self._trip_limit]
+            limit, seconds = self.probing.trip_limit, report.seen.seconds.get(Phase.RUNNING, 0)
+            loop = replace(fault, text=f"{fault.text} (stopped after {limit:,} trips)")
+            higher = [each for each in self._trip_limits if each > limit]
             # Stop while an endless loop would still reach the next limit in time.
-            if not higher or seconds * higher[0] / self._trip_limit > self._limits.running:
+            if not higher or seconds * higher[0] / limit > self._limits.running:
                 return loop
-            self._trip_limit = higher[0]
-            inspection, seen, fault = self._run_with_fitting_checks(original)
-            if seen.ending == Ending.MEMORY:  # Oclgrind's memory grows with each trip
+            self.probing = replace(self.probing, trip_limit=higher[0])
+            report, fault = self._run_with_fitting_checks(original)
+            if report.seen.ending == Ending.MEMORY:  # Oclgrind's memory grows with each trip
+                self.probing = replace(self.probing, trip_limit=limit)
                 return loop
         if fault:
             return fault
-        self.inherited += inspection.warnings(seen)
-        self._trip_limit *= 2
-        self._work_limit = 2 * instructions_run(seen)
-        approval = _approval(seen)
+        self.inherited += report.warnings + report.faults
+        self.probing = replace(self.probing, trip_limit=2 * self.probing.trip_limit)
+        self._work_limit = 2 * instructions_run(report.seen)
+        approval = self._approval(report)
         # Only a backstop, for `goto` loops and the like: the counts above are the real limits.
         self._limits = replace(self._limits, running=2 + 5 * (approval.seconds or 0))
         if disagreement := self.second_opinion(original, approval):
-            self._drop("optimization", disagreement.text)
+            self.drop("optimization", disagreement.text)
         return approval
 
-    def _run_with_fitting_checks(self, case: Case) -> tuple[Inspection, Observation, Fault | None]:
+    def _run_with_fitting_checks(self, case: Case) -> tuple[Report, Fault | None]:
         """Turns off the checks that misfire on a case, or that find what is tolerated."""
         while True:
-            inspection, seen, fault = self._run(case, self._checks)
+            report = self.run(case, self.probing)
+            fault = next((f for f in report.faults if f.check not in self._allowed), None)
             if fault is None or not self._give_way(case, fault):
-                return inspection, seen, fault
+                return report, fault
 
     def _give_way(self, case: Case, fault: Fault) -> bool:
         if fault.check == "race" and self._is_cured_without(case, fault, "uniform-write"):
             fault = replace(fault, check="uniform-write")
-        if fault.check in _TOLERATED and fault.check in self._checks:
+        if fault.check in TOLERATED and fault.check in self.probing.checks:
             self.inherited.append(fault)
-            self._checks -= {fault.check}
+            self.probing = self.probing.without(fault.check)
             return True
         if fault.check == "uninitialized" and has_wide_swizzle(case.program):
-            return self._drop("uninitialized", "Oclgrind misreads swizzles of 16 lanes")
+            return self.drop("uninitialized", "Oclgrind misreads swizzles of 16 lanes")
         if fault.check in (UNSUPPORTED, "build"):
-            for suspects in (*([c] for c in ("uninitialized", *_INSTRUMENTED)), _INSTRUMENTED):
-                if self._is_cured_without(case, fault, *suspects):
-                    reason = f"Oclgrind cannot check this kernel for it ({fault.text})"
-                    return any([self._drop(check, reason) for check in suspects])  # noqa: C419
+            suspects = [
+                check for check in ("uninitialized", *_INSTRUMENTED) if check in self.probing.checks
+            ]
+            if self._is_cured_without(case, fault, *suspects):
+                alone = (c for c in suspects if self._is_cured_without(case, fault, c))
+                for check in [first] if (first := next(alone, None)) else suspects:
+                    self.drop(check, f"Oclgrind cannot check this kernel for it: {fault.text}")
+                return True
         return False
 
     def _is_cured_without(self, case: Case, fault: Fault, *checks: str) -> bool:
-        if self._checks.isdisjoint(checks):
+        if self.probing.checks.isdisjoint(checks):
             return False
-        _, _, after = self._run(case, self._checks.difference(checks))
-        return after is None or after.check != fault.check
+        faults = self.run(case, self.probing.without(*checks)).faults
+        return all(other.check != fault.check for other in faults)
 
-    def _drop(self, check: str, reason: str) -> bool:
-        was_on = check in self._checks
-        self._checks -= {check}
+    def drop(self, check: str, reason: str) -> bool:
+        """Whether it was on."""
+        was_on = check in self.probing.checks
+        self.probing = self.probing.without(check)
         self.dropped.setdefault(check, reason)
         return was_on
 
-    def _run(
-        self, case: Case, checks: frozenset[str]
-    ) -> tuple[Inspection, Observation, Fault | None]:
-        inspection = Inspection.of(case, checks, self._trip_limit)
+    def run(self, case: Case, probing: Probing) -> Report:
+        inspection = Inspection.of(case, probing)
         seen = self._runner.run(inspection.request, self._limits)
-        return inspection, seen, inspection.fault(seen)
+        return Report(seen, inspection.faults(seen), inspection.warnings(seen))
 
     def inspect(self, case: Case) -> Approval | Fault:
         if isinstance(static := super().inspect(case), Fault):
             return static
-        inspection, seen, fault = self._run(case, self._checks)
-        if fault := fault or self._first_new(inspection.warnings(seen)):
+        report = self.run(case, self.probing)
+        if fault := self._first_new(report.faults + report.warnings):
             return fault
-        if instructions_run(seen) > self._work_limit:
+        if instructions_run(report.seen) > self._work_limit:
             return Fault(TOO_BIG, "it does more than twice the original's work")
-        return _approval(seen)
+        return self._approval(report)
+
+    def _approval(self, report: Report) -> Approval:
+        return Approval(report.seen.buffers, report.seen.seconds.get(Phase.RUNNING, 0))
 
     def second_opinion(self, case: Case, approval: Approval) -> Fault | None:
-        return self._optimized_fault(case, approval) if "optimization" in self._checks else None
+        is_on = "optimization" in self.probing.checks
+        return self._optimized_fault(case, approval) if is_on else None
 
     def _optimized_fault(self, case: Case, approval: Approval) -> Fault | None:
         """Oclgrind cannot run some valid optimised code, so only a clear disagreement counts."""
@@ -129,26 +156,29 @@ class OclgrindGuard(Guard):
 
     def tighten(self, case: Case) -> None:
         super().tighten(case)
-        off = set(PROMISES) - self._checks
+        off = set(PROMISES) - self.probing.checks - self._beyond_reach()
         if not off and not self.inherited:
             return
         for check in sorted(off - {"optimization"}):
-            if self._run(case, self._checks | {check})[2] is None:
+            with_it = replace(self.probing, checks=self.probing.checks | {check})
+            if not self._first_new(self.run(case, with_it).faults, but=check):
                 self._restore(check)
-        inspection, seen, fault = self._run(case, self._checks)
-        if fault is None:
-            self._inherit_only("warnings", inspection.warnings(seen))
-            if "optimization" in off and not self._optimized_fault(case, _approval(seen)):
+        report = self.run(case, self.probing)
+        if not self._first_new(report.faults):
+            self._inherit_only("warnings", report.warnings)
+            for check in self._allowed:
+                self._inherit_only(check, [f for f in report.faults if f.check == check])
+            if "optimization" in off and not self._optimized_fault(case, self._approval(report)):
                 self._restore("optimization")
 
+    def _beyond_reach(self) -> set[str]:
+        """Checks that were dropped for the launch's size, which no edit of the source changes."""
+        return set()
+
     def _restore(self, check: str) -> None:
-        self._checks |= {check}
+        self.probing = replace(self.probing, checks=self.probing.checks | {check})
         self._inherit_only(check, [])
         self.dropped.pop(check, None)
 
     def _offered(self, case: Case) -> list[str]:
         return list(PROMISES if case.launch else WITHOUT_A_RUN)
-
-
-def _approval(seen: Observation) -> Approval:
-    return Approval(seen.buffers, seen.seconds.get(Phase.RUNNING, 0))

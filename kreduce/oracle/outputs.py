@@ -1,14 +1,14 @@
 """Compares the buffers of two runs: integers exactly, floats within a tolerance."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kreduce.case.launch import Argument, Launch
-from kreduce.syntax.layout import LANES, layout_of
+from kreduce.case.launch import Argument, Image, Launch
+from kreduce.syntax.layout import layout_of, leaves
 from kreduce.syntax.types import Number, Record
 
 
@@ -26,32 +26,45 @@ class Difference:
 
 
 def differences(
-    launch: Launch, actual: Mapping[str, bytes], expected: Mapping[str, bytes], tolerance: float
+    launch: Launch,
+    actual: Mapping[str, bytes],
+    expected: Mapping[str, bytes],
+    tolerance: float,
+    jittered: Mapping[str, bytes] | None = None,
 ) -> list[Difference]:
+    """Values on which `jittered` disagrees with `expected` are left out."""
     found = (
-        _compare(argument, actual[argument.name], expected[argument.name], tolerance)
+        _compare(
+            argument,
+            [run[argument.name] for run in (actual, expected, jittered or expected)],
+            tolerance,
+        )
         for argument in launch.arguments
         if argument.name in actual and actual[argument.name] != expected[argument.name]
     )
     return [difference for difference in found if difference]
 
 
-def _compare(
-    argument: Argument, actual: bytes, expected: bytes, tolerance: float
-) -> Difference | None:
-    dtype = _dtype(argument)
-    whole = len(actual) // dtype.itemsize
-    views = [np.frombuffer(data, dtype, whole) for data in (actual, expected)]
-    for (path, left), (_, right) in zip(_leaves(views[0]), _leaves(views[1]), strict=True):
-        if left.dtype.kind == "f":
-            with np.errstate(all="ignore"):
-                same = np.isclose(left, right, rtol=tolerance, atol=tolerance, equal_nan=True)
-        else:
-            same = left == right
-        if not same.all():
-            index = np.unravel_index(np.argmin(same), same.shape)
+def _compare(argument: Argument, runs: list[bytes], tolerance: float) -> Difference | None:
+    dtype, image = _dtype(argument), argument.detail
+    is_rounded = isinstance(image, Image) and "NORM" in image.channel
+
+    def agree(left: NDArray[Any], right: NDArray[Any]) -> Any:
+        if is_rounded:  # devices may round a normalised pixel either way
+            return np.isclose(left, right, rtol=0, atol=1)
+        if left.dtype.kind != "f":
+            return left == right
+        # Two steps of a half are more than the default tolerance.
+        relative = max(tolerance, 2 * float(np.finfo(left.dtype).eps) * bool(tolerance))
+        with np.errstate(all="ignore"):
+            return np.isclose(left, right, rtol=relative, atol=tolerance, equal_nan=True)
+
+    fields = [leaves(np.frombuffer(data, dtype)) for data in runs]
+    for (path, actual), (_, expected), (_, shaken) in zip(*fields, strict=True):
+        if (wrong := ~agree(actual, expected) & agree(shaken, expected)).any():
+            index = np.unravel_index(np.argmax(wrong), wrong.shape)
             position = path.format(*map(int, index))
-            return Difference(argument.name, position, str(left[index]), str(right[index]))
+            return Difference(argument.name, position, str(actual[index]), str(expected[index]))
     return None
 
 
@@ -70,17 +83,3 @@ def _dtype(argument: Argument) -> np.dtype[Any]:
         if layout and len(argument.data) % layout.size == 0:
             return layout.dtype
     return np.dtype(np.uint8)
-
-
-def _leaves(
-    array: NDArray[Any], path: str = "", indexed: int = 0
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Each field that holds numbers, without padding, and a template that names a position."""
-    path += "[{}]" * (array.ndim - indexed)
-    if array.dtype.names == (LANES,):
-        yield path + ".s{:x}", array[LANES]
-    elif array.dtype.names:
-        for name in array.dtype.names:
-            yield from _leaves(array[name], f"{path}.{name}", array.ndim)
-    else:
-        yield path, array

@@ -22,7 +22,8 @@ def delete_unused(case: Case) -> Iterator[Edit]:
     program = case.program
     opaque = [item for item in program.tree.items if isinstance(item, n.OpaqueStatement)]
     roots = [name.symbol for item in opaque for name in item.names if name.symbol]
-    roots += [case.function.declarator.symbol] if case.function else []
+    entries = [case.function] if case.function else program.functions.values()
+    roots += [function.declarator.symbol for function in entries]
     dependencies = dependencies_of(program)
     unneeded = dependencies.unneeded(roots)
     gone = set(unneeded)
@@ -88,7 +89,9 @@ def _launch_value(case: Case, parameter: n.Symbol) -> str | None:
     type_ = parameter.type
     if not (case.launch and isinstance(type_, Number) and type_.lanes == 1):
         return None
-    data = next(a.data for a in case.launch.arguments if a.name == parameter.name)
+    data = next((a.data for a in case.launch.arguments if a.name == parameter.name), b"")
+    if len(data) != type_.dtype.itemsize:
+        return None
     value = np.frombuffer(data, type_.dtype)[0]
     suffix = {"float": "f", "half": "f", "uint": "u", "ulong": "ul", "long": "l"}.get(
         type_.scalar, ""
@@ -109,13 +112,13 @@ def delete_fields(case: Case) -> Iterator[Edit]:
             if isinstance(record, Record) and len(record.fields) > 1:
                 uses = members.get((record, field.symbol.name), [])
                 deletion = s.edit(*s.delete_symbol(field.symbol), *s.neutralize(uses, 0))
-                yield replace(deletion, changes_layout=True)
+                yield replace(deletion, changes_signature=True)
 
 
 def delete_annotations(case: Case) -> Iterator[Edit]:
     """Pragmas, attributes, and qualifiers that seldom change the meaning."""
     for span in case.program.annotations:
-        yield Edit((Splice(*span),), changes_layout=True)
+        yield Edit((Splice(*span),), changes_signature=True)
     for token in case.program.tokens:
         if grammar.SYNONYMS.get(token.text, token.text) in _DISPENSABLE_WORDS:
             yield s.edit(Splice(token.start, token.end))

@@ -42,6 +42,9 @@ def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> lis
             splices.append(delete_statement(statement))
         elif symbol.kind != "tag":  # a tag goes with the name that it is declared for
             splices.append(delete_item(declarator))
+            if siblings and not companions:
+                # Rewriting the `;` keeps its like out of this chunk: they could leave `int;`.
+                splices.append(Splice(statement.end - 1, statement.end, (";",)))
     return splices
 
 

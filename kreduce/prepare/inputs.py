@@ -1,18 +1,25 @@
 """The user's files, read into a case."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from kreduce.case.case import Case
+from kreduce.case.case import Case, Form
 from kreduce.case.reader import LaunchFile
 from kreduce.device.runner import Request
 from kreduce.errors import InputError, suggest
+from kreduce.prepare.probes import Prober
 from kreduce.prepare.settings import Settings
 from kreduce.syntax import nodes as n
+from kreduce.syntax.assembly import lines_of, verbatim
+from kreduce.syntax.external_cpp import preprocess_with
 from kreduce.syntax.files import read_text
+from kreduce.syntax.formatter import format_source
+from kreduce.syntax.grammar import KERNEL_WORDS
 from kreduce.syntax.preprocessor import MacroProbe, Unit, preprocess
 from kreduce.syntax.program import Program
+from kreduce.syntax.unexpanded import expand, with_includes_inlined
 
 _DEFINE = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?")
 
@@ -32,6 +39,8 @@ class Inputs:
         if settings.source.suffix.lower() == ".toml":
             raise InputError(f"{settings.source}: this is a launch file; give the kernel's source")
         path = settings.launch or _launch_file_beside(settings.source)
+        if settings.script and not settings.launch and settings.source.suffix.lower() != ".cl":
+            path = None  # a file of that name beside other code is not ours
         launch_file = LaunchFile.load(path) if path and use_launch_file else None
         for folder in settings.include_dirs:
             if not folder.is_dir():
@@ -39,7 +48,7 @@ class Inputs:
         folders, defines, options = _sort_options(launch_file) if launch_file else ([], [], [])
         if launch_file:
             settings = settings.with_defaults(launch_file.table.table("failure"))
-        settings.new_oracle()
+        settings.validate()
         # Flags come last, so that they win.
         unit = Unit(
             settings.source, (*settings.include_dirs, *folders), (*defines, *settings.defines)
@@ -53,40 +62,93 @@ class Inputs:
     def paths(self) -> list[Path]:
         return [self.unit.path, *([self.launch_file.table.path] if self.launch_file else [])]
 
-    def case(self, probe: MacroProbe) -> Case:
-        program = Program(preprocess(self.unit, probe))
-        name = self.launch_file.table.text("kernel") if self.launch_file else None
-        where = f"{self.launch_file.table.path}: kernel" if self.launch_file else self.unit.path
-        kernel = choose_kernel(program, name, where, 'put kernel = "NAME" in the launch file')
-        launch = self.launch_file.launch(program, kernel) if self.launch_file else None
-        return Case(program.source, kernel.name, launch, self.options).formatted()
+    def program(self, prober: Prober | None) -> Program:
+        if self.settings.cpp:
+            return Program(preprocess_with(self.settings.cpp, self.unit))
+        return Program(preprocess(self.unit, _macros_of(prober)))
 
-    def as_written(self, case: Case) -> Request:
+    def cases(self, prober: Prober) -> list[Case]:
+        """The launch file's case, or else one without a launch for each kernel."""
+        program, file = self.program(prober), self.launch_file
+        if file:
+            where, remedy = f"{file.table.path}: kernel", 'name one, as in kernel = "NAME"'
+            kernels = choose_kernels(program, file.table.text("kernel"), where, remedy)
+        else:
+            kernels = choose_kernels(program, None, self.unit.path, None)
+        source, cases = format_source(program), []
+        for kernel in kernels:
+            if file:
+                prober.measure_structs(program, kernel)
+            launch = file.launch(program, kernel) if file else None
+            cases.append(Case(source, kernel.name, launch, self.options))
+        return cases
+
+    def as_text(self) -> Case:
+        source = verbatim(lines_of(self.text, str(self.unit.path)), self.unit.path)
+        return Case(source, "", None, form=Form.TEXT)
+
+    def with_macros(self, case: Case, prober: Prober | None) -> Case:
+        """The case before preprocessing, in one file."""
+        flags, preamble = self._macro_flags()
+        probe = _macros_of(prober)
+        unit = Unit(self.unit.path, (), tuple(flag[2:] for flag in flags))
+        source = with_includes_inlined(self.unit, probe, preamble)
+        expander = partial(expand, unit=unit, probe=probe)
+        return Case(
+            source, case.kernel, case.launch, (*self.options, *flags), Form.MACROS, expander
+        )
+
+    def as_written(self, case: Case) -> Request | None:
         """The case as the application builds it: the driver does the preprocessing."""
-        # Drivers differ on quotes and spaces in options, so such macros go into the text.
-        pairs = list(zip(self.unit.defines, self.unit.define_lines(), strict=True))
-        flags = [f"-D{define}" for define, _ in pairs if not re.search(r"""[\s"'\\]""", define)]
-        lines = [f"#define {line}\n" for define, line in pairs if f"-D{define}" not in flags]
-        text = "".join([*lines, "#line 1\n" if lines else "", self.text])
+        if self.settings.script:  # which sees only the one file that kreduce gives it
+            return None
+        flags, preamble = self._macro_flags()
+        text = f"{preamble}#line 1\n{self.text}" if preamble else self.text
         folders = (self.unit.path.parent, *self.unit.include_dirs)
         return Request(text, case.kernel, case.launch, (*case.options, *flags), {}, folders)
 
+    def _macro_flags(self) -> tuple[list[str], str]:
+        """Drivers differ on quotes and spaces in options, so such macros go into the text."""
+        pairs = list(zip(self.unit.defines, self.unit.define_lines(), strict=True))
+        flags = [f"-D{define}" for define, _ in pairs if not re.search(r"""[\s"'\\]""", define)]
+        return flags, "".join(f"#define {line}\n" for d, line in pairs if f"-D{d}" not in flags)
 
-def choose_kernel(program: Program, name: str | None, where: object, remedy: str) -> n.Function:
+    def flags(self) -> list[str]:
+        """-I and -D, for a launch file of the original that may lie in any folder."""
+        folders = (f"-I{folder.absolute()}" for folder in self.unit.include_dirs)
+        return [*folders, *(f"-D{define}" for define in self.unit.defines)]
+
+    def with_flags(self, case: Case) -> Case:
+        return replace(case, options=(*case.options, *self.flags()))
+
+
+def choose_kernels(
+    program: Program, name: str | None, where: object, remedy: str | None
+) -> list[n.Function]:
+    """The named one. If several may be meant, all of them, unless there is a `remedy` to offer."""
     kernels = program.kernels
-    if name in kernels or (name is None and len(kernels) == 1):
-        return kernels[name or next(iter(kernels))]
+    if name in kernels:
+        return [kernels[name]]
     for unread in program.tree.items:
         words = {token.text for token in program.tokens_in(unread.span)}
-        if isinstance(unread, n.OpaqueStatement) and "__kernel" in words and words >= {name or "("}:
+        is_meant = name in words or not (name or kernels)
+        if isinstance(unread, n.OpaqueStatement) and words & KERNEL_WORDS and is_meant:
             place = program.source.place(unread.start)
-            raise InputError(f"{place}: cannot parse this kernel; check its brackets and types")
+            raise InputError(f"{place}: this kernel has no end; balance its brackets")
     if not kernels:
-        file = program.source.place(len(program.source.text)).file
-        raise InputError(f"{file}: no __kernel function in it; give the file that defines one")
-    if name is None:
+        raise InputError(
+            f"{program.source.place(len(program.source.text)).file}: no __kernel function in it; "
+            "give the file that defines one, or for another language use --script"
+        )
+    if name is not None:
+        raise InputError(f"{where}: the source has no kernel '{name}'; {suggest(name, kernels)}")
+    if len(kernels) > 1 and remedy:
         raise InputError(f"{where}: there are several kernels ({', '.join(kernels)}); {remedy}")
-    raise InputError(f"{where}: the source has no kernel '{name}'; {suggest(name, kernels)}")
+    return list(kernels.values())
+
+
+def _macros_of(prober: Prober | None) -> MacroProbe:
+    return prober.macros if prober else lambda names: {}
 
 
 def _launch_file_beside(source: Path) -> Path | None:

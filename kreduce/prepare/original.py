@@ -11,22 +11,10 @@ from kreduce.errors import InputError
 from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Approval, StandInGuard
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.probes import chosen_local_size
-from kreduce.prepare.rig import no_launch_message
-from kreduce.trials.bench import Bench
+from kreduce.prepare.launch_errors import launch_error
+from kreduce.prepare.launch_search import Tried, find_failing_launch
+from kreduce.prepare.rig import Rig
 from kreduce.trials.patience import CHECKPOINT_SECONDS
-
-# Errors that say that the launch does not suit the kernel or the device.
-_LAUNCH_ERRORS = {
-    "INVALID_WORK_GROUP_SIZE": "local does not suit this kernel and device; choose another",
-    "INVALID_WORK_ITEM_SIZE": "local is too large for this device; lower it",
-    "INVALID_GLOBAL_WORK_SIZE": "global is too large for this device; lower it",
-    "INVALID_GLOBAL_OFFSET": "offset is too large for this device; lower it",
-    "INVALID_ARG_SIZE": "an argument's size is not its parameter's; correct its type or hex",
-    "INVALID_BUFFER_SIZE": "a buffer is too large for this device; lower its count",
-    "INVALID_BUILD_OPTIONS": "the compiler does not know one of the options; remove it",
-}
 
 
 class State(Enum):
@@ -45,95 +33,118 @@ class Examination:
     failure: Failure | None = None
     seconds: float = 0  # that it ran on the device
     faults: tuple[Fault, ...] = ()
+    tried: Tried | None = None  # if a search for a launch found none
 
 
+# Called between the reference's approval and the long run on the device.
 OnValid = Callable[[Case, Approval], None] | None
-
-
-def examine(bench: Bench, inputs: Inputs, case: Case, on_valid: OnValid = None) -> Examination:
-    """`on_valid` is called between the reference's approval and the long run on the device."""
-    if case.launch and case.launch.local_size is None:
-        # Drivers choose differently, so the device's choice is spelt out if the failure allows.
-        pinned = replace(case.launch, local_size=chosen_local_size(bench.runner, case.launch))
-        try:
-            found = _examine(bench, inputs, replace(case, launch=pinned), on_valid)
-        except _LaunchError:  # this kernel allows less than the probe did
-            found = None
-        if found and found.state not in (State.PASSES, State.FAILS_OTHERWISE):
-            return found
-    return _examine(bench, inputs, case, on_valid)
 
 
 class _LaunchError(InputError):
     pass
 
 
-def _examine(bench: Bench, inputs: Inputs, case: Case, on_valid: OnValid) -> Examination:
-    bench.progress.begin("checking the original on the reference")
-    approval = bench.guard.calibrate(case)
+def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
+    case = rig.cases[0]
+    if case.launch is None and rig.bench.oracle.needs_a_launch:
+        guessed = find_failing_launch(rig)
+        if isinstance(guessed, Tried):
+            return Examination(State.PASSES, case, tried=guessed)
+        found = _examine(rig, guessed, on_valid)
+        if guessed.launch is None and found.state == State.PASSES:
+            raise InputError(
+                f"{rig.inputs.settings.source}: Oclgrind cannot build it, so no launch can be "
+                "guessed; write a launch file with kreduce init"
+            )
+        return found
+    if rig.prober and case.launch and case.launch.local_size is None:
+        # Drivers choose differently, so the device's choice is spelt out if the failure allows.
+        pinned = replace(case.launch, local_size=rig.prober.local_size(case.launch))
+        try:
+            found = _examine(rig, replace(case, launch=pinned), on_valid)
+        except _LaunchError:  # this kernel allows less than the probe did
+            return _examine(rig, case, on_valid)
+        if found.state in (State.PASSES, State.FAILS_OTHERWISE):
+            left_open = _examine(rig, case, on_valid)
+            return left_open if left_open.state in (State.FAILS, State.SLOW) else found
+        return found
+    return _examine(rig, case, on_valid)
+
+
+def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:
+    bench = rig.bench
+    approval: Approval | Fault = Approval()
+    if rig.references:
+        bench.progress.begin("checking the original on the reference")
+        bench.guard, approval = rig.references.calibrated(case, bench.oracle.wants(Kind.WRONG))
+        if isinstance(approval, Fault) and approval.check in ("build", UNSUPPORTED, TOO_BIG):
+            approval = _after_refusal(rig, case, approval)
     if isinstance(approval, Fault):
-        return _examine_fault(bench, inputs, case, approval)
+        if approval.check == "termination":
+            return _examine_long_loop(rig, case, approval)
+        return Examination(State.INVALID, case, faults=(approval,))
+    if approval.expected is None and bench.oracle.kinds == frozenset({Kind.WRONG}):
+        raise InputError(
+            f"{rig.inputs.paths[-1]}: no reference gives an output for a launch this big; "
+            "make it smaller, or name another device with --reference"
+        )
     if on_valid:
         on_valid(case, approval)
-    found = _run(bench, inputs, case, approval)
-    if case.launch is None and found.state == State.PASSES and bench.oracle.kinds is None:
-        raise InputError(f"{no_launch_message(inputs)} (the kernel does build)")
-    return replace(found, faults=tuple(bench.guard.inherited))
+    return replace(_run(rig, case, approval), faults=tuple(bench.guard.inherited))
 
 
-def _run(bench: Bench, inputs: Inputs, case: Case, approval: Approval) -> Examination:
-    patience = bench.patience
+def _run(rig: Rig, case: Case, approval: Approval) -> Examination:
+    bench, patience = rig.bench, rig.bench.patience
     bench.progress.begin(f"running the original, for up to {patience.long.running:.0f} s")
-    failure, seconds = bench.observe(case, approval, patience.long, True, inputs.as_written(case))
+    failure, seconds = bench.observe(
+        case, approval, patience.long, True, rig.inputs.as_written(case)
+    )
     if failure:
-        _refuse_bad_launch(inputs, failure.code)
+        _refuse_bad_launch(rig, failure.code)
         state = State.FAILS if bench.oracle.accepts(failure) else State.FAILS_OTHERWISE
     else:
-        state = State.SLOW if seconds > (patience.timeout or CHECKPOINT_SECONDS) else State.PASSES
-    compared = bool(bench.expected(case, approval))
-    return Examination(state, case, compared, failure, seconds)
+        is_slow = seconds > (patience.timeout or CHECKPOINT_SECONDS)
+        state = State.SLOW if is_slow and bench.oracle.wants(Kind.HANG) else State.PASSES
+    return Examination(state, case, bool(bench.expected(case, approval)), failure, seconds)
 
 
-def _refuse_bad_launch(inputs: Inputs, text: str) -> None:
-    for code, advice in _LAUNCH_ERRORS.items():
-        if code in text:
-            raise _LaunchError(f"{inputs.paths[-1]}: CL_{code}: {advice}")
+def _refuse_bad_launch(rig: Rig, text: str) -> None:
+    if error := launch_error(text):
+        raise _LaunchError(f"{rig.inputs.paths[-1]}: {error}")
 
 
-def _examine_fault(bench: Bench, inputs: Inputs, case: Case, fault: Fault) -> Examination:
-    source = inputs.settings.source
-    _refuse_bad_launch(inputs, fault.text)
-    if isinstance(bench.guard, StandInGuard):
-        raise InputError(
-            f"{source}: it fails on the stand-in reference too ({fault}), so the cause is unknown; "
-            f"install Oclgrind ({INSTALL_OCLGRIND}), or go on unguarded with --reference none"
-        )
+def _after_refusal(rig: Rig, case: Case, fault: Fault) -> Approval:
+    """The reference could not run the original: that is the user's error, or the reference's."""
+    assert rig.references
+    bench, place = rig.bench, fault.place or rig.inputs.settings.source
+    _refuse_bad_launch(rig, fault.text)
     if fault.check == "build":
-        built = _run(bench, inputs, replace(case, launch=None), Approval())
-        place = fault.place or source
+        built = _run(rig, replace(case, launch=None), Approval())
         if built.failure and built.failure.phase == Phase.BUILD:
             raise InputError(f"{place}: {fault.text}; both compilers reject it, so correct it")
         fault = replace(fault, check=UNSUPPORTED)
-    if fault.check in (UNSUPPORTED, TOO_BIG):
-        smaller = "make the launch smaller, raise --timeout, " if fault.check == TOO_BIG else ""
-        raise InputError(
-            f"{fault.place or source}: Oclgrind cannot run this kernel ({fault.text}); {smaller}"
-            "name another device with --reference, or go on unguarded with --reference none"
-        )
-    if fault.check != "termination":
-        return Examination(State.INVALID, case, faults=(fault,))
-    return _examine_long_loop(bench, inputs, case, fault)
+    remedy = f"install Oclgrind ({INSTALL_OCLGRIND})"
+    if not isinstance(bench.guard, StandInGuard):
+        remedy = "name another device with --reference"
+        if (second := rig.references.fall_back(case, fault)) is None:
+            raise InputError(f"{place}: Oclgrind cannot run this kernel ({fault.text}); {remedy}")
+        bench.guard, outcome = second
+        if isinstance(outcome, Approval):
+            return outcome
+        fault = outcome
+    raise InputError(
+        f"{rig.inputs.settings.source}: it fails on the stand-in reference too ({fault}), so the "
+        f"cause is unknown; {remedy}, or go on unguarded with --reference none"
+    )
 
 
-def _examine_long_loop(bench: Bench, inputs: Inputs, case: Case, loop: Fault) -> Examination:
+def _examine_long_loop(rig: Rig, case: Case, loop: Fault) -> Examination:
     """The reference is too slow to tell a long loop from an endless one; the device is not."""
-    found = _run(bench, inputs, case, Approval())
-    if found.failure:
+    assert rig.references
+    found = _run(rig, case, Approval())
+    if found.failure and found.failure.kind == Kind.HANG:
         return replace(found, state=State.INVALID, faults=(loop,))
-    if bench.oracle.kinds and Kind.WRONG in bench.oracle.kinds:
-        raise InputError(
-            f"{loop.place}: this loop is too long for Oclgrind, so the output cannot be compared; "
-            "shorten it, or name another device with --reference"
-        )
-    bench.progress.listener.warn(f"{loop}, so the output was not compared")
-    return found
+    if found.state == State.SLOW:
+        return found
+    # The loop has ended on the device, so it is only long.
+    return _run(rig, case, _after_refusal(rig, case, replace(loop, check=TOO_BIG)))

@@ -1,50 +1,94 @@
 """Small kernels that ask a device what only it knows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from kreduce.case.launch import Argument, Launch
+from kreduce.case.reader import passing_of
 from kreduce.device.process import Limits
 from kreduce.device.runner import Request, Runner
 from kreduce.errors import InputError
-from kreduce.syntax.types import INT
+from kreduce.syntax import nodes as n
+from kreduce.syntax.program import Program
+from kreduce.syntax.types import INT, Array, Record, Type
 
 _LIMITS = Limits(running=20, other=60, memory=4 << 30)
 _ONE_ITEM = Launch((1,), (1,), ())
 
 
-def device_macros(
-    runner: Runner, options: tuple[str, ...], names: Mapping[str, bool]
-) -> dict[str, int]:
-    """Those of the names that the device's compiler defines; see MacroProbe."""
-    body = "".join(
-        f"#ifdef {name}\nout[{2 * index}] = 1;\n"
-        f"out[{2 * index + 1}] = {f'{name} + 0' if needs_value else 1};\n#endif\n"
-        for index, (name, needs_value) in enumerate(names.items())
-    )
-    answer = _ask(runner, body, 2 * len(names), _ONE_ITEM, options)
-    if answer is None:
-        raise InputError(
-            f"{runner.device}: cannot build a kernel that reads its macros, with the options "
-            f"'{' '.join(options)}'; check the launch file's options"
+class Prober:
+    def __init__(self, runner: Runner, options: tuple[str, ...]) -> None:
+        self._runner = runner
+        self._options = options
+        self._macros: dict[tuple[str, bool], int | None] = {}
+
+    def macros(self, names: Mapping[str, bool]) -> dict[str, int]:
+        """Those of the names that the device's compiler defines; see MacroProbe."""
+        if new := [question for question in names.items() if question not in self._macros]:
+            body = "".join(_macro_question(2 * i, *question) for i, question in enumerate(new))
+            if (answer := self._ask(body, 2 * len(new))) is None:
+                raise InputError(
+                    f"{self._runner.device}: cannot build a kernel that reads its macros with the "
+                    f"options '{' '.join(self._options)}'; check them, or preprocess with --cpp"
+                )
+            self._macros |= {
+                q: answer[2 * i + 1] if answer[2 * i] else None for i, q in enumerate(new)
+            }
+        return {q[0]: value for q in names.items() if (value := self._macros[q]) is not None}
+
+    def local_size(self, launch: Launch) -> tuple[int, ...] | None:
+        """The one that the driver picks for a launch that gives none."""
+        is_first = " && ".join(f"get_global_id({axis}) == 0" for axis in range(3))
+        body = f"if ({is_first}) for (int i = 0; i < 3; i++) out[i] = get_local_size(i);"
+        answer = self._ask(body, 3, launch=replace(launch, offset=None, repeat=1))
+        return tuple(answer[: len(launch.global_size)]) if answer else None
+
+    def measure_structs(self, program: Program, kernel: n.Function) -> None:
+        """Records the device's layout of the structs that a kernel takes, if it will tell."""
+        types = (passing_of(parameter.symbol)[1] for parameter in kernel.declarator.parameters)
+        named = [type_ for type_ in types if isinstance(type_, Record) and type_.spelling]
+        found = [(top.spelling, *each) for top in named for each in _records_in(top, "")]
+        terms = []
+        for top, path, record in found:
+            start = f"__builtin_offsetof({top}, {path[1:]})" if path else "0"
+            terms.append(f"sizeof((*({top} *)0){path})")
+            terms += [
+                f"__builtin_offsetof({top}, {f'{path}.{f}'[1:]}) - {start}" for f in record.fields
+            ]
+        text = program.source.text
+        before = (item for item in program.tree.items if item.end <= kernel.start)
+        declarations = "\n".join(
+            text[slice(*i.span)] for i in before if isinstance(i, n.Declaration)
         )
-    return {name: answer[2 * i + 1] for i, name in enumerate(names) if answer[2 * i]}
+        body = "".join(f"out[{index}] = {term};\n" for index, term in enumerate(terms))
+        if terms and (answer := self._ask(body, len(terms), declarations)):
+            numbers = iter(answer)
+            for _, _, record in found:
+                record.measured = next(numbers), [next(numbers) for _ in record.fields]
+
+    def _ask(
+        self, body: str, count: int, declarations: str = "", launch: Launch = _ONE_ITEM
+    ) -> list[int] | None:
+        source = f"{declarations}\n__kernel void kreduce_probe(__global int *out)\n{{\n{body}\n}}\n"
+        out = Argument("out", "buffer", bytes(4 * count), INT, INT)
+        request = Request(source, "kreduce_probe", replace(launch, arguments=(out,)), self._options)
+        seen = self._runner.run(request, _LIMITS)
+        return np.frombuffer(seen.buffers["out"], np.int32).tolist() if seen.buffers else None
 
 
-def chosen_local_size(runner: Runner, launch: Launch) -> tuple[int, ...] | None:
-    """The local size that the driver picks for a launch that gives none."""
-    is_first = " && ".join(f"get_global_id({axis}) == 0" for axis in range(3))
-    body = f"if ({is_first}) for (int i = 0; i < 3; i++) out[i] = get_local_size(i);"
-    answer = _ask(runner, body, 3, replace(launch, offset=None, repeat=1), ())
-    return tuple(answer[: len(launch.global_size)]) if answer else None
+def _macro_question(slot: int, name: str, needs_value: bool) -> str:
+    macro, is_call, _ = name.partition("(")
+    value = f"{name} + 0" if needs_value and not is_call else 1
+    answer = f"out[{slot}] = 1;\nout[{slot + 1}] = {value};\n"
+    return f"#ifdef {macro}\n#if {name if is_call else 1}\n{answer}#endif\n#endif\n"
 
 
-def _ask(
-    runner: Runner, body: str, count: int, launch: Launch, options: tuple[str, ...]
-) -> list[int] | None:
-    source = f"__kernel void probe(__global int *out)\n{{\n{body}\n}}\n"
-    out = Argument("out", "buffer", bytes(4 * count), INT, INT)
-    seen = runner.run(Request(source, "probe", replace(launch, arguments=(out,)), options), _LIMITS)
-    return np.frombuffer(seen.buffers["out"], np.int32).tolist() if seen.buffers else None
+def _records_in(type_: Type, path: str) -> Iterator[tuple[str, Record]]:
+    if isinstance(type_, Array):
+        yield from _records_in(type_.element, f"{path}[0]")
+    elif isinstance(type_, Record):
+        yield path, type_
+        for name, member in type_.fields.items():
+            yield from _records_in(member, f"{path}.{name}")

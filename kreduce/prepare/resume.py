@@ -1,11 +1,11 @@
 """The case that an earlier run left in the output folder."""
 
-from kreduce.case.case import Case
+from dataclasses import replace
+
+from kreduce.case.case import Case, Form
 from kreduce.case.reader import LaunchFile
 from kreduce.errors import InputError
 from kreduce.syntax.files import read_text
-from kreduce.syntax.lexer import code_tokens
-from kreduce.syntax.program import Program
 from kreduce.syntax.source import Source
 from kreduce.trials.folder import KERNEL, LAUNCH, OutputFolder
 
@@ -14,11 +14,14 @@ def saved_case(folder: OutputFolder, original: Case) -> Case | None:
     if not folder.has_case:
         return None
     try:
-        tokens, marks = code_tokens(read_text(folder.path / KERNEL)), folder.saved_marks()
-        parts = ((f"\n{token.text}", mark) for token, mark in zip(tokens, marks, strict=True))
-        program = Program(Source.join(parts, original.source.places))
-        kernel = program.kernels[original.kernel]
-        launch = LaunchFile.load(folder.path / LAUNCH).launch(program, kernel)
-    except (InputError, KeyError, ValueError):  # its data files, say, were removed
+        text, runs = read_text(folder.path / KERNEL), folder.saved_marks()
+        source = Source.from_runs(
+            text[len(text) - sum(n for _, n in runs) :], runs, original.source.places
+        )
+        case = replace(original, source=source)
+        if (kernel := case.expanded.function) and case.form != Form.TEXT:
+            launch = LaunchFile.load(folder.path / LAUNCH).launch(case.expanded.program, kernel)
+            case = replace(case, launch=launch)
+    except (InputError, ValueError):  # its data files, say, were removed
         return None
-    return Case(program.source, original.kernel, launch, original.options).formatted()
+    return case

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kreduce.case.tables import Table
 from kreduce.errors import InputError, suggest
+from kreduce.oracle.checks import ALLOWABLE
 from kreduce.oracle.failures import Kind, Oracle
 
 DEFAULT_TOLERANCE = 1e-3
@@ -28,27 +29,54 @@ class Settings:
     reference: str | None = None
     include_dirs: tuple[Path, ...] = ()
     defines: tuple[str, ...] = ()
+    script: str | None = None
+    cpp: str | None = None
+    allow: tuple[str, ...] = ()
+
+    def validate(self) -> None:
+        kinds = self.new_oracle().kinds or frozenset()
+        if (Kind.SCRIPT in kinds) != (self.script is not None) or (self.script and len(kinds) > 1):
+            raise InputError("--oracle script and --script CMD go together; give --script alone")
+        for flag, command in (("--script", self.script), ("--cpp", self.cpp)):
+            if command is not None and not command.strip():
+                raise InputError(f"{flag}: the command is empty; give one, or drop the flag")
+        for check in self.allowed_checks.difference(ALLOWABLE):
+            raise InputError(f"--allow {check}: no such check; {suggest(check, ALLOWABLE)}")
+
+    @property
+    def allowed_checks(self) -> frozenset[str]:
+        names = (name.strip().lower() for entry in self.allow for name in entry.split(","))
+        return frozenset(name.replace("ised", "ized") for name in names)
+
+    @property
+    def judgement(self) -> tuple[object, ...]:
+        """What decides whether a case fails: a result is resumed only if this is the same."""
+        return self.oracle, self.match, self.tolerance, self.script, sorted(self.allowed_checks)
 
     def with_defaults(self, failure: Table) -> "Settings":
-        failure.allow_only((*_TEXT_DEFAULTS, *_NUMBER_DEFAULTS))
+        failure.allow_only((*_TEXT_DEFAULTS, *_NUMBER_DEFAULTS, "allow"))
         given = {key: failure.text(key) for key in _TEXT_DEFAULTS}
         numbers = {key: failure.number(key) for key in _NUMBER_DEFAULTS}
         try:
             Settings(self.source, oracle=given["oracle"], match=given["match"]).new_oracle()
         except InputError as error:
             raise InputError(f"{failure.path}: failure.{str(error).removeprefix('--')}") from None
+        if self.script:  # the flag wins over the file's oracle and its pattern
+            given |= {"oracle": None, "match": None}
+        allow = self.allow or tuple(filter(None, [failure.text("allow")]))
         unset = {
             key: value for key, value in (given | numbers).items() if getattr(self, key) is None
         }
-        return replace(self, **unset)  # type: ignore[arg-type]
+        return replace(self, allow=allow, **unset)  # type: ignore[arg-type]
 
     @property
     def float_tolerance(self) -> float:
         return DEFAULT_TOLERANCE if self.tolerance is None else self.tolerance
 
     def new_oracle(self) -> Oracle:
-        names = [name.strip() for name in (self.oracle or "auto").lower().split(",")]
-        known = [*map(str, Kind), "auto"]
+        wanted = self.oracle or ("auto" if self.script is None else "script")
+        names = [name.strip() for name in wanted.lower().split(",")]
+        known = [*(str(kind) for kind in Kind if kind != Kind.FAULT), "auto"]
         for name in names:
             if name not in known:
                 raise InputError(f"--oracle {name}: unknown oracle; {suggest(name, known)}")
@@ -61,4 +89,5 @@ class Settings:
     def as_failure_table(self, kind: Kind) -> dict[str, str | float]:
         """What a reduced launch file needs for its failure to be judged in the same way."""
         entries = {"match": self.match, "timeout": self.timeout, "tolerance": self.tolerance}
+        entries["allow"] = ",".join(sorted(self.allowed_checks)) or None
         return {"oracle": str(kind)} | {k: v for k, v in entries.items() if v is not None}

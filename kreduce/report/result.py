@@ -8,7 +8,7 @@ from pathlib import Path
 from kreduce.case.case import Case
 from kreduce.device.protocol import Device
 from kreduce.oracle.checks import Fault
-from kreduce.oracle.failures import Failure
+from kreduce.oracle.failures import Failure, Kind
 from kreduce.trials.progress import Progress
 
 FORMAT = 1
@@ -38,6 +38,7 @@ class Result:
     kernel_faults: list[Fault] = field(default_factory=list)
     minimal: bool = False
     interrupted: bool = False
+    own_name: str | None = None  # of the copy of kernel.cl that a script gets
 
     def as_json(self) -> str:
         progress, before = self.progress, self.progress.tokens_before
@@ -45,7 +46,9 @@ class Result:
             "format": FORMAT,
             "status": self.status,
             "summary": self.summary,
-            "oracle": self.failure.kind if self.failure else self.oracle,
+            "oracle": self.failure.kind
+            if self.failure and self.failure.kind != Kind.FAULT
+            else self.oracle,
             "signature": self.failure.signature if self.failure else None,
             "device": str(self.device) if self.device else None,
             # Every run of the written case failed: one that passes even once is rolled back.

@@ -1,41 +1,113 @@
 """What was found, in sentences."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 
-from kreduce.device.protocol import Device
-from kreduce.oracle.checks import PROMISES, Fault
+from kreduce.oracle.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
+from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Guard
+from kreduce.prepare.launch_search import Tried
 from kreduce.prepare.original import Examination, State
+from kreduce.prepare.rig import Rig
+from kreduce.trials.bench import DeviceBench
+from kreduce.trials.script_bench import ScriptBench
+
+_SHOWN_FAULTS = 3
 
 
-def describe(found: Examination, device: Device) -> str:
-    match found.state:
-        case State.FAILS:
-            return f"The kernel fails on {device} with {found.failure}"
-        case State.FAILS_OTHERWISE:
-            return (
-                f"The kernel fails on {device}, but not as --oracle and --match ask: "
-                f"it shows {found.failure}"
-            )
-        case State.SLOW:
-            return f"The kernel is slow, not hung: it ends after {found.seconds:.1f} s on {device}."
-        case State.PASSES:
-            how = ", and its output agrees with the reference's" if found.compared else ""
-            return f"The kernel passes on {device}{how}."
-    return own_fault(found.faults)
+def _device(rig: Rig) -> str:
+    return str(rig.bench.runner.device) if isinstance(rig.bench, DeviceBench) else "the script"
 
 
-def own_fault(faults: Iterable[Fault]) -> str:
+def fails(failure: Failure, rig: Rig) -> str:
+    if failure.kind == Kind.SCRIPT:
+        return "The script accepts this file."
+    return f"The kernel fails on {_device(rig)} with {failure}"
+
+
+def describe(found: Examination, rig: Rig) -> str:
+    if found.state == State.INVALID:
+        return own_fault(found.faults)
+    if found.failure and found.state == State.FAILS:
+        return fails(found.failure, rig)
+    if isinstance(rig.bench, ScriptBench):
+        return _script_refusal(rig.bench, found)
+    if found.tried:
+        return "\n".join(_fruitless_search(found.tried, rig))
+    if found.failure:
+        return (
+            f"The kernel fails on {_device(rig)}, but not as --oracle and --match ask: "
+            f"it shows {found.failure}"
+        )
+    if found.state == State.SLOW:
+        return (
+            f"The kernel is slow, not hung: it ends after {found.seconds:.1f} s on {_device(rig)}."
+        )
+    how = ", and its output agrees with the reference's" if found.compared else ""
+    return f"The kernel passes on {_device(rig)}{how}."
+
+
+def _script_refusal(bench: ScriptBench, found: Examination) -> str:
+    seen = bench.last_seen
+    assert seen
+    why = "its output does not match --match" if found.failure else seen.code or seen.ending
+    said = "".join(f"\n  {line}" for line in f"{seen.stdout}{seen.stderr}".splitlines()[-10:])
+    return (
+        f"The script does not accept the original ({why}). It runs in a folder that holds only "
+        f"{bench.file_name}, and must exit with 0 while the failure is there.{said}"
+    )
+
+
+def _fruitless_search(tried: Tried, rig: Rig) -> Iterator[str]:
+    yield (
+        f"No launch was found that fails on {_device(rig)}. In {tried.seconds:.0f} s, "
+        f"{tried.guesses} launches of {', '.join(tried.kernels)} were tried, over work sizes, "
+        f"scalars and data (zeros, ramps, random and edge values, the source's constants); "
+        f"{tried.valid} were valid and ran."
+    )
+    for failure in tried.other_failures.values():
+        yield f"One failed, but not as --oracle and --match ask: it showed {failure}"
+    for fault, times in tried.faults.most_common(_SHOWN_FAULTS):
+        yield f"  {times} were invalid on the reference: {fault}"
+    command = shlex.join(["kreduce", "init", str(rig.inputs.settings.source)])
+    yield f"Supply the failing launch's sizes, scalars and data ({command}), or a longer --budget."
+
+
+def own_fault(faults: Sequence[Fault]) -> str:
     listed = "".join(f"\n  {fault}" for fault in faults)
-    return f"This is the kernel's own fault, not the driver's. The reference says:{listed}"
+    offer = "".join(
+        f"\nIf that is harmless, go on to the device's failure with --allow {check}"
+        for check in ALLOWABLE
+        if any(fault.check == check for fault in faults)
+    )
+    return f"This is the kernel's own fault, not the driver's. The reference says:{listed}{offer}"
+
+
+def fault_label(failure: Failure) -> str:
+    """For a comment in a file: nothing in it can end the line or join the next."""
+    where = re.sub(r"[^\w .,:()'/+-]", "_", failure.detail)
+    return f"The kernel's own fault, not a driver bug: {where}."
+
+
+def allowances(
+    checks: Iterable[str], before: Sequence[Fault], after: Sequence[Fault]
+) -> Iterator[str]:
+    for check in sorted(checks):
+        if left := [fault for fault in after if fault.check == check]:
+            yield f"The result still has what --allow {check} let through: {left[0]}"
+        elif any(fault.check == check for fault in before):
+            yield f"The result no longer has what --allow {check} let through."
 
 
 def unchecked(guard: Guard, held: list[str], offered: Iterable[str]) -> list[str]:
     reasons = guard.dropped | {f.check: f"the original has it too: {f}" for f in guard.inherited}
-    missing = [check for check in offered if check not in held]
+    missing = [check for check in offered if check not in held and check + SAMPLED not in held]
     lines = [f"{PROMISES[check]} ({reasons[check]})" for check in missing if check in reasons]
     if rest := [check for check in missing if check not in reasons]:
         lines.append(f"{', '.join(rest)} (these need Oclgrind as the reference)")
+    if any(check.endswith(SAMPLED) for check in held):
+        lines.append("validity outside the first and last work-group (the launch is too big)")
     return lines
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from kreduce.case.case import Case, Edit
-from kreduce.passes import declarations, expressions, inlining, statements
+from kreduce.passes import declarations, expressions, inlining, statements, text
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,10 @@ CLEAN_UP = (
 
 # A pass is tried only when those before it can do no more: coarse cuts come before fine ones.
 PASSES = (
+    Pass(text.delete_comments, is_safe=True),
     *CLEAN_UP,
+    Pass(text.delete_chunks),
+    Pass(text.delete_conditionals),
     Pass(statements.delete_statements),
     Pass(declarations.delete_functions),
     Pass(expressions.replace_large_expressions),
@@ -45,4 +48,10 @@ PASSES = (
     Pass(statements.hoist_calls),
     Pass(expressions.delete_initializers),
     Pass(expressions.simplify_accesses),
+    Pass(text.delete_list_items),
+    Pass(text.delete_brackets),
+    Pass(text.delete_lines),
+    Pass(text.delete_words),
+    Pass(text.delete_tokens),
+    Pass(text.delete_blanks, is_safe=True),
 )

@@ -39,6 +39,8 @@ class _Builder(DeclarationBuilder):
         span, value = self.annotated_span(parsed), parsed.value
         if parsed.rule == "declaration" and (declaration := self.declaration(parsed)):
             return declaration
+        if parsed.rule == "function":
+            return self.function_from_tokens(parsed)
         if parsed.rule == "label":
             return n.Label(span, self._optional(value))
         if parsed.rule != "statement" or isinstance(

@@ -15,7 +15,17 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.parser import Parsed, Parser
 from kreduce.syntax.source import Span
-from kreduce.syntax.types import INT, UNKNOWN, Array, Pointer, Record, Type, type_from_words
+from kreduce.syntax.types import (
+    BUILTIN_TYPES,
+    INT,
+    UNKNOWN,
+    Array,
+    Other,
+    Pointer,
+    Record,
+    Type,
+    type_from_words,
+)
 
 _DERIVED = (c_ast.PtrDecl, c_ast.ArrayDecl, c_ast.FuncDecl, c_ast.TypeDecl)
 
@@ -119,6 +129,38 @@ class DeclarationBuilder(ABC):
             body = self.block(self.span(brace, parsed.stop), definition.body)
         is_kernel = not grammar.KERNEL_WORDS.isdisjoint(definition.decl.funcspec)
         return n.Function(self.annotated_span(parsed), parts, declarator, body, is_kernel)
+
+    def function_from_tokens(self, parsed: Parsed) -> n.Function:
+        """The header stays opaque; its parameters are made out as far as a launch needs them."""
+        opening, body = parsed.value
+        lists = self._split(opening + 1, body.first - 1)
+        parameters = [p for first, stop in lists if (p := self._parameter_from_tokens(first, stop))]
+        names = self.names_between(parsed.first, body.first)
+        header = n.OpaqueExpression(self.span(parsed.first, body.first), names)
+        symbol = self._declare(self.tokens[opening - 1].text, "function", UNKNOWN)
+        declarator = n.Declarator(
+            self.span(opening - 1, body.first), [], parameters, None, symbol=symbol
+        )
+        with self.scope():
+            self._symbols.update({p.symbol.name: p.symbol for p in parameters})
+            block = self.block(self.span(body.first, body.stop), body.value)
+        is_kernel = any(t.text in grammar.KERNEL_WORDS for t in self.tokens[parsed.first : opening])
+        return n.Function(
+            self.annotated_span(parsed), [header], self._register(declarator), block, is_kernel
+        )
+
+    def _parameter_from_tokens(self, first: int, stop: int) -> n.Declarator | None:
+        tokens = self.tokens[first:stop]
+        words = [token.text for token in tokens if token.kind == "word"]
+        if len(words) < 2:
+            return None
+        declared = [self._symbols[w].type for w in words[:-1] if w in self._symbols]
+        builtin = [word for word in words if word in BUILTIN_TYPES or word == "unsigned"]
+        type_ = declared[0] if declared else type_from_words(builtin) if builtin else UNKNOWN
+        if any(token.text in ("*", "[") for token in tokens):
+            type_ = Pointer(type_, _space(words))
+        symbol = n.Symbol(words[-1], "parameter", Other("pipe") if "pipe" in words else type_)
+        return self._register(n.Declarator(self.span(first, stop), [], [], None, symbol=symbol))
 
     def _declarator(self, entry: Any, span: Span, base: Type, kind: n.SymbolKind) -> n.Declarator:
         parts: list[n.Node] = []

@@ -10,7 +10,7 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import Array, Pointer
 
-_OBSERVABLE_EFFECTS = ("barrier", "atomic", "memory")
+_OBSERVABLE_EFFECTS = ("barrier", "collective", "atomic", "memory")
 
 
 @dataclass(frozen=True)

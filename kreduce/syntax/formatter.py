@@ -114,13 +114,13 @@ class _Layout:
 
     def lines(self) -> list[tuple[int, list[Token]]]:
         lines: list[tuple[int, list[Token]]] = []
-        depth, after_pragma = 0, True
+        depth, after_directive = 0, True
         for token in self.program.tokens:
             depth = self.line_starts.get(token.start, depth)
-            if token.start in self.line_starts or after_pragma or token.kind == "pragma":
+            if token.start in self.line_starts or after_directive or token.kind == "directive":
                 lines.append((depth, []))
             lines[-1][1].append(token)
-            after_pragma = token.kind == "pragma"
+            after_directive = token.kind == "directive"
         return lines
 
     def gap(self, left: Token, right: Token) -> str:

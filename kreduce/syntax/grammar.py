@@ -5,8 +5,14 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
-_DATA = tomllib.loads((files("kreduce.grammars") / "opencl.toml").read_text(encoding="utf-8"))
+
+def _load(name: str) -> dict[str, Any]:
+    return tomllib.loads((files("kreduce.grammars") / name).read_text(encoding="utf-8"))
+
+
+_DATA, _CUDA, _IMAGES = _load("opencl.toml"), _load("cuda.toml"), _load("images.toml")
 
 KERNEL_WORDS: frozenset[str] = frozenset(_DATA["kernel_words"])
 ACCESS_QUALIFIERS: frozenset[str] = frozenset(_DATA["access_qualifiers"])
@@ -16,6 +22,13 @@ LANES: tuple[int, ...] = tuple(_DATA["lanes"])
 SCALARS: dict[str, str] = _DATA["scalars"]
 SCALAR_ALIASES: dict[str, str] = _DATA["scalar_aliases"]
 OPAQUE_TYPES: frozenset[str] = frozenset(_DATA["opaque_types"])
+CUDA_FUNCTION_WORDS: list[str] = _CUDA["function_words"]
+CUDA_QUALIFIERS: list[str] = _CUDA["qualifiers"]
+IMAGE_DIMENSIONS: dict[str, int] = _IMAGES["dimensions"]
+CHANNEL_ORDERS: dict[str, int] = _IMAGES["orders"]
+CHANNEL_TYPES: dict[str, str] = _IMAGES["channels"]
+ADDRESSING_MODES: list[str] = _IMAGES["addressing_modes"]
+FILTER_MODES: list[str] = _IMAGES["filter_modes"]
 
 
 @dataclass(frozen=True)

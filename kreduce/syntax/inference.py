@@ -133,6 +133,8 @@ def _call(call: n.Call) -> Type:
         return call.callee.symbol.type
     name, types = call.callee.text, [argument.type for argument in call.arguments]
     family = grammar.builtin_family(name)
+    if name == "read_imagef" and types and "depth" in str(types[0]):
+        return Number("float")
     if family and family.result in NUMBERS:
         return NUMBERS[family.result]
     if not family or not types:

@@ -1,9 +1,11 @@
 """Where the numbers of a type lie in device memory."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kreduce.syntax.types import Array, Number, Record, Type
 
@@ -32,7 +34,7 @@ def layout_of(type_: Type) -> Layout | None:
                 return Layout(_record([LANES], [(type_.dtype, (type_.lanes,))], [0], size), size)
             case Array(element, int(length)) if length > 0 and (inner := layout_of(element)):
                 return Layout(np.dtype((inner.dtype, (length,))), inner.alignment)
-            case Record(is_plain=True) if type_.fields:
+            case Record() if type_.fields and (type_.is_plain or type_.measured):
                 return _record_layout(type_)
     except (ValueError, OverflowError):  # larger than numpy, or any device, can hold
         pass
@@ -50,6 +52,8 @@ def _record_layout(record: Record) -> Layout | None:
     alignment = max(member.alignment for member in members)
     formats = [member.dtype for member in members]
     size = _round_up(end, alignment)
+    if record.measured:
+        size, offsets = record.measured
     return Layout(_record(list(record.fields), formats, offsets, size), alignment)
 
 
@@ -59,3 +63,17 @@ def _record(names: list[str], formats: list[Any], offsets: list[int], size: int)
 
 def _round_up(size: int, alignment: int) -> int:
     return -(-size // alignment) * alignment
+
+
+def leaves(
+    array: NDArray[Any], path: str = "", indexed: int = 0
+) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each field that holds numbers, without padding, and a template that names a position."""
+    path += "[{}]" * (array.ndim - indexed)
+    if array.dtype.names == (LANES,):
+        yield path + ".s{:x}", array[LANES]
+    elif array.dtype.names:
+        for name in array.dtype.names:
+            yield from leaves(array[name], f"{path}.{name}", array.ndim)
+    else:
+        yield path, array

@@ -25,7 +25,8 @@ _CODE = r"""
 """
 _FLAGS = re.VERBOSE | re.DOTALL
 _TOKEN = re.compile(f"{_TRIVIA}|{_CODE}", _FLAGS)
-_TOKEN_OR_PRAGMA = re.compile(rf"{_TRIVIA}|(?P<pragma>\#pragma\b[^\n]*)|{_CODE}", _FLAGS)
+_DIRECTIVE = r"(?P<directive>\#(?:\\\n|[^\n])*+)"
+_TOKEN_OR_DIRECTIVE = re.compile(f"{_TRIVIA}|{_DIRECTIVE}|{_CODE}", _FLAGS)
 
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
@@ -35,18 +36,18 @@ def tokenize(text: str) -> list[Token]:
 
 
 def code_tokens(text: str) -> list[Token]:
-    """The tokens of preprocessed text, without spaces and comments. A pragma line is one."""
+    """The tokens without spaces and comments. A directive, such as a pragma, is one."""
     return [
         Token(m.lastgroup or "", m[0], m.start())
-        for m in _TOKEN_OR_PRAGMA.finditer(text)
+        for m in _TOKEN_OR_DIRECTIVE.finditer(text)
         if m.lastgroup not in ("space", "comment")
     ]
 
 
 def count_tokens(tokens: Sequence[Token]) -> int:
-    """The size that users are told, in which each word of a pragma counts."""
-    pragmas = (token.text for token in tokens if token.kind == "pragma")
-    return len(tokens) + sum(len(code_tokens(pragma[1:])) for pragma in pragmas)
+    """The size that users are told, in which each word of a directive counts."""
+    inner = (t for token in tokens if token.kind == "directive" for t in tokenize(token.text[1:]))
+    return len(tokens) + sum(token.kind not in ("space", "comment") for token in inner)
 
 
 def match_brackets(tokens: Sequence[Token]) -> dict[int, int]:

@@ -21,7 +21,7 @@ _CONTINUED_LINES = re.compile(r"^(?:.*\\[ \t]*\n)+.*", re.MULTILINE)
 _CONTINUATION = re.compile(r"\\[ \t]*\n")
 
 
-@dataclass
+@dataclass(slots=True)
 class MacroToken:
     type: str
     value: str

@@ -18,7 +18,8 @@ _TOKEN_TYPES: dict[str, str] = {
     **c_lexer._keyword_map,
     # To C's grammar these are a type qualifier and a function specifier.
     **dict.fromkeys([*grammar.ADDRESS_SPACES, *grammar.ACCESS_QUALIFIERS], "VOLATILE"),
-    **dict.fromkeys(grammar.KERNEL_WORDS, "INLINE"),
+    **dict.fromkeys(grammar.CUDA_QUALIFIERS, "VOLATILE"),
+    **dict.fromkeys([*grammar.KERNEL_WORDS, *grammar.CUDA_FUNCTION_WORDS], "INLINE"),
 }
 _TYPES_BY_KIND = {
     "word": "ID",
@@ -32,8 +33,9 @@ _TYPES_BY_KIND = {
 class Parsed:
     """A construct that covers the tokens from `first` up to `stop`.
 
-    `rule` is one of: statement, declaration, label, opaque, parameter, type, primary, parentheses,
-    initializer. `value` is what pycparser made of it; Parsed stand in its trees as children.
+    `rule` is one of: statement, declaration, function, label, opaque, parameter, type, primary,
+    parentheses, initializer. `value` is what pycparser made of it; Parsed stand in its trees as
+    children.
     """
 
     rule: str
@@ -50,6 +52,7 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         super().__init__()
         self.tokens = tokens
         self.partners = match_brackets(tokens)
+        self._openers = {closing: opening for opening, closing in self.partners.items()}
         self.specifiers_stop: dict[int, int] = {}  # by the index of the first specifier
         self.extents: dict[int, tuple[int, int]] = {}  # of parameters and tags, by node id
 
@@ -59,8 +62,22 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         self._tokens = c_parser._TokenStream(lambda: next(stream, None))
         items = []
         while self._peek() is not None:
-            items.append(self._recovering("declaration", super()._parse_external_declaration))
+            item = self._recovering("declaration", super()._parse_external_declaration)
+            items.append(self._salvage_body(item) if item.rule == "opaque" else item)
         return items
+
+    def _salvage_body(self, item: Parsed) -> Parsed:
+        """Reads the body of a function whose header is beyond the grammar."""
+        brace, opening = self._openers.get(item.stop - 1, 0), 0
+        if brace > item.first and self.tokens[brace].text == "{":
+            opening = self._openers.get(brace - 1, 0)
+        if opening <= item.first or self.tokens[opening - 1].kind != "word":
+            return item
+        self._reset(brace)
+        body = self._recovering("statement", self._parse_compound_statement)
+        self._reset(item.stop)
+        is_read = body.rule == "statement" and body.stop == item.stop
+        return Parsed("function", item.first, item.stop, (opening, body)) if is_read else item
 
     def _pycparser_tokens(self) -> Iterator[Any]:
         for index, token in enumerate(self.tokens):

@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,14 +13,18 @@ from pcpp import Preprocessor
 
 from kreduce.errors import InputError
 from kreduce.syntax import limits
+from kreduce.syntax.assembly import assemble, too_large
 from kreduce.syntax.files import read_text
-from kreduce.syntax.lexer import CLOSERS
 from kreduce.syntax.macro_lexer import MacroLexer, MacroToken, macro_tokens
 from kreduce.syntax.source import Place, Source
 
-# Asks the compiler about names that a conditional uses and the source does not define: gives the
-# value of each that is defined. The flag says whether the value is needed, or only `defined`.
+# Asks the compiler about names that a conditional uses and the source does not define, and about
+# questions such as `__has_builtin(x)`: gives the value of each that is defined. The flag says
+# whether the value is needed, or only `defined`.
 MacroProbe = Callable[[Mapping[str, bool]], Mapping[str, int]]
+
+_COMMENT = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:\\.|[^"\\\n])*+")', re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)(?:\\\n|.)*+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -33,10 +39,23 @@ class Unit:
         parts = (define.partition("=") for define in self.defines)
         return [f"{name} {value if equals else 1}" for name, equals, value in parts]
 
+    def display(self, file: Path | str) -> str:
+        """A file's path in the manner in which the user gave the kernel's."""
+        return os.path.normpath(file) if self.path.is_absolute() else os.path.relpath(file)
 
-def preprocess(unit: Unit, probe: MacroProbe = lambda names: {}) -> Source:
+
+def preprocess(unit: Unit, probe: MacroProbe = lambda names: {}, text: str | None = None) -> Source:
+    """`text` stands in for the content of the unit's file."""
+    return _settled(unit, probe, read_text(unit.path) if text is None else text)[0]
+
+
+def included_files(unit: Unit, probe: MacroProbe) -> dict[Place, str]:
+    """The file that each `#include` in enabled code names."""
+    return _settled(unit, probe, read_text(unit.path))[1].includes
+
+
+def _settled(unit: Unit, probe: MacroProbe, text: str) -> tuple[Source, "_Expander"]:
     limits.allow_deep_recursion()
-    text = read_text(unit.path)
     known: dict[tuple[str, bool], int | None] = {}
     while True:
         # An answer can enable code that asks about more names, so go round until none is new.
@@ -51,7 +70,21 @@ def preprocess(unit: Unit, probe: MacroProbe = lambda names: {}) -> Source:
         if not answers:
             if isinstance(outcome, InputError):
                 raise outcome
-            return outcome
+            return outcome, expander
+
+
+def _unconditional_size(text: str) -> int:
+    """The characters of code outside directives and conditionals; quick, where pcpp is not."""
+    code = _COMMENT.sub(lambda found: found[1] or " ", text)
+    size = depth = position = 0
+    for directive in (*_DIRECTIVE.finditer(code), None):
+        if depth == 0:
+            stretch = code[position : directive.start() if directive else None]
+            size += len(stretch) - sum(map(stretch.count, " \t\n"))
+        if directive:
+            depth += directive[1].startswith("if") - (directive[1] == "endif")
+            position = directive.end()
+    return size
 
 
 class _Expander(Preprocessor):  # type: ignore[misc]
@@ -64,6 +97,8 @@ class _Expander(Preprocessor):  # type: ignore[misc]
         self.known = known
         self.unknown: dict[str, bool] = {}
         self.at = Place(str(unit.path), 1)
+        self.includes: dict[Place, str] = {}
+        self._is_in_condition = False
         self._expansion_depth = 0
         self._expanded_tokens = 0
         self.undef("__PCPP__")
@@ -73,30 +108,11 @@ class _Expander(Preprocessor):  # type: ignore[misc]
             for line in self.unit.define_lines():
                 self.define(line)
             self.parse(text, str(self.unit.path))
-            return self._collect()
+            return assemble(self._output(), self.unit.path)
         except RecursionError:
             self._refuse("macros are nested too deeply; expand some of them")
         except (IndexError, AssertionError):  # how pcpp meets a directive that is cut short
             self._refuse("malformed preprocessor directive; complete or remove it")
-
-    def _collect(self) -> Source:
-        parts: list[tuple[str, int]] = []
-        places: list[Place] = []
-        size = depth = 0
-        for value, place in self._output():
-            self.at = place
-            size += len(value)
-            depth += (value in CLOSERS) - (value in CLOSERS.values())
-            if size > limits.MAX_SOURCE_BYTES:
-                self._refuse("more than 2 MB of source after preprocessing; remove unused code")
-            if depth > limits.MAX_NESTING:
-                self._refuse(f"brackets nest more than {limits.MAX_NESTING} deep; flatten them")
-            gap = " " if places and places[-1] == self.at else "\n"
-            parts.append((gap + value, len(places)))
-            places.append(self.at)
-        if not parts:
-            raise InputError(f"{self.unit.path}: holds no code; give an OpenCL C source file")
-        return Source.join(parts, places)
 
     def _output(self) -> Iterator[tuple[str, Place]]:
         """Each token with its place; a pragma, in either spelling, is one line."""
@@ -127,8 +143,7 @@ class _Expander(Preprocessor):  # type: ignore[misc]
         return " ".join("".join(words).split())
 
     def _display(self, file: str) -> str:
-        """A file's path in the manner in which the user gave the kernel's."""
-        return file if self.unit.path.is_absolute() or not file else os.path.relpath(file)
+        return self.unit.display(file) if file else self.at.file
 
     def _refuse(self, message: str) -> NoReturn:
         raise InputError(f"{self.at}: {message}") from None
@@ -136,6 +151,8 @@ class _Expander(Preprocessor):  # type: ignore[misc]
     # The methods below override pcpp's.
 
     def group_lines(self, text: str, file: str) -> Iterator[list[MacroToken]]:
+        if len(text) > limits.MAX_SOURCE_BYTES < _unconditional_size(text):
+            raise too_large(self._display(file))
         line: list[MacroToken] = []
         for token in macro_tokens(text + "\n", file):
             line.append(token)
@@ -155,9 +172,42 @@ class _Expander(Preprocessor):  # type: ignore[misc]
             self._refuse(f"a macro expands to over {limits.MAX_MACRO_TOKENS:,} tokens; simplify it")
         self._expansion_depth += 1
         try:
-            return super().expand_macros(tokens, list(expanding_from))
+            expanded = super().expand_macros(tokens, list(expanding_from))
         finally:
             self._expansion_depth -= 1
+        is_whole_condition = self._is_in_condition and self._expansion_depth == 0
+        return list(self._with_questions_answered(expanded)) if is_whole_condition else expanded
+
+    def evalexpr(self, tokens: list[MacroToken]) -> Any:
+        self._is_in_condition = True
+        try:
+            return super().evalexpr(tokens)
+        finally:
+            self._is_in_condition = False
+
+    def _with_questions_answered(self, condition: list[MacroToken]) -> Iterator[MacroToken]:
+        """pcpp takes `__has_builtin(x)` and its like to be false."""
+        tokens = (token for token in condition if token.type != "CPP_WS")
+        previous = ["", ""]
+        for token in tokens:
+            if token.value.startswith("__has_") and "defined" not in previous:
+                operand = "".join(t.value for t in takewhile(lambda t: t.value != ")", tokens))[1:]
+                if token.value == "__has_include":
+                    answer = int(self._find(operand[1:-1]) is not None)
+                else:
+                    answer = self._ask(f"{token.value}({operand})", needs_value=True) or 0
+                token = MacroToken("CPP_INTEGER", str(answer), token.lineno, token.source)
+            previous = [previous[1], token.value]
+            yield token
+
+    def _find(self, name: str) -> Path | None:
+        paths = (Path(folder, name) for folder in (*self.temp_path, *self.path))
+        return next((path for path in paths if path.is_file()), None)
+
+    def include(self, tokens: list[MacroToken], line: list[MacroToken]) -> Any:
+        if found := self._find("".join(token.value for token in tokens).strip()[1:-1]):
+            self.includes[self.at] = self._display(str(found))
+        return super().include(tokens, line)
 
     def on_directive_handle(
         self, directive: MacroToken, operands: list[MacroToken], *_: object

@@ -1,5 +1,6 @@
 """A parsed source: its tokens, its tree and the questions that are asked of them."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,6 +13,8 @@ from kreduce.syntax.builder import build_tree
 from kreduce.syntax.lexer import Token, code_tokens, match_brackets
 from kreduce.syntax.source import Source, Span
 
+_ATTACHED = re.compile(r"__attribute|#\s*pragma\s+(unroll|nounroll|ivdep|clang\s+loop)")
+
 NodeT = TypeVar("NodeT", bound=n.Node)
 
 
@@ -22,10 +25,10 @@ class Program:
 
     @cached_property
     def annotations(self) -> list[Span]:
-        """Pragmas and attributes, which the parser never sees."""
+        """Directives and attributes, which the parser never sees."""
         partners, spans = match_brackets(self.tokens), []
         for index, token in enumerate(self.tokens):
-            if token.kind == "pragma":
+            if token.kind == "directive":
                 spans.append(Span(token.start, token.end))
             elif grammar.SYNONYMS.get(token.text, token.text) == "__attribute__":
                 last = self.tokens[partners.get(index + 1, index)]
@@ -36,8 +39,10 @@ class Program:
     def tree(self) -> n.File:
         limits.allow_deep_recursion()
         hidden = {token.start for span in self.annotations for token in self.tokens_in(span)}
+        # Other directives act on all that follows, and must outlive the next statement.
+        attached = [s for s in self.annotations if _ATTACHED.match(self.source.text, s.start)]
         try:
-            return build_tree([t for t in self.tokens if t.start not in hidden], self.annotations)
+            return build_tree([t for t in self.tokens if t.start not in hidden], attached)
         except RecursionError:
             raise InputError(
                 f"{self.source.place(0).file}: statements or operators are chained too deeply; "

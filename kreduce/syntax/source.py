@@ -1,11 +1,14 @@
 """Source text that remembers, through any edits, where each character came from."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+_MAY_FUSE = re.compile(r"""[\w$.][\w$."']|[eEpP][-+]|[-+*/%&|^<>=!:#]{2}""")
 
 
 class Place(NamedTuple):
@@ -46,8 +49,23 @@ class Source:
         lengths = np.array([len(text) for text, _ in listed], np.int64)
         return cls("".join(text for text, _ in listed), np.repeat(marks, lengths), places)
 
+    @classmethod
+    def from_runs(cls, text: str, runs: list[tuple[int, int]], places: Sequence[Place]) -> "Source":
+        """The inverse of `runs`."""
+        marks, lengths = np.array(runs, np.int32).reshape(-1, 2).T
+        if lengths.sum() != len(text) or marks.max(initial=0) >= len(places):
+            raise ValueError("these are not the marks of this text")
+        return cls(text, np.repeat(marks, lengths), places)
+
+    @property
+    def runs(self) -> list[tuple[int, int]]:
+        """Each mark with the number of characters in a row that bear it."""
+        starts = np.flatnonzero(np.diff(self.marks, prepend=-1))
+        lengths = np.diff(starts, append=len(self.marks))
+        return list(zip(self.marks[starts].tolist(), lengths.tolist(), strict=True))
+
     def mark(self, offset: int) -> int:
-        return int(self.marks[min(offset, len(self.marks) - 1)])
+        return int(self.marks[min(offset, len(self.marks) - 1)]) if self.text else 0
 
     def place(self, offset: int) -> Place:
         return self.places[self.mark(offset)]
@@ -103,6 +121,7 @@ class _Writer:
                 if written.endswith(","):
                     self.texts[index] = written[:-1]
                     self.marks[index] = self.marks[index][: len(written) - 1]
+                    del self.texts[index + 1 :], self.marks[index + 1 :]
                 break
         return end
 
@@ -111,7 +130,15 @@ class _Writer:
 
     def _add(self, text: str, marks: NDArray[np.int32]) -> None:
         if text:
-            # A gap at every seam, so that tokens never fuse and a pragma starts its line.
-            gap = "\n" if text.lstrip(" ").startswith("#") else " "
+            gap = _seam(
+                next((written[-1] for written in reversed(self.texts) if written), ""), text
+            )
             self.texts += [gap, text]
-            self.marks += [marks[:1], marks]
+            self.marks += [marks[: len(gap)], marks]
+
+
+def _seam(before: str, text: str) -> str:
+    """What keeps tokens from fusing, and a directive at the start of its line."""
+    if before not in ("", "\n") and text.lstrip(" ").startswith("#"):
+        return "\n"
+    return " " if _MAY_FUSE.match(before + text[0]) else ""

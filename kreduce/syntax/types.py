@@ -52,6 +52,8 @@ class Record:
     fields: dict[str, "Type"] = field(default_factory=dict)
     # False where attributes, bit fields or unnamed members may change the layout.
     is_plain: bool = True
+    # The size and the fields' offsets, where a device has been asked.
+    measured: tuple[int, list[int]] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """One test of one case: the guard, then the device, then the oracle."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from kreduce.case.case import Case
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Phase
 from kreduce.device.runner import Request, Runner
+from kreduce.errors import InputError
 from kreduce.oracle.checks import Fault
 from kreduce.oracle.failures import Failure, Oracle, failure_in
 from kreduce.oracle.guard import Approval, Guard
@@ -33,16 +34,17 @@ class Outcome:
 
 @dataclass
 class Bench:
-    runner: Runner
-    guard: Guard
     oracle: Oracle
     patience: Patience
     progress: Progress
-    tolerance: float
+    guard: Guard = field(default_factory=Guard, kw_only=True)
 
     def test(self, case: Case, confirm_with: Limits | None = None) -> Outcome:
         """A confirmation has its own limits, and a worker that has run nothing else."""
-        approval = self.guard.inspect(case)
+        try:
+            approval = self.guard.inspect(case.expanded)
+        except InputError:
+            return Outcome(Verdict.INVALID)
         if isinstance(approval, Fault):
             return Outcome(Verdict.INVALID)
         limits = confirm_with or self.patience.search(approval.seconds)
@@ -51,7 +53,7 @@ class Bench:
             return Outcome(Verdict.PASSES, None, seconds)
         if not self.oracle.accepts(failure):
             return Outcome(Verdict.OTHER_FAILURE, failure, seconds)
-        is_valid = self.guard.second_opinion(case, approval) is None
+        is_valid = self.guard.second_opinion(case.expanded, approval) is None
         return Outcome(Verdict.SAME_FAILURE if is_valid else Verdict.INVALID, failure, seconds)
 
     def observe(
@@ -62,15 +64,39 @@ class Bench:
         fresh: bool = True,
         as_written: Request | None = None,
     ) -> tuple[Failure | None, float]:
-        """Runs a case on the device; `as_written` is the same case before preprocessing."""
-        request = as_written or Request(case.source.text, case.kernel, None, case.options)
-        launch = None if self.oracle.only_builds else case.launch
-        seen = self.runner.run(replace(request, launch=launch), limits, fresh)
-        failure = failure_in(seen, launch, self.expected(case, approval), self.tolerance)
+        """Runs a case; `as_written` is the same case before preprocessing."""
+        request = as_written or Request(case.source.text, case.kernel, case.launch, case.options)
+        failure, seconds = self._run(case, request, approval, limits, fresh)
         self.progress.device_runs += 1
         self.progress.failing_runs += failure is not None
-        return failure, seen.seconds.get(Phase.RUNNING, 0)
+        return failure, seconds
 
     def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
-        is_comparable = not self.oracle.only_builds and not output_is_up_to_the_driver(case)
+        """The output that a run is held against, if any."""
+        return None
+
+    def _run(
+        self, case: Case, request: Request, approval: Approval, limits: Limits, fresh: bool
+    ) -> tuple[Failure | None, float]:
+        raise NotImplementedError
+
+
+@dataclass
+class DeviceBench(Bench):
+    runner: Runner
+    tolerance: float
+
+    def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
+        is_comparable = not self.oracle.only_builds and not output_is_up_to_the_driver(
+            case.expanded
+        )
         return approval.expected if is_comparable else None
+
+    def _run(
+        self, case: Case, request: Request, approval: Approval, limits: Limits, fresh: bool
+    ) -> tuple[Failure | None, float]:
+        launch = None if self.oracle.only_builds else case.launch
+        seen = self.runner.run(replace(request, launch=launch), limits, fresh)
+        expected = self.expected(case, approval)
+        failure = failure_in(seen, launch, expected, self.tolerance, approval.jittered)
+        return failure, seen.seconds.get(Phase.RUNNING, 0)

@@ -19,21 +19,26 @@ from kreduce.device import system
 from kreduce.errors import InputError
 
 KERNEL, LAUNCH, RESULT = "kernel.cl", "kernel.toml", "result.json"
+FOUND_LAUNCH = "found.toml"
 _STATE, _STATE_FORMAT = ".resume.json", 1
 _CURRENT, _VERSION_PREFIX = ".current", ".version-"
 _DATA_FILES = "data-*.bin"
 
 
 class OutputFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, own_name: str | None) -> None:
         self.path = path
+        # The files that change together: the pair, and a copy of the source under `own_name`.
+        self._switched = list(dict.fromkeys(filter(None, (KERNEL, LAUNCH, own_name))))
         self._fingerprint = ""
 
     @classmethod
     @contextmanager
-    def opened(cls, path: Path, inputs: list[Path]) -> Iterator["OutputFolder"]:
+    def opened(
+        cls, path: Path, inputs: list[Path], own_name: str | None = None
+    ) -> Iterator["OutputFolder"]:
         """Locks the folder. One that is made here and gets no result is removed again."""
-        folder, is_new = cls(path), not path.exists()
+        folder, is_new = cls(path, own_name), not path.exists()
         with folder._writing():
             folder._refuse_to_overwrite(inputs)
             path.mkdir(parents=True, exist_ok=True)
@@ -44,7 +49,7 @@ class OutputFolder:
         finally:
             with folder._writing():
                 folder._settle()
-                if is_new and not folder._files():
+                if is_new and {file.name for file in path.iterdir()} <= {_STATE}:
                     (path / _STATE).unlink(missing_ok=True)
                     path.rmdir()
             os.close(lock)
@@ -75,9 +80,10 @@ class OutputFolder:
             raise InputError(f"{self.path}: {error.strerror}; {remedy}") from None
 
     def _refuse_to_overwrite(self, inputs: list[Path]) -> None:
-        ours = [self.path / name for name in (KERNEL, LAUNCH, RESULT)]
+        ours = [self.path / name for name in (*self._switched, RESULT, FOUND_LAUNCH)]
         for path in (path for path in ours if path.exists()):
-            if any(path.samefile(given) for given in inputs):
+            is_only_read = path.name == FOUND_LAUNCH and len(inputs) > 1  # given as --launch
+            if not is_only_read and any(path.samefile(given) for given in inputs):
                 raise InputError(f"{path}: the output would overwrite this input; use another -o")
             if not (self.path / _STATE).exists():
                 raise InputError(f"{path}: kreduce did not write it; move it, or use another -o")
@@ -105,8 +111,8 @@ class OutputFolder:
         pair = b"\0".join((self.path / name).read_bytes() for name in (KERNEL, LAUNCH))
         return hashlib.sha256(pair).hexdigest()
 
-    def saved_marks(self) -> list[int]:
-        """For each token of the saved kernel, the original's token that it stands for."""
+    def saved_marks(self) -> list[tuple[int, int]]:
+        """The origins of the saved kernel's text, as `Source.runs` gives them."""
         marks = self._state().get("marks")
         return marks if isinstance(marks, list) else []
 
@@ -130,11 +136,15 @@ class OutputFolder:
                 file.unlink()
 
     def _files(self) -> list[Path]:
-        named = (self.path / name for name in (KERNEL, LAUNCH, RESULT))
+        named = (self.path / name for name in (*self._switched, RESULT))
         return [*(path for path in named if path.exists()), *self.path.glob(_DATA_FILES)]
 
-    def save(self, case: Case, failure: Mapping[str, str | float]) -> None:
+    def save(self, case: Case, failure: Mapping[str, str | float], label: str = "") -> None:
+        """`label` heads both files as a comment."""
         launch = write_launch(case, failure)
+        heads = (f"// {label}\n", f"# {label}\n") if label else ("", "")
+        files = dict.fromkeys(self._switched, (heads[0] + case.source.text).encode())
+        files[LAUNCH] = (heads[1] + launch.text).encode()
         with self._writing():
             for name, data in launch.data_files.items():
                 if not (self.path / name).exists():
@@ -143,12 +153,18 @@ class OutputFolder:
                 self._switch_to(
                     {name: (self.path / name).read_bytes() for name in (KERNEL, LAUNCH)}
                 )
-            self._switch_to({KERNEL: case.source.text.encode(), LAUNCH: launch.text.encode()})
+            self._switch_to(files)
             for stale in self.path.glob(_DATA_FILES):
                 if stale.name not in launch.data_files:
                     stale.unlink()
-            marks = [case.source.mark(token.start) for token in case.program.tokens]
-            self._write_state({"pair": self._pair_digest(), "marks": marks})
+            self._write_state({"pair": self._pair_digest(), "marks": case.source.runs})
+
+    def save_found_launch(self, case: Case) -> Path:
+        """The launch of the user's own source that a search has found."""
+        launch = write_launch(case, {}, file_prefix="found")
+        for name, data in (*launch.data_files.items(), (FOUND_LAUNCH, launch.text.encode())):
+            self.write(name, data)
+        return self.path / FOUND_LAUNCH
 
     def _write_state(self, entries: Mapping[str, object]) -> None:
         state = {"format": _STATE_FORMAT, "fingerprint": self._fingerprint, **entries}
@@ -186,7 +202,7 @@ class OutputFolder:
 
     def _settle(self) -> None:
         """Turns the links into plain files."""
-        for link in (self.path / name for name in (KERNEL, LAUNCH)):
+        for link in (self.path / name for name in self._switched):
             if link.is_symlink() and link.exists():
                 self.write(link.name, link.read_bytes())
             elif link.is_symlink():

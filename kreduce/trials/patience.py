@@ -8,6 +8,7 @@ CHECKPOINT_SECONDS = 3.0
 # A 32-bit counter that wraps looks like a hang for about 8 s on a CPU.
 LONG_SECONDS = 20.0
 _LEAST_SECONDS = 0.3  # above the scheduling delays of a busy machine
+_SCRIPT_SECONDS, _LEAST_SCRIPT_SECONDS = 300, 10
 
 
 @dataclass
@@ -39,3 +40,18 @@ class Patience:
         return Limits(
             min(max(seconds, self.floor), self.long.running), self.long.other, self.memory
         )
+
+
+class ScriptPatience(Patience):
+    """A script that runs out of time has said no, so only generous limits are safe."""
+
+    @property
+    def long(self) -> Limits:
+        return Limits(self.timeout or _SCRIPT_SECONDS, LONG_SECONDS, self.memory)
+
+    @property
+    def checkpoint(self) -> Limits:
+        return self.long
+
+    def search(self, reference_seconds: float | None) -> Limits:
+        return self._running(self.timeout or max(_LEAST_SCRIPT_SECONDS, 5 * self.floor))

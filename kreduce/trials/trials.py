@@ -9,7 +9,7 @@ from kreduce.oracle.failures import Failure, Kind
 from kreduce.trials.bench import Bench, Verdict
 
 # At most this much work is lost to a kill. A checkpoint of a hang costs 4 s.
-_CHECKPOINT_INTERVAL_SECONDS = 20
+_CHECKPOINT_INTERVAL_SECONDS = 40
 # After this many rollbacks, warm workers are not trusted: each accepted case is confirmed.
 _ROLLBACKS_BEFORE_CAUTION = 2
 
@@ -75,7 +75,7 @@ class Trials:
         self._held_for[index] = limits.running
         self._keep(case, outcome.failure)
         if index == len(self._accepted) - 1:
-            bench.guard.tighten(case)
+            bench.guard.tighten(case.expanded)
         return True
 
     def _roll_back(self, index: int) -> None:

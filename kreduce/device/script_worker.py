@@ -1,0 +1,41 @@
+"""The worker that runs the user's script: `python -m ... LIFELINE MESSAGES COMMAND`.
+
+It adopts all that the script starts, even in new sessions, so that none of it can be left behind.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+
+from kreduce.device import protocol, system
+from kreduce.device.protocol import Ending, Message, Phase
+
+
+def main(lifeline: int, messages: int, command: str) -> None:
+    system.adopt_orphans()
+    system.forbid_core_dumps()
+
+    def say(message: Message) -> None:
+        os.write(messages, f"{json.dumps(message)}\n".encode())
+
+    def end_with_controller() -> None:
+        os.read(lifeline, 1)
+        system.kill_descendants(os.getpid())
+        os._exit(0)
+
+    watcher = threading.Thread(target=end_with_controller)
+    watcher.start()
+    for _ in sys.stdin:
+        say({"phase": Phase.RUNNING})
+        folder = protocol.SCRIPT_FOLDER
+        status = subprocess.call(command, shell=True, cwd=folder, stdin=subprocess.DEVNULL)
+        system.kill_descendants(os.getpid())
+        system.reap_children()
+        code = system.describe_exit(status)
+        say({"ending": Ending.ERROR, "code": code} if status else {"ending": Ending.DONE})
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])

@@ -1,0 +1,156 @@
+"""Passes that need no grammar, for what the parser cannot read and for other languages."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from kreduce.case.case import Case, Edit, Form
+from kreduce.syntax import nodes as n
+from kreduce.syntax.lexer import Token, match_brackets, tokenize
+from kreduce.syntax.source import Span, Splice
+
+_LONGEST_TOKEN_RUN = 3
+_CONDITIONAL = re.compile(r"#\s*(if|endif)")
+
+
+def _regions(case: Case) -> list[Span]:
+    """The text that the other passes may not be able to reduce."""
+    if case.form != Form.PREPROCESSED:
+        return [Span(0, len(case.source.text))]
+    opaque = n.OpaqueStatement | n.OpaqueExpression
+    return [node.span for node in reversed(case.program.nodes) if isinstance(node, opaque)]
+
+
+def _edit(*splices: Splice) -> Edit:
+    return Edit(splices, changes_signature=True)
+
+
+def _delete(tokens: Sequence[Token]) -> Edit:
+    return _edit(Splice(tokens[0].start, tokens[-1].end))
+
+
+def _groups(case: Case) -> Iterator[Sequence[Token]]:
+    """Each pair of brackets with its content: the largest first."""
+    for region in _regions(case):
+        tokens = case.program.tokens_in(region)
+        pairs = match_brackets(tokens) | _match_angles(tokens)
+        for opening in sorted(pairs, key=lambda index: index - pairs[index]):
+            yield tokens[opening : pairs[opening] + 1]
+
+
+def _match_angles(tokens: Sequence[Token]) -> dict[int, int]:
+    """What may be the brackets of templates."""
+    pairs, opened = {}, []
+    for index, token in enumerate(tokens):
+        if token.text == "<":
+            opened.append(index)
+        elif token.text == ">" and opened:
+            pairs[opened.pop()] = index
+        elif token.text in (";", "{", "}"):
+            opened.clear()
+    return pairs
+
+
+def _split(tokens: Sequence[Token], ends: tuple[str, ...]) -> list[Sequence[Token]]:
+    """Cuts after each of `ends` and around each directive, outside brackets."""
+    partners, parts = match_brackets(tokens), []
+    start = index = 0
+    while index < len(tokens):
+        last = partners.get(index, index)
+        index = last + 1
+        following = tokens[min(index, len(tokens) - 1)]
+        is_end = tokens[last].text in ends and following.text not in (";", "else")
+        if is_end or index == len(tokens) or "directive" in (tokens[last].kind, following.kind):
+            parts.append(tokens[start:index])
+            start = index
+    return parts
+
+
+def delete_comments(case: Case) -> Iterator[Edit]:
+    for token in tokenize(case.source.text) if case.form != Form.PREPROCESSED else ():
+        if token.kind == "comment":
+            yield Edit((Splice(token.start, token.end),))
+
+
+def delete_blanks(case: Case) -> Iterator[Edit]:
+    """Blank lines, spaces at the ends of lines, and runs of spaces inside them."""
+    if case.form != Form.PREPROCESSED:
+        blanks = r"^[ \t]*\n|(?<=\S)[ \t]+$|(?<=\S )[ \t]+(?=\S)|(?<=\S) (?=[;,)])"
+        for blank in re.finditer(blanks, case.source.text, re.MULTILINE):
+            yield Edit((Splice(*blank.span()),))
+
+
+def delete_chunks(case: Case) -> Iterator[Edit]:
+    """Whatever ends in `;` or `}`: outer before inner, and later before earlier."""
+    bodies = [case.program.tokens_in(region) for region in _regions(case)]
+    bodies += [group[1:-1] for group in _groups(case) if group[0].text == "{"]
+    for body in bodies:
+        yield from map(_delete, reversed(_split(body, (";", "}"))))
+
+
+def delete_conditionals(case: Case) -> Iterator[Edit]:
+    """An `#if` and its `#endif` can only go together."""
+    opened = []
+    for token in case.program.tokens:
+        if found := _CONDITIONAL.match(token.text):
+            if found[1] == "if":
+                opened.append(token)
+            elif opened:
+                yield _delete((opening := opened.pop(), token))
+                yield Edit.merge([_delete([opening]), _delete([token])])
+
+
+def delete_list_items(case: Case) -> Iterator[Edit]:
+    for group in _groups(case):
+        for item in reversed(_split(group[1:-1], (",",))):
+            if bare := item[:-1] if item[-1].text == "," else item:
+                yield _edit(Splice(bare[0].start, bare[-1].end, in_list=True))
+
+
+def delete_brackets(case: Case) -> Iterator[Edit]:
+    """A group's content, the whole group, its brackets alone, or its brackets and name."""
+    tokens = case.program.tokens
+    for group in _groups(case):
+        opening, closing = group[0], group[-1]
+        name = tokens[max(case.program.index_at(opening.start) - 1, 0)]
+        start = name.start if name.kind == "word" else opening.start
+        yield _edit(Splice(opening.end, closing.start))
+        yield _delete(group)
+        yield _edit(Splice(start, closing.end, ("0",)))
+        yield _edit(Splice(opening.end, closing.start, ("0",)))
+        for first in (start, opening.start):
+            yield _edit(Splice(first, opening.end), Splice(closing.start, closing.end))
+
+
+def delete_lines(case: Case) -> Iterator[Edit]:
+    line = re.compile(r"[^\n]+\n?")
+    for region in _regions(case):
+        for found in reversed(list(line.finditer(case.source.text, *region))):
+            yield _edit(Splice(*found.span()))
+
+
+def _fine_tokens(case: Case, region: Span) -> list[Token]:
+    """Including those inside directives."""
+    tokens = tokenize(case.source.text[region.start : region.end])
+    return [t._replace(start=t.start + region.start) for t in tokens if t.kind != "space"]
+
+
+def delete_words(case: Case) -> Iterator[Edit]:
+    """Every occurrence of a word at once."""
+    places = defaultdict(list)
+    for region in _regions(case):
+        for token in _fine_tokens(case, region):
+            if token.kind == "word":
+                places[token.text].append(Splice(token.start, token.end))
+    return (_edit(*splices) for splices in places.values() if len(splices) > 1)
+
+
+def delete_tokens(case: Case) -> Iterator[Edit]:
+    for region in _regions(case):
+        tokens = _fine_tokens(case, region)
+        for length in range(_LONGEST_TOKEN_RUN, 0, -1):
+            for first in reversed(range(len(tokens) - length + 1)):
+                run = tokens[first : first + length]
+                brackets = sum(token.text in "()[]{}" for token in run)
+                if brackets == 2 * len(match_brackets(run)):  # others seldom compile
+                    yield _delete(run)

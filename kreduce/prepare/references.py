@@ -1,0 +1,100 @@
+"""Picks the strongest guard that can serve a case."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from kreduce.case.case import Case
+from kreduce.device.catalog import INSTALL_OCLGRIND
+from kreduce.device.process import Limits
+from kreduce.device.protocol import Device
+from kreduce.device.runner import Runner
+from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
+from kreduce.oracle.guard import Approval, Guard, SourceGuard, StandInGuard
+from kreduce.oracle.oclgrind_guard import TRIP_LIMITS, OclgrindGuard
+from kreduce.oracle.sampled_guard import MAX_BYTES_WITH_RECORDS, SampledGuard
+from kreduce.prepare.settings import Settings
+from kreduce.trials.patience import Patience
+
+# Oclgrind's memory: a fixed part, and a multiple of the arguments' size for its records.
+_OCLGRIND_MEMORY, _OCLGRIND_COPIES, _MOST_OCLGRIND_MEMORY = 700 << 20, 64, 6 << 30
+_MOST_ITEMS_IN_FULL = 1 << 16  # above it even a trivial kernel takes seconds for each candidate
+_GUESS_SECONDS = 3
+
+
+@dataclass
+class References:
+    settings: Settings
+    reference: Device | None
+    fallback: Device | None  # for what Oclgrind cannot run
+    runner_for: Callable[[Device], Runner]
+    patience: Patience
+    warn: Callable[[str], None]
+
+    @property
+    def has_oclgrind(self) -> bool:
+        return self.reference is not None and self.reference.is_oclgrind
+
+    def calibrated(self, case: Case, needs_output: bool) -> tuple[Guard, Approval | Fault]:
+        guard: Guard
+        if self.reference is None:
+            self.warn("with no reference, nothing keeps the result from being an invalid kernel")
+            guard = SourceGuard()
+        elif not self.reference.is_oclgrind:
+            cause = "" if self.settings.reference else f"Oclgrind is missing ({INSTALL_OCLGRIND}); "
+            guard = self._stand_in(self.reference, cause)
+        else:
+            return self._on_oclgrind(self.runner_for(self.reference), case, needs_output)
+        return guard, guard.calibrate(case)
+
+    def _on_oclgrind(
+        self, runner: Runner, case: Case, needs_output: bool
+    ) -> tuple[Guard, Approval | Fault]:
+        limits, settings = self._oclgrind_limits(case), self.settings
+        terms = runner, limits, settings.float_tolerance, settings.allowed_checks
+        if not _is_too_big(case):
+            guard = OclgrindGuard(*terms)
+            outcome = guard.calibrate(case)
+            if isinstance(outcome, Approval) or outcome.check != TOO_BIG:
+                return guard, outcome
+        self.warn("the launch is too big for Oclgrind, so it checks the first and last work-group")
+        helper = self._stand_in(self.fallback) if self.fallback and needs_output else None
+        guard = SampledGuard(*terms, helper)
+        return guard, guard.calibrate(case)
+
+    def fall_back(self, case: Case, why: Fault) -> tuple[Guard, Approval | Fault] | None:
+        """None if the user has named the reference, or there is no other."""
+        if self.fallback is None or why.check not in (TOO_BIG, UNSUPPORTED):
+            return None
+        guard = self._stand_in(self.fallback, f"Oclgrind cannot run this kernel ({why}); ")
+        return guard, guard.calibrate(case)
+
+    def for_a_guess(self, case: Case) -> OclgrindGuard:
+        """One that gives up early, since another guess costs less than patience."""
+        assert self.reference
+        limits = replace(self._oclgrind_limits(case), running=_GUESS_SECONDS)
+        runner, settings = self.runner_for(self.reference), self.settings
+        terms = settings.float_tolerance, settings.allowed_checks, TRIP_LIMITS[1:2]
+        return OclgrindGuard(runner, limits, *terms)
+
+    def _stand_in(self, device: Device, cause: str | None = None) -> StandInGuard:
+        if cause is not None:
+            self.warn(
+                f"{cause}the reference is {device.name}, unoptimised, "
+                "which cannot see races or reads out of bounds"
+            )
+        return StandInGuard(self.runner_for(device), self.patience.long)
+
+    def _oclgrind_limits(self, case: Case) -> Limits:
+        data = case.launch.data_bytes if case.launch else 0
+        memory = min(_OCLGRIND_MEMORY + _OCLGRIND_COPIES * data, _MOST_OCLGRIND_MEMORY)
+        return replace(self.patience.long, memory=memory)
+
+
+def _is_too_big(case: Case) -> bool:
+    launch = case.launch
+    if launch is None:
+        return False
+    groups = launch.work_items // math.prod(launch.local_size or (1,))
+    has_many = groups > 2 and launch.work_items * launch.repeat > _MOST_ITEMS_IN_FULL
+    return has_many or launch.data_bytes > MAX_BYTES_WITH_RECORDS

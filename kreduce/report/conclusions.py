@@ -1,0 +1,52 @@
+"""Fills in a result's status and summary once the work is over."""
+
+from contextlib import suppress
+
+from kreduce.errors import OutOfTimeError
+from kreduce.oracle.checks import PROMISES, WITHOUT_A_RUN
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.prepare.original import Examination, State
+from kreduce.prepare.rig import Rig
+from kreduce.report import wording
+from kreduce.report.result import Result, Status
+from kreduce.trials.trials import Trials
+
+
+def give_up(result: Result, rig: Rig, found: Examination) -> None:
+    result.status = Status.SLOW if found.state == State.SLOW else Status.NOT_REPRODUCED
+    result.summary = wording.describe(found, rig)
+    if found.state == State.FAILS:
+        result.summary += (
+            "\nIt did not fail so again as one self-contained file: the failure is flaky, or it "
+            "needs its separate headers. kreduce cannot reduce either."
+        )
+
+
+def conclude(result: Result, rig: Rig, trials: Trials, first: Failure) -> None:
+    case, failure, guard = result.case, result.failure, rig.bench.guard
+    assert case and failure
+    if not result.interrupted:
+        with suppress(OutOfTimeError):
+            guard.tighten(case.expanded)
+    result.checks = guard.promises(case)
+    if rig.references:
+        offered = PROMISES if case.launch else WITHOUT_A_RUN
+        result.unchecked = wording.unchecked(guard, result.checks, offered)
+    result.status = Status.REDUCED if result.minimal else Status.STOPPED
+    lines = [wording.fails(failure, rig)]
+    if failure.kind != first.kind:
+        lines.append(f"The symptom changed on the way: the original shows {first}")
+    if case.tokens == 0:
+        lines.append(f"It accepts an empty file: does it read {result.own_name} in its own folder?")
+    if failure.kind == Kind.HANG and trials.confirmed_seconds >= rig.bench.patience.long.running:
+        result.checks.append("long-wait")
+    elif failure.kind == Kind.HANG:
+        result.unchecked.append("that it is hung and not slow (there was no time to wait)")
+    allowed = rig.inputs.settings.allowed_checks
+    lines += wording.allowances(allowed, result.kernel_faults, guard.inherited)
+    # Undefined behaviour that no edit could remove is the likely cause.
+    causes = [fault for fault in guard.inherited if fault.check not in (*allowed, "uniform-write")]
+    if causes and result.minimal and failure.kind in (Kind.WRONG, Kind.HANG):
+        result.status = Status.KERNEL_FAULT
+        lines.insert(0, wording.own_fault(causes))
+    result.summary = "\n".join(lines)

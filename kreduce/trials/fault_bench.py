@@ -1,0 +1,76 @@
+"""Tests whether a case still has the kernel's own fault. Only the reference runs it."""
+
+from collections import Counter
+from dataclasses import replace
+
+from kreduce.case.case import Case
+from kreduce.device.process import Limits
+from kreduce.device.protocol import Phase
+from kreduce.oracle.checks import Fault
+from kreduce.oracle.failures import Failure, Kind, Oracle
+from kreduce.oracle.oclgrind_guard import TRIP_LIMITS, OclgrindGuard
+from kreduce.syntax import nodes as n
+from kreduce.syntax.dependencies import stored_variable
+from kreduce.trials.bench import Bench, Outcome, Verdict
+
+
+class FaultBench(Bench):
+    def __init__(
+        self, bench: Bench, reference: OclgrindGuard, original: Case, fault: Fault
+    ) -> None:
+        super().__init__(Oracle(frozenset({Kind.FAULT}), None), bench.patience, bench.progress)
+        self.failure = Failure(Kind.FAULT, Phase.RUNNING, fault.check, detail=str(fault))
+        self._reference = reference
+        self._fault = fault
+        self._warnings = {w.origin for w in reference.run(original, reference.probing).warnings}
+        self._kept: Counter[tuple[int, str]] = Counter()
+        self._quick = reference.probing
+        if fault.check == "termination":
+            loops = original.program.all(n.Loop)
+            here = (loop for loop in loops if original.source.place(loop.start) == fault.place)
+            self._kept = _marked_tokens(
+                original, [part for loop in here for part in _control_of(loop)]
+            )
+            # The search stops loops early; confirmations wait as long as for the original.
+            self._quick = replace(
+                self._quick, trip_limit=min(TRIP_LIMITS[1], self._quick.trip_limit)
+            )
+            if self.test(original).verdict != Verdict.SAME_FAILURE:
+                self._quick = reference.probing
+
+    def test(self, case: Case, confirm_with: Limits | None = None) -> Outcome:
+        if self._kept and not self._kept <= _marked_tokens(case, [case.program.tree]):
+            return Outcome(Verdict.INVALID)
+        report = self._reference.run(case, self._reference.probing if confirm_with else self._quick)
+        if any(warning.origin not in self._warnings for warning in report.warnings):
+            return Outcome(Verdict.INVALID)
+        if any(_nature(fault) == _nature(self._fault) for fault in report.faults):
+            return Outcome(Verdict.SAME_FAILURE, self.failure)
+        return Outcome(Verdict.PASSES)
+
+
+def _nature(fault: Fault) -> object:
+    """Its origin, and whether it is a read or a write."""
+    return fault.origin, fault.text.split()[:2] if fault.check == "bounds" else None
+
+
+def _control_of(loop: n.Loop) -> list[n.Node]:
+    """What decides whether a loop ends: without any of it, it would be endless for a new reason."""
+    tests: list[n.Node] = list(filter(None, [loop.condition]))
+    exits = [
+        node for node in loop.body.walk() if isinstance(node, n.Jump) and node.keyword != "continue"
+    ]
+    for exit_ in exits:
+        inside = (outer for outer in exit_.ancestors() if outer.start >= loop.body.start)
+        tests += [outer.condition for outer in inside if isinstance(outer, n.If)]
+    read = {node.symbol for test in tests for node in test.walk() if isinstance(node, n.Name)} - {
+        None
+    }
+    statements = (node for node in loop.body.walk() if isinstance(node, n.ExpressionStatement))
+    updates = [s.expression for s in statements if s.expression and stored_variable(s) in read]
+    return [*tests, *exits, *updates, *filter(None, [loop.step])]
+
+
+def _marked_tokens(case: Case, nodes: list[n.Node]) -> Counter[tuple[int, str]]:
+    tokens = {token for node in nodes for token in case.program.tokens_in(node.span)}
+    return Counter((case.source.mark(t.start), t.text) for t in tokens if t.text not in "()")

@@ -1,0 +1,32 @@
+"""Tests a case with the user's own script."""
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from kreduce.case.case import Case
+from kreduce.case.writer import write_launch
+from kreduce.device.process import Limits
+from kreduce.device.protocol import Ending, Observation, Phase
+from kreduce.device.runner import Request
+from kreduce.device.script import ScriptRunner
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.oracle.guard import Approval
+from kreduce.trials.bench import Bench
+
+
+@dataclass
+class ScriptBench(Bench):
+    runner: ScriptRunner
+    file_name: str  # the original's, under which the script finds each candidate
+    last_seen: Observation | None = None
+
+    def _run(
+        self, case: Case, request: Request, approval: Approval, limits: Limits, fresh: bool
+    ) -> tuple[Failure | None, float]:
+        files = {self.file_name: request.source.encode()}
+        if case.launch:
+            launch, name = write_launch(case, {}), PurePath(self.file_name).with_suffix(".toml")
+            files |= {str(name): launch.text.encode(), **launch.data_files}
+        self.last_seen = seen = self.runner.run(files, limits)
+        failure = Failure(Kind.SCRIPT, Phase.RUNNING, evidence=f"{seen.stdout}\n{seen.stderr}")
+        return failure if seen.ending == Ending.DONE else None, seen.seconds.get(Phase.RUNNING, 0)

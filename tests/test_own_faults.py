@@ -1,0 +1,80 @@
+"""Kernels that are invalid themselves, and references that cannot serve."""
+
+import pytest
+from support import OUT_16, copy_case, kernel_with, kreduce, result_of, words, write_case
+
+POCL = "--device", "pocl"
+NOISE = "int other = i * 3;\nfor (int j = 0; j < 3; j++) other += j;\n"
+
+
+def reduced(kernel):
+    return (kernel.with_suffix(".reduced") / "kernel.cl").read_text()
+
+
+def test_a_fault_is_named_first_and_reduced_at_its_own_line(tmp_path):
+    (tmp_path / "store.h").write_text("void store(__global int *p)\n{\n    *p = 1;\n}\n")
+    body = f"{NOISE}out[i] = other;\nstore(out + i + 16);"
+    kernel = write_case(tmp_path, kernel_with(body, '#include "store.h"\n'))
+    done = kreduce("kernel.cl", *POCL, cwd=tmp_path)
+    result = result_of(kernel)
+    assert (done.returncode, result["status"], result["runs"]["device"]) == (6, "kernel-fault", 0)
+    assert "not the driver's bug but the kernel's own: store.h:3: Invalid write" in done.stderr
+    assert "--allow bounds" in done.stdout
+    assert (result["kernel_faults"][0]["file"], result["kernel_faults"][0]["line"]) == (
+        "store.h",
+        3,
+    )
+    assert reduced(kernel).startswith("// The kernel's own fault, not a driver bug: store.h:3")
+    assert "other" not in reduced(kernel)
+    assert kreduce("check", "kernel.reduced/kernel.cl", *POCL, cwd=tmp_path).returncode == 6
+
+
+def test_an_endless_loop_keeps_its_own_condition(tmp_path):
+    loop = "for (uchar left = 9; left != 0; left -= 2)"
+    body = f"{NOISE}{loop}\n((volatile global int *)out)[i] = other;"
+    kernel = write_case(tmp_path, kernel_with(body))
+    assert kreduce(kernel, *POCL, "--oracle", "hang").returncode == 6
+    assert "left != 0 ; left -= 2" in words(reduced(kernel))
+    assert result_of(kernel)["tokens"]["after"] < 30
+
+
+@pytest.mark.usefixtures("pocl_3_1")
+def test_allow_goes_on_past_a_harmless_race(tmp_path):
+    kernel = copy_case("triggers/wrong-struct-arg-shared", tmp_path / "case")
+    racy = kernel.read_text().replace("Tally t)", "Tally t, local int *last)")
+    kernel.write_text(racy.replace("    t.bin[pick", "    *last = gid;\n    t.bin[pick"))
+    with kernel.with_suffix(".toml").open("a") as launch:
+        launch.write("last = { count = 1 }\n")
+    refused = kreduce("check", kernel, *POCL)
+    assert (refused.returncode, "--allow race" in refused.stdout) == (6, True)
+    done = kreduce(kernel, *POCL, "--allow", "race")
+    result = result_of(kernel)
+    assert (done.returncode, result["oracle"], "race" in result["checks"]) == (0, "wrong", True)
+    assert "no longer has what --allow race let through" in done.stdout
+    assert result["kernel_faults"][0]["check"] == "race"
+
+
+def test_a_wrong_result_that_rests_on_an_address_is_the_kernels_own(tmp_path):
+    kernel = write_case(tmp_path, kernel_with(f"{NOISE}out[i] = other + (int)(long)out;"))
+    done = kreduce(kernel, *POCL)
+    assert (done.returncode, "a pointer is cast to an integer" in done.stdout) == (6, True)
+
+
+@pytest.mark.parametrize(("index", "status"), [("i", 0), ("i + 1", 6)])
+def test_a_big_launch_is_validated_on_its_first_and_last_group(tmp_path, index, status):
+    launch = "global = [8388608]\nlocal = [64]\n[args]\nout = { count = 8388608 }"
+    done = kreduce("check", write_case(tmp_path, kernel_with(f"out[{index}] = i;"), launch), *POCL)
+    assert (done.returncode, "first and last work-group" in done.stderr) == (status, True)
+
+
+def test_what_oclgrind_cannot_build_falls_back_to_another_device(tmp_path):
+    source = kernel_with("out[i] = sizeof(dev_image_t) > 0;")  # a type that only PoCL declares
+    done = kreduce("check", write_case(tmp_path, source, OUT_16), *POCL)
+    assert (done.returncode, "Oclgrind cannot run this kernel" in done.stderr) == (0, True)
+
+
+def test_opencl_c_3(tmp_path):
+    source = kernel_with("out[i] = get_global_linear_id();")
+    kernel = write_case(tmp_path, source, 'options = "-cl-std=CL3.0"\n' + OUT_16)
+    done = kreduce("check", kernel, *POCL)
+    assert (done.returncode, "Oclgrind" in done.stderr) == (0, False)
