@@ -1,8 +1,9 @@
 """Reduces each case as a user would, has the independent judge check it, and prints a table.
 
-    python benchmarks/reduce_cases.py OUT [NAME ...] [--suite DIR]
+    python benchmarks/reduce_cases.py OUT [NAME ...] [--triggers]
 
 kreduce sees only a copy of a case's sources and launch file, and the name of its oracle.
+With --triggers it sees no launch file either, and is stopped after 3 minutes.
 Exit 1 if any case misses a limit. The judge needs Debian's clang.
 """
 
@@ -19,7 +20,8 @@ from pathlib import Path
 from kreduce.device.system import resident_bytes
 
 HERE = Path(__file__).parent
-MAX_SECONDS, MAX_BYTES, MAX_TOKENS = 600, 10**9, 250
+MAX_BYTES, MAX_TOKENS = 10**9, 250
+CASE_SECONDS, TRIGGER_SECONDS = 600, 180
 
 
 @dataclass(frozen=True)
@@ -29,23 +31,26 @@ class Run:
     peak_bytes: int  # of kreduce and its workers together
 
 
-def run_watched(command: list[str], log: Path) -> Run:
+def run_watched(command: list[str], log: Path, limit: float) -> Run:
     started, peak = time.monotonic(), 0
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         while process.poll() is None:
             peak = max(peak, resident_bytes(process.pid))
+            if time.monotonic() - started > limit:
+                process.kill()
             time.sleep(0.2)
     return Run(process.returncode, time.monotonic() - started, peak)
 
 
-def measure(case: Path, out: Path) -> bool:
+def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
     shutil.rmtree(out, ignore_errors=True)
-    shutil.copytree(case, out, ignore=shutil.ignore_patterns("case.toml"))
+    shutil.copytree(case, out, ignore=shutil.ignore_patterns(*hidden))
     oracle = tomllib.loads((case / "case.toml").read_text())["oracle"]
     command = [sys.executable, "-m", "kreduce", str(out / "kernel.cl"), "--oracle", oracle]
-    run, reduced = run_watched(command, out / "log.txt"), out / "kernel.reduced"
+    run, reduced = run_watched(command, out / "log.txt", limit), out / "kernel.reduced"
     if run.status:
-        print(f"| {case.name} | {oracle} | exit {run.status}: see {out / 'log.txt'} |", flush=True)
+        ending = "over the time limit" if run.seconds > limit else f"exit {run.status}"
+        print(f"| {case.name} | {oracle} | {ending} |", flush=True)
         return False
     pair = [str(reduced / "kernel.cl"), str(reduced / "kernel.toml")]
     judge = [sys.executable, str(HERE / "judge.py"), str(case), *pair, "--patience", "5"]
@@ -58,20 +63,22 @@ def measure(case: Path, out: Path) -> bool:
         f"| {verdict.stdout.strip() if verdict.returncode else 'accepts'} |",
         flush=True,
     )
-    is_in_limits = run.seconds < MAX_SECONDS and run.peak_bytes < MAX_BYTES
-    return verdict.returncode == 0 and is_in_limits and tokens["after"] <= MAX_TOKENS
+    return verdict.returncode == 0 and run.peak_bytes < MAX_BYTES and tokens["after"] <= MAX_TOKENS
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="gets a folder for each case")
     parser.add_argument("names", nargs="*", help="default: all")
-    parser.add_argument("--suite", type=Path, default=HERE / "cases")
+    parser.add_argument("--triggers", action="store_true", help="those, without launch files")
     arguments = parser.parse_args()
-    names = arguments.names or sorted(path.name for path in arguments.suite.iterdir())
+    suite, hidden, limit = HERE / "cases", ["case.toml"], CASE_SECONDS
+    if arguments.triggers:
+        suite, hidden, limit = HERE / "triggers", ["*.toml"], TRIGGER_SECONDS
+    names = arguments.names or sorted(path.name for path in suite.iterdir())
     columns = "case, oracle, tokens, left, tested, device runs, failing, seconds, peak MB, judge"
     print(f"| {columns.replace(',', ' |')} |\n{'|---' * 10}|")
-    passed = [measure(arguments.suite / name, arguments.out / name) for name in names]
+    passed = [measure(suite / name, arguments.out / name, hidden, limit) for name in names]
     return 0 if all(passed) else 1
 
 

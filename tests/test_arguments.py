@@ -43,6 +43,7 @@ def case(parameters, body, entries):
             'v = { size = [2, 2, 2], channel = "CL_UNSIGNED_INT8", fill = "iota" }',
             28,
         ),
+        ("image1d_t v", "*out = read_imagef(v, 1).x;", 'v = { size = [2], fill = "iota" }', 4),
         (
             "__read_only image1d_array_t v",
             "*out = read_imagef(v, (int2)(1, 1)).x;",

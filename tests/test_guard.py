@@ -61,6 +61,7 @@ def test_invalid_candidates_are_refused(oclgrind, check, body, helpers):
         ("for (int j = 0; j < 2; j++) out[i] += f(j);", f"int f(int x) {{ {FENCE} return x; }}", 1),
         ("int j = 3;\n#pragma unroll\nwhile (j--) if (j) continue; else out[i] = 5;", "", 5),
         ("out[i] = (i + 2) * 0x80000001u;", "", 2),
+        ("out[i] = clamp((int4)(9), i + 1, i + 3).w + min((uint2)(9), 4u).y;", "", 7),
         ("__local int x; if (get_local_id(0) == 0) x = 4; " + FENCE + " out[i] = x;", "", 4),
     ],
 )

@@ -69,7 +69,8 @@ BOMB = "#define M0 x x\n" + "".join(f"#define M{i + 1} M{i} M{i}\n" for i in ran
         ("# A heading", r"k.cl:1: unknown directive"),
         ('#include "k.cl"', r"includes nest over 64"),
         ("(" * 257, r"k.cl:1: brackets nest more than 256"),
-        (BOMB, r"k.cl:42: a macro expands to over"),
+        (BOMB, r"k.cl:42: more than 2 MB"),
+        (f"#define D(x) x x\n{'D(' * 40}1{')' * 40}", r"k.cl:2: a macro expands to over"),
         ("// nothing", r"holds no code"),
         ("int x;".encode("utf-16"), r"save it as UTF-8"),
     ],
@@ -78,3 +79,10 @@ BOMB = "#define M0 x x\n" + "".join(f"#define M{i + 1} M{i} M{i}\n" for i in ran
 def test_refusals_name_the_place(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         expand(tmp_path, text)
+
+
+def test_a_huge_macro_that_is_only_named_is_no_harm(tmp_path):
+    text = (
+        BOMB.removesuffix("M40") + "#define DROP(x) y\n#define ALIAS DROP\nDROP(M40) ALIAS((M40))"
+    )
+    assert words(expand(tmp_path, text).text) == "y y"

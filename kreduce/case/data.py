@@ -34,7 +34,7 @@ def read_data(entry: Table, type_: Type, room: int) -> tuple[bytes, Number | Non
         if count is None and isinstance(values, list):
             count = -(-len(values) // type_.slots)
         _check_room(entry, layout.size * (count or 1), room)
-        return _numbers(entry, key, type_, count or 1).tobytes(), element
+        return _numbers(entry, key, type_, count or 1), element
     items = values if isinstance(values, list) and isinstance(type_, Record) else [values]
     _check_room(entry, layout.size * max(count or 1, len(items)), room)
     records = np.zeros(len(items), layout.dtype)
@@ -93,12 +93,12 @@ def _element_of(entry: Table, dtype: np.dtype[Any], expected: Number | None) -> 
     return actual
 
 
-def _numbers(entry: Table, key: str, type_: Number, count: int) -> NDArray[Any]:
+def _numbers(entry: Table, key: str, type_: Number, count: int) -> bytes:
     values, size = entry.entries.get(key, 0), count * type_.slots
     if isinstance(values, str) and values.lower() == "iota":
-        return np.arange(size, dtype=np.uint32).astype(type_.dtype)
+        return np.arange(size, dtype=np.uint32).astype(type_.dtype).tobytes()
     if isinstance(values, str) and values.lower() == "random":
-        return _random(entry, type_.dtype, size)
+        return _random(entry, type_.dtype, size).tobytes()
     cycle = _checked(entry, key, values, type_.dtype)
     if key == "value" and len(cycle) not in (1, type_.lanes, size):
         entry.refuse(
@@ -106,7 +106,7 @@ def _numbers(entry: Table, key: str, type_: Number, count: int) -> NDArray[Any]:
         )
     if len(cycle) > size:
         entry.refuse(key, f"has {len(cycle)} numbers but room for {size}; raise count")
-    return np.tile(cycle, -(-size // len(cycle)))[:size]
+    return cycle.tobytes() * (size // len(cycle)) + cycle[: size % len(cycle)].tobytes()
 
 
 def _random(entry: Table, dtype: np.dtype[Any], size: int) -> NDArray[Any]:

@@ -43,10 +43,8 @@ def _kind(device: cl.Device) -> str:
     return kinds.get(device.type & ~cl.device_type.DEFAULT, "other")
 
 
-def _whole_of(argument: JobArgument) -> dict[str, Any]:
-    if argument["kind"] != "image":
-        return {}
-    size = argument["detail"]["size"]
+def _whole_of(image: JobArgument) -> dict[str, Any]:
+    size = image["detail"]["size"]
     return {"origin": (0,) * len(size), "region": tuple(size)}
 
 
@@ -101,7 +99,12 @@ class Session:
         for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
             if argument["kind"] in ("buffer", "image"):
                 content = bytearray(argument["size"])
-                cl.enqueue_copy(self._queue, content, value, **_whole_of(argument))
+                if argument["kind"] == "buffer":
+                    cl.enqueue_copy(self._queue, content, value)
+                else:
+                    cl._cl._enqueue_read_image(
+                        self._queue, value, hostbuf=content, **_whole_of(argument)
+                    )
                 Path(protocol.output_file(index)).write_bytes(content)
 
     def _value(self, argument: JobArgument) -> Any:
@@ -127,11 +130,19 @@ class Session:
         order = getattr(cl.channel_order, detail["order"])
         format_ = cl.ImageFormat(order, getattr(cl.channel_type, detail["channel"]))
         store = cl.Buffer(context, flags, argument["size"]) if "buffer" in detail["type"] else None
-        size, is_array = tuple(detail["size"]), "array" in detail["type"]
-        image = cl.create_image(context, flags, format_, size, is_array=is_array, buffer=store)
+        # By hand, here and in the copies: pyopencl's shortcuts mishandle one-dimensional images.
+        descriptor, is_array = cl.ImageDescriptor(), "array" in detail["type"]
+        name = detail["type"].removesuffix("_t").removesuffix("_depth").upper()
+        descriptor.image_type = getattr(cl.mem_object_type, name)
+        descriptor.shape, descriptor.pitches = tuple(detail["size"]), (0, 0)
+        descriptor.array_size = detail["size"][-1] if is_array else 0
+        descriptor.num_mip_levels = descriptor.num_samples = 0
+        descriptor.buffer = store
+        image = cl.Image.__new__(cl.Image)
+        cl.Image._custom_init(image, context, flags, format_, descriptor, None)
         # Written afterwards: Oclgrind takes an image made with COPY_HOST_PTR for uninitialised.
         data = Path(argument["file"]).read_bytes()
-        cl.enqueue_copy(self._queue, image, data, **_whole_of(argument))
+        cl._cl._enqueue_write_image(self._queue, image, hostbuf=data, **_whole_of(argument))
         return image
 
     def _announce_start(self, event: cl.Event) -> None:

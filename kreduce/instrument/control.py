@@ -35,8 +35,8 @@ def tag_barriers(program: Program) -> Iterator[Splice]:
             yield _add_path_parameter(program, declarator)
     for call in program.all(n.Call):
         if _is_barrier(call) and call.arguments:
-            flags = call.arguments[0].span
-            yield Splice(*flags, ("((", flags, f") | {_path_to(call, carriers)} << 8)"))
+            flags, tag = call.arguments[0].span, f") | {_path_to(call, carriers)} << 8"
+            yield Splice(call.callee.end, flags.end, ("((", flags, tag))
         elif call.callee.symbol in carriers:
             path = ("," if call.arguments else "") + _path_to(call, carriers)
             yield Splice(call.end - 1, call.end, (path + ")",))

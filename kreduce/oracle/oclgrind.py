@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from kreduce.case.case import Case
 from kreduce.device.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.device.runner import Request
-from kreduce.instrument import arithmetic, control
+from kreduce.instrument import arithmetic, control, repairs
 from kreduce.instrument.traps import check_trapped_at
 from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.syntax.source import Place, Source, Splice
@@ -99,7 +99,7 @@ class Inspection:
     def of(cls, case: Case, probing: Probing) -> "Inspection":
         checks = probing.checks
         prelude, options = _WARNING_PRAGMAS, [*portable_options(case.options), "-cl-opt-disable"]
-        splices: list[Splice] = []
+        splices = list(repairs.widen_scalar_bounds(case.program))
         if "termination" in checks:
             splices += control.count_trips(case.program, probing.trip_limit)
         if {"termination", "barrier-path"} <= checks:
@@ -169,6 +169,11 @@ class Inspection:
 
     def _place(self, line: str, column: str) -> Place:
         return self.source.place(self.source.offset_of(int(line), int(column)))
+
+
+def optimized_request(case: Case) -> Request:
+    source = case.source.spliced(repairs.widen_scalar_bounds(case.program))
+    return Request(source.text, case.kernel, case.launch, portable_options(case.options))
 
 
 def instructions_run(seen: Observation) -> int:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from kreduce.case.case import Case
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Observation, Phase
-from kreduce.device.runner import Request, Runner
+from kreduce.device.runner import Runner
 from kreduce.oracle.checks import PROMISES, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN, Fault
 from kreduce.oracle.guard import Approval, SourceGuard
-from kreduce.oracle.oclgrind import Inspection, Probing, instructions_run, portable_options
+from kreduce.oracle.oclgrind import Inspection, Probing, instructions_run, optimized_request
 from kreduce.oracle.outputs import differences
 from kreduce.oracle.static import has_wide_swizzle
 
@@ -139,10 +139,7 @@ class OclgrindGuard(SourceGuard):
 
     def _optimized_fault(self, case: Case, approval: Approval) -> Fault | None:
         """Oclgrind cannot run some valid optimised code, so only a clear disagreement counts."""
-        request = Request(
-            case.source.text, case.kernel, case.launch, portable_options(case.options)
-        )
-        seen = self._runner.run(request, self._limits)
+        seen = self._runner.run(optimized_request(case), self._limits)
         if seen.ending == Ending.ERROR and "error:" in seen.build_log:
             return Fault("build", "it does not build on the reference with all warnings on")
         differs = seen.ending == Ending.TIMEOUT

@@ -87,7 +87,7 @@ def _can_replace(new: Type, place: n.Expression) -> bool:
         return new.lanes == old.lanes or (new.lanes == 1 and _takes_a_scalar(place))
     if isinstance(new, Pointer | Array):
         return isinstance(old, Pointer | Array)
-    return new == old or new == UNKNOWN or (old == UNKNOWN and isinstance(new, Number))
+    return new in (old, UNKNOWN) or (old == UNKNOWN and isinstance(new, Number))
 
 
 def simplify_accesses(case: Case) -> Iterator[Edit]:

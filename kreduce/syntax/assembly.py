@@ -12,7 +12,7 @@ _DEPTH_CHANGE = dict.fromkeys(CLOSERS, 1) | dict.fromkeys(CLOSERS.values(), -1)
 
 
 def too_large(place: object) -> InputError:
-    return InputError(f"{place}: more than 2 MB of source after preprocessing; remove unused code")
+    return InputError(f"{place}: more than 2 MB of code; remove what the kernel does not use")
 
 
 def assemble(tokens: Iterable[tuple[str, Place]], file: Path, spaced: bool = True) -> Source:

@@ -7,7 +7,7 @@ MAX_FILE_BYTES = 8_000_000  # before it, with comments and disabled code
 MAX_NESTING = 256
 MAX_INCLUDE_DEPTH = 64
 MAX_INCLUDES = 10_000
-MAX_MACRO_TOKENS = 500_000  # tokens that one use of a macro may pass through
+MAX_MACRO_TOKENS = 200_000  # tokens that one use of a macro may pass through
 
 
 def allow_deep_recursion() -> None:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -16,15 +15,13 @@ from kreduce.syntax import limits
 from kreduce.syntax.assembly import assemble, too_large
 from kreduce.syntax.files import read_text
 from kreduce.syntax.macro_lexer import MacroLexer, MacroToken, macro_tokens
+from kreduce.syntax.sizing import ExpansionSize, code_size
 from kreduce.syntax.source import Place, Source
 
 # Asks the compiler about names that a conditional uses and the source does not define, and about
 # questions such as `__has_builtin(x)`: gives the value of each that is defined. The flag says
 # whether the value is needed, or only `defined`.
 MacroProbe = Callable[[Mapping[str, bool]], Mapping[str, int]]
-
-_COMMENT = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:\\.|[^"\\\n])*+")', re.DOTALL)
-_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)(?:\\\n|.)*+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -73,20 +70,6 @@ def _settled(unit: Unit, probe: MacroProbe, text: str) -> tuple[Source, "_Expand
             return outcome, expander
 
 
-def _unconditional_size(text: str) -> int:
-    """The characters of code outside directives and conditionals; quick, where pcpp is not."""
-    code = _COMMENT.sub(lambda found: found[1] or " ", text)
-    size = depth = position = 0
-    for directive in (*_DIRECTIVE.finditer(code), None):
-        if depth == 0:
-            stretch = code[position : directive.start() if directive else None]
-            size += len(stretch) - sum(map(stretch.count, " \t\n"))
-        if directive:
-            depth += directive[1].startswith("if") - (directive[1] == "endif")
-            position = directive.end()
-    return size
-
-
 class _Expander(Preprocessor):  # type: ignore[misc]
     def __init__(self, unit: Unit, known: Mapping[tuple[str, bool], int | None]) -> None:
         super().__init__()
@@ -99,6 +82,7 @@ class _Expander(Preprocessor):  # type: ignore[misc]
         self.at = Place(str(unit.path), 1)
         self.includes: dict[Place, str] = {}
         self._is_in_condition = False
+        self._least_size = 0
         self._expansion_depth = 0
         self._expanded_tokens = 0
         self.undef("__PCPP__")
@@ -151,7 +135,7 @@ class _Expander(Preprocessor):  # type: ignore[misc]
     # The methods below override pcpp's.
 
     def group_lines(self, text: str, file: str) -> Iterator[list[MacroToken]]:
-        if len(text) > limits.MAX_SOURCE_BYTES < _unconditional_size(text):
+        if len(text) > limits.MAX_SOURCE_BYTES < code_size(text):
             raise too_large(self._display(file))
         line: list[MacroToken] = []
         for token in macro_tokens(text + "\n", file):
@@ -164,7 +148,9 @@ class _Expander(Preprocessor):  # type: ignore[misc]
             self._refuse("this comment never ends; close it with */")
 
     def expand_macros(self, tokens: list[MacroToken], expanding_from: Sequence[str] = ()) -> Any:
-        if self._expansion_depth == 1:
+        if self._expansion_depth == 0 and not self._is_in_condition:
+            self._refuse_too_much(tokens)
+        elif self._expansion_depth == 1:
             self._expanded_tokens = 0
         self._expanded_tokens += len(tokens) + 1
         if self._expansion_depth and self._expanded_tokens > limits.MAX_MACRO_TOKENS:
@@ -177,6 +163,13 @@ class _Expander(Preprocessor):  # type: ignore[misc]
             self._expansion_depth -= 1
         is_whole_condition = self._is_in_condition and self._expansion_depth == 0
         return list(self._with_questions_answered(expanded)) if is_whole_condition else expanded
+
+    def _refuse_too_much(self, tokens: list[MacroToken]) -> None:
+        words = (token for token in tokens if token.type != "CPP_WS")
+        for token, size in zip(words, ExpansionSize(self.macros).of(tokens), strict=True):
+            self._least_size += size
+            if self._least_size > limits.MAX_SOURCE_BYTES:
+                raise too_large(Place(self._display(token.source), token.lineno))
 
     def evalexpr(self, tokens: list[MacroToken]) -> Any:
         self._is_in_condition = True

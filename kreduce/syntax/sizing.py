@@ -1,0 +1,50 @@
+"""Quick measures of a source's size, so that too much is refused before pcpp labours over it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kreduce.syntax.macro_lexer import MacroToken
+
+_NOT_CODE = re.compile(
+    r'("(?:\\.|[^"\\\n])*+")|//[^\n]*|/\*.*?(?:\*/|\Z)|#(?:\\\n|[^\n])*+', re.DOTALL
+)
+
+
+def code_size(text: str) -> int:
+    """The characters outside comments, directives and white space."""
+    code = _NOT_CODE.sub(lambda found: found[1] or "", text)
+    return len(code) - sum(map(code.count, " \t\n"))
+
+
+class ExpansionSize:
+    """A lower bound on the characters that tokens expand to: it leaves macros' arguments out."""
+
+    def __init__(self, macros: Mapping[str, Any]) -> None:
+        self._macros = macros
+        self._sizes: dict[str, int] = {}
+
+    def of(self, tokens: Sequence[MacroToken], parameters: Sequence[str] = ()) -> list[int]:
+        """For each token that is not white space."""
+        words = [token.value for token in tokens if token.type != "CPP_WS"]
+        sizes, depth = [], 0  # depth counts the brackets of a macro's arguments
+        for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+            macro, size = self._macros.get(word), 0
+            if depth:
+                depth += (word == "(") - (word == ")")
+                depth = 0 if depth == 1 else depth
+            elif word in parameters or "##" in (before, word, after):
+                depth = int(after == "(")  # it may turn out to name a macro
+            elif macro is None or (macro.arglist is not None and after != "("):
+                size = len(word)
+            else:
+                size, depth = self._of_macro(word), int(after == "(")
+            sizes.append(size)
+        return sizes
+
+    def _of_macro(self, name: str) -> int:
+        if name not in self._sizes:
+            self._sizes[name] = 0  # a macro does not expand inside itself
+            macro = self._macros[name]
+            self._sizes[name] = sum(self.of(macro.value, macro.arglist or ()))
+        return self._sizes[name]
