@@ -24,7 +24,8 @@ with atheris.instrument_imports(include=["kreduce", "pycparser", "pcpp"]):
 
 UNIT = Unit(Path("fuzzed.cl"))
 KERNEL = """typedef struct { char c; float3 v[2]; struct { int x; } s[2]; } S;
-kernel void k(global float *a, global S *b, local int *c, int2 d, S e, image2d_t f, sampler_t g) {}"""
+kernel void k(global float *a, global S *b, local int *c, int2 d, S e, image2d_t f, sampler_t g) {}
+"""
 LAUNCH = """global = [4, 2]\nlocal = [2, 1]\noptions = "-DA -I b"\n[args]
 a = { count = 8, fill = "random", min = 0, max = 1.5 }\nb = [{ c = 1, s = [{ x = 2 }, {}] }]
 c = { type = "uint", count = 2 }\nd = [1, 2]\ne = { hex = "00", count = 64 }

@@ -61,6 +61,7 @@ def test_invalid_candidates_are_refused(oclgrind, check, body, helpers):
         ("for (int j = 0; j < 2; j++) out[i] += f(j);", f"int f(int x) {{ {FENCE} return x; }}", 1),
         ("int j = 3;\n#pragma unroll\nwhile (j--) if (j) continue; else out[i] = 5;", "", 5),
         ("out[i] = (i + 2) * 0x80000001u;", "", 2),
+        ("out[i] = 9 * cospi(i + 1e20f);", "", 9),
         ("out[i] = clamp((int4)(9), i + 1, i + 3).w + min((uint2)(9), 4u).y;", "", 7),
         ("__local int x; if (get_local_id(0) == 0) x = 4; " + FENCE + " out[i] = x;", "", 4),
     ],
@@ -109,6 +110,7 @@ def test_a_warning_is_tolerated_only_where_the_original_has_it(oclgrind):
     [
         "float c; out[i] = sincos((float)i, &c) + c;",
         "int4 q = i; out[i] = ((int8)(q, q + 1)).s5;",
+        "short h[2]; vstore_half2((float2)(i), 0, (half *)h); out[i] = h[1];",
         "int16 v = i; out[i] = v.hi.s1;",
     ],
 )

@@ -33,7 +33,9 @@ def find_devices(scratch: Path, icd: Path | None = None) -> list[Device]:
             worker.close()
     if icd and not listings[0]:
         raise InputError(f"--icd {icd}: it offers no device; give a driver's .so or .icd file")
-    devices = [device for listing in listings for device in listing]
+    # A driver that is registered twice lists its devices twice.
+    unique = {(str(d), d.device_index): d for listing in listings for d in listing}
+    devices = list(unique.values())
     simulators = [device for device in devices if device.is_oclgrind]
     return [device for device in devices if not device.is_oclgrind] + simulators[-1:]
 

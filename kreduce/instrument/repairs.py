@@ -8,14 +8,22 @@ from kreduce.syntax.source import Splice
 from kreduce.syntax.types import Number
 
 
-def widen_scalar_bounds(program: Program) -> Iterator[Splice]:
-    """Given an integer vector and a scalar, its min, max and clamp get only lane 0 right."""
+def repair_builtins(program: Program) -> Iterator[Splice]:
     for call in program.all(n.Call):
-        if call.callee.symbol is None and call.callee.text in ("min", "max", "clamp"):
-            vector = call.arguments[0].type if call.arguments else None
-            if isinstance(vector, Number) and vector.lanes > 1 and not vector.is_float:
-                for bound in call.arguments[1:]:
-                    if bound.type != vector:
-                        # From the comma on, so as to enclose any splice of the bound itself.
-                        comma = program.tokens[program.index_at(bound.start) - 1]
-                        yield Splice(comma.start, bound.end, (f", ({vector})(", bound.span, ")"))
+        type_ = call.arguments[0].type if call.arguments and not call.callee.symbol else None
+        if not isinstance(type_, Number):
+            continue
+        # Given an integer vector and a scalar, these get only lane 0 right.
+        if call.callee.text in ("min", "max", "clamp") and type_.lanes > 1 and not type_.is_float:
+            for bound in call.arguments[1:]:
+                if bound.type != type_:
+                    yield _wrap(program, bound, f"({type_})(", ")")
+        # These multiply by pi first, which ruins large arguments.
+        elif call.callee.text in ("sinpi", "cospi", "tanpi") and type_.is_float:
+            yield _wrap(program, call.arguments[0], "fmod(", f", ({type_})2)")
+
+
+def _wrap(program: Program, argument: n.Expression, before: str, after: str) -> Splice:
+    """From the comma or bracket before it, so as to enclose any splice of the argument itself."""
+    opening = program.tokens[program.index_at(argument.start) - 1]
+    return Splice(opening.start, argument.end, (opening.text + before, argument.span, after))

@@ -99,7 +99,7 @@ class Inspection:
     def of(cls, case: Case, probing: Probing) -> "Inspection":
         checks = probing.checks
         prelude, options = _WARNING_PRAGMAS, [*portable_options(case.options), "-cl-opt-disable"]
-        splices = list(repairs.widen_scalar_bounds(case.program))
+        splices = list(repairs.repair_builtins(case.program))
         if "termination" in checks:
             splices += control.count_trips(case.program, probing.trip_limit)
         if {"termination", "barrier-path"} <= checks:
@@ -172,7 +172,7 @@ class Inspection:
 
 
 def optimized_request(case: Case) -> Request:
-    source = case.source.spliced(repairs.widen_scalar_bounds(case.program))
+    source = case.source.spliced(repairs.repair_builtins(case.program))
     return Request(source.text, case.kernel, case.launch, portable_options(case.options))
 
 

@@ -10,7 +10,7 @@ from kreduce.oracle.checks import PROMISES, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN,
 from kreduce.oracle.guard import Approval, SourceGuard
 from kreduce.oracle.oclgrind import Inspection, Probing, instructions_run, optimized_request
 from kreduce.oracle.outputs import differences
-from kreduce.oracle.static import has_wide_swizzle
+from kreduce.oracle.static import misleads_uninitialized_check
 
 # A loop is called endless only after the last. Oclgrind does about 170,000 trips a second.
 TRIP_LIMITS = (256, 4096, 65_536, 1_048_576)
@@ -89,8 +89,8 @@ class OclgrindGuard(SourceGuard):
             self.inherited.append(fault)
             self.probing = self.probing.without(fault.check)
             return True
-        if fault.check == "uninitialized" and has_wide_swizzle(case.program):
-            return self.drop("uninitialized", "Oclgrind misreads swizzles of 16 lanes")
+        if fault.check == "uninitialized" and (cause := misleads_uninitialized_check(case.program)):
+            return self.drop("uninitialized", f"Oclgrind misreads {cause}")
         if fault.check in (UNSUPPORTED, "build"):
             suspects = [
                 check for check in ("uninitialized", *_INSTRUMENTED) if check in self.probing.checks

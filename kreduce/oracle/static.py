@@ -8,6 +8,7 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import Array, Number, Pointer
 
+_UNTRACKED = re.compile(r"vstorea?_half.*|fract|frexp|lgamma_r|modf|remquo|sincos|read_image.*")
 _GROUP_SHAPE = re.compile(r"get_(.*local_.*|.*group.*)|(sub|work)_group_.*|(__)?local")
 
 
@@ -27,14 +28,17 @@ def pointer_casts(program: Program) -> list[Fault]:
     return found
 
 
-def has_wide_swizzle(program: Program) -> bool:
-    """Oclgrind takes several lanes of a 16-lane vector for uninitialised."""
-    return any(
-        isinstance(base := member.base.type, Number)
-        and base.lanes == 16
-        and member.type != Number(base.scalar)
-        for member in program.all(n.Member)
-    )
+def misleads_uninitialized_check(program: Program) -> str | None:
+    """What in a program Oclgrind takes for uninitialised although it is not."""
+    for node in program.all(n.Expression):
+        match node:
+            case n.Member(
+                base=n.Expression(type=Number(lanes=16)), type=Number(lanes=2 | 3 | 4 | 8)
+            ):
+                return "swizzles of 16 lanes"
+            case n.Call(callee=n.Identifier(text=name)) if _UNTRACKED.fullmatch(name):
+                return f"the results of {name}"
+    return None
 
 
 def output_is_up_to_the_driver(case: Case) -> bool:
