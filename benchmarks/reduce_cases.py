@@ -71,7 +71,7 @@ def main() -> int:
     parser.add_argument("out", type=Path, help="gets a folder for each case")
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--triggers", action="store_true", help="those, without launch files")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     suite, hidden, limit = HERE / "cases", ["case.toml"], CASE_SECONDS
     if arguments.triggers:
         suite, hidden, limit = HERE / "triggers", ["*.toml"], TRIGGER_SECONDS

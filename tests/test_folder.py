@@ -26,7 +26,7 @@ def name_in_pair(path):
 
 def save_all(path, names, job="job", fresh=False):
     with OutputFolder.opened(path, []) as folder:
-        folder.begin(job, fresh)
+        folder.begin(job, fresh, print)
         for name in names:
             folder.save(version(name), {})
 
@@ -76,3 +76,17 @@ def test_other_files_are_never_overwritten(tmp_path):
 def test_a_second_user_is_refused(tmp_path):
     with OutputFolder.opened(tmp_path, []), pytest.raises(InputError, match="another kreduce"):
         save_all(tmp_path, "a")
+
+
+def test_the_users_data_files_are_left_alone(tmp_path):
+    (tmp_path / "data-2024.bin").write_text("mine")
+    save_all(tmp_path, "ab")
+    with OutputFolder.opened(tmp_path, []) as folder:
+        folder.withdraw()
+    assert (tmp_path / "data-2024.bin").read_text() == "mine"
+
+
+def test_a_run_that_gets_nowhere_leaves_the_earlier_result_in_place(tmp_path):
+    save_all(tmp_path, "a")
+    save_all(tmp_path, "", job="another")
+    assert name_in_pair(tmp_path) == "a"

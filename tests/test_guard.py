@@ -37,6 +37,9 @@ def calibrated(runner, body=BUSY):
         ("barrier", "if (i & 1) f(); else f();", f"void f(void); void f(void) {{ {FENCE} }}"),
         ("division", "out[i] = 7 / i;", ""),
         ("float-to-int", "out[i] = i * 1e10f;", ""),
+        ("division", "out[i] = ((int2)(7) / (int2)(1, i)).x;", ""),
+        ("float-to-int", "out[i] = convert_int3((float3)(0, 0, i * 1e10f)).x;", ""),
+        ("signed-overflow", "int x = 0x7fffffff; x++;", ""),
         ("signed-overflow", "out[i] = i * 0x20000000;", ""),
         ("signed-overflow", "out[i] = 0x7fffffff; out[i] += i;", ""),
         ("warnings", "f(i);", "int f(int x) { if (x >= 0) return 1; }"),
@@ -46,7 +49,7 @@ def calibrated(runner, body=BUSY):
         ("pointer-cast", "out[i] = (long)(out + 1);", ""),
         ("pointer-cast", "out[i] = as_long(&i);", ""),
         ("too-big", "for (int j = 0; j < 200; j++) out[i] += j;", ""),
-        ("too-big", "again: if (!out[i]) goto again;", ""),
+        ("termination", "again: if (!out[i]) goto again;", ""),
         ("build", "out[i] = missing;", ""),
     ],
 )
@@ -97,6 +100,20 @@ def test_what_the_original_has_is_tolerated_until_it_is_gone(oclgrind):
     guard.tighten(case("out[i] = 1;"))
     assert "uniform-write" in guard.promises(case(""))
     assert guard.inspect(case("out[0] = 1;")).check == "race"
+
+
+def test_overflow_is_tolerated_only_on_the_originals_line(oclgrind):
+    guard = calibrated(oclgrind, f"out[i] = i * 0x20000000;\n{BUSY}")
+    assert [(fault.check, fault.place.line) for fault in guard.inherited] == [
+        ("signed-overflow", 4)
+    ]
+    assert isinstance(guard.inspect(case("out[i] = i * 0x20000000;")), Approval)
+    assert guard.inspect(case("\nout[i] = i * 0x20000000;")).check == "signed-overflow"
+
+
+def test_a_loop_that_only_counts_is_never_called_endless(oclgrind):
+    guard = OclgrindGuard(oclgrind, Limits(1, 60, 1 << 30), 1e-3)
+    assert guard.calibrate(case("for (int j = 0; j < 1000000000; j++);")).check == "too-big"
 
 
 def test_a_warning_is_tolerated_only_where_the_original_has_it(oclgrind):

@@ -62,6 +62,11 @@ def test_output_is_capped(oclgrind):
     assert 60_000 < len(seen.stdout) < 70_000
 
 
+def test_the_launch_limit_holds_on_oclgrind_too(oclgrind):
+    seen = oclgrind.run(request(SPIN), replace(LIMITS, running=0.3))
+    assert (seen.ending, seen.phase) == (Ending.TIMEOUT, Phase.RUNNING)
+
+
 def test_memory_is_limited(oclgrind):
     runaway = replace(request(SPIN), environment={"OCLGRIND_UNINITIALIZED": "1"})
     assert oclgrind.run(runaway, replace(LIMITS, memory=200 << 20)).ending == Ending.MEMORY

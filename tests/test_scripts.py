@@ -49,6 +49,15 @@ def test_any_text_reduces_in_a_folder_of_its_own(tmp_path):
     assert "resuming from 1 tokens" in kreduce(tmp_path / "a.txt", "--script", test).stderr
 
 
+def test_a_script_sees_the_files_own_bytes(tmp_path):
+    (tmp_path / "a.c").write_bytes(b'int x;\r\nchar *s = "caf\xe9";\r\nint y;')
+    (tmp_path / "t.sh").write_bytes(b"LC_ALL=C grep -q '\"caf\xe9\";\r' a.c")
+    assert kreduce("a.c", "--script", "bash -e t.sh>/dev/null", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "a.reduced" / "a.c").read_bytes().strip(b" \n") == b'"caf\xe9";\r'
+    assert kreduce("a.c", "--script", "./gone.sh", cwd=tmp_path).returncode == 2
+    assert result_of(tmp_path / "a.c")["status"] == "reduced"
+
+
 def test_a_script_that_refuses_the_original_is_quoted(tmp_path):
     (tmp_path / "a.c").write_text("int x;")
     done = kreduce(tmp_path / "a.c", "--script", "echo no such thing; exit 3")

@@ -40,7 +40,11 @@ def reduce(settings: Settings, output: Path | None, fresh: bool, progress: Progr
             result.device = rig.bench.runner.device if isinstance(rig.bench, DeviceBench) else None
             progress.tokens = progress.tokens_before = rig.cases[0].tokens
             job = rig.cases[0].digest, settings.judgement, str(result.device)
-            folder.begin(hashlib.sha256(repr(job).encode()).hexdigest(), fresh)
+            fingerprint, warn = (
+                hashlib.sha256(repr(job).encode()).hexdigest(),
+                progress.listener.warn,
+            )
+            folder.begin(fingerprint, fresh, lambda to: warn(f"the earlier result is now in {to}"))
             _Reduction(rig, folder, result).run()
         except OutOfTimeError:
             result.summary = result.summary or "The budget ran out before a failure was confirmed."
@@ -49,7 +53,10 @@ def reduce(settings: Settings, output: Path | None, fresh: bool, progress: Progr
         except DeviceLostError as error:
             result.status = Status.DEVICE_LOST
             result.summary = f"The device is lost: {error}. Run the same command again to resume."
-        folder.write_result(result.as_json())
+        if result.failure is None and folder.holds_an_earlier_result:
+            result.summary += f" The earlier result in {path} is untouched."
+        else:
+            folder.write_result(result.as_json())
     return result
 
 
@@ -60,17 +67,17 @@ class _Reduction:
         self.folder = folder
         self.result = result
         self.progress = result.progress
-        self.is_resuming = folder.has_case
+        self.is_resuming = folder.can_resume
 
     def run(self) -> None:
-        self.result.case = saved_case(self.folder, self.rig.cases[0])
         found = examine(self.rig, self._before_the_long_run)
         self.result.kernel_faults = list(found.faults)
         if found.state == State.INVALID:
             self._reduce_own_fault(found)
         elif found.failure and found.state == State.FAILS and (case := self._failing_form(found)):
             trials = self._reduce(case, found.failure)
-            conclusions.conclude(self.result, self.rig, trials, found.failure)
+            if cause := conclusions.conclude(self.result, self.rig, trials, found.failure):
+                self.folder.save(self.result.case or case, {}, wording.fault_label(str(cause)))
         else:
             self._clear_folder()
             conclusions.give_up(self.result, self.rig, found)
@@ -79,7 +86,7 @@ class _Reduction:
         """That run may take the machine down, so what is known is written first."""
         if case.launch and self.rig.cases[0].launch is None:
             path = self.folder.save_found_launch(self.rig.inputs.with_flags(case))
-            self.progress.listener.warn(f"found a launch of {case.kernel} that fails: {path}")
+            self.progress.listener.warn(f"a launch of {case.kernel} has failed; it is in {path}")
         oracle = self.rig.inputs.settings.new_oracle()
         if case.launch and oracle.wants(Kind.HANG) and not self.is_resuming:
             self.progress.begin("running the original")
@@ -134,7 +141,9 @@ class _Reduction:
         is_own_fault = failure.kind == Kind.FAULT
         table = {} if is_own_fault else self.rig.inputs.settings.as_failure_table(failure.kind)
         with system.uninterrupted():
-            self.folder.save(case, table, wording.fault_label(failure) if is_own_fault else "")
+            self.folder.save(
+                case, table, wording.fault_label(failure.detail) if is_own_fault else ""
+            )
             self.result.case, self.result.failure = case, failure
             self.result.checks = self.bench.guard.promises(case)
 

@@ -50,6 +50,10 @@ def _check(inputs: Inputs, scratch: Path, progress: Progress, device: Device | N
         found = examine(rig)
         doubts = found.faults if found.state != State.INVALID else ()
         notes = [f"The reference also says: {fault}" for fault in doubts]
+        if found.failure and found.state != State.INVALID:
+            notes += wording.doubts(
+                found.failure, found.case, doubts, inputs.settings.allowed_checks
+            )
         notes += [f"Not checked: {check} ({why})" for check, why in rig.bench.guard.dropped.items()]
         text = "\n".join([wording.describe(found, rig), *notes])
         return Checked(device, found.state, wording.label(found), text)

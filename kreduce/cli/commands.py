@@ -17,6 +17,7 @@ from kreduce.errors import InputError
 from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
 from kreduce.report.result import Result, Status
+from kreduce.syntax.files import encoded
 from kreduce.trials.folder import KERNEL, LAUNCH
 
 
@@ -97,7 +98,7 @@ def reduce(
 def _show(result: Result) -> None:
     progress = result.progress
     if result.case:
-        lines = result.case.source.text.splitlines()
+        lines = encoded(result.case.source.text).decode(errors="replace").splitlines()
         more = [f"... {len(lines) - _MAX_SHOWN_LINES} more lines"] * (len(lines) > _MAX_SHOWN_LINES)
         echo("\n".join(["", *lines[:_MAX_SHOWN_LINES], *more, ""]))
     echo(result.summary)

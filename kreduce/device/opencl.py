@@ -155,5 +155,5 @@ class Session:
             running = cl.command_execution_status.RUNNING
             if set_callback(ctypes.c_void_p(event.int_ptr), running, self._on_running, None) == 0:
                 return
+        self._say({"phase": Phase.RUNNING})  # first, since Oclgrind runs the kernel in the flush
         self._queue.flush()
-        self._say({"phase": Phase.RUNNING})

@@ -1,6 +1,7 @@
 """Runs the user's interestingness test, as C-Reduce would."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Callable, Mapping
@@ -11,7 +12,10 @@ from kreduce.device.process import Limits, WorkerProcess
 from kreduce.device.protocol import Observation
 from kreduce.errors import InputError
 
-_INTERPRETERS = ("sh", "bash", "python", "python3", "perl")
+_SCRIPT = re.compile(
+    r"\s*(?P<interpreter>(?:\S*/)?(?:(?:ba|da|z)?sh|python[\d.]*|perl)\s+(?:-\S+\s+)*)?"
+    r"""(?P<path>'[^']*'|"[^"]*"|[^\s;&|<>()]+)"""
+)
 
 
 class ScriptRunner:
@@ -47,20 +51,13 @@ class ScriptRunner:
 
 def _anchored(command: str) -> str:
     """The command with its script's path made absolute, since it runs in another folder."""
-    try:
-        words = [command] if os.path.isfile(command) else shlex.split(command)  # noqa: PTH113
-    except ValueError:  # shell syntax that shlex does not know
+    # os.path, since Path.is_file raises on a long command.
+    if os.path.isfile(command):  # noqa: PTH113
+        command = shlex.quote(command)
+    found = _SCRIPT.match(command)
+    if not found or not os.path.isfile(name := found["path"].strip("'\"")):  # noqa: PTH113
         return command
-    if os.path.isfile(words[0]):  # noqa: PTH113 (Path.is_file raises on a long command)
-        if not os.access(words[0], os.X_OK):
-            raise InputError(f"--script {words[0]}: it is not executable; run chmod +x on it")
-        index = 0
-    elif len(words) > 1 and words[0] in _INTERPRETERS and os.path.isfile(words[1]):  # noqa: PTH113
-        index = 1
-    else:
-        return command
-    if words == [command] or any(character.isspace() for character in words[index]):
-        return shlex.join([*words[:index], str(Path(words[index]).absolute()), *words[index + 1 :]])
-    parts = command.split(maxsplit=index + 1)
-    parts[index] = shlex.quote(str(Path(words[index]).absolute()))
-    return " ".join(parts)
+    if not found["interpreter"] and not os.access(name, os.X_OK):
+        raise InputError(f"--script {name}: it is not executable; run chmod +x on it")
+    absolute = shlex.quote(str(Path(name).absolute()))
+    return command[: found.start("path")] + absolute + command[found.end() :]

@@ -21,6 +21,12 @@ def count_trips(program: Program, limit: int) -> Iterator[Splice]:
         before, after = Span(loop.start, body.start), Span(body.end, loop.end)
         pieces = f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}"
         yield Splice(loop.start, loop.end, pieces)
+    gotos = [jump for jump in program.all(n.Jump) if jump.keyword == "goto"]
+    for goto in gotos:
+        check = f"{{ if (++kreduce_jumps > {limit}u) {{ {trap('termination')} }}"
+        yield Splice(*goto.span, (check, goto.span, "}"))
+    for function in filter(None, map(_function_of, gotos)):
+        yield Splice(function.body.start, function.body.start + 1, ("{ uint kreduce_jumps = 0;",))
 
 
 def tag_barriers(program: Program) -> Iterator[Splice]:

@@ -15,7 +15,7 @@ PROMISES = {
     "barrier": "no divergent barrier",
     "barrier-path": "no barrier reached in different loop trips or calls",
     "division": "no integer division by zero",
-    "float-to-int": "no scalar float converted to an integer that cannot hold it",
+    "float-to-int": "no float converted to an integer that cannot hold it",
     "signed-overflow": "no overflow in scalar int arithmetic",
     "warnings": "no compiler warning of undefined behaviour",
     "pointer-cast": "no pointer cast to an integer",

@@ -73,9 +73,14 @@ class Probing:
     trip_limit: int
     finds_all: bool = False  # or only the first finding
     is_sampled: bool = False  # only the first and the last work-group run
+    exempt: frozenset[tuple[str, Place | None]] = frozenset()  # arithmetic that gets no trap
 
     def without(self, *checks: str) -> "Probing":
         return replace(self, checks=self.checks.difference(checks))
+
+    def restoring(self, check: str) -> "Probing":
+        exempt = frozenset(entry for entry in self.exempt if entry[0] != check)
+        return replace(self, checks=self.checks | {check}, exempt=exempt)
 
     @property
     def environment(self) -> dict[str, str]:
@@ -104,12 +109,14 @@ class Inspection:
             splices += control.count_trips(case.program, probing.trip_limit)
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
-        if "signed-overflow" in checks:
-            prelude += arithmetic.NARROWING_HELPER
-            splices += arithmetic.widen_signed_arithmetic(case.program)
-        for check in sorted(arithmetic.SANITIZER_CHECKS & checks):
-            prelude += arithmetic.sanitizer_handler(check)
-            options += arithmetic.sanitizer_options(check)
+        splices += [
+            splice
+            for check, splice in arithmetic.trap_arithmetic(case.program)
+            if check in checks and (check, case.source.place(splice.start)) not in probing.exempt
+        ]
+        if "float-to-int" in checks and ("float-to-int", None) not in probing.exempt:
+            prelude += arithmetic.SANITIZER_HANDLER
+            options += arithmetic.SANITIZER_OPTIONS
         source = case.source.spliced([Splice(0, 0, (prelude,)), *splices])
         request = Request(
             source.text, case.kernel, case.launch, tuple(options), probing.environment
@@ -161,9 +168,10 @@ class Inspection:
     ) -> Fault:
         places = [self._place(*position) for position in positions[:2]]
         line = self.source.text.split("\n")[int(positions[0][0]) - 1] if positions else ""
-        if check := check_trapped_at(line):
-            # The other traps are in helpers, which stand for none of the user's lines.
-            return Fault(check, _TRAPPED[check], places[0] if check == "termination" else None)
+        if (check := check_trapped_at(line)) == "implicit":
+            return Fault("float-to-int", _TRAPPED["float-to-int"])
+        if check:
+            return Fault(check, _TRAPPED[check], places[0])
         known = (check for words, check in _CHECKS_BY_WORDS.items() if words in headline)
         return Fault(UNSUPPORTED if is_fatal else next(known, "bounds"), headline, *places)
 
@@ -173,7 +181,13 @@ class Inspection:
 
 def optimized_request(case: Case) -> Request:
     source = case.source.spliced(repairs.repair_builtins(case.program))
-    return Request(source.text, case.kernel, case.launch, portable_options(case.options))
+    return Request(
+        source.text,
+        case.kernel,
+        case.launch,
+        portable_options(case.options),
+        {"OCLGRIND_NUM_THREADS": "1"},
+    )
 
 
 def instructions_run(seen: Observation) -> int:

@@ -10,13 +10,16 @@ from kreduce.oracle.checks import PROMISES, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN,
 from kreduce.oracle.guard import Approval, SourceGuard
 from kreduce.oracle.oclgrind import Inspection, Probing, instructions_run, optimized_request
 from kreduce.oracle.outputs import differences
-from kreduce.oracle.static import misleads_uninitialized_check
+from kreduce.oracle.static import misleads_uninitialized_check, only_counts
 
 # A loop is called endless only after the last. Oclgrind does about 170,000 trips a second.
 TRIP_LIMITS = (256, 4096, 65_536, 1_048_576)
 # Common in working kernels, and often harmless: an original may have them.
-TOLERATED = ("uniform-write", "division", "float-to-int", "signed-overflow")
-_INSTRUMENTED = ("signed-overflow", "division", "float-to-int", "barrier-path", "termination")
+_ARITHMETIC = ("signed-overflow", "division", "float-to-int")
+TOLERATED = ("uniform-write", *_ARITHMETIC)
+_MOST_EXEMPT_LINES = 20  # each costs a run to find; past this, the whole check is turned off
+_INSTRUMENTED = (*_ARITHMETIC, "barrier-path", "termination")
+_NO_TRIP_LIMIT = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,17 @@ class OclgrindGuard(SourceGuard):
             loop = replace(fault, text=f"{fault.text} (stopped after {limit:,} trips)")
             higher = [each for each in self._trip_limits if each > limit]
             # Stop while an endless loop would still reach the next limit in time.
-            if not higher or seconds * higher[0] / limit > self._limits.running:
+            is_last = not higher or seconds * higher[0] / limit > self._limits.running
+            must_end = self._trip_limits == TRIP_LIMITS and only_counts(
+                original.program, fault.place
+            )
+            if is_last and not must_end:
                 return loop
-            self.probing = replace(self.probing, trip_limit=higher[0])
+            self.probing = replace(
+                self.probing, trip_limit=_NO_TRIP_LIMIT if is_last else higher[0]
+            )
             report, fault = self._run_with_fitting_checks(original)
-            if report.seen.ending == Ending.MEMORY:  # Oclgrind's memory grows with each trip
+            if report.seen.ending == Ending.MEMORY and not must_end:  # it grows with each trip
                 self.probing = replace(self.probing, trip_limit=limit)
                 return loop
         if fault:
@@ -87,10 +96,19 @@ class OclgrindGuard(SourceGuard):
             fault = replace(fault, check="uniform-write")
         if fault.check in TOLERATED and fault.check in self.probing.checks:
             self.inherited.append(fault)
-            self.probing = self.probing.without(fault.check)
+            exempt = self.probing.exempt | {(fault.check, fault.place)}
+            is_by_line = fault.check != "uniform-write" and exempt != self.probing.exempt
+            if is_by_line and len(exempt) <= _MOST_EXEMPT_LINES:
+                self.probing = replace(self.probing, exempt=exempt)
+            else:
+                self.probing = self.probing.without(fault.check)
             return True
         if fault.check == "uninitialized" and (cause := misleads_uninitialized_check(case.program)):
             return self.drop("uninitialized", f"Oclgrind misreads {cause}")
+        if fault.check == "uninitialized" and self._is_cured_without(case, fault, *_ARITHMETIC):
+            for check in _ARITHMETIC:
+                self.drop(check, "its traps would read lanes that the kernel leaves unset")
+            return True
         if fault.check in (UNSUPPORTED, "build"):
             suspects = [
                 check for check in ("uninitialized", *_INSTRUMENTED) if check in self.probing.checks
@@ -154,11 +172,11 @@ class OclgrindGuard(SourceGuard):
     def tighten(self, case: Case) -> None:
         super().tighten(case)
         off = set(PROMISES) - self.probing.checks - self._beyond_reach()
+        off |= {check for check, _ in self.probing.exempt}
         if not off and not self.inherited:
             return
         for check in sorted(off - {"optimization"}):
-            with_it = replace(self.probing, checks=self.probing.checks | {check})
-            if not self._first_new(self.run(case, with_it).faults, but=check):
+            if not self._first_new(self.run(case, self.probing.restoring(check)).faults, but=check):
                 self._restore(check)
         report = self.run(case, self.probing)
         if not self._first_new(report.faults):
@@ -173,7 +191,7 @@ class OclgrindGuard(SourceGuard):
         return set()
 
     def _restore(self, check: str) -> None:
-        self.probing = replace(self.probing, checks=self.probing.checks | {check})
+        self.probing = self.probing.restoring(check)
         self._inherit_only(check, [])
         self.dropped.pop(check, None)
 

@@ -5,7 +5,9 @@ import re
 from kreduce.case.case import Case
 from kreduce.oracle.checks import Fault
 from kreduce.syntax import nodes as n
+from kreduce.syntax.grammar import builtin_family
 from kreduce.syntax.program import Program
+from kreduce.syntax.source import Place
 from kreduce.syntax.types import Array, Number, Pointer
 
 _UNTRACKED = re.compile(r"vstorea?_half.*|fract|frexp|lgamma_r|modf|remquo|sincos|read_image.*")
@@ -45,3 +47,36 @@ def output_is_up_to_the_driver(case: Case) -> bool:
     """Whether the kernel can see a local size that the launch leaves to each driver."""
     is_open = case.launch is not None and case.launch.local_size is None
     return is_open and any(_GROUP_SHAPE.fullmatch(token.text) for token in case.program.tokens)
+
+
+def only_counts(program: Program, place: Place | None) -> bool:
+    """Whether the loops on a line all have the form `for (...; i < n; i++)`, and so must end."""
+    loops = [loop for loop in program.all(n.Loop) if program.source.place(loop.start) == place]
+    return bool(loops) and all(map(_is_counted, loops))
+
+
+def _is_counted(loop: n.Loop) -> bool:
+    match loop.condition, loop.step:
+        case (
+            n.Binary(_, "<", n.Identifier(symbol=counter, type=Number() as type_), bound),
+            n.Unary(_, "++", n.Identifier(symbol=stepped)),
+        ) if counter is stepped and type_.dtype.itemsize >= 4 and not type_.is_float:
+            read = {counter, *(node.symbol for node in bound.walk() if isinstance(node, n.Name))}
+            changed = (
+                node.children()[0]
+                for node in loop.body.walk()
+                if isinstance(node, n.Assignment)
+                or (isinstance(node, n.Unary) and node.operator in ("++", "--", "&"))
+            )
+            return not any(isinstance(each, n.Name) and each.symbol in read for each in changed)
+    return False
+
+
+def order_dependent_atomic(program: Program) -> Place | None:
+    """Where the order in which work-items reach an atomic can show in the output."""
+    for call in program.all(n.Call):
+        family = builtin_family(call.callee.text)
+        is_used = not isinstance(call.parent, n.ExpressionStatement) or "ch" in call.callee.text
+        if family and family.effect == "atomic" and is_used:  # "ch" is in each kind of exchange
+            return program.source.place(call.start)
+    return None

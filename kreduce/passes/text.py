@@ -75,7 +75,7 @@ def delete_comments(case: Case) -> Iterator[Edit]:
 def delete_blanks(case: Case) -> Iterator[Edit]:
     """Blank lines, spaces at the ends of lines, and runs of spaces inside them."""
     if case.form != Form.PREPROCESSED:
-        blanks = r"^[ \t]*\n|(?<=\S)[ \t]+$|(?<=\S )[ \t]+(?=\S)|(?<=\S) (?=[;,)])"
+        blanks = r"^[ \t\r]*\n|(?<=\S)[ \t]+$|(?<=\S )[ \t]+(?=\S)|(?<=\S) (?=[;,)])"
         for blank in re.finditer(blanks, case.source.text, re.MULTILINE):
             yield Edit((Splice(*blank.span()),))
 

@@ -14,7 +14,7 @@ from kreduce.prepare.settings import Settings
 from kreduce.syntax import nodes as n
 from kreduce.syntax.assembly import lines_of, verbatim
 from kreduce.syntax.external_cpp import preprocess_with
-from kreduce.syntax.files import read_text
+from kreduce.syntax.files import read_text, read_verbatim
 from kreduce.syntax.formatter import format_source
 from kreduce.syntax.grammar import KERNEL_WORDS
 from kreduce.syntax.preprocessor import MacroProbe, Unit, preprocess
@@ -84,7 +84,9 @@ class Inputs:
         return cases
 
     def as_text(self) -> Case:
-        source = verbatim(lines_of(self.text, str(self.unit.path)), self.unit.path)
+        source = verbatim(
+            lines_of(read_verbatim(self.unit.path), str(self.unit.path)), self.unit.path
+        )
         return Case(source, "", None, form=Form.TEXT)
 
     def with_macros(self, case: Case, prober: Prober | None) -> Case:

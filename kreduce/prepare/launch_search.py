@@ -1,6 +1,7 @@
 """Looks for a valid launch that fails, for kernels that came without a launch file."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -44,7 +45,7 @@ class _Kernel:
     seen: set[str] = field(default_factory=set)
 
 
-def find_failing_launch(rig: Rig) -> Case | Tried:
+def failing_launches(rig: Rig, tried: Tried) -> Iterator[Case]:
     """A case whose launch is None is to be examined as it is: it does not build somewhere."""
     references, progress = rig.references, rig.bench.progress
     if not (references and references.has_oclgrind):
@@ -53,7 +54,7 @@ def find_failing_launch(rig: Rig) -> Case | Tried:
             f"Oclgrind as the reference; write one with kreduce init, or {INSTALL_OCLGRIND}"
         )
     kernels = [_Kernel(c, Hints.of(c.program, c.function)) for c in rig.cases if c.function]
-    tried, started = Tried([kernel.case.kernel for kernel in kernels]), progress.seconds
+    started = progress.seconds
     # Under a budget, half is left for the reduction.
     seconds = SEARCH_SECONDS if progress.budget is None else progress.remaining / 2
     for turn in count():
@@ -64,8 +65,7 @@ def find_failing_launch(rig: Rig) -> Case | Tried:
         progress.begin(f"looking for a launch that fails ({tried.valid} of {turn} were valid)")
         tried.guesses += 1
         if found := _try_guess(rig, references, kernels[index], number, tried):
-            return found
-    return tried
+            yield found
 
 
 def _try_guess(

@@ -12,7 +12,7 @@ from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Approval, StandInGuard
 from kreduce.prepare.launch_errors import launch_error
-from kreduce.prepare.launch_search import Tried, find_failing_launch
+from kreduce.prepare.launch_search import Tried, failing_launches
 from kreduce.prepare.rig import Rig
 from kreduce.trials.patience import CHECKPOINT_SECONDS
 
@@ -47,16 +47,7 @@ class _LaunchError(InputError):
 def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
     case = rig.cases[0]
     if case.launch is None and rig.bench.oracle.needs_a_launch:
-        guessed = find_failing_launch(rig)
-        if isinstance(guessed, Tried):
-            return Examination(State.PASSES, case, tried=guessed)
-        found = _examine(rig, guessed, on_valid)
-        if guessed.launch is None and found.state == State.PASSES:
-            raise InputError(
-                f"{rig.inputs.settings.source}: Oclgrind cannot build it, so no launch can be "
-                "guessed; write a launch file with kreduce init"
-            )
-        return found
+        return _examine_guesses(rig, on_valid)
     if rig.prober and case.launch and case.launch.local_size is None:
         # Drivers choose differently, so the device's choice is spelt out if the failure allows.
         pinned = replace(case.launch, local_size=rig.prober.local_size(case.launch))
@@ -69,6 +60,22 @@ def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
             return left_open if left_open.state in (State.FAILS, State.SLOW) else found
         return found
     return _examine(rig, case, on_valid)
+
+
+def _examine_guesses(rig: Rig, on_valid: OnValid) -> Examination:
+    tried = Tried([case.kernel for case in rig.cases])
+    for guessed in failing_launches(rig, tried):
+        found = _examine(rig, guessed, on_valid)
+        if guessed.launch is None and found.state == State.PASSES:
+            raise InputError(
+                f"{rig.inputs.settings.source}: Oclgrind cannot build it, so no launch can be "
+                "guessed; write a launch file with kreduce init"
+            )
+        does_not_build = found.failure and found.failure.kind == Kind.COMPILE
+        if found.state == State.FAILS or does_not_build:
+            return found
+    faults = () if tried.valid else tuple(fault for fault, _ in tried.faults.most_common(1))
+    return Examination(State.PASSES, rig.cases[0], faults=faults, tried=tried)
 
 
 def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:

@@ -55,7 +55,7 @@ class References:
         if not _is_too_big(case):
             guard = OclgrindGuard(*terms)
             outcome = guard.calibrate(case)
-            if isinstance(outcome, Approval) or outcome.check != TOO_BIG:
+            if isinstance(outcome, Approval) or outcome.check != TOO_BIG or _groups(case) <= 2:
                 return guard, outcome
         self.warn("the launch is too big for Oclgrind, so it checks the first and last work-group")
         helper = self._stand_in(self.fallback) if self.fallback and needs_output else None
@@ -91,10 +91,12 @@ class References:
         return replace(self.patience.long, memory=memory)
 
 
+def _groups(case: Case) -> int:
+    return case.launch.work_items // math.prod(case.launch.local_size or (1,)) if case.launch else 0
+
+
 def _is_too_big(case: Case) -> bool:
-    launch = case.launch
-    if launch is None:
+    if (launch := case.launch) is None:
         return False
-    groups = launch.work_items // math.prod(launch.local_size or (1,))
-    has_many = groups > 2 and launch.work_items * launch.repeat > _MOST_ITEMS_IN_FULL
+    has_many = _groups(case) > 2 and launch.work_items * launch.repeat > _MOST_ITEMS_IN_FULL
     return has_many or launch.data_bytes > MAX_BYTES_WITH_RECORDS

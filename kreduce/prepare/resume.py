@@ -5,7 +5,7 @@ from dataclasses import replace
 from kreduce.case.case import Case, Form
 from kreduce.case.reader import LaunchFile
 from kreduce.errors import InputError
-from kreduce.syntax.files import read_text
+from kreduce.syntax.files import read_verbatim
 from kreduce.syntax.source import Source
 from kreduce.trials.folder import KERNEL, LAUNCH, OutputFolder
 
@@ -14,7 +14,7 @@ def saved_case(folder: OutputFolder, original: Case) -> Case | None:
     if not folder.has_case:
         return None
     try:
-        text, runs = read_text(folder.path / KERNEL), folder.saved_marks()
+        text, runs = read_verbatim(folder.path / KERNEL), folder.saved_marks()
         source = Source.from_runs(
             text[len(text) - sum(n for _, n in runs) :], runs, original.source.places
         )
@@ -22,6 +22,6 @@ def saved_case(folder: OutputFolder, original: Case) -> Case | None:
         if (kernel := case.expanded.function) and case.form != Form.TEXT:
             launch = LaunchFile.load(folder.path / LAUNCH).launch(case.expanded.program, kernel)
             case = replace(case, launch=launch)
-    except (InputError, ValueError):  # its data files, say, were removed
+    except (InputError, OSError, ValueError):  # its data files, say, were removed
         return None
     return case

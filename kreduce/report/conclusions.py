@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from kreduce.errors import OutOfTimeError
-from kreduce.oracle.checks import PROMISES, WITHOUT_A_RUN
+from kreduce.oracle.checks import PROMISES, WITHOUT_A_RUN, Fault
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.prepare.original import Examination, State
 from kreduce.prepare.rig import Rig
@@ -22,7 +22,8 @@ def give_up(result: Result, rig: Rig, found: Examination) -> None:
         )
 
 
-def conclude(result: Result, rig: Rig, trials: Trials, first: Failure) -> None:
+def conclude(result: Result, rig: Rig, trials: Trials, first: Failure) -> Fault | None:
+    """Returns the kernel's own fault, if that turns out to be the cause."""
     case, failure, guard = result.case, result.failure, rig.bench.guard
     assert case and failure
     if not result.interrupted:
@@ -44,9 +45,11 @@ def conclude(result: Result, rig: Rig, trials: Trials, first: Failure) -> None:
         result.unchecked.append("that it is hung and not slow (there was no time to wait)")
     allowed = rig.inputs.settings.allowed_checks
     lines += wording.allowances(allowed, result.kernel_faults, guard.inherited)
+    lines += wording.doubts(failure, case, guard.inherited, allowed)
     # Undefined behaviour that no edit could remove is the likely cause.
-    causes = [fault for fault in guard.inherited if fault.check not in (*allowed, "uniform-write")]
-    if causes and result.minimal and failure.kind in (Kind.WRONG, Kind.HANG):
+    causes = wording.possible_causes(failure, guard.inherited, allowed) if result.minimal else []
+    if causes:
         result.status = Status.KERNEL_FAULT
-        lines.insert(0, wording.own_fault(causes))
+        lines = [wording.own_fault(causes), lines[0]]
     result.summary = "\n".join(lines)
+    return causes[0] if causes else None

@@ -4,9 +4,11 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from kreduce.case.case import Case
 from kreduce.oracle.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Guard
+from kreduce.oracle.static import order_dependent_atomic
 from kreduce.prepare.launch_search import Tried
 from kreduce.prepare.original import Examination, State
 from kreduce.prepare.rig import Rig
@@ -66,10 +68,13 @@ def _fruitless_search(tried: Tried, rig: Rig) -> Iterator[str]:
         f"scalars and data (zeros, ramps, random and edge values, the source's constants); "
         f"{tried.valid} were valid and ran."
     )
+    if not tried.valid:
+        yield "None was valid, so the fault may well be the kernel's own."
     for failure in tried.other_failures.values():
         yield f"One failed, but not as --oracle and --match ask: it showed {failure}"
     for fault, times in tried.faults.most_common(_SHOWN_FAULTS):
-        yield f"  {times} were invalid on the reference: {fault}"
+        offer = f" (if harmless: --allow {fault.check})" if fault.check in ALLOWABLE[:2] else ""
+        yield f"  {times} were invalid on the reference: {fault}{offer}"
     command = shlex.join(["kreduce", "init", str(rig.inputs.settings.source)])
     yield f"Supply the failing launch's sizes, scalars and data ({command}), or a longer --budget."
 
@@ -84,9 +89,27 @@ def own_fault(faults: Sequence[Fault]) -> str:
     return f"This is the kernel's own fault, not the driver's. The reference says:{listed}{offer}"
 
 
-def fault_label(failure: Failure) -> str:
+def possible_causes(
+    failure: Failure, faults: Iterable[Fault], allowed: Iterable[str]
+) -> list[Fault]:
+    harmless = {*allowed, "uniform-write"}
+    can_cause = failure.kind in (Kind.WRONG, Kind.HANG)
+    return [fault for fault in faults if can_cause and fault.check not in harmless]
+
+
+def doubts(
+    failure: Failure, case: Case, faults: Iterable[Fault], allowed: Iterable[str]
+) -> Iterator[str]:
+    """Why the failure may not be the driver's."""
+    for cause in possible_causes(failure, faults, allowed):
+        yield f"This may be the kernel's own fault, not the driver's: {cause}"
+    if failure.kind == Kind.WRONG and (place := order_dependent_atomic(case.expanded.program)):
+        yield f"This may be no bug: work-items reach the atomic at {place} in any order."
+
+
+def fault_label(fault: str) -> str:
     """For a comment in a file: nothing in it can end the line or join the next."""
-    where = re.sub(r"[^\w .,:()'/+-]", "_", failure.detail)
+    where = re.sub(r"[^\w .,:()'/+-]", "_", fault)
     return f"The kernel's own fault, not a driver bug: {where}."
 
 

@@ -1,5 +1,6 @@
 """Builds a Source from tokens with their places, within the limits on size and nesting."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -51,5 +52,5 @@ def verbatim(lines: Iterable[tuple[str, Place]], file: Path) -> Source:
 
 
 def lines_of(text: str, file: str) -> list[tuple[str, Place]]:
-    lines = text.removesuffix("\n").split("\n")
-    return [(f"{line}\n", Place(file, number)) for number, line in enumerate(lines, 1)]
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text)
+    return [(line, Place(file, number)) for number, line in enumerate(lines, 1)]

@@ -21,3 +21,12 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     if "\0" in text:
         raise InputError(f"{path}: binary or UTF-16, not UTF-8 text; save it as UTF-8")
     return text
+
+
+def read_verbatim(path: Path) -> str:
+    """Text from which `encoded` gives the file's bytes back, as a user's script needs them."""
+    return path.read_bytes().decode(errors="surrogateescape")
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -25,7 +25,7 @@ _CODE = r"""
 """
 _FLAGS = re.VERBOSE | re.DOTALL
 _TOKEN = re.compile(f"{_TRIVIA}|{_CODE}", _FLAGS)
-_DIRECTIVE = r"(?P<directive>\#(?:\\\n|[^\n])*+)"
+_DIRECTIVE = r"(?P<directive>\#(?:\\\r?\n|[^\n])*+)"
 _TOKEN_OR_DIRECTIVE = re.compile(f"{_TRIVIA}|{_DIRECTIVE}|{_CODE}", _FLAGS)
 
 CLOSERS = {"(": ")", "[": "]", "{": "}"}

@@ -21,7 +21,7 @@ def with_includes_inlined(unit: Unit, probe: MacroProbe, preamble: str) -> Sourc
     def inline(file: str, including: tuple[str, ...]) -> Iterator[tuple[str, Place]]:
         if file in once or file in including:
             return
-        for line, place in lines_of(read_text(Path(file)), file):
+        for line, place in lines_of(read_text(Path(file)).removesuffix("\n") + "\n", file):
             if _PRAGMA_ONCE.match(line):
                 once.add(file)
             elif place in includes:

@@ -26,10 +26,12 @@ class FaultBench(Bench):
         self._kept: Counter[tuple[int, str]] = Counter()
         self._quick = reference.probing
         if fault.check == "termination":
-            loops = original.program.all(n.Loop)
-            here = (loop for loop in loops if original.source.place(loop.start) == fault.place)
+            repeaters = (
+                node for node in original.program.nodes if isinstance(node, n.Loop | n.Jump)
+            )
+            here = (node for node in repeaters if original.source.place(node.start) == fault.place)
             self._kept = _marked_tokens(
-                original, [part for loop in here for part in _control_of(loop)]
+                original, [part for node in here for part in _control_of(node)]
             )
             # The search stops loops early; confirmations wait as long as for the original.
             self._quick = replace(
@@ -54,8 +56,10 @@ def _nature(fault: Fault) -> object:
     return fault.origin, fault.text.split()[:2] if fault.check == "bounds" else None
 
 
-def _control_of(loop: n.Loop) -> list[n.Node]:
+def _control_of(loop: n.Loop | n.Jump) -> list[n.Node]:
     """What decides whether a loop ends: without any of it, it would be endless for a new reason."""
+    if isinstance(loop, n.Jump):
+        return [outer.condition for outer in loop.ancestors() if isinstance(outer, n.If)]
     tests: list[n.Node] = list(filter(None, [loop.condition]))
     exits = [
         node for node in loop.body.walk() if isinstance(node, n.Jump) and node.keyword != "continue"

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -17,12 +17,13 @@ from kreduce.case.case import Case
 from kreduce.case.writer import write_launch
 from kreduce.device import system
 from kreduce.errors import InputError
+from kreduce.syntax.files import encoded
 
 KERNEL, LAUNCH, RESULT = "kernel.cl", "kernel.toml", "result.json"
 FOUND_LAUNCH = "found.toml"
 _STATE, _STATE_FORMAT = ".resume.json", 1
 _CURRENT, _VERSION_PREFIX = ".current", ".version-"
-_DATA_FILES = "data-*.bin"
+_DATA_FILES = f"data-{'[0-9a-f]' * 12}.bin"  # as the writer names them, and no file of the user's
 
 
 class OutputFolder:
@@ -31,6 +32,9 @@ class OutputFolder:
         # The files that change together: the pair, and a copy of the source under `own_name`.
         self._switched = list(dict.fromkeys(filter(None, (KERNEL, LAUNCH, own_name))))
         self._fingerprint = ""
+        self._on_set_aside: Callable[[Path], None] = lambda path: None
+        self._is_this_runs = False  # until then, an earlier result stands untouched
+        self.can_resume = False
 
     @classmethod
     @contextmanager
@@ -54,21 +58,28 @@ class OutputFolder:
                     path.rmdir()
             os.close(lock)
 
-    def begin(self, fingerprint: str, fresh: bool) -> None:
-        """Keeps an earlier result of the same job to resume from, and sets any other aside."""
-        self._fingerprint = fingerprint
+    def begin(self, fingerprint: str, fresh: bool, on_set_aside: Callable[[Path], None]) -> None:
+        """Says which job this is. An earlier result of the same job can be resumed."""
+        self._fingerprint, self._on_set_aside = fingerprint, on_set_aside
         with self._writing():
             self._settle()
-            if fresh or not self._is_resumable():
+            self.can_resume = not fresh and self._is_resumable()
+
+    def _take_over(self) -> None:
+        if not self._is_this_runs:
+            if not self.can_resume:
                 self.set_aside()
+            self._is_this_runs = True
             (self.path / RESULT).unlink(missing_ok=True)
 
+    @property
+    def holds_an_earlier_result(self) -> bool:
+        return self.has_case and not self._is_this_runs
+
     def write_result(self, text: str) -> None:
-        if not self._fingerprint:  # the run ended before it began
-            if self.has_case:
-                return  # the result that is there still describes the case that is there
-            self._write_state({})
-        self.write(RESULT, text.encode())
+        with self._writing():
+            self._take_over()
+            self.write(RESULT, text.encode())
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -126,11 +137,14 @@ class OutputFolder:
                 target.mkdir()
                 for file in self._files():
                     file.rename(target / file.name)
+                self._on_set_aside(target)
             self._write_state({})
 
     def withdraw(self) -> None:
-        """Removes a case that turned out not to fail."""
+        """Removes a case that turned out not to fail; an earlier run's is set aside."""
         with self._writing():
+            self.can_resume = False
+            self._take_over()
             self._settle()
             for file in self._files():
                 file.unlink()
@@ -143,9 +157,10 @@ class OutputFolder:
         """`label` heads both files as a comment."""
         launch = write_launch(case, failure)
         heads = (f"// {label}\n", f"# {label}\n") if label else ("", "")
-        files = dict.fromkeys(self._switched, (heads[0] + case.source.text).encode())
+        files = dict.fromkeys(self._switched, encoded(heads[0] + case.source.text))
         files[LAUNCH] = (heads[1] + launch.text).encode()
         with self._writing():
+            self._take_over()
             for name, data in launch.data_files.items():
                 if not (self.path / name).exists():
                     self.write(name, data)
@@ -162,6 +177,8 @@ class OutputFolder:
     def save_found_launch(self, case: Case) -> Path:
         """The launch of the user's own source that a search has found."""
         launch = write_launch(case, {}, file_prefix="found")
+        with self._writing():
+            self._take_over()
         for name, data in (*launch.data_files.items(), (FOUND_LAUNCH, launch.text.encode())):
             self.write(name, data)
         return self.path / FOUND_LAUNCH

@@ -9,8 +9,10 @@ from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.device.runner import Request
 from kreduce.device.script import ScriptRunner
+from kreduce.errors import InputError
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Approval
+from kreduce.syntax.files import encoded
 from kreduce.trials.bench import Bench
 
 
@@ -23,10 +25,14 @@ class ScriptBench(Bench):
     def _run(
         self, case: Case, request: Request, approval: Approval, limits: Limits, fresh: bool
     ) -> tuple[Failure | None, float]:
-        files = {self.file_name: request.source.encode()}
+        files = {self.file_name: encoded(request.source)}
         if case.launch:
             launch, name = write_launch(case, {}), PurePath(self.file_name).with_suffix(".toml")
             files |= {str(name): launch.text.encode(), **launch.data_files}
-        self.last_seen = seen = self.runner.run(files, limits)
+        is_original, seen = self.last_seen is None, self.runner.run(files, limits)
+        self.last_seen = seen
+        if is_original and seen.code in ("exit status 126", "exit status 127"):
+            cause = "".join(seen.stderr.strip().splitlines()[-1:])
+            raise InputError(f"--script: {cause}; it runs in another folder, so use absolute paths")
         failure = Failure(Kind.SCRIPT, Phase.RUNNING, evidence=f"{seen.stdout}\n{seen.stderr}")
         return failure if seen.ending == Ending.DONE else None, seen.seconds.get(Phase.RUNNING, 0)
