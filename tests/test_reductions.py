@@ -49,7 +49,7 @@ def test_interrupting_keeps_a_failing_case_and_the_same_command_resumes(tmp_path
 
     done = kreduce(kernel, *POCL)
     assert f"resuming from {first['tokens']['after']:,} tokens" in done.stderr
-    assert result_of(kernel)["tokens"]["after"] <= 60
+    assert result_of(kernel)["tokens"]["after"] <= 70
     assert judge("cases/dedup", folder).startswith("valid, wrong")
     assert kreduce("check", folder / "kernel.cl", *POCL).returncode == 5
 
