@@ -38,6 +38,12 @@ def test_an_endless_loop_keeps_its_own_condition(tmp_path):
     assert result_of(kernel)["tokens"]["after"] < 30
 
 
+def test_a_loop_that_is_only_too_long_for_oclgrind_is_no_fault(tmp_path):
+    body = "for (int left = i ? 0 : 3000000; left; left--) out[i] ^= left;"
+    done = kreduce("check", write_case(tmp_path, kernel_with(body)), *POCL)
+    assert (done.returncode, "Oclgrind cannot run this kernel" in done.stderr) == (0, True)
+
+
 @pytest.mark.usefixtures("pocl_3_1")
 def test_allow_goes_on_past_a_harmless_race(tmp_path):
     kernel = copy_case("triggers/wrong-struct-arg-shared", tmp_path / "case")

@@ -40,14 +40,13 @@ def reduce(settings: Settings, output: Path | None, fresh: bool, progress: Progr
             result.device = rig.bench.runner.device if isinstance(rig.bench, DeviceBench) else None
             progress.tokens = progress.tokens_before = rig.cases[0].tokens
             job = rig.cases[0].digest, settings.judgement, str(result.device)
-            fingerprint, warn = (
-                hashlib.sha256(repr(job).encode()).hexdigest(),
-                progress.listener.warn,
-            )
+            fingerprint = hashlib.sha256(repr(job).encode()).hexdigest()
+            warn = progress.listener.warn
             folder.begin(fingerprint, fresh, lambda to: warn(f"the earlier result is now in {to}"))
             _Reduction(rig, folder, result).run()
         except OutOfTimeError:
-            result.summary = result.summary or "The budget ran out before a failure was confirmed."
+            what = "the hang was waited out" if result.case else "a failure was confirmed"
+            result.summary = result.summary or f"The budget ran out before {what}."
         except KeyboardInterrupt:
             result.summary, result.interrupted = result.summary or "Interrupted.", True
         except DeviceLostError as error:

@@ -149,9 +149,16 @@ def _examine_long_loop(rig: Rig, case: Case, loop: Fault) -> Examination:
     """The reference is too slow to tell a long loop from an endless one; the device is not."""
     assert rig.references
     found = _run(rig, case, Approval())
+    endless = replace(found, state=State.INVALID, faults=(loop,))
     if found.failure and found.failure.kind == Kind.HANG:
-        return replace(found, state=State.INVALID, faults=(loop,))
+        return endless
     if found.state == State.SLOW:
         return found
-    # The loop has ended on the device, so it is only long.
-    return _run(rig, case, _after_refusal(rig, case, replace(loop, check=TOO_BIG)))
+    # Either the loop is only long, or the device's optimiser has removed an endless one.
+    if (second := rig.references.fall_back(case, replace(loop, check=TOO_BIG))) is None:
+        raise InputError(f"{loop}, though it does on the device; name another --reference")
+    guard, approval = second
+    if isinstance(approval, Fault):
+        return endless
+    rig.bench.guard = guard
+    return _run(rig, case, approval)
