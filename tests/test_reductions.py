@@ -4,7 +4,7 @@ import signal
 import subprocess
 
 import pytest
-from support import COMMAND, copy_case, judge, kreduce, result_of, wait_until, words
+from support import COMMAND, copy_case, judge, kreduce, result_of, wait_until
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 POCL = "--device", "pocl"
@@ -72,5 +72,6 @@ def test_another_failure_than_the_one_asked_for_is_named(tmp_path):
 def test_a_build_error_needs_no_launch_file(tmp_path):
     kernel = copy_case("triggers/build-error-leaked-macro", tmp_path / "case")
     kernel.with_suffix(".toml").unlink()
-    assert kreduce(kernel, *POCL).returncode == 0
-    assert "INTTYPE" in words((kernel.with_suffix(".reduced") / "kernel.cl").read_text())
+    assert kreduce(kernel, *POCL, "--oracle", "compile").returncode == 0
+    verdict = judge("triggers/build-error-leaked-macro", kernel.with_suffix(".reduced"))
+    assert verdict == "valid, compile, 11 tokens\n"

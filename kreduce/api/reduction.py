@@ -83,7 +83,7 @@ class _Reduction:
 
     def _before_the_long_run(self, case: Case, approval: Approval) -> None:
         """That run may take the machine down, so what is known is written first."""
-        if case.launch and self.rig.cases[0].launch is None:
+        if case.launch and self.rig.cases[0].launch is None and not self.bench.oracle.only_builds:
             path = self.folder.save_found_launch(self.rig.inputs.with_flags(case))
             self.progress.listener.warn(f"a launch of {case.kernel} has failed; it is in {path}")
         oracle = self.rig.inputs.settings.new_oracle()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -22,6 +23,7 @@ SEARCH_SECONDS = 60
 _GROWTHS = (1, 4, 16, 64, 256, 4096)
 # Overflow and its like are taken for the guess's fault, until this many guesses had nothing else.
 _GUESSES_BEFORE_TOLERANCE = 20
+_GUESSES_FOR_A_BUILD = 4
 
 
 @dataclass
@@ -66,6 +68,18 @@ def failing_launches(rig: Rig, tried: Tried) -> Iterator[Case]:
         tried.guesses += 1
         if found := _try_guess(rig, references, kernels[index], number, tried):
             yield found
+
+
+def with_any_valid_launch(references: References, case: Case) -> Case:
+    """A build error needs no launch, but with one the result is a test that can be run."""
+    if references.has_oclgrind and case.function:
+        kernel = _Kernel(case, Hints.of(case.program, case.function))
+        with suppress(InputError):  # it takes an argument that cannot be passed
+            for number in range(_GUESSES_FOR_A_BUILD):
+                guessed, outcome = _validate(references, kernel, number)
+                if isinstance(outcome, Approval):
+                    return guessed
+    return case
 
 
 def _try_guess(

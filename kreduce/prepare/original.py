@@ -12,7 +12,7 @@ from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Approval, StandInGuard
 from kreduce.prepare.launch_errors import launch_error
-from kreduce.prepare.launch_search import Tried, failing_launches
+from kreduce.prepare.launch_search import Tried, failing_launches, with_any_valid_launch
 from kreduce.prepare.rig import Rig
 from kreduce.trials.patience import CHECKPOINT_SECONDS
 
@@ -48,6 +48,8 @@ def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
     case = rig.cases[0]
     if case.launch is None and rig.bench.oracle.needs_a_launch:
         return _examine_guesses(rig, on_valid)
+    if case.launch is None and rig.references and rig.bench.oracle.only_builds:
+        case = with_any_valid_launch(rig.references, case)
     if rig.prober and case.launch and case.launch.local_size is None:
         # Drivers choose differently, so the device's choice is spelt out if the failure allows.
         pinned = replace(case.launch, local_size=rig.prober.local_size(case.launch))
