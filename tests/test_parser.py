@@ -140,3 +140,8 @@ def test_formatting():
 def test_long_lines_are_wrapped():
     text = f"void f(int value) {{ g({', '.join(['value * (value + 1)'] * 20)}); }}"
     assert max(map(len, format_source(program_of(text)).text.splitlines())) <= WIDTH
+
+
+def test_a_declaration_that_lacks_its_semicolon_is_opaque():
+    program = program_of("int f(int a) int b; kernel void k() {}")
+    assert (len(program.all(n.OpaqueStatement)), list(program.kernels)) == (1, ["k"])

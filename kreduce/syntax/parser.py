@@ -140,6 +140,10 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
     def _parse_declaration(self) -> Parsed:
         return self._spanned("declaration", super()._parse_declaration)
 
+    # declaration-list: K&R's parameter declarations, which OpenCL C does not have
+    def _parse_declaration_list(self) -> None:
+        self._parse_error("a declaration after a declarator", None)
+
     # struct-declaration-list: struct-declaration*
     def _parse_struct_declaration_list(self) -> list[Parsed]:
         items = []
