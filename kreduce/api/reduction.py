@@ -7,10 +7,12 @@ from pathlib import Path
 
 from kreduce.case.case import Case, Form
 from kreduce.device import system
-from kreduce.errors import DeviceLostError, OutOfTimeError
+from kreduce.errors import DeviceLostError, InputError, OutOfTimeError
+from kreduce.experiments.lab import Lab
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Approval
 from kreduce.oracle.oclgrind_guard import OclgrindGuard
+from kreduce.prepare import recollection
 from kreduce.prepare.inputs import Inputs
 from kreduce.prepare.original import Examination, State, examine
 from kreduce.prepare.protection import protected
@@ -18,22 +20,26 @@ from kreduce.prepare.resume import begun, device_in_use, saved_case
 from kreduce.prepare.rig import Rig, rigged
 from kreduce.prepare.settings import Settings
 from kreduce.report import conclusions, wording
+from kreduce.report.answer import Answer, Job
+from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
 from kreduce.search.rounds import search
 from kreduce.search.schedule import DATA, Pass, all_but
 from kreduce.trials.bench import Bench, Order, Verdict
 from kreduce.trials.device_bench import DeviceBench
 from kreduce.trials.fault_bench import FaultBench
-from kreduce.trials.folder import RESULT, OutputFolder
+from kreduce.trials.folder import FOUND_LAUNCH, RESULT, OutputFolder
 from kreduce.trials.measuring import measured_anew
 from kreduce.trials.odds import Rate
 from kreduce.trials.progress import Progress
 from kreduce.trials.trials import Trials
 
 
-def reduce(settings: Settings, output: Path | None, fresh: bool, progress: Progress) -> Result:
+def reduce(settings: Settings, output: Path | None, wishes: Wishes, progress: Progress) -> Result:
     inputs = Inputs.read(settings)
-    settings = inputs.settings
+    settings, fresh = inputs.settings, wishes.fresh
+    if settings.script and (wishes.anonymize or wishes.zip):
+        raise InputError("--anonymize and --zip need a device's oracle; drop them, or --script")
     passes = all_but(settings.skip)
     path = output or settings.source.with_suffix(".reduced")
     result = Result(path, "script" if settings.script else settings.oracle or "auto", progress)
@@ -48,8 +54,15 @@ def reduce(settings: Settings, output: Path | None, fresh: bool, progress: Progr
             result.device = rig.bench.runner.device if isinstance(rig.bench, DeviceBench) else None
             progress.tokens = progress.tokens_before = rig.cases[0].tokens
             stack.enter_context(begun(folder, rig, fresh, lambda: result.is_settled))
-            _Reduction(replace(rig, is_persistent=True), folder, result, passes).run()
+            rig = replace(rig, is_persistent=True)
+            reduced = _Reduction(rig, folder, result, passes).run()
+            if reduced and result.case and result.failure and isinstance(rig.bench, DeviceBench):
+                lab, (original, others) = Lab(rig, rig.bench, result.case, result.failure), reduced
+                Reporter(lab, folder, result, Original(inputs, original, True), scratch).report(
+                    wishes, others
+                )
         except OutOfTimeError:
+            result.status = Status.STOPPED if result.answer else result.status
             what = "the hang was waited out" if result.case else "a failure was confirmed"
             result.summary = result.summary or f"The budget ran out before {what}."
         except KeyboardInterrupt:
@@ -80,7 +93,8 @@ class _Reduction:
         self.is_resuming = folder.can_resume
         self._first_sight = Rate()  # of the preprocessed original
 
-    def run(self) -> None:
+    def run(self) -> tuple[Case, dict[str, Case]] | None:
+        """If the failure is the driver's: the original, and the cases of other failures."""
         found = examine(self.rig, self._before_the_long_run)
         self.result.kernel_faults = list(found.faults)
         if found.state == State.INVALID:
@@ -90,11 +104,27 @@ class _Reduction:
                 self._save(case, found.failure, self._first_sight)
             self._measure(case, found)
             trials = self._reduce(case, found.failure)
-            if cause := conclusions.conclude(self.result, self.rig, trials, found.failure):
-                self.folder.save(self.result.case or case, {}, wording.fault_label(str(cause)))
+            waited = trials.confirmed_seconds
+            if not (cause := conclusions.conclude(self.result, self.rig, waited, found.failure)):
+                return case, trials.others
+            self.folder.save(self.result.case or case, {}, wording.fault_label(str(cause)))
         else:
             self._clear_folder()
             conclusions.give_up(self.result, self.rig, found)
+        return None
+
+    def _note_the_job(self, original: Case) -> None:
+        """For `kreduce report`, which may come after a kill."""
+        settings = self.rig.inputs.settings
+        if original.launch and not (self.rig.cases[0].launch or self.bench.oracle.only_builds):
+            settings = replace(settings, launch=self.folder.path / FOUND_LAUNCH)
+        answer = Answer.load(self.folder.path)
+        answer.job = Job(
+            settings=recollection.stored_form(settings),
+            original=recollection.source_digest(original),
+            keeps_macros=original.form == Form.MACROS,
+        )
+        self.folder.attach(answer.as_file())
 
     def _before_the_long_run(self, case: Case, approval: Approval) -> None:
         """That run may take the machine down, so what is known is written first."""
@@ -159,6 +189,8 @@ class _Reduction:
         result.passes = [each.name for each in self.passes]
         result.is_restricted = bool(original.kept or settings.skip)
         earlier = self._earlier_case(original, failure)
+        if isinstance(self.bench, DeviceBench):
+            self._note_the_job(original)
         trials = Trials(
             self.bench, original, failure, self._save, settings.jobs, earlier, self.folder.set_aside
         )

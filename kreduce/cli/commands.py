@@ -10,18 +10,17 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option, echo
 
-from kreduce.api import reduction, survey
+from kreduce.api import reduction, reporting, survey
 from kreduce.cli import options as o
 from kreduce.cli.display import shown_progress
+from kreduce.cli.screens import show_reduction, show_report
 from kreduce.device import agent as remote_agent
 from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
 from kreduce.errors import InputError
 from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
-from kreduce.report.lanes import lane_origins
-from kreduce.report.result import Result, Status
-from kreduce.syntax.files import encoded
-from kreduce.trials.folder import KERNEL, LAUNCH
+from kreduce.report.reporter import Wishes
+from kreduce.report.result import Status
 
 
 class Exit(IntEnum):
@@ -49,7 +48,6 @@ _EXIT_OF_STATE = {
     State.FAILS: Exit.FAILURE_FOUND,
     State.INVALID: Exit.KERNEL_FAULT,
 }
-_MAX_SHOWN_LINES = 120
 
 app = typer.Typer(
     help="Reduce an OpenCL kernel that hangs, crashes or miscomputes to a small, valid test case."
@@ -97,37 +95,45 @@ def reduce(
     recover: o.Recover = None,
     resets_per_minute: o.ResetsPerMinute = None,
     disassemble: o.Disassemble = None,
+    anonymize: o.Anonymize = False,
+    zip_: o.Zip = False,
+    no_experiments: o.NoExperiments = False,
 ) -> int:
     """Shrink a failing kernel until no edit keeps the failure."""
     settings = _settings(locals())
     with shown_progress(budget, max_failures) as progress:
-        result = reduction.reduce(settings, output, fresh, progress)
-    _show(result)
+        wishes = Wishes(not no_experiments, anonymize, zip_, fresh)
+        result = reduction.reduce(settings, output, wishes, progress)
+    show_reduction(result, wishes)
     return Exit.INTERRUPTED if result.interrupted else _EXIT_OF_STATUS[result.status]
 
 
-def _show(result: Result) -> None:
-    progress = result.progress
-    if result.case:
-        lines = encoded(result.case.source.text).decode(errors="replace").splitlines()
-        more = [f"... {len(lines) - _MAX_SHOWN_LINES} more lines"] * (len(lines) > _MAX_SHOWN_LINES)
-        echo("\n".join(["", *lines[:_MAX_SHOWN_LINES], *more, ""]))
-    echo(result.summary)
-    for origin in lane_origins(result.case) if result.case else ():
-        echo(f"Lanes: {origin}")
-    for line in result.unchecked:
-        echo(f"Not guaranteed: {line}")
-    if result.case:
-        runs = "runs of the script" if result.own_name else "runs on the device"
-        ending = "" if result.is_finished else " Stopped early: the same command resumes."
-        echo(
-            f"{progress.tokens_before:,} -> {result.case.tokens:,} tokens "
-            f"in {progress.seconds:.0f} s, "
-            f"with {progress.device_runs:,} {runs}, {progress.failing_runs:,} of them "
-            f"failing.{ending}"
-        )
-        names = [result.own_name] if result.own_name else [KERNEL, LAUNCH]
-        echo(f"Written to {' and '.join(str(result.folder / name) for name in names)}")
+@app.command()
+def report(
+    source: Annotated[Path, Argument(metavar="DIR", help="A reduction's output folder.")],
+    anonymize: o.Anonymize = False,
+    zip_: o.Zip = False,
+    fresh: Annotated[bool, Option("--fresh", help="Run finished experiments again.")] = False,
+    no_experiments: o.NoExperiments = False,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    reference: o.Reference = None,
+    timeout: o.Timeout = None,
+    tolerance: o.Tolerance = None,
+    budget: o.Budget = None,
+    max_failures: o.MaxFailures = None,
+    tries: o.Tries = None,
+    recover: o.Recover = None,
+    resets_per_minute: o.ResetsPerMinute = None,
+    cpp: o.Cpp = None,
+    disassemble: o.Disassemble = None,
+) -> int:
+    """Write a folder's findings, workarounds, repro.c and report again."""
+    settings, wishes = _settings(locals()), Wishes(not no_experiments, anonymize, zip_, fresh)
+    with shown_progress(budget, max_failures) as progress:
+        result = reporting.report(settings, wishes, progress)
+    show_report(result, wishes)
+    return _EXIT_OF_STATUS[result.status]
 
 
 @app.command()

@@ -10,7 +10,7 @@ import typer
 from kreduce.cli.commands import Exit, app
 from kreduce.errors import DeviceLostError, InputError
 
-_COMMANDS = ("reduce", "check", "init", "devices", "agent")
+_COMMANDS = ("reduce", "report", "check", "init", "devices", "agent")
 
 
 def main() -> NoReturn:

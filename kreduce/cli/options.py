@@ -138,3 +138,10 @@ Disassemble = Annotated[
     str | None,
     Option("--disassemble", metavar="COMMAND", help="Match --oracle binary against its output."),
 ]
+Anonymize = Annotated[
+    bool, Option("--anonymize", help="Also write the case and report without your names and paths.")
+]
+Zip = Annotated[bool, Option("--zip", help="Pack what a vendor needs, and nothing else.")]
+NoExperiments = Annotated[
+    bool, Option("--no-experiments", help="Write the report without further runs on the device.")
+]

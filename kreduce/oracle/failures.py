@@ -43,6 +43,21 @@ class Failure:
         parts = self.kind, self.phase, self.code, self.message, ", ".join(sorted(self.buffers))
         return ": ".join(filter(None, parts))
 
+    @property
+    def family(self) -> str:
+        """The signature, but for which buffers are wrong."""
+        return replace(self, buffers=frozenset()).signature
+
+    @property
+    def driver_words(self) -> str:
+        """What the driver printed, without this machine's folders."""
+        lines = (_without(_PATHS, line[:600]) for line in self.evidence.splitlines()[1:])
+        return "\n".join(filter(None, lines))
+
+    def saying(self, line: str) -> "Failure":
+        """With other words from the driver, if it had any."""
+        return replace(self, message=_without(_NUMBERING, line)) if self.message else self
+
     def is_like(self, pinned: "Failure") -> bool:
         """A wrong result must stay in a buffer that was wrong at first."""
         same_buffers = bool(self.buffers & pinned.buffers) or self.kind != Kind.WRONG
@@ -94,7 +109,8 @@ def failure_in(
             Kind.HANG, Phase.RUNNING, detail=detail, evidence=evidence, is_by_a_watchdog=True
         )
     if seen.ending == Ending.TIMEOUT:
-        detail = f"no end after {seen.seconds[seen.phase]:.0f} s"
+        seconds = seen.seconds[seen.phase]
+        detail = f"no end after {seconds:.{int(seconds < 2)}f} s"
         return Failure(Kind.HANG, seen.phase, detail=detail, evidence=evidence)
     if seen.ending == Ending.ERROR and seen.phase == Phase.BUILD:
         kind, lines = Kind.COMPILE, _ERROR_LINE.findall(seen.build_log)

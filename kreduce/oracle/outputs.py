@@ -1,6 +1,6 @@
 """Compares the buffers of two runs: integers exactly, floats within a tolerance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,24 +46,7 @@ def differences(
 
 
 def _compare(argument: Argument, runs: list[bytes], tolerance: float) -> Difference | None:
-    dtype, image = _dtype(argument), argument.detail
-    is_rounded = isinstance(image, Image) and "NORM" in image.channel
-
-    def agree(left: NDArray[Any], right: NDArray[Any]) -> Any:
-        if is_rounded:  # devices may round a normalised pixel either way
-            return np.isclose(left, right, rtol=0, atol=1)
-        if left.dtype.kind != "f":
-            return left == right
-        # Two steps of a half are more than the default tolerance.
-        relative = max(tolerance, 2 * float(np.finfo(left.dtype).eps) * bool(tolerance))
-        with np.errstate(all="ignore"):
-            return np.isclose(left, right, rtol=relative, atol=tolerance, equal_nan=True)
-
-    fields = [leaves(np.frombuffer(data, dtype)) for data in runs]
-    for (path, actual), (_, expected), *others in zip(*fields, strict=True):
-        wrong = ~agree(actual, expected)
-        for _, shaken in others:
-            wrong &= agree(shaken, expected)
+    for path, actual, expected, wrong in _fields(argument, runs, tolerance):
         if wrong.any():
             index = np.unravel_index(np.argmax(wrong), wrong.shape)
             position = path.format(*map(int, index))
@@ -71,7 +54,47 @@ def _compare(argument: Argument, runs: list[bytes], tolerance: float) -> Differe
     return None
 
 
-def _dtype(argument: Argument) -> np.dtype[Any]:
+def wrong_numbers(
+    argument: Argument, actual: bytes, expected: bytes, tolerance: float
+) -> NDArray[np.bool_]:
+    """A row for each element of a buffer, and in it a column for each lane or field."""
+    fields = _fields(argument, [actual, expected], tolerance)
+    return np.hstack([wrong.reshape(len(wrong), -1) for *_, wrong in fields])
+
+
+def is_rounded(argument: Argument) -> bool:
+    """Devices may round a normalised pixel either way."""
+    return isinstance(argument.detail, Image) and "NORM" in argument.detail.channel
+
+
+def relative_tolerance(dtype: np.dtype[Any], tolerance: float) -> float:
+    """Two steps of a half are more than the default tolerance."""
+    return max(tolerance, 2 * float(np.finfo(dtype).eps) * bool(tolerance))
+
+
+def _fields(
+    argument: Argument, runs: list[bytes], tolerance: float
+) -> Iterator[tuple[str, NDArray[Any], NDArray[Any], NDArray[np.bool_]]]:
+    """Each field's path, actual and expected values, and which of them are wrong."""
+
+    def agree(left: NDArray[Any], right: NDArray[Any]) -> Any:
+        if is_rounded(argument):
+            return np.isclose(left, right, rtol=0, atol=1)
+        if left.dtype.kind != "f":
+            return left == right
+        relative = relative_tolerance(left.dtype, tolerance)
+        with np.errstate(all="ignore"):
+            return np.isclose(left, right, rtol=relative, atol=tolerance, equal_nan=True)
+
+    fields = [leaves(np.frombuffer(data, element_dtype(argument))) for data in runs]
+    for (path, actual), (_, expected), *others in zip(*fields, strict=True):
+        wrong = ~agree(actual, expected)
+        for _, shaken in others:
+            wrong &= agree(shaken, expected)
+        yield path, actual, expected, wrong
+
+
+def element_dtype(argument: Argument) -> np.dtype[Any]:
     """The kernel's view of a buffer, unless only the launch file knows that it holds floats."""
     declared, element = argument.declared, argument.element
     is_opaque = not isinstance(declared, Record) and not (

@@ -57,7 +57,11 @@ def misleads_uninitialized_check(program: Program) -> str | None:
 def output_is_up_to_the_driver(case: Case) -> bool:
     """Whether the kernel can see a local size that the launch leaves to each driver."""
     is_open = case.launch is not None and case.launch.local_size is None
-    return is_open and any(_GROUP_SHAPE.fullmatch(token.text) for token in case.program.tokens)
+    return is_open and reads_the_group_shape(case.program)
+
+
+def reads_the_group_shape(program: Program) -> bool:
+    return any(_GROUP_SHAPE.fullmatch(token.text) for token in program.tokens)
 
 
 def only_counts(program: Program, place: Place | None) -> bool:

@@ -81,10 +81,18 @@ def neutralize_lanes(case: Case) -> Iterator[Edit]:
 def split_calls(case: Case) -> Iterator[Edit]:
     """`f(v)` to `(T)(f(v.s0), f(v.s1))`, so that each lane's call can go by itself."""
     for call in case.program.last_first(n.Call):
-        if swizzles.width(call.type) > 1 and is_lanewise(call) and not has_effects(call):
-            lanes = (_one_lane(call, lane) for lane in range(swizzles.width(call.type)))
-            pieces = f"({call.type})(", *s.listed(lanes), ")"
-            yield s.edit(Splice(*call.span, precedence.fitted(pieces, precedence.PREFIX, call)))
+        if can_split(call):
+            yield s.edit(lane_by_lane(call))
+
+
+def can_split(call: n.Call) -> bool:
+    return swizzles.width(call.type) > 1 and is_lanewise(call) and not has_effects(call)
+
+
+def lane_by_lane(call: n.Call) -> Splice:
+    lanes = (_one_lane(call, lane) for lane in range(swizzles.width(call.type)))
+    pieces = f"({call.type})(", *s.listed(lanes), ")"
+    return Splice(*call.span, precedence.fitted(pieces, precedence.PREFIX, call))
 
 
 def _one_lane(call: n.Call, lane: int) -> Pieces:

@@ -51,10 +51,10 @@ def shrink_offset(case: Case) -> Iterator[Edit]:
         yield _set("sizes", offset=None)
         for axis, size in enumerate(offset):
             for smaller in (0, *sizes_below(size)):
-                yield _set("sizes", offset=_along(offset, axis, smaller))
+                yield _set("sizes", offset=along(offset, axis, smaller))
 
 
-def _along(sizes: Sizes, axis: int, size: int) -> Sizes:
+def along(sizes: Sizes, axis: int, size: int) -> Sizes:
     return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
@@ -93,12 +93,12 @@ def shrink_work_sizes(case: Case) -> Iterator[Edit]:
         whole = launch.global_size
         same = (tuple(min(size, most) for size in whole) for most in sizes_below(max(whole)))
         single = (
-            _along(whole, a, each) for a, size in enumerate(whole) for each in sizes_below(size)
+            along(whole, a, each) for a, size in enumerate(whole) for each in sizes_below(size)
         )
         yield from _resizings(launch, [*same, *single, *_fewer_groups(launch)])
         for axis, size in enumerate(local := launch.local_size or ()):
             for each in (each for each in sizes_below(size) if whole[axis] % each == 0):
-                yield _set("sizes", local_size=_along(local, axis, each))
+                yield _set("sizes", local_size=along(local, axis, each))
 
 
 def _fewer_groups(launch: Launch) -> list[Sizes]:
@@ -110,7 +110,7 @@ def _fewer_groups(launch: Launch) -> list[Sizes]:
         for most in sizes_below(max(groups))
     ]
     return same + [
-        _along(whole, axis, fewer * local[axis])
+        along(whole, axis, fewer * local[axis])
         for axis, count in enumerate(groups)
         for fewer in sizes_below(count)
     ]
@@ -118,12 +118,12 @@ def _fewer_groups(launch: Launch) -> list[Sizes]:
 
 def _resizings(launch: Launch, sizes: list[Sizes]) -> Iterator[Edit]:
     for whole in dict.fromkeys(sizes):
-        for follows in (True, False) if _sizes_given(launch, whole) else (False,):
-            apply = partial(_resized, whole, follows)
+        for follows in (True, False) if sizes_given(launch, whole) else (False,):
+            apply = partial(resized, whole, follows)
             yield Edit(changes=(Change("sizes", (whole, follows), apply),))
 
 
-def _sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
+def sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
     """The integer arguments that equal a global size, with what that size becomes."""
     pairs = [*zip(launch.global_size, whole, strict=True), (launch.work_items, math.prod(whole))]
     found: dict[str, int] = {}
@@ -138,12 +138,12 @@ def _sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
     return found
 
 
-def _resized(whole: Sizes, follows: bool, launch: Launch) -> Launch:
+def resized(whole: Sizes, follows: bool, launch: Launch) -> Launch:
     local = launch.local_size and tuple(
         next(each for each in range(min(size, most), 0, -1) if size % each == 0)
         for size, most in zip(whole, launch.local_size, strict=True)
     )
-    given = _sizes_given(launch, whole) if follows else {}
+    given = sizes_given(launch, whole) if follows else {}
     arguments = tuple(
         replace(each, data=np.array(given[each.name], each.cycle.dtype).tobytes())
         if each.name in given

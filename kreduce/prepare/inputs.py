@@ -19,7 +19,7 @@ from kreduce.syntax.external_cpp import preprocess_with
 from kreduce.syntax.files import read_text, read_verbatim
 from kreduce.syntax.formatter import format_source
 from kreduce.syntax.grammar import KERNEL_WORDS
-from kreduce.syntax.preprocessor import MacroProbe, Unit, preprocess
+from kreduce.syntax.preprocessor import MacroProbe, Unit, included_files, preprocess
 from kreduce.syntax.program import Program
 from kreduce.syntax.unexpanded import expand, with_includes_inlined
 
@@ -96,6 +96,11 @@ class Inputs:
                 Case(source, kernel.name, launch, self.options, environment=self.environment)
             )
         return cases
+
+    def files(self, prober: Prober | None) -> list[Path]:
+        """The source, and all that it includes."""
+        included = included_files(self.unit, _macros_of(prober)).values()
+        return [self.unit.path, *map(Path, dict.fromkeys(included))]
 
     def as_text(self) -> Case:
         source = verbatim(

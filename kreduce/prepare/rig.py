@@ -1,6 +1,6 @@
 """Puts devices, references and the oracle together for the user's files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -39,6 +39,9 @@ class Rig:
     # Both are None under a script that is given neither a launch file nor a reference.
     references: References | None = None
     prober: Prober | None = None
+    devices: tuple[Device, ...] = ()  # all that are present
+    # A runner of its own, with other variables for the driver.
+    new_runner: Callable[[Device, Mapping[str, str]], Runner] | None = None
     is_persistent: bool = False  # whether an original that passes may yet be flaky
 
     @property
@@ -90,9 +93,10 @@ def rigged(
         device = device or catalog.choose_device(offered, wanted)
         devices = catalog.find_devices(scratch) if driver.host else offered
 
-        def new_runner(chosen: Device) -> Runner:
-            own = (recovery, driver.environment) if chosen == device else (None, None)
-            runner = Runner(chosen, scratch, progress.heartbeat, settings.jobs, *own)
+        def new_runner(chosen: Device, environment: Mapping[str, str] | None = None) -> Runner:
+            own = recovery, driver.environment if environment is None else environment
+            terms = own if chosen == device else (None, None)
+            runner = Runner(chosen, scratch, progress.heartbeat, settings.jobs, *terms)
             return stack.enter_context(closing(runner))
 
         reference = catalog.choose_reference(devices, settings.reference, device)
@@ -120,4 +124,4 @@ def rigged(
             settings.disassemble,
             odds=Odds(settings.tries),
         )
-        yield Rig(inputs, bench, cases, references, prober)
+        yield Rig(inputs, bench, cases, references, prober, tuple(offered), new_runner)

@@ -108,7 +108,7 @@ class Settings:
         pattern = _compiled("--match", self.match) if self.match else None
         return Oracle(None if "auto" in names else frozenset(map(Kind, names)), pattern)
 
-    def as_failure_table(self, kind: Kind) -> dict[str, str | float]:
+    def as_failure_table(self, kind: str) -> dict[str, str | float]:
         """What a reduced launch file needs for its failure to be judged in the same way."""
         entries = {"match": self.match, "timeout": self.timeout, "tolerance": self.tolerance}
         entries["allow"] = ",".join(sorted(self.allowed_checks)) or None

@@ -11,7 +11,6 @@ from kreduce.prepare.rig import Rig
 from kreduce.report import wording
 from kreduce.report.result import Result, Status
 from kreduce.trials.folder import KERNEL
-from kreduce.trials.trials import Trials
 
 
 def give_up(result: Result, rig: Rig, found: Examination) -> None:
@@ -24,8 +23,8 @@ def give_up(result: Result, rig: Rig, found: Examination) -> None:
         )
 
 
-def conclude(result: Result, rig: Rig, trials: Trials, first: Failure) -> Fault | None:
-    """Returns the kernel's own fault, if that turns out to be the cause."""
+def conclude(result: Result, rig: Rig, waited: float, first: Failure) -> Fault | None:
+    """Returns the kernel's own fault, if that is the cause. The case has hung for `waited`."""
     case, failure, guard = result.case, result.failure, rig.bench.guard
     assert case and failure
     if not result.interrupted:
@@ -50,14 +49,17 @@ def conclude(result: Result, rig: Rig, trials: Trials, first: Failure) -> Fault 
     if failure.is_by_a_watchdog:
         result.checks.append("watchdog")
         result.unchecked.append("that it is hung and not slow (the watchdog allows no long wait)")
-    elif failure.kind == Kind.HANG and trials.confirmed_seconds >= rig.bench.patience.long.running:
+    elif failure.kind == Kind.HANG and waited >= rig.bench.patience.long.running:
         result.checks.append("long-wait")
     elif failure.kind == Kind.HANG:
         result.unchecked.append("that it is hung and not slow (there was no time to wait)")
     allowed = rig.inputs.settings.allowed_checks
-    lines += wording.allowances(allowed, result.kernel_faults, guard.inherited)
-    lines += wording.doubts(failure, case, guard.inherited, allowed)
-    lines += wording.rounding_doubt(guard)
+    result.caveats = [
+        *wording.allowances(allowed, result.kernel_faults, guard.inherited),
+        *wording.doubts(failure, case, guard.inherited, allowed),
+        *wording.rounding_doubt(guard),
+    ]
+    lines += result.caveats
     # Undefined behaviour that no edit could remove is the likely cause.
     causes = (
         wording.possible_causes(failure, guard.inherited, allowed) if result.is_finished else []

@@ -9,6 +9,7 @@ from kreduce.case.case import Case
 from kreduce.device.protocol import Device
 from kreduce.oracle.checks import Fault
 from kreduce.oracle.failures import Failure, Kind
+from kreduce.report.answer import Answer
 from kreduce.report.lanes import lane_origins
 from kreduce.trials.odds import Rate
 from kreduce.trials.progress import Progress
@@ -43,12 +44,24 @@ class Result:
     is_restricted: bool = False  # by --skip, or by code that is kept
     passes: list[str] = field(default_factory=list)
     interrupted: bool = False
+    caveats: list[str] = field(default_factory=list)  # what a vendor should know too
+    answer: Answer | None = None  # once a report has been written
+    shared: str | None = None  # the file or folder that is meant for a vendor
+    kept_names: list[str] = field(default_factory=list)  # that anonymizing had to leave
     own_name: str | None = None  # of the copy of kernel.cl that a script gets
 
     @property
     def is_settled(self) -> bool:
         """Whether nothing is left to resume."""
-        return self.is_finished or self.status in (Status.NOT_REPRODUCED, Status.SLOW)
+        is_cut_short = self.interrupted or self.status in (Status.STOPPED, Status.DEVICE_LOST)
+        return (self.is_finished and not is_cut_short) or self.status in (
+            Status.NOT_REPRODUCED,
+            Status.SLOW,
+        )
+
+    @property
+    def is_minimal(self) -> bool:
+        return self.is_finished and not self.is_restricted
 
     def as_json(self) -> str:
         progress, before = self.progress, self.progress.tokens_before
@@ -67,7 +80,7 @@ class Result:
             else None,
             "checks": self.checks,
             "kernel_faults": [_fault_entry(fault) for fault in self.kernel_faults],
-            "minimal": self.is_finished and not self.is_restricted,
+            "minimal": self.is_minimal,
             "tokens": {"before": before, "after": self.case.tokens if self.case else before},
             "runs": {
                 "tested": progress.tested,
@@ -80,8 +93,7 @@ class Result:
                 for name in (*self.passes, *progress.tries)
             },
             "lanes": [origin.as_entry() for origin in lane_origins(self.case)] if self.case else [],
-            "findings": [],
-            "workarounds": [],
+            **(self.answer or Answer()).entries,
         }
         return json.dumps(document, indent=2) + "\n"
 

@@ -1,5 +1,6 @@
 """How a name is used, and where it can be."""
 
+from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import Array, Pointer, Record
@@ -71,3 +72,11 @@ def members_of(program: Program) -> dict[n.Symbol, list[n.Member]]:
         if (record := record_of(member)) and (field := fields.get((record, member.name))):
             uses[field].append(member)
     return uses
+
+
+def effect_of(node: n.Node) -> str | None:
+    """Of a call of a builtin, as in grammars/opencl.toml."""
+    if not isinstance(node, n.Call) or node.callee.symbol:
+        return None
+    family = grammar.builtin_family(node.callee.text)
+    return family.effect if family else None

@@ -47,6 +47,8 @@ class Order:
     as_written: Request | None = None  # the same case before preprocessing
     effort: Effort = ONCE
     before_another_launch: Callable[[int], object] = lambda number: None
+    purpose: str = ""  # tells it in the journal from other runs of the same case
+    program: Callable[[], Run] | None = None  # runs it on the device in a worker's place
 
     @property
     def request(self) -> Request:
@@ -84,7 +86,7 @@ class Bench:
         observed = cache(partial(self.observe, order))
         if self.runs_side_by_side:
             observed()
-        return lambda: self._judge(order, observed())
+        return lambda: self.judge(order, observed())
 
     @property
     def runs_side_by_side(self) -> bool:
@@ -99,7 +101,7 @@ class Bench:
     def takes_the_device_down(self) -> bool:
         return False
 
-    def _judge(self, order: Order, run: Run) -> Outcome:
+    def judge(self, order: Order, run: Run) -> Outcome:
         if run.failure is None:
             verdict = Verdict.PASSES
         elif not self.oracle.accepts(run.failure):

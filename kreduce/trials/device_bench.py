@@ -81,7 +81,11 @@ class DeviceBench(Bench):
     def _on_record(self, order: Order) -> Run:
         # Not the limit itself, which is measured, and so differs after a restart.
         is_long = order.limits.running >= self.patience.long.running
-        question = question_for(order.request, order.fresh, order.fresh and is_long, order.effort)
+        terms = order.fresh, order.fresh and is_long, order.effort, *filter(None, [order.purpose])
+        question, keeps_output = (
+            question_for(order.request, *terms),
+            order.fresh or bool(order.purpose),
+        )
         if answer := self.journal.recall(question):
             run = Run.from_answer(answer, self._launches(order))
             self.pacer.applies |= bool(run.failure and run.failure.is_by_a_watchdog)
@@ -97,10 +101,10 @@ class DeviceBench(Bench):
             run = super().observe(replace(order, before_another_launch=flight.begin_launch))
             self._note_reset(run, time.time())
             if run.is_suspect or (run.failure and run.failure.kind != Kind.BINARY):
-                flight.answer(replace(run, is_suspect=True).as_answer(order.fresh))
+                flight.answer(replace(run, is_suspect=True).as_answer(keeps_output))
                 self.runner.check_health()
                 run = replace(run, is_suspect=run.is_suspect or recovery.sicknesses != sicknesses)
-            flight.answer(run.as_answer(order.fresh))
+            flight.answer(run.as_answer(keeps_output))
         return run
 
     def _note_reset(self, run: Run, at: float) -> None:
@@ -112,6 +116,10 @@ class DeviceBench(Bench):
         return bool(order.case.launch) and not self.oracle.only_builds
 
     def _launch(self, order: Order, number: int) -> Run:
+        if order.program:
+            if not self.runner.device.isolates_failures:
+                self.runner.close()  # a reset would end the workers' contexts, unseen
+            return order.program()
         launch, wants_binary = (
             order.case.launch if self._launches(order) else None,
             self.oracle.reads_binaries,
@@ -139,4 +147,6 @@ class DeviceBench(Bench):
         assert self.oracle.match
         text = as_text(seen.binary, self.disassembler, must_work=not self.oracle.pinned)
         found = self.oracle.match.search(text)
-        return Failure(Kind.BINARY, Phase.BUILD, detail=ascii(found[0][:100])) if found else None
+        if not found:
+            return None
+        return Failure(Kind.BINARY, Phase.BUILD, detail=ascii(found[0][:100]), evidence=found[0])

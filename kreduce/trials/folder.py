@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -18,6 +18,7 @@ from kreduce.case.writer import write_launch
 from kreduce.device import system
 from kreduce.errors import InputError
 from kreduce.syntax.files import encoded
+from kreduce.trials.attachments import Attachments
 
 KERNEL, LAUNCH, RESULT = "kernel.cl", "kernel.toml", "result.json"
 FOUND_LAUNCH = "found.toml"
@@ -35,16 +36,28 @@ class OutputFolder:
         self._on_set_aside: Callable[[Path], None] = lambda path: None
         self._is_this_runs = False  # until then, an earlier result stands untouched
         self.can_resume = False
+        self._attachments = Attachments(path, self.write)
+
+    @classmethod
+    @contextmanager
+    def opened_as_it_is(
+        cls, path: Path, on_set_aside: Callable[[Path], None]
+    ) -> Iterator["OutputFolder"]:
+        """For adding to a case that stays."""
+        with cls.opened(path, None) as folder:
+            folder.begin("", True, on_set_aside)
+            yield folder
 
     @classmethod
     @contextmanager
     def opened(
-        cls, path: Path, inputs: list[Path], own_name: str | None = None
+        cls, path: Path, inputs: list[Path] | None, own_name: str | None = None
     ) -> Iterator["OutputFolder"]:
         """Locks the folder. One that is made here and gets no result is removed again."""
         folder, is_new = cls(path, own_name), not path.exists()
         with folder._writing():
-            folder._refuse_to_overwrite(inputs)
+            if inputs is not None:
+                folder._refuse_to_overwrite(inputs)
             path.mkdir(parents=True, exist_ok=True)
             if (lock := system.lock_folder(path.resolve())) is None:
                 raise InputError(f"{path}: another kreduce is using it; wait, or use another -o")
@@ -139,13 +152,35 @@ class OutputFolder:
         with self._writing():
             self._settle()
             if (self.path / KERNEL).exists() or (self.path / LAUNCH).exists():
-                names = (self.path / f"previous-{number}" for number in count(1))
-                target = next(path for path in names if not path.exists())
-                target.mkdir()
+                target = self._new_previous()
                 for file in self._files():
                     file.rename(target / file.name)
+                self._attachments.remove(self._attachments.names, to=target)
                 self._on_set_aside(target)
             self._write_state({})
+
+    def _new_previous(self) -> Path:
+        names = (self.path / f"previous-{number}" for number in count(1))
+        (target := next(path for path in names if not path.exists())).mkdir()
+        return target
+
+    def attach(self, files: Mapping[str, bytes]) -> None:
+        """Adds files beside the case. One of the user's by the same name is set aside."""
+        with self._writing():
+            own = {path.name for path in self._files()}  # named by their content
+            new = {name: data for name, data in files.items() if name not in own}
+            self._spare_the_users(new)
+            self._attachments.add(new)
+
+    def detach(self, is_outdated: Callable[[str], bool]) -> None:
+        with self._writing():
+            self._spare_the_users(filter(is_outdated, self._attachments.names))
+            self._attachments.remove(filter(is_outdated, self._attachments.names))
+
+    def _spare_the_users(self, names: Iterable[str]) -> None:
+        if foreign := self._attachments.foreign(names):
+            self._attachments.remove(foreign, to=(target := self._new_previous()))
+            self._on_set_aside(target)
 
     def withdraw(self) -> None:
         """Removes a case that turned out not to fail; an earlier run's is set aside."""
@@ -243,6 +278,11 @@ class OutputFolder:
         for version in self.path.glob(f"{_VERSION_PREFIX}*"):
             if but is None or version.name != but.name:
                 shutil.rmtree(version)
+
+
+def case_files(case: Case, failure: Mapping[str, str | float]) -> dict[str, bytes]:
+    launch = write_launch(case, failure)
+    return {KERNEL: encoded(case.source.text), LAUNCH: launch.text.encode(), **launch.data_files}
 
 
 def _digest(pair: Mapping[str, bytes]) -> str:

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from kreduce.errors import OutOfTimeError
@@ -35,6 +36,7 @@ class Progress:
     # For each pass, the candidates that were tested, and those that became the best case.
     tries: Counter[str] = field(default_factory=Counter)
     wins: Counter[str] = field(default_factory=Counter)
+    sizes: list[tuple[float, int]] = field(default_factory=list)  # seconds and tokens
     is_over: bool = False  # runs that were begun ahead are then abandoned
 
     def __post_init__(self) -> None:
@@ -48,11 +50,29 @@ class Progress:
     def remaining(self) -> float:
         return float("inf") if self.budget is None else self.budget - self.seconds
 
+    def note_size(self, tokens: int) -> None:
+        self.tokens = tokens
+        self.sizes.append((round(self.seconds, 1), tokens))
+
     def afford_a_failure(self) -> None:
         """One failing run is kept, like the seconds, for confirming the result."""
         spent = self.failures_before + self.failing_runs + bool(self.reserve)
         if self.max_failures and spent >= self.max_failures:
             raise OutOfTimeError
+
+    @property
+    def is_spent(self) -> bool:
+        spent = self.failures_before + self.failing_runs
+        return self.remaining <= 0 or bool(self.max_failures and spent >= self.max_failures)
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """For a short step without which the result would be incomplete."""
+        budget, self.budget = self.budget, None
+        try:
+            yield
+        finally:
+            self.budget = budget
 
     def begin(self, activity: str) -> None:
         self.activity = activity

@@ -56,6 +56,11 @@ class Trials:
         """The limit with which the saved case was confirmed."""
         return self._held[max(self._held)][0]
 
+    @property
+    def others(self) -> dict[str, Case]:
+        """Valid cases that were seen, once, to fail in other ways."""
+        return self._verdicts.others
+
     def close(self) -> None:
         self._verdicts.close()
 
@@ -190,7 +195,7 @@ class Trials:
 
     def _set_best(self, case: Case) -> None:
         self.best = case
-        self._bench.progress.tokens = min(case.tokens, (self._earlier or case).tokens)
+        self._bench.progress.note_size(min(case.tokens, (self._earlier or case).tokens))
 
 
 def _bulk(case: Case) -> int:

@@ -19,6 +19,7 @@ class Verdicts:
         self._bench = bench
         self._scouts = Scouts(bench, jobs)
         self._passes: dict[str, int] = {}  # by digest: the launches that it passed, or as above
+        self.others: dict[str, Case] = {}  # the smallest case of each other family of failure
 
     def close(self) -> None:
         self._scouts.close()
@@ -60,7 +61,11 @@ class Verdicts:
                     Verdict.PASSES: effort.after + outcome.launches,
                 }
                 answer = {"passes": counts.get(outcome.verdict, _NEVER)}
+                if outcome.verdict == Verdict.OTHER_FAILURE and outcome.failure:
+                    answer["other"] = outcome.failure.family
                 journal.record(_question(case), answer)
+            if (family := answer.get("other")) and case.rank <= self.others.get(family, case).rank:
+                self.others[family] = case
             self._passes[case.digest] = answer["passes"]
         return self._passes[case.digest] == _FAILS
 

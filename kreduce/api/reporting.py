@@ -1,0 +1,133 @@
+"""`kreduce report`: the report of a case that is already in an output folder."""
+
+import json
+from contextlib import ExitStack, suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from kreduce.case.case import Case, Form
+from kreduce.device import system
+from kreduce.errors import InputError, OutOfTimeError
+from kreduce.experiments.lab import Lab
+from kreduce.prepare import recollection
+from kreduce.prepare.inputs import Inputs
+from kreduce.prepare.original import Examination, State, examine
+from kreduce.prepare.resume import saved_case
+from kreduce.prepare.rig import Rig, rigged
+from kreduce.prepare.settings import Settings
+from kreduce.report import conclusions
+from kreduce.report.answer import Answer
+from kreduce.report.reporter import Original, Reporter, Wishes
+from kreduce.report.result import Result, Status
+from kreduce.trials.device_bench import DeviceBench
+from kreduce.trials.folder import KERNEL, LAUNCH, RESULT, OutputFolder
+from kreduce.trials.measuring import measured_anew
+from kreduce.trials.odds import Rate
+from kreduce.trials.progress import Progress
+
+# A folder's kernel stands alone, and needs only these of the first command's flags.
+_INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
+
+
+def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
+    """`given.source` is the folder. The case in it is never changed."""
+    path = given.source
+    if not ((path / KERNEL).is_file() and (path / LAUNCH).is_file()):
+        raise InputError(
+            f"{path}: no {KERNEL} and {LAUNCH} in it; give a reduction's output folder"
+        )
+    job, earlier = Answer.load(path).job, _earlier_result(path)
+    first = recollection.from_stored(job["settings"]) if job else given
+    defaults = {each.name: each.default for each in fields(Settings)}
+    unset = {
+        name: getattr(first, name) for name in _INHERITED if getattr(given, name) == defaults[name]
+    }
+    if given.device or given.icd:  # which go together
+        unset = {name: value for name, value in unset.items() if name not in ("device", "icd")}
+    if earlier.get("oracle") == "script":
+        raise InputError(f"{path}: a script reduced it, so there is no device to report on")
+    inputs = Inputs.read(replace(given, source=path / KERNEL, cpp=None, **unset))
+    result = Result(path, inputs.settings.oracle or "auto", progress)
+    with ExitStack() as stack:
+        folder = stack.enter_context(
+            OutputFolder.opened_as_it_is(
+                path,
+                lambda to: progress.listener.warn(f"the files that you changed are now in {to}"),
+            )
+        )
+        scratch = stack.enter_context(system.scratch_folder())
+        rig = replace(stack.enter_context(rigged(inputs, scratch, progress)), is_persistent=True)
+        again = job and recollection.original_again(
+            replace(first, cpp=given.cpp), rig, job["original"], job["keeps_macros"]
+        )
+        original = Original(*again, has_failed=False) if again else None
+        try:
+            _report(rig, folder, result, original, earlier, scratch, wishes)
+        except OutOfTimeError:
+            result.status = Status.STOPPED
+            result.summary = result.summary or "The budget ran out before the case was confirmed."
+        finally:
+            if result.answer:
+                document = (earlier or json.loads(result.as_json())) | result.answer.entries
+                folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
+    return result
+
+
+def _earlier_result(path: Path) -> dict[str, Any]:
+    """Nothing if the reduction was killed."""
+    with suppress(OSError, ValueError):
+        document = json.loads((path / RESULT).read_text(encoding="utf-8"))
+        return document if isinstance(document, dict) else {}
+    return {}
+
+
+def _report(
+    rig: Rig,
+    folder: OutputFolder,
+    result: Result,
+    original: Original | None,
+    earlier: dict[str, Any],
+    scratch: Path,
+    wishes: Wishes,
+) -> None:
+    bench = rig.bench
+    assert isinstance(bench, DeviceBench)
+    saved = original and saved_case(folder, original.case)
+    if not saved:  # the user has edited it, so its lines are no longer the original's
+        original = None
+    found = examine(rig)
+    if not (found.failure and found.state == State.FAILS):
+        conclusions.give_up(result, rig, found)
+        result.status = Status.KERNEL_FAULT if found.state == State.INVALID else result.status
+        return
+    case = saved or _as_it_stands(rig, found)
+    if saved:  # the guard knows the original's places from here on
+        assert rig.references
+        bench.guard, _ = rig.references.calibrated(case.expanded, bool(found.compared))
+    rate = Rate(1, found.launches)
+    if (
+        stored := earlier.get("rate_measured")
+        if earlier.get("device") == str(bench.runner.device)
+        else None
+    ):
+        rate += Rate(stored["failures"], stored["launches"])
+    elif rate.is_flaky:
+        rate = measured_anew(bench, case, rate)
+    bench.odds.original = bench.odds.current = result.rate = rate
+    result.case, result.failure, result.device = case, found.failure, bench.runner.device
+    result.is_finished, result.is_restricted = True, not earlier.get("minimal")
+    result.kernel_faults = list(found.faults)
+    result.progress.tokens_before = earlier.get("tokens", {}).get("before", case.tokens)
+    if not conclusions.conclude(result, rig, bench.patience.long.running, found.failure):
+        Reporter(Lab(rig, bench, case, found.failure), folder, result, original, scratch).report(
+            wishes, {}
+        )
+
+
+def _as_it_stands(rig: Rig, found: Examination) -> Case:
+    """With the file's own text and lines."""
+    whole = rig.inputs.with_macros(found.case, rig.prober)
+    if whole.expanded.code != replace(whole, form=Form.PREPROCESSED).code:
+        return whole
+    return replace(found.case, source=whole.source)

@@ -1,0 +1,87 @@
+"""The last screen of a reduction, and of a report."""
+
+import shlex
+
+from typer import echo
+
+from kreduce.report import bundle, pages, repro
+from kreduce.report.answer import Answer
+from kreduce.report.lanes import lane_origins
+from kreduce.report.reporter import Wishes
+from kreduce.report.result import Result
+from kreduce.syntax.files import encoded
+from kreduce.trials.folder import KERNEL, LAUNCH
+
+_MAX_SHOWN_LINES = 120
+
+
+def show_reduction(result: Result, wishes: Wishes) -> None:
+    progress = result.progress
+    _show_case(result)
+    if result.case:
+        runs = "runs of the script" if result.own_name else "runs on the device"
+        ending = "" if result.is_finished else " Stopped early: the same command resumes."
+        echo(
+            f"{progress.tokens_before:,} -> {result.case.tokens:,} tokens "
+            f"in {progress.seconds:.0f} s, "
+            f"with {progress.device_runs:,} {runs}, {progress.failing_runs:,} of them "
+            f"failing.{ending}"
+        )
+        names = [result.own_name] if result.own_name else [KERNEL, LAUNCH]
+        echo(f"Written to {' and '.join(str(result.folder / name) for name in names)}")
+    _show_files(result, wishes)
+
+
+def show_report(result: Result, wishes: Wishes) -> None:
+    _show_case(result)
+    _show_files(result, wishes)
+
+
+def _show_case(result: Result) -> None:
+    if result.case:
+        lines = encoded(result.case.source.text).decode(errors="replace").splitlines()
+        more = [f"... {len(lines) - _MAX_SHOWN_LINES} more lines"] * (len(lines) > _MAX_SHOWN_LINES)
+        echo("\n".join(["", *lines[:_MAX_SHOWN_LINES], *more, ""]))
+    echo(result.summary)
+    for origin in lane_origins(result.case) if result.case else ():
+        echo(f"Lanes: {origin}")
+    for line in result.unchecked:
+        echo(f"Not guaranteed: {line}")
+    if result.answer:
+        _show_answer(result, result.answer)
+
+
+def _show_answer(result: Result, answer: Answer) -> None:
+    sections = {
+        "Findings": [each["text"] for each in answer.findings],
+        "Workarounds, each verified on the original": [],
+        "Other failures met on the way": [
+            f"{result.folder / each['folder'] / KERNEL}: {each['text']}" for each in answer.others
+        ],
+    }
+    for each in answer.workarounds:
+        patch = str((result.folder / bundle.PATCH).absolute())
+        command = shlex.join(["patch", "-p1", "-d", each.get("directory", ""), "-i", patch])
+        how = f"\n    {command}" * ("patch" in each)
+        sections["Workarounds, each verified on the original"].append(each["text"] + how)
+    for title, lines in sections.items():
+        if lines:
+            echo("".join([f"\n{title}:", *(f"\n  {line.replace('`', '')}" for line in lines)]))
+    echo()
+    if not answer.is_complete:
+        command = shlex.join(["kreduce", "report", str(result.folder)])
+        echo(f"For all findings and workarounds, run: {command}")
+    elif not answer.workarounds:
+        echo(answer.about_workarounds)
+
+
+def _show_files(result: Result, wishes: Wishes) -> None:
+    if result.answer:
+        echo(result.answer.repro["text"])
+        echo(f"Report: {result.folder / pages.HTML}, beside {pages.MARKDOWN} and {repro.FILE}")
+    if result.shared:
+        echo(f"For the vendor: {result.folder / result.shared}")
+    elif result.case and (wishes.anonymize or wishes.zip):
+        echo("Nothing was written for a vendor, since the command did not get that far.")
+    if result.kept_names:
+        echo(f"Not anonymized, since the failure needs it: {', '.join(result.kept_names)}")

@@ -1,0 +1,1 @@
+"""Controlled changes to a reduced case, and to the original: findings and workarounds."""

@@ -1,0 +1,34 @@
+"""The experiments on a reduced case, the most telling first."""
+
+from collections.abc import Iterator
+
+from kreduce.experiments import calls, setting, sizes, structure, values
+from kreduce.experiments.finding import Finding
+from kreduce.experiments.lab import Lab
+
+_EXPERIMENTS = (
+    structure.needed_names,
+    calls.needed_calls,
+    structure.needed_barriers,
+    structure.needed_arguments,
+    structure.needed_control,
+    structure.needed_bulk,
+    setting.wrong_elements,
+    sizes.needed_repeats,
+    sizes.needed_global_size,
+    sizes.needed_local_size,
+    values.needed_values,
+    values.needed_constants,
+    setting.needed_options,
+    setting.other_devices,
+)
+
+
+def findings(lab: Lab) -> Iterator[Finding]:
+    is_explained = False
+    for experiment in _EXPERIMENTS:
+        # A call that is wrong by itself has had its inputs swept already.
+        if not (is_explained and experiment is values.needed_constants):
+            for found in experiment(lab):
+                is_explained |= found["topic"] == "builtin"
+                yield found

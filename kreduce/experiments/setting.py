@@ -1,0 +1,67 @@
+"""Where a failure shows: in which values, under which options, and on which devices."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from kreduce.errors import DeviceLostError, InputError
+from kreduce.experiments.finding import Experiment, Finding, Picture, finding, passes
+from kreduce.experiments.lab import Lab
+from kreduce.oracle.outputs import wrong_numbers
+
+UNOPTIMIZED = "-cl-opt-disable"
+_MOST_CELLS = 64
+
+
+def wrong_elements(lab: Lab) -> Iterator[Finding]:
+    launch, output = lab.case.launch, lab.failure.output
+    if not (launch and output and lab.expected):
+        return
+    run = Experiment(change="the reduced case as it is", result="fails", detail=str(lab.failure))
+    for argument in (each for each in launch.arguments if each.name in lab.failure.buffers):
+        name = argument.name
+        wrong = wrong_numbers(argument, output[name], lab.expected[name], lab.bench.tolerance)
+        elements = np.flatnonzero(wrong.any(axis=1))
+        count, first = len(wrong), int(elements[0])
+        text = f"`{name}` is wrong in {len(elements):,} of its {count:,} elements"
+        text += f", first at [{first}]."
+        start = first - first % _MOST_CELLS
+        cells = [
+            (f"[{index}]", *(("wrong", "bad") if wrong[index].any() else ("right", "good")))
+            for index in range(start, min(start + _MOST_CELLS, count))
+        ]
+        note = ", as many as there are work-items" * (count == launch.work_items > 1)
+        yield finding(
+            "output", text, [run], picture=Picture(title=f"Elements of `{name}`{note}", cells=cells)
+        )
+
+
+def needed_options(lab: Lab) -> Iterator[Finding]:
+    case = lab.case
+    for option in (each for each in case.options if not each.startswith("-D")):
+        rest = tuple(each for each in case.options if each != option)
+        if passes(run := lab.run(f"without `{option}`", replace(case, options=rest))):
+            text = f"The option `{option}` is needed: without it, the kernel passes."
+            yield finding("option", text, [run])
+    if UNOPTIMIZED not in case.options:
+        run = lab.run(f"with `{UNOPTIMIZED}`", replace(case, options=(*case.options, UNOPTIMIZED)))
+        verdict = "It needs the optimiser: it passes" if passes(run) else f"It {run['result']}"
+        tail = " too" * (run["result"] == "fails")
+        yield finding("optimization", f"{verdict} with `{UNOPTIMIZED}`{tail}.", [run])
+
+
+def other_devices(lab: Lab) -> Iterator[Finding]:
+    rig, tested = lab.rig, lab.bench.runner.device
+    assert rig.new_runner
+    for device in rig.devices if not lab.bench.oracle.reads_binaries else ():
+        if device != tested and not device.is_oclgrind:
+            name = str(replace(device, host=None))
+            with closing(rig.new_runner(device, {})) as runner:
+                bench = replace(lab.bench, runner=runner)
+                try:
+                    run = lab.run(f"on {name}", lab.case, bench, purpose=repr(device))
+                except (InputError, DeviceLostError) as error:
+                    run = Experiment(change=f"on {name}", result="could not run", detail=str(error))
+            yield finding("device", f"On {name}, it {run['result']}.", [run])

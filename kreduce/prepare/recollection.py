@@ -1,0 +1,61 @@
+"""The command that made an output folder, in the form in which it is stored there."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kreduce.case.case import Case
+from kreduce.errors import InputError
+from kreduce.prepare.inputs import Inputs
+from kreduce.prepare.rig import Rig
+from kreduce.prepare.settings import Settings
+
+_PATHS, _WORDS = ("source", "launch", "icd"), ("device", "reference", "tries", "resets_per_minute")
+
+
+def stored_form(settings: Settings) -> dict[str, Any]:
+    """Without the shell commands, so that a folder from a stranger cannot bring any."""
+    paths = {name: getattr(settings, name) for name in _PATHS}
+    return {
+        **{name: path and str(path.absolute()) for name, path in paths.items()},
+        **{name: getattr(settings, name) for name in _WORDS},
+        "include_dirs": [str(folder.absolute()) for folder in settings.include_dirs],
+        "defines": list(settings.defines),
+    }
+
+
+def from_stored(stored: Mapping[str, Any]) -> Settings:
+    paths: dict[str, Any] = {name: stored[name] and Path(stored[name]) for name in _PATHS}
+    return Settings(
+        **paths,
+        **{name: stored[name] for name in _WORDS},
+        include_dirs=tuple(map(Path, stored["include_dirs"])),
+        defines=tuple(stored["defines"]),
+    )
+
+
+def original_again(
+    settings: Settings, rig: Rig, digest: str, keeps_macros: bool
+) -> tuple[Inputs, Case] | None:
+    """None if its files are gone or have changed."""
+    assert rig.prober
+    try:
+        inputs = Inputs.read(settings)
+        cases = inputs.cases(rig.prober)
+        if keeps_macros:
+            cases = [inputs.with_macros(case, rig.prober) for case in cases]
+    except InputError:
+        return None
+    for case in cases:
+        if source_digest(case) == digest:
+            if (launch := case.launch) and not launch.local_size:
+                case = replace(
+                    case, launch=replace(launch, local_size=rig.prober.local_size(launch))
+                )
+            return inputs, case
+    return None
+
+
+def source_digest(case: Case) -> str:
+    return replace(case, launch=None, options=()).digest

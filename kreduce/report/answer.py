@@ -1,0 +1,85 @@
+"""All that a report says besides the case, and .report.json, from which it is made again."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypedDict
+
+from kreduce.errors import InputError
+from kreduce.experiments.finding import Experiment, Finding
+from kreduce.experiments.workarounds import Workaround
+from kreduce.report.verification import Verification, unverified
+
+FILE, FORMAT = ".report.json", 1
+
+
+class Other(TypedDict):
+    """Another bug that the search met."""
+
+    folder: str  # within the output folder
+    signature: str
+    tokens: int
+    confirmed: bool
+    text: str
+
+
+class Job(TypedDict):
+    """What the reducing command was given. It holds no command to run."""
+
+    settings: dict[str, Any]
+    original: str  # its digest
+    keeps_macros: bool
+
+
+@dataclass
+class Answer:
+    job: Job | None = None
+    subject: str = ""  # the case and device that all below is about
+    findings: list[Finding] = field(default_factory=list)
+    workarounds: list[Workaround] = field(default_factory=list)
+    tried: list[Experiment] = field(default_factory=list)  # as workarounds
+    no_workaround: str = ""  # why none was looked for
+    is_complete: bool = False  # all experiments have run
+    others: list[Other] = field(default_factory=list)
+    repro: Verification = field(default_factory=lambda: unverified("it has not been run"))
+    sizes: list[tuple[float, int]] = field(default_factory=list)  # seconds and tokens
+    sources: dict[str, str] = field(default_factory=dict)  # the user's files
+    # For each of the user's lines that has left a token: its file, line, and that token's index.
+    survivors: list[tuple[str, int, int]] = field(default_factory=list)
+    lanes: list[dict[str, Any]] = field(default_factory=list)  # as in result.json
+
+    @classmethod
+    def load(cls, folder: Path) -> "Answer":
+        """An empty one if there is none, as in a folder of an earlier release."""
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            stored = json.loads((folder / FILE).read_text(encoding="utf-8"))
+            if stored["format"] > FORMAT:
+                raise InputError(
+                    f"{folder / FILE}: a newer kreduce wrote it; upgrade, or delete it"
+                )
+            return cls(**{each.name: stored[each.name] for each in fields(cls)})
+        return cls()
+
+    def as_file(self) -> dict[str, bytes]:
+        return {FILE: json.dumps({"format": FORMAT, **asdict(self)}).encode()}
+
+    @property
+    def entries(self) -> dict[str, object]:
+        """Its part of result.json."""
+        return {
+            "findings": self.findings,
+            "workarounds": self.workarounds,
+            "experiments_complete": self.is_complete,
+            "others": self.others,
+            "repro": self.repro,
+        }
+
+    @property
+    def about_workarounds(self) -> str:
+        """What to say when there is none."""
+        if self.no_workaround:
+            return f"No workaround was looked for: {self.no_workaround}."
+        if not self.is_complete:
+            return "The search for a workaround has not run to its end."
+        return f"No workaround was found among {len(self.tried)} changes to the original."

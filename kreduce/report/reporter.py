@@ -1,0 +1,203 @@
+"""From a confirmed case to its report. Whatever ends the experiments, what is known is written."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from kreduce.case.case import Case
+from kreduce.errors import InputError
+from kreduce.experiments.anonymity import anonymized
+from kreduce.experiments.findings import findings
+from kreduce.experiments.lab import Lab
+from kreduce.experiments.workarounds import NoBaselineError, Workshop
+from kreduce.oracle.failures import Kind
+from kreduce.prepare.inputs import Inputs
+from kreduce.report import bundle, repro
+from kreduce.report.answer import Answer
+from kreduce.report.dossier import Dossier
+from kreduce.report.lanes import lane_origins
+from kreduce.report.others import FOLDER as OTHERS
+from kreduce.report.others import other_bugs
+from kreduce.report.result import Result
+from kreduce.report.verification import Verification, unverified, verify
+from kreduce.syntax.files import read_text
+from kreduce.trials.folder import OutputFolder
+
+
+@dataclass(frozen=True)
+class Wishes:
+    experiments: bool = True
+    anonymize: bool = False
+    zip: bool = False
+    fresh: bool = False
+
+
+@dataclass(frozen=True)
+class Original:
+    inputs: Inputs
+    case: Case
+    has_failed: bool  # in this command
+
+
+class Reporter:
+    def __init__(
+        self,
+        lab: Lab,
+        folder: OutputFolder,
+        result: Result,
+        original: Original | None,
+        scratch: Path,
+    ) -> None:
+        self._lab, self._folder, self._result = lab, folder, result
+        self._original, self._scratch = original, scratch
+        self._answer = result.answer = Answer.load(folder.path)
+
+    def report(self, wishes: Wishes, others: Mapping[str, Case]) -> None:
+        lab, result = self._lab, self._result
+        self._begin(wishes.fresh)
+        may_run = wishes.experiments and not result.interrupted and result.is_finished
+        files = self._repro_files(lab)
+        try:
+            if may_run and not self._answer.repro["verified"]:
+                self._answer.repro = self._verified(lab, files)
+            if may_run and not self._answer.is_complete:
+                self._write(files)  # the next runs may take the machine down
+                self._experiment()
+        finally:
+            try:
+                self._save_others(others, confirms=may_run and self._answer.is_complete)
+            finally:
+                self._write(files)
+        if wishes.anonymize and not result.interrupted:
+            self._anonymize(wishes)
+        elif wishes.zip and not wishes.anonymize:
+            shared = bundle.vendors_files(self._dossier().for_a_vendor(), files)
+            self._share({bundle.ARCHIVE: bundle.zipped(shared)}, bundle.ARCHIVE)
+
+    def _begin(self, fresh: bool) -> None:
+        """Keeps what is known of this very case on this very device."""
+        lab, old = self._lab, self._answer
+        subject = f"{lab.case.digest} on {lab.bench.runner.device}"
+        if old.subject == subject and old.is_complete and not fresh:
+            return
+        is_same_case = old.subject.startswith(lab.case.digest)
+        progress, source, tokens = lab.bench.progress, lab.case.source, lab.case.program.tokens
+        sizes = [
+            (0, progress.tokens_before),
+            *progress.sizes,
+            (round(progress.seconds, 1), lab.case.tokens),
+        ]
+        firsts = {source.place(t.start): index for index, t in reversed(list(enumerate(tokens)))}
+        self._answer = self._result.answer = Answer(
+            job=old.job,
+            subject=subject,
+            others=old.others,
+            sizes=old.sizes if is_same_case or not progress.sizes else sizes,
+            survivors=[(*place, index) for place, index in sorted(firsts.items())],
+            sources=_texts({place.file for place in firsts}) if self._original else {},
+            lanes=[origin.as_entry() for origin in lane_origins(lab.case)],
+        )
+        self._folder.detach(lambda name: not name.startswith((f"{OTHERS}/", ".")))
+
+    def _experiment(self) -> None:
+        lab, answer = self._lab, self._answer
+        for found in findings(lab):
+            answer.findings.append(found)
+        try:
+            if not self._original:
+                raise NoBaselineError("the original source is not at hand, or has changed")
+            workshop = Workshop(lab, self._original.inputs, self._original.case, self._scratch)
+            answer.tried = workshop.tried
+            if not self._original.has_failed:
+                workshop.require_the_failure()
+            for workaround in workshop.workarounds():
+                answer.workarounds.append(workaround)
+        except NoBaselineError as why:
+            answer.no_workaround = str(why)
+        answer.is_complete = True
+
+    def _save_others(self, seen: Mapping[str, Case], confirms: bool) -> None:
+        known = {each["signature"]: each for each in self._answer.others}
+        new = {
+            family: case
+            for family, case in seen.items()
+            if not (old := known.get(family)) or case.tokens < old["tokens"] or not old["confirmed"]
+        }
+        for entry, files in other_bugs(self._lab, new, confirms):
+            self._folder.attach(files)
+            known[entry["signature"]] = entry
+            self._answer.others = list(known.values())
+
+    def _terms(self, lab: Lab) -> repro.Terms:
+        bench, odds = lab.bench, lab.bench.odds
+        is_flaky = odds.current.is_flaky or odds.given_tries
+        return repro.Terms(
+            lab.failure,
+            bench.runner.device,
+            (lab.failure.kind == Kind.WRONG and lab.expected) or {},
+            bench.tolerance,
+            bench.patience.long.running,
+            odds.for_a_confirmation.launches if is_flaky else 1,
+            bench.disassembler is not None,
+        )
+
+    def _repro_files(self, lab: Lab) -> dict[str, bytes]:
+        with lab.bench.progress.overtime():  # a wrong result takes one run of the reference
+            return repro.repro_files(lab.case, self._terms(lab))
+
+    def _verified(self, lab: Lab, files: dict[str, bytes]) -> Verification:
+        return verify(lab, files, self._terms(lab), self._scratch)
+
+    def _dossier(self) -> Dossier:
+        lab, result = self._lab, self._result
+        return Dossier(
+            lab.case,
+            lab.failure,
+            lab.rig.inputs.settings.as_failure_table(lab.failure.kind),
+            lab.bench.runner.device,
+            lab.rig.references.reference if lab.rig.references else None,
+            result.rate,
+            result.checks,
+            result.unchecked,
+            result.caveats,
+            result.progress.tokens_before,
+            result.is_minimal,
+            self._answer,
+        )
+
+    def _write(self, files: Mapping[str, bytes]) -> None:
+        self._folder.attach(bundle.own_files(self._dossier(), files) | self._answer.as_file())
+
+    def _anonymize(self, wishes: Wishes) -> None:
+        found = anonymized(self._lab)
+        files = self._repro_files(found.lab)
+        dossier = self._dossier().anonymized(found.lab.case, found.lab.failure, found.names)
+        checked = self._verified(found.lab, files) if wishes.experiments else None
+        is_verified = checked and checked["verified"]
+        dossier.answer.repro = (
+            checked if checked and is_verified else unverified("no run has shown it")
+        )
+        shared = bundle.vendors_files(dossier, files)
+        self._folder.detach(lambda name: name.startswith(bundle.ANONYMIZED))
+        self._share(
+            {f"{bundle.ANONYMIZED}/{name}": data for name, data in shared.items()},
+            bundle.ANONYMIZED,
+        )
+        if wishes.zip:
+            self._share(
+                {bundle.ANONYMIZED_ARCHIVE: bundle.zipped(shared)}, bundle.ANONYMIZED_ARCHIVE
+            )
+        self._result.kept_names = found.kept
+
+    def _share(self, files: Mapping[str, bytes], name: str) -> None:
+        self._folder.attach(files)
+        self._result.shared = name
+
+
+def _texts(files: set[str]) -> dict[str, str]:
+    texts = {}
+    for file in sorted(files):
+        with suppress(InputError):  # a `#line` directive may name any file
+            texts[file] = read_text(Path(file))
+    return texts

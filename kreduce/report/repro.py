@@ -1,0 +1,126 @@
+"""Writes repro.c: a host program for one case, which needs only OpenCL."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kreduce.case.case import Case
+from kreduce.case.launch import Argument
+from kreduce.device.protocol import Device, Phase
+from kreduce.oracle import outputs
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.report.c_data import CData
+from kreduce.report.rendering import render
+from kreduce.syntax import grammar
+from kreduce.syntax.layout import leaves
+from kreduce.syntax.types import Number
+
+FILE = "repro.c"
+REPRODUCES, PASSES = 1, 0
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How the failure is told."""
+
+    failure: Failure
+    device: Device
+    expected: Mapping[str, bytes]
+    tolerance: float
+    seconds: float  # after which it is hung
+    tries: int
+    is_disassembled: bool  # the pattern is in a tool's output, not in the binary's bytes
+
+
+class _Parameter(NamedTuple):
+    argument: Argument
+    variable: str
+    data: CData
+
+
+class _Field(NamedTuple):
+    """Numbers that lie side by side in each element of a buffer."""
+
+    scalar: str
+    label: str
+    offset: int
+    count_: int
+    is_vector: bool
+    relative: float
+    absolute: float
+
+
+class _Output(NamedTuple):
+    parameter: _Parameter
+    expected: CData
+    stride: int
+    fields: list[_Field]
+
+
+def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
+    """repro.c, and any data that is too large to stand in it."""
+    failure = terms.failure
+    launch = case.launch if failure.kind not in (Kind.COMPILE, Kind.BINARY) else None
+    parameters = {
+        each.name: _parameter(index, each)
+        for index, each in enumerate(launch.arguments if launch else ())
+    }
+    compared = [_output(parameters[name], terms) for name in sorted(failure.buffers)]
+    data = [p.data for p in parameters.values() if p.argument.kind in ("buffer", "value", "image")]
+    data += [each.expected for each in compared]
+    fields = [field for each in compared for field in each.fields]
+    is_late = failure.phase in (Phase.RUNNING, Phase.READ)
+    text = render(
+        FILE,
+        case=case,
+        lines=re.findall(r"[^\n]*\n|[^\n]+", case.source.text),
+        terms=terms,
+        kind=str(failure.kind),
+        launch=launch,
+        parameters=parameters,
+        kinds={each.argument.kind for each in parameters.values()},
+        outputs=compared,
+        scalars=sorted({field.scalar for field in fields}),
+        is_lenient=any(field.absolute or Number(field.scalar).is_float for field in fields),
+        data=data,
+        starts=1 if is_late else terms.tries,
+        launches=terms.tries if is_late else 1,
+        watchdogs=grammar.WATCHDOGS,
+        pattern=failure.evidence.encode("latin-1", "replace").decode("ascii", "surrogateescape"),
+    )
+    return {FILE: text.encode(), **{each.file: each.content for each in data if each.file}}
+
+
+def _parameter(index: int, argument: Argument) -> _Parameter:
+    name = argument.name if re.fullmatch(r"[A-Za-z_]\w*", argument.name, re.ASCII) else str(index)
+    data = CData.of(f"data_{name}", argument, argument.data)
+    return _Parameter(argument, f"arg_{name}", data)
+
+
+def _output(parameter: _Parameter, terms: Terms) -> _Output:
+    argument = parameter.argument
+    name = parameter.variable.replace("arg_", "expected_", 1)
+    expected = CData.of(name, argument, terms.expected[argument.name])
+    stride = outputs.element_dtype(argument).itemsize
+    return _Output(parameter, expected, stride, list(_fields(argument, terms.tolerance)))
+
+
+def _fields(argument: Argument, tolerance: float) -> Iterator[_Field]:
+    element = np.zeros(1, outputs.element_dtype(argument))
+    for path, numbers in leaves(element):
+        scalar = next(
+            name for name, code in grammar.SCALARS.items() if np.dtype(code) == numbers.dtype
+        )
+        slack = 0.0, float(outputs.is_rounded(argument))
+        if numbers.dtype.kind == "f":
+            slack = outputs.relative_tolerance(numbers.dtype, tolerance), tolerance
+        is_vector = path.endswith(".s{:x}")
+        row = re.sub(r"(\.s\{:x\}|\[\{\}\])$", "", path.removeprefix("[{}]"))
+        is_row = row != path.removeprefix("[{}]")
+        for index in np.ndindex(numbers.shape[1 : -1 if is_row else None]):
+            start = numbers[(slice(None), *index)].ctypes.data - element.ctypes.data
+            count = numbers.shape[-1] if is_row else 1
+            yield _Field(scalar, row.format(*index), start, count, is_vector, *slack)

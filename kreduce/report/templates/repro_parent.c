@@ -1,0 +1,133 @@
+enum ending { ENDED, FOUND_IT, GOT_AN_ERROR, GAVE_UP, DIED, HUNG };
+
+struct outcome {
+    enum ending ending;
+    enum phase phase;      /* the last */
+    double launch_seconds; /* that the last launch ran */
+};
+
+static double now(void)
+{
+    struct timespec reading;
+    clock_gettime(CLOCK_MONOTONIC, &reading);
+    return (double)reading.tv_sec + (double)reading.tv_nsec / 1e9;
+}
+
+static enum ending ending_of(int status)
+{
+    if (WIFSIGNALED(status)) {
+        printf("the process died of signal %d (%s)\n", WTERMSIG(status), strsignal(WTERMSIG(status)));
+        return DIED;
+    }
+    switch (WEXITSTATUS(status)) {
+    case CHILD_PASSED:
+        return ENDED;
+    case CHILD_SAW_IT:
+        return FOUND_IT;
+    case CHILD_GOT_ERROR:
+        return GOT_AN_ERROR;
+    case CHILD_GAVE_UP:
+        return GAVE_UP;
+    }
+    printf("the driver ended the process with status %d\n", WEXITSTATUS(status));
+    return DIED;
+}
+
+/* Runs the child, and ends it if a phase takes too long. */
+static struct outcome watch(const char *wanted, double launch_limit)
+{
+    struct outcome seen = {GAVE_UP, SETTING_UP, 0};
+    int ends[2], status;
+    const pid_t pid = pipe(ends) == 0 ? fork() : -1;
+    if (pid < 0) {
+        perror("cannot start a process");
+        return seen;
+    }
+    if (pid == 0) {
+        close(ends[0]);
+        to_parent = ends[1];
+        child(wanted);
+    }
+    /* The writing end stays open here, so that poll waits instead of reporting its closing. */
+    struct pollfd news = {ends[0], POLLIN, 0};
+    for (double since = now();;) {
+        const int has_ended = waitpid(pid, &status, WNOHANG) == pid;
+        const int has_news = poll(&news, 1, has_ended ? 0 : 20) > 0;
+        const double waited = now() - since;
+        char byte;
+        if (seen.phase == RUNNING)
+            seen.launch_seconds = waited;
+        if (has_news && read(ends[0], &byte, 1) == 1) {
+            seen.phase = (enum phase)byte;
+            since = now();
+        }
+        if (has_ended) {
+            while (poll(&news, 1, 0) > 0 && read(ends[0], &byte, 1) == 1)
+                seen.phase = (enum phase)byte;
+            seen.ending = ending_of(status);
+            break;
+        }
+        if (!has_news && waited > (seen.phase == RUNNING ? launch_limit : LONG_SECONDS)) {
+            printf("no end after %.0f s of %s\n", waited, phase_names[seen.phase]);
+            kill(pid, SIGKILL); /* and no wait: a process that is stuck in a driver may never end */
+            seen.ending = HUNG;
+            break;
+        }
+    }
+    close(ends[0]);
+    close(ends[1]);
+    return seen;
+}
+
+static int reproduces(struct outcome seen)
+{
+{% if kind == "hang" and terms.failure.phase == "build" %}
+    return seen.ending == HUNG && seen.phase == BUILDING;
+{% elif kind == "hang" %}
+    /* A watchdog may end the launch first, with an error or by ending the process. */
+    const int is_cut_short = seen.ending == GOT_AN_ERROR || seen.ending == DIED;
+{% if terms.failure.is_by_a_watchdog %}
+    return seen.phase >= RUNNING && (seen.ending == HUNG || is_cut_short);
+{% else %}
+    return seen.phase >= RUNNING &&
+           (seen.ending == HUNG || (is_cut_short && seen.launch_seconds > {{ watchdogs.least_seconds }}));
+{% endif %}
+{% elif kind == "crash" %}
+    return (seen.ending == DIED && seen.phase >= {{ "SETTING_UP" if terms.failure.phase == "init" else "BUILDING" }}) ||
+           (seen.ending == GOT_AN_ERROR && seen.phase > BUILDING);
+{% elif kind == "compile" %}
+    return seen.ending == GOT_AN_ERROR && seen.phase == BUILDING;
+{% else %}
+    return seen.ending == FOUND_IT;
+{% endif %}
+}
+
+int main(int argc, char **argv)
+{
+    const char *wanted = argc > 1 && argv[1][0] ? argv[1] : NULL;
+    const double limit = argc > 2 ? atof(argv[2]) : LONG_SECONDS;
+    if (argc > 3 || !(limit > 0)) {
+        fprintf(stderr, "usage: %s [DEVICE [SECONDS]]\n", argv[0]);
+        return CANNOT_RUN;
+    }
+    setvbuf(stdout, NULL, _IONBF, 0); /* so that a crash loses nothing */
+{% for name, value in case.environment %}
+    setenv({{ name | c_string }}, {{ value | c_string }}, 1);
+{% endfor %}
+
+    struct outcome seen = watch(wanted, limit);
+{% if starts > 1 %}
+    for (int i = 1; i < TRIES && seen.ending == ENDED; i++)
+        seen = watch(wanted, limit);
+{% endif %}
+    if (reproduces(seen)) {
+        printf("REPRODUCED: the kernel {{ what }}\n");
+        return REPRODUCES;
+    }
+    if (seen.ending == ENDED) {
+        printf("PASSED\n");
+        return PASSES;
+    }
+    printf("NO VERDICT: it stopped while %s\n", phase_names[seen.phase]);
+    return CANNOT_RUN;
+}

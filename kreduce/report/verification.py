@@ -1,0 +1,113 @@
+"""Builds repro.c, and runs it on the device and on the reference."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TypedDict
+
+from kreduce.device.protocol import Device, Ending, Observation, Phase
+from kreduce.device.script import ScriptRunner
+from kreduce.errors import last_line
+from kreduce.experiments.lab import Lab
+from kreduce.oracle.guard import Approval
+from kreduce.report import repro
+from kreduce.trials.bench import Order
+from kreduce.trials.runs import Run
+
+_FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror")
+_COMPILE_SECONDS = 120
+# The limits of repro.c itself come first: it has one for each of its phases.
+_PHASES = 5
+_INSTALL = "apt-get install gcc ocl-icd-opencl-dev, then run kreduce report on the folder"
+
+
+class Verification(TypedDict):
+    verified: bool
+    text: str
+
+
+def unverified(why: str) -> Verification:
+    return Verification(verified=False, text=f"repro.c is not verified: {why}.")
+
+
+def verify(lab: Lab, files: dict[str, bytes], terms: repro.Terms, scratch: Path) -> Verification:
+    bench, device = lab.bench, terms.device
+    bench.progress.begin("verifying repro.c")
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    if why := _build(folder):
+        return unverified(why)
+    if device.host:
+        return unverified("it builds, but the device is on another machine")
+    if terms.is_disassembled:
+        return unverified("it builds, but only saves the binary for your disassembler")
+    seconds = (
+        bench.patience.checkpoint.running if terms.failure.phase == Phase.RUNNING else terms.seconds
+    )
+
+    def on_the_device() -> Run:
+        seen = _run(lab, folder, device, seconds, terms)
+        said.append(_last_words(seen))
+        return Run(terms.failure if seen.code == f"exit status {repro.REPRODUCES}" else None)
+
+    said: list[str] = []
+    order = Order(lab.case, Approval(), bench.patience.checkpoint, fresh=False)
+    if not bench.observe(replace(order, purpose=repro.FILE, program=on_the_device)).failure:
+        return unverified(
+            f"it does not reproduce on the device ({''.join(said[-1:]) or 'as before'})"
+        )
+    reference = lab.rig.references and lab.rig.references.reference
+    if not reference or reference == device:
+        return unverified("it exits with 1 on the device, but there is no reference to run it on")
+    if (
+        seen := _run(lab, folder, reference, terms.seconds, replace(terms, tries=1))
+    ).ending != Ending.DONE:
+        return unverified(
+            f"it exits with 1 on the device, but on {reference.name}: {_last_words(seen)}"
+        )
+    text = f"repro.c is verified: it exits with 1 on the device, and with 0 on {reference.name}."
+    return Verification(verified=True, text=text)
+
+
+def _build(folder: Path) -> str | None:
+    """Why it could not."""
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    if not shutil.which(compiler[0]):
+        return f"there is no C compiler to build it with; {_INSTALL}"
+    command = [*compiler, *_FLAGS, repro.FILE, "-lOpenCL"]
+    try:
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, errors="replace", timeout=_COMPILE_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return f"the C compiler took over {_COMPILE_SECONDS} s"
+    if "CL/cl.h" in done.stderr or "-lOpenCL" in done.stderr:
+        return f"OpenCL's header or library is missing; {_INSTALL}"
+    errors = (line for line in done.stderr.splitlines() if "error" in line)
+    return (
+        f"it does not build ({next(errors, last_line(done.stderr))})" if done.returncode else None
+    )
+
+
+def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Terms) -> Observation:
+    bench = lab.bench
+    variables = [f"{name}={folder}" for name in ("XDG_CACHE_HOME", "CUDA_CACHE_PATH")]
+    variables += [f"OCL_ICD_VENDORS={device.icd}"] * bool(device.icd)
+    words = ["env", *variables, "./a.out", device.name, f"{seconds:g}"]
+    command = f"cd {shlex.quote(str(folder))} && {shlex.join(words)}"
+    limits = replace(bench.patience.long, running=_PHASES * terms.seconds + terms.tries)
+    with closing(ScriptRunner(command, folder, bench.progress.heartbeat)) as runner:
+        return runner.run({}, limits)
+
+
+def _last_words(seen: Observation) -> str:
+    lines = [
+        line for line in seen.stdout.splitlines() if not line.startswith(("device:", "platform:"))
+    ]
+    return "; ".join(filter(None, lines[-2:])) or seen.code or str(seen.ending)
