@@ -18,7 +18,8 @@ set_up() {
     local target=$1 missing=() as_root=() package
     shift
     # gcc brings the linker and the libraries that PoCL needs for every launch.
-    local wanted=(pocl-opencl-icd oclgrind gcc libc6-dev "$@")
+    # With ocl-icd-opencl-dev, it also builds repro.c.
+    local wanted=(pocl-opencl-icd oclgrind gcc libc6-dev ocl-icd-opencl-dev "$@")
     if ! find_python >/dev/null; then
         if /usr/bin/python3 -c 'import sys; sys.exit(sys.version_info >= (3, 11))' 2>/dev/null; then
             wanted+=(python3.11-venv)  # Ubuntu 22.04, whose own Python is too old

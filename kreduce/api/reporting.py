@@ -13,7 +13,7 @@ from kreduce.experiments.lab import Lab
 from kreduce.prepare import recollection
 from kreduce.prepare.inputs import Inputs
 from kreduce.prepare.original import Examination, State, examine
-from kreduce.prepare.resume import saved_case
+from kreduce.prepare.resume import journalled, saved_case
 from kreduce.prepare.rig import Rig, rigged
 from kreduce.prepare.settings import Settings
 from kreduce.report import conclusions
@@ -62,8 +62,10 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
             replace(first, cpp=given.cpp), rig, job["original"], job["keeps_macros"]
         )
         original = Original(*again, has_failed=False) if again else None
+        assert isinstance(rig.bench, DeviceBench)
         try:
-            _report(rig, folder, result, original, earlier, scratch, wishes)
+            with journalled(folder, rig.bench, rig.cases[0]):
+                _report(rig, folder, result, original, earlier, scratch, wishes)
         except OutOfTimeError:
             result.status = Status.STOPPED
             result.summary = result.summary or "The budget ran out before the case was confirmed."

@@ -47,9 +47,9 @@ def needed_options(lab: Lab) -> Iterator[Finding]:
             yield finding("option", text, [run])
     if UNOPTIMIZED not in case.options:
         run = lab.run(f"with `{UNOPTIMIZED}`", replace(case, options=(*case.options, UNOPTIMIZED)))
-        verdict = "It needs the optimiser: it passes" if passes(run) else f"It {run['result']}"
-        tail = " too" * (run["result"] == "fails")
-        yield finding("optimization", f"{verdict} with `{UNOPTIMIZED}`{tail}.", [run])
+        head = {"passes": "It needs the optimiser: it", "fails": "Optimising is not needed: it"}
+        text = f"{head.get(run['result'], 'It')} {run['result']} with `{UNOPTIMIZED}`."
+        yield finding("optimization", text, [run])
 
 
 def other_devices(lab: Lab) -> Iterator[Finding]:

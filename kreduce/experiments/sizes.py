@@ -52,7 +52,7 @@ def needed_global_size(lab: Lab) -> Iterator[Finding]:
             if min(sizes) > 0 and not is_settled:
                 case, note = _at_size(lab.case, launch, sizes, is_one_group)
                 runs[sizes] = lab.run(f"global size {shown(sizes)}{note}", case)
-    subject = "size of its one work-group" if is_one_group else "global size"
+    subject = "size of the single work-group" if is_one_group else "global size"
     yield from _summary(subject, whole, runs)
 
 
@@ -129,7 +129,7 @@ def _summary(subject: str, failing: Sizes, runs: Runs) -> Iterator[Finding]:
     text = (
         f"The {subject} matters: {text}, and passes {joined(sides)}."
         if sides
-        else f"As to the {subject}, {text}; none that was tried passes."
+        else f"No other {subject} that was tried helps: {text}."
     )
     marks = {sizes: (run["result"], tone_of(run)) for sizes, run in runs.items()}
     cells = [

@@ -68,6 +68,18 @@ def begun(
                     path.unlink()
 
 
+@contextmanager
+def journalled(folder: OutputFolder, bench: DeviceBench, case: Case) -> Iterator[None]:
+    """For `kreduce report`: its runs are kept only until it has come to its end once."""
+    path, job = folder.path / journal.FILE, _digest("report", case.digest, str(bench.runner.device))
+    with closing(Journal(path, job, system.boot_id())) as record:
+        bench.resume_from(record, time.time())
+        yield
+        record.forget()
+        if not record.jobs:
+            path.unlink()
+
+
 def device_in_use(folder: OutputFolder, settings: Settings) -> str | None:
     """The one that an unfinished reduction with these flags ran on."""
     if not (path := folder.path / journal.FILE).exists():

@@ -83,6 +83,14 @@ class Dossier:
         return f"{text[0].upper()}{text[1:]}"
 
     @property
+    def frequency(self) -> str | None:
+        if not (rate := self.rate):
+            return None
+        if rate.is_flaky:
+            return f"Not every launch fails: {rate}."
+        return f"Every run failed ({rate.failures:,} of {rate.launches:,})."
+
+    @property
     def held(self) -> list[str]:
         known = PROMISES | _OTHER_CHECKS
         sampled = " (in the first and last work-group)"

@@ -98,7 +98,8 @@ def _build(folder: Path) -> str | None:
 def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Terms) -> Observation:
     bench = lab.bench
     variables = [f"{name}={folder}" for name in ("XDG_CACHE_HOME", "CUDA_CACHE_PATH")]
-    variables += [f"OCL_ICD_VENDORS={device.icd}"] * bool(device.icd)
+    if device.icd:
+        variables = ["-u", "OCL_ICD_FILENAMES", f"OCL_ICD_VENDORS={device.icd}", *variables]
     words = ["env", *variables, "./a.out", device.name, f"{seconds:g}"]
     command = f"cd {shlex.quote(str(folder))} && {shlex.join(words)}"
     limits = replace(bench.patience.long, running=_PHASES * terms.seconds + terms.tries)

@@ -60,11 +60,6 @@ class Progress:
         if self.max_failures and spent >= self.max_failures:
             raise OutOfTimeError
 
-    @property
-    def is_spent(self) -> bool:
-        spent = self.failures_before + self.failing_runs
-        return self.remaining <= 0 or bool(self.max_failures and spent >= self.max_failures)
-
     @contextmanager
     def overtime(self) -> Iterator[None]:
         """For a short step without which the result would be incomplete."""
