@@ -61,10 +61,13 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
     print(
         f"| {case.name} | {oracle} | {tokens['before']:,} | {tokens['after']} | {runs['tested']} "
         f"| {runs['device']} | {runs['failing']} | {run.seconds:.0f} | {run.peak_bytes / 1e6:.0f} "
-        f"| {verdict.stdout.strip() if verdict.returncode else 'accepts'} |",
+        f"| {verdict.stdout.strip() if verdict.returncode else 'accepts'} "
+        f"| {'verified' if result['repro']['verified'] else 'not verified'} "
+        f"| {', '.join(each['kind'] for each in result['workarounds']) or 'none'} |",
         flush=True,
     )
-    return verdict.returncode == 0 and run.peak_bytes < MAX_BYTES and tokens["after"] <= target
+    is_sound = verdict.returncode == 0 and result["repro"]["verified"]
+    return is_sound and run.peak_bytes < MAX_BYTES and tokens["after"] <= target
 
 
 def main() -> int:
@@ -78,7 +81,7 @@ def main() -> int:
         suite, hidden, limit = HERE / "triggers", ["*.toml"], TRIGGER_SECONDS
     names = arguments.names or sorted(path.name for path in suite.iterdir())
     columns = "case, oracle, tokens, left, tested, device runs, failing, seconds, peak MB, judge"
-    print(f"| {columns.replace(',', ' |')} |\n{'|---' * 10}|")
+    print(f"| {columns.replace(',', ' |')} | repro.c | workarounds |\n{'|---' * 12}|")
     passed = [measure(suite / name, arguments.out / name, hidden, limit) for name in names]
     return 0 if all(passed) else 1
 

@@ -68,6 +68,7 @@ class Job:
             *self.flags,
             "--resets-per-minute",
             "0",
+            "--no-experiments",
             *flags,
         ]
         with (self.folder / "log.txt").open("a") as log:

@@ -42,7 +42,7 @@ def oclgrind(devices, scratch):
         yield runner
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def pocl_3_1(pocl):
     """For tests that need a real bug of that version."""
     if not pocl.device.driver_version.startswith("3.1"):

@@ -43,7 +43,7 @@ def test_the_failing_kernel_and_its_launch_are_found(tmp_path):
     kernel.with_suffix(".toml").unlink()
     innocent = "kernel void first(global int *a) { a[get_global_id(0) * 50] = 1; }\n"
     kernel.write_text(innocent + kernel.read_text())
-    assert kreduce(kernel, *POCL, "--oracle", "wrong").returncode == 0
+    assert kreduce(kernel, *POCL, "--oracle", "wrong", "--no-experiments").returncode == 0
     folder = kernel.with_suffix(".reduced")
     assert judge(name, folder).startswith("valid, wrong")
     assert tomllib.loads((folder / "found.toml").read_text())["kernel"] == "stamp"

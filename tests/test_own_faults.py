@@ -53,7 +53,7 @@ def test_allow_goes_on_past_a_harmless_race(tmp_path):
         launch.write("last = { count = 1 }\n")
     refused = kreduce("check", kernel, *POCL)
     assert (refused.returncode, "--allow race" in refused.stdout) == (6, True)
-    done = kreduce(kernel, *POCL, "--allow", "race")
+    done = kreduce(kernel, *POCL, "--allow", "race", "--no-experiments")
     result = result_of(kernel)
     assert (done.returncode, result["oracle"], "race" in result["checks"]) == (0, "wrong", True)
     assert "no longer has what --allow race let through" in done.stdout

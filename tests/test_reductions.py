@@ -32,6 +32,7 @@ def test_reduction(tmp_path, name, flags, oracle, most_tokens):
     assert {"race", "termination", "barrier-path"} <= set(result["checks"])
     assert ("long-wait" in result["checks"]) == (oracle == "hang")
     assert (folder / "kernel.cl").read_text() in done.stdout
+    assert result["repro"]["verified"] and result["findings"] and result["workarounds"]
     left = {p for p in kernel.parent.rglob("*") if p.is_file() and folder not in p.parents}
     assert {path: path.read_bytes() for path in left} == inputs
 

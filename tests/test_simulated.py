@@ -102,7 +102,7 @@ def test_a_crash_in_listing_is_measured(tmp_path, faulty_driver):
 
 def test_the_boot_recipe_outlasts_a_kill_and_a_reboot(tmp_path, faulty_driver):
     job = Job(tmp_path / "my job", faulty_driver, None, **QUICK_HANGS)
-    command = [*COMMAND, "kernel.cl", *job.flags, "--resets-per-minute", "0"]
+    command = [*COMMAND, "kernel.cl", *job.flags, "--resets-per-minute", "0", "--no-experiments"]
     (job.folder / "command").write_text(f"exec {shlex.join(command)}\n")
     recipe = ROOT / "examples/resume-at-boot"
     unit = (recipe / "kreduce@.service").read_text()

@@ -61,7 +61,9 @@ def _show_answer(result: Result, answer: Answer) -> None:
     }
     for each in answer.workarounds:
         patch = str((result.folder / bundle.PATCH).absolute())
-        command = shlex.join(["patch", "-p1", "-d", each.get("directory", ""), "-i", patch])
+        command = shlex.join(
+            ["patch", "-p1", "--binary", "-d", each.get("directory", ""), "-i", patch]
+        )
         how = f"\n    {command}" * ("patch" in each)
         sections["Workarounds, each verified on the original"].append(each["text"] + how)
     for title, lines in sections.items():

@@ -63,8 +63,13 @@ def _needed_lanes(lab: Lab, call: n.Call, what: str) -> Iterator[Finding]:
         which = f"all {len(needed)} lanes" if is_whole else lane_names(needed)
         each = joined([*map(_described, needed)], "or")
         text = f"{what} needs {which}: without {each}, the kernel passes."
+        unknown = [number for number, run in runs.items() if run["result"] == "is invalid"]
+        text += f" It could not be run without {lane_names(unknown)}." if unknown else ""
+        marks = dict.fromkeys(needed, ("needed", "bad")) | dict.fromkeys(
+            unknown, ("not run", "idle")
+        )
         cells = [
-            (f".s{number:x}", *(("needed", "bad") if number in needed else ("spare", "idle")))
+            (f".s{number:x}", *marks.get(number, ("spare", "idle")))
             for number in range(max(numbers) + 1)
         ]
         picture = Picture(title=f"Lanes of `{call.callee.text}()`", cells=cells)

@@ -7,7 +7,7 @@ from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.errors import InputError
 from kreduce.experiments.finding import Experiment, Shown
-from kreduce.oracle.checks import TOO_BIG, Fault
+from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.oracle.failures import Failure, Oracle
 from kreduce.oracle.guard import Approval, Guard
 from kreduce.prepare.rig import Rig
@@ -80,8 +80,8 @@ class Lab:
             approval = self.bench.guard.inspect(case.expanded)
         except InputError as error:
             return Fault("build", str(error))
-        if isinstance(approval, Fault) and approval.check == TOO_BIG:
-            # A candidate must not grow, but an experiment may.
+        if isinstance(approval, Fault) and approval.check in (TOO_BIG, UNSUPPORTED):
+            # Unlike a candidate, an experiment may grow, or be too much for one of the checks.
             guard, approval = self.guard_for(case)
             known = {fault.origin for fault in self.bench.guard.inherited}
             return next((f for f in guard.inherited if f.origin not in known), approval)

@@ -1,0 +1,106 @@
+"""repro.c, built strictly and run on PoCL. Failures are simulated by false expectations."""
+
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import case_of
+
+from kreduce.device.process import Limits
+from kreduce.device.protocol import Phase
+from kreduce.device.supervisor import Request
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.report.repro import Terms, repro_files
+
+EVERY_KIND = """
+typedef struct { char tag; float3 at; short code[2]; } Point;
+kernel void k(global Point *points, global half *halves, global ulong *wide, global int *twin,
+              global int *same, global int *none, local int *tile, Point one, float gain,
+              read_only image2d_t picture, sampler_t how, write_only image2d_t painted)
+{
+    int i = get_global_id(0) - get_global_offset(0);
+    tile[i] = none ? 0 : "?\\"\\\\é"[i];
+    points[i] = one;
+    points[i].at += gain * read_imagef(picture, how, (int2)(i, 0)).xyz;
+    vstore_half(gain, i, halves);
+    wide[i] += tile[i];
+    twin[i] += 1;
+    same[i] *= 3;
+    write_imagef(painted, (int2)(i, 0), gain);
+}
+"""
+LAUNCH = """global = [2]
+local = [2]
+offset = [4]
+repeat = 2
+[args]
+points.count = 2
+halves.count = 2
+wide = { count = 200000, fill = "random" }
+twin = [1, -7, 5]
+same.same_as = "twin"
+none = "NULL"
+tile.count = 2
+one.value = { tag = -3, at = [1.5, 2, inf], code = [7, 8] }
+gain = 0.1
+picture = { size = [2, 1], fill = "iota" }
+how = {}
+painted = { size = [2, 1], channel = "UNORM_INT8" }
+"""
+EMPTY = case_of("kernel void k() {}", "global = [1]")
+
+
+def built(folder, case, terms):
+    for name, content in repro_files(case, terms).items():
+        (folder / name).write_bytes(content)
+    flags = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"
+    subprocess.run(["cc", *flags, "repro.c", "-lOpenCL"], cwd=folder, check=True)
+
+    def run(*arguments):
+        done = subprocess.run(["./a.out", *arguments], cwd=folder, capture_output=True, text=True)
+        return done.returncode, done.stdout
+
+    return run
+
+
+def test_every_kind_of_argument_is_passed_and_compared(tmp_path, pocl):
+    case = case_of(EVERY_KIND, LAUNCH)
+    seen = pocl.run(Request(case.source.text, "k", case.launch), Limits(20, 60, 4 << 30)).buffers
+    failure = Failure(Kind.WRONG, Phase.READ, buffers=frozenset(seen))
+    terms = Terms(failure, pocl.device, seen, 1e-3, 20, 1, False)
+    status, said = built(tmp_path, case, terms)("PoCL")
+    assert (status, pocl.device.name in said) == (0, True), said
+
+    points = np.frombuffer(seen["points"], np.float32).copy()
+    points[len(points) // 2 + 5] = 9
+    expected = seen | {"points": points.tobytes(), "halves": np.float16([0.1, 2]).tobytes()}
+    status, said = built(tmp_path, case, replace(terms, expected=expected))()
+    assert (status, "wrong values: 2" in said) == (1, True)
+    assert "points[1].at.s1: expected 9, actual 2.5" in said and "halves[1]: expected 2," in said
+
+
+@pytest.mark.parametrize(
+    ("kind", "phase", "body"),
+    [
+        (Kind.HANG, Phase.RUNNING, "while (*(volatile global int *)a == 0);"),
+        (Kind.CRASH, Phase.RUNNING, "a[1L << 44] = 1;"),
+        (Kind.COMPILE, Phase.BUILD, "a = b;"),
+        (Kind.BINARY, Phase.BUILD, "*a = 1;"),
+    ],
+)
+def test_each_kind_of_failure_exits_with_1_and_its_absence_with_0(
+    tmp_path, pocl, kind, phase, body
+):
+    """The kernels' own faults stand in for a driver's."""
+    case = case_of(f"kernel void needle(global int *a) {{ {body} }}", "global = [1]\nargs.a = [0]")
+    terms = Terms(Failure(kind, phase, evidence="needle"), pocl.device, {}, 0, 20, 3, False)
+    assert built(tmp_path, case, terms)("pocl", "1")[0] == 1
+    run = built(tmp_path, EMPTY, terms)
+    assert (run("pocl")[0], run("no such device")[0]) == (0, 2)
+
+
+def test_another_failure_is_no_verdict(tmp_path, pocl):
+    terms = Terms(Failure(Kind.HANG, Phase.RUNNING), pocl.device, {}, 0, 20, 1, False)
+    status, said = built(tmp_path, case_of("kernel void k() { a; }", "global = [1]"), terms)("pocl")
+    assert (status, "undeclared identifier" in said) == (2, True)
