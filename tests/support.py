@@ -111,11 +111,19 @@ class SimulatedArbiter:
     """Takes a predicate for the device."""
 
     def __init__(self, case, is_failing, guard=None, jobs=1):
-        self.best, self.is_failing, self.guard, self.jobs = case, is_failing, guard, jobs
+        self.best, self.is_failing, self.guard, self.foresight = case, is_failing, guard, jobs
         self.accepted, self.verdicts, self.winners = [case], {}, []
 
-    def foresee(self, candidates):
-        assert len(candidates) <= self.jobs
+    are_failures_dear = False
+
+    def foresee(self, candidates, pass_name, is_due=None):
+        assert len(candidates) <= self.foresight
+
+    def look(self, case, pass_name):
+        return {} if self.verdicts.get(case.digest, True) else None
+
+    def credit(self, pass_names):
+        self.winners += pass_names
 
     def facts(self, case):
         return self.guard.facts(case) if self.guard else Facts(are_bounds_checked=True)

@@ -41,7 +41,7 @@ def copy_of(kernel, tmp_path):
 
 def files_in(archive):
     with zipfile.ZipFile(archive) as packed:
-        return {name: packed.read(name).decode() for name in packed.namelist()}
+        return {name.partition("/")[2]: packed.read(name).decode() for name in packed.namelist()}
 
 
 class Page(HTMLParser):
@@ -108,12 +108,17 @@ def check_report_command(kernel, tmp_path):
     assert "acme_tally" in shared and not re.search(r"Acme.s own|acme\.cl|_copy", shared)
 
 
-def check_without_compiler_or_failures(kernel, tmp_path):
+def check_edited_case_without_compiler_or_failures(kernel, tmp_path):
     folder = copy_of(kernel, tmp_path / "second")
-    done = kreduce("report", folder, "--fresh", "--max-failures", "2", CC="no-such-cc")
+    with (folder / "kernel.cl").open("a") as file:
+        file.write("// edited\n")
+    done = kreduce("report", folder, "--max-failures", "2", "--zip", CC="no-such-cc")
+    assert "acme_bump" in files_in(folder / "bundle.zip")["repro.c"]
+    assert (folder / "previous-1/workaround.patch").exists()
     assert (done.returncode, "there is no C compiler" in done.stdout) == (0, True)
     result = json.loads((folder / "result.json").read_text())
     assert (result["experiments_complete"], result["repro"]["verified"]) == (False, False)
+    assert not result["minimal"]
     assert "have not all been run" in (folder / "report.md").read_text()
 
 
@@ -124,7 +129,7 @@ def test_all_that_one_reduction_ends_with(kernel, tmp_path):
     check_anonymous_bundle(kernel, tmp_path)
     check_page_in_chromium(kernel, tmp_path)
     check_report_command(kernel, tmp_path)
-    check_without_compiler_or_failures(kernel, tmp_path)
+    check_edited_case_without_compiler_or_failures(kernel, tmp_path)
 
 
 def test_a_folder_without_a_case_is_refused(tmp_path):

@@ -94,7 +94,9 @@ def test_each_kind_of_failure_exits_with_1_and_its_absence_with_0(
 ):
     """The kernels' own faults stand in for a driver's."""
     case = case_of(f"kernel void needle(global int *a) {{ {body} }}", "global = [1]\nargs.a = [0]")
-    terms = Terms(Failure(kind, phase, evidence="needle"), pocl.device, {}, 0, 20, 3, False)
+    terms = Terms(
+        Failure(kind, phase, "SIGSEGV", evidence="needle"), pocl.device, {}, 0, 20, 3, False
+    )
     assert built(tmp_path, case, terms)("pocl", "1")[0] == 1
     run = built(tmp_path, EMPTY, terms)
     assert (run("pocl")[0], run("no such device")[0]) == (0, 2)
@@ -104,3 +106,9 @@ def test_another_failure_is_no_verdict(tmp_path, pocl):
     terms = Terms(Failure(Kind.HANG, Phase.RUNNING), pocl.device, {}, 0, 20, 1, False)
     status, said = built(tmp_path, case_of("kernel void k() { a; }", "global = [1]"), terms)("pocl")
     assert (status, "undeclared identifier" in said) == (2, True)
+
+
+def test_a_launch_that_the_device_cannot_take_is_no_verdict(tmp_path, pocl):
+    failure = Failure(Kind.CRASH, Phase.RUNNING, "clFinish: OUT_OF_RESOURCES")
+    case = case_of("kernel void k() {}", "global = [65536]\nlocal = [65536]")
+    assert built(tmp_path, case, Terms(failure, pocl.device, {}, 0, 20, 1, False))("pocl")[0] == 2

@@ -67,8 +67,9 @@ def test_code_inside_a_macro_is_not_patched(tmp_path):
 
 def test_every_name_of_the_users_goes_and_the_languages_stay():
     case = case_of(
-        """typedef struct acme_s { float2 x; int acme_f; } acme_t; enum { ACME };
-        float acme_step(float step) { acme_l: return step; } // acme
+        """#pragma acme_note
+        typedef struct vec_acme { float2 x; int acme_f; } acme_t; enum { ACME };
+        float acme_step(float step) { __acme_l: return step; } // acme
         __attribute__((reqd_work_group_size(1, 1, 1)))
         kernel void acme_k(global acme_t *acme_p, global acme_t *acme_q) {
             acme_p->x.x = acme_step(M_PI_F) + ACME; printf("/acme %d\\n", acme_q->acme_f);

@@ -21,13 +21,15 @@ from kreduce.report.answer import Answer
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
 from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.folder import KERNEL, LAUNCH, RESULT, OutputFolder
+from kreduce.trials.folder import FOUND_LAUNCH, KERNEL, LAUNCH, RESULT, OutputFolder
 from kreduce.trials.measuring import measured_anew
 from kreduce.trials.odds import Rate
 from kreduce.trials.progress import Progress
 
 # A folder's kernel stands alone, and needs only these of the first command's flags.
 _INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
+# What result.json keeps even if the case has been edited, or the device is another.
+_OF_THE_SEARCH = ("tokens", "runs", "seconds", "passes")
 
 
 def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
@@ -39,6 +41,8 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         )
     job, earlier = Answer.load(path).job, _earlier_result(path)
     first = recollection.from_stored(job["settings"]) if job else given
+    if first.launch and first.launch.name == FOUND_LAUNCH and (path / FOUND_LAUNCH).is_file():
+        first = replace(first, launch=path / FOUND_LAUNCH)  # the folder may have been moved
     defaults = {each.name: each.default for each in fields(Settings)}
     unset = {
         name: getattr(first, name) for name in _INHERITED if getattr(given, name) == defaults[name]
@@ -53,7 +57,9 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         folder = stack.enter_context(
             OutputFolder.opened_as_it_is(
                 path,
-                lambda to: progress.listener.warn(f"the files that you changed are now in {to}"),
+                lambda to: progress.listener.warn(
+                    f"files that cannot be made again are now in {to}"
+                ),
             )
         )
         scratch = stack.enter_context(system.scratch_folder())
@@ -63,15 +69,20 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         )
         original = Original(*again, has_failed=False) if again else None
         assert isinstance(rig.bench, DeviceBench)
+        is_same = folder.saved_marks() and earlier.get("device") == str(rig.bench.runner.device)
+        known = {key: value for key, value in earlier.items() if is_same or key in _OF_THE_SEARCH}
         try:
-            with journalled(folder, rig.bench, rig.cases[0]):
-                _report(rig, folder, result, original, earlier, scratch, wishes)
+            with journalled(folder, rig.bench, rig.cases[0], wishes.fresh):
+                _report(rig, folder, result, original, known, scratch, wishes)
         except OutOfTimeError:
             result.status = Status.STOPPED
             result.summary = result.summary or "The budget ran out before the case was confirmed."
+        except KeyboardInterrupt:
+            result.summary, result.interrupted = result.summary or "Interrupted.", True
         finally:
             if result.answer:
-                document = (earlier or json.loads(result.as_json())) | result.answer.entries
+                new = json.loads(result.as_json())
+                document = new | known | result.answer.entries | {"tokens": new["tokens"]}
                 folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
     return result
 
@@ -108,11 +119,7 @@ def _report(
         assert rig.references
         bench.guard, _ = rig.references.calibrated(case.expanded, bool(found.compared))
     rate = Rate(1, found.launches)
-    if (
-        stored := earlier.get("rate_measured")
-        if earlier.get("device") == str(bench.runner.device)
-        else None
-    ):
+    if stored := earlier.get("rate_measured"):
         rate += Rate(stored["failures"], stored["launches"])
     elif rate.is_flaky:
         rate = measured_anew(bench, case, rate)

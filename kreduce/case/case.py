@@ -86,6 +86,11 @@ class Case:
         return count_tokens(self.program.tokens)
 
     @cached_property
+    def marked_tokens(self) -> frozenset[tuple[int, str]]:
+        """Each token's text, with the user's token that it stands for."""
+        return frozenset((self.source.mark(t.start), t.text) for t in self.program.tokens)
+
+    @cached_property
     def code(self) -> str:
         """The text, without white space that means nothing."""
         if self.form != Form.PREPROCESSED:

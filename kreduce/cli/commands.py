@@ -133,7 +133,7 @@ def report(
     with shown_progress(budget, max_failures) as progress:
         result = reporting.report(settings, wishes, progress)
     show_report(result, wishes)
-    return _EXIT_OF_STATUS[result.status]
+    return Exit.INTERRUPTED if result.interrupted else _EXIT_OF_STATUS[result.status]
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The entry point: picks the command, and turns expected errors into one line."""
 
+import gc
 import signal
 import sys
 from importlib.metadata import version
@@ -18,6 +19,8 @@ def main() -> NoReturn:
         # nohup's wish is respected; a shell's, that background jobs ignore `kill -INT`, is not.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+    # Syntax trees are many small objects: by default, collecting takes a third of a parse.
+    gc.set_threshold(100_000)
     sys.exit(run(sys.argv[1:]))
 
 

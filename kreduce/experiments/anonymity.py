@@ -20,9 +20,9 @@ class Anonymous:
 
 def anonymized(lab: Lab) -> Anonymous:
     wanted = names.substitutes(lab.case)
-    settings = (*lab.case.options, *(f"{name}={value}" for name, value in lab.case.environment))
     # Options and variables cannot be renamed, only left out.
-    private = [each for each in settings if "/" in each or each.startswith("-D")]
+    private = [each for each in lab.case.options if "/" in each or each.startswith("-D")]
+    private += map("=".join, lab.case.environment)
     best, done, pending = lab, list[str](), [[*wanted, *private]]
     while pending:
         group = pending.pop()

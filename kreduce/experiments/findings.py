@@ -27,8 +27,8 @@ _EXPERIMENTS = (
 def findings(lab: Lab) -> Iterator[Finding]:
     is_explained = False
     for experiment in _EXPERIMENTS:
-        # A call that is wrong by itself has had its inputs swept already.
-        if not (is_explained and experiment is values.needed_constants):
+        # A call that is wrong by itself needs no bulk, and has had its inputs swept.
+        if not (is_explained and experiment in (values.needed_constants, structure.needed_bulk)):
             for found in experiment(lab):
                 is_explained |= found["topic"] == "builtin"
                 yield found

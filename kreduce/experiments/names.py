@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 from kreduce.case.case import Case
 from kreduce.case.launch import Argument
@@ -24,6 +25,8 @@ _C_WORDS = re.compile(
     r"|NULL|NAN|INFINITY|MAXFLOAT|HUGE_VALF?|(M|FLT|DBL|HALF|FP|CLK|CL|cl|memory|vec)_\w+"
     r"|[US]?(CHAR|SHRT|INT|LONG)_(MIN|MAX|BIT)|__\w+|_[A-Z]\w+"
 )
+_NAMING_WORDS = ("struct", "union", "enum", "define")
+_FOR_THE_COMPILER = re.compile(r"_|#\s*pragma\s+(OPENCL|STDC|GCC|clang|unroll|nounroll|ivdep|pack)")
 _FORMAT_OR_WORD = re.compile(r"(\\.|%[-+ #\d.]*(?:v\d+)?(?:hh|hl|h|l)?[a-zA-Z%])|[^\W\d]|[/@]")
 
 
@@ -53,17 +56,18 @@ def substitutes(case: Case) -> dict[str, str]:
 def _own_tokens(case: Case) -> Iterator[Token]:
     program = case.program
     declared = {each.symbol.name for each in case.expanded.program.all(n.Declarator)}
+    words = [token.text for token in tokenize(case.source.text) if token.kind != "space"]
+    declared |= {name for word, name in pairwise(words) if word in _NAMING_WORDS}
+    labels = (program.tokens_in(each.span)[0].text for each in program.all(n.Label))
+    declared |= set(labels) - {"case", "default"}
+    declared -= {"__attribute__"}
     spared: set[int] = set()  # the ends of tokens that are the language's here
     for node in program.all(n.Expression):
         is_swizzle = isinstance(node, n.Member) and isinstance(node.base.type, Number)
         is_builtin = isinstance(node, n.Identifier) and not node.symbol and _is_reserved(node.text)
         if is_swizzle or is_builtin:
             spared.add(node.end)
-    hints = [
-        s
-        for s in program.annotations
-        if not re.match(r"#\s*(?!pragma)\w", case.source.text[slice(*s)])
-    ]
+    hints = [s for s in program.annotations if _FOR_THE_COMPILER.match(case.source.text, s.start)]
     for token in tokenize(case.source.text):
         is_in_a_hint = any(span.start <= token.start < span.end for span in hints)
         is_foreign = _is_reserved(token.text) or is_in_a_hint

@@ -9,6 +9,7 @@ import numpy as np
 from kreduce.errors import DeviceLostError, InputError
 from kreduce.experiments.finding import Experiment, Finding, Picture, finding, passes
 from kreduce.experiments.lab import Lab
+from kreduce.oracle.failures import Kind
 from kreduce.oracle.outputs import wrong_numbers
 
 UNOPTIMIZED = "-cl-opt-disable"
@@ -26,7 +27,7 @@ def wrong_elements(lab: Lab) -> Iterator[Finding]:
         elements = np.flatnonzero(wrong.any(axis=1))
         count, first = len(wrong), int(elements[0])
         text = f"`{name}` is wrong in {len(elements):,} of its {count:,} elements"
-        text += f", first at [{first}]."
+        text = f"{text}, first at [{first}]." if count > 1 else f"`{name}[0]` is wrong."
         start = first - first % _MOST_CELLS
         cells = [
             (f"[{index}]", *(("wrong", "bad") if wrong[index].any() else ("right", "good")))
@@ -56,7 +57,9 @@ def other_devices(lab: Lab) -> Iterator[Finding]:
     rig, tested = lab.rig, lab.bench.runner.device
     assert rig.new_runner
     for device in rig.devices if not lab.bench.oracle.reads_binaries else ():
-        if device != tested and not device.is_oclgrind:
+        # Nobody asked for the reset of another GPU, which may drive a display.
+        is_safe = device.isolates_failures or lab.failure.kind not in (Kind.HANG, Kind.CRASH)
+        if device != tested and is_safe and not device.is_oclgrind:
             name = str(replace(device, host=None))
             with closing(rig.new_runner(device, {})) as runner:
                 bench = replace(lab.bench, runner=runner)

@@ -1,6 +1,7 @@
 """The nearest work sizes and repeats at which a failure is gone."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -94,7 +95,7 @@ def _at_size(case: Case, launch: Launch, sizes: Sizes, is_one_group: bool) -> tu
         if new != old >= _LEAST_TELLING_SIZE
     }
     splices = tuple(
-        s.write(node, node.text.replace(str(value), str(news[value])))
+        s.write(node, str(news[value]) + re.sub(r"[^uUlL]", "", node.text))
         for node in case.program.all(n.Constant)
         if (value := integer_value(node)) in news and value
     )

@@ -100,7 +100,7 @@ def needed_bulk(lab: Lab) -> Iterator[Finding]:
     valid = [run for run in runs if run["result"] != "is invalid"]
     if len(valid) > 2 and all(map(passes, valid)):
         text = (
-            f"Sheer size matters: it fails at {case.tokens:,} tokens, and passes after any one of "
-            f"{len(valid)} cuts that are spread over the kernel."
+            f"Sheer size may matter: it fails at {case.tokens:,} tokens, and passes after any one "
+            f"of {len(valid)} cuts that are spread over the kernel."
         )
         yield finding("bulk", text, runs)

@@ -105,7 +105,7 @@ class Workshop:
                     text=f"{rewrite.text}." + doubt * rewrite.moves_barriers,
                     summary=f"{rewrite.summary}.",
                     patch=patch.diff,
-                    directory=inputs.unit.display(patch.root),
+                    directory=str(patch.root),
                 )
 
     def _options(self) -> Iterator[Workaround]:

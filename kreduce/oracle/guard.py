@@ -1,9 +1,9 @@
 """The validity guard, and its forms that do without Oclgrind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kreduce.case.case import Case
-from kreduce.case.facts import Facts
+from kreduce.case.facts import Facts, Visits
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Phase
 from kreduce.device.runner import Runner
@@ -19,6 +19,7 @@ class Approval:
     expected: dict[str, bytes] | None = None  # the reference's buffers
     seconds: float | None = None  # that a launch took there
     jittered: tuple[dict[str, bytes], ...] = ()  # its buffers for inputs that differ by rounding
+    visits: Visits = field(default_factory=dict)
 
 
 class Guard:
@@ -46,6 +47,11 @@ class Guard:
 
     def facts(self, case: Case) -> Facts:
         return Facts()
+
+    @property
+    def leaves_the_device_alone(self) -> bool:
+        """Whether it has work to do that can go on while the device fails."""
+        return False
 
     @property
     def can_tighten(self) -> bool:

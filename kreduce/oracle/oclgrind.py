@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
+from kreduce.case.facts import Visits, branches_of
 from kreduce.device.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.device.supervisor import Request
-from kreduce.instrument import accesses, arithmetic, control, repairs, rounding
+from kreduce.instrument import accesses, arithmetic, control, repairs, rounding, visits
 from kreduce.instrument.traps import check_trapped_at
 from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.syntax.source import Place, Source, Splice
@@ -117,6 +118,7 @@ class Inspection:
         prelude, options = _WARNING_PRAGMAS, [*portable_options(case.options), "-cl-opt-disable"]
         splices = list(repairs.repair_builtins(case.program))
         if "termination" in checks:
+            splices += visits.count_visits(case.program)
             splices += control.count_trips(case.program, probing.trip_limit)
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
@@ -209,6 +211,17 @@ def recording_request(case: Case) -> Request:
     return Request(case.source.text, case.kernel, case.launch, options, environment)
 
 
-def instructions_run(seen: Observation) -> int:
+def _instruction_counts(seen: Observation) -> dict[str, int]:
     _, _, counts = seen.stdout.rpartition("Instructions executed for kernel")
-    return sum(int(re.sub(r"\D", "", n)) for n in re.findall(r"^ +([\d,.]+) - ", counts, re.M))
+    lines = re.findall(r"^ +([\d,.]+) - (.*)", counts, re.MULTILINE)
+    return {name: int(re.sub(r"\D", "", number)) for number, name in lines}
+
+
+def instructions_run(seen: Observation) -> int:
+    return sum(_instruction_counts(seen).values())
+
+
+def visits_in(seen: Observation, case: Case) -> Visits:
+    counts = _instruction_counts(seen)
+    names = (name for name, _ in branches_of(case.program))
+    return {name: counts.get(f"call {visits.PREFIX}{name}()", 0) for name in names if counts}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case, Form
-from kreduce.case.facts import Facts, Values
+from kreduce.case.facts import Facts, Values, Visits
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.device.runner import Runner
@@ -19,6 +19,7 @@ from kreduce.oracle.oclgrind import (
     optimized_request,
     recording_request,
     traps_in,
+    visits_in,
 )
 from kreduce.oracle.outputs import differences
 from kreduce.oracle.static import misleads_uninitialized_check, only_counts
@@ -52,6 +53,7 @@ class Report:
     seen: Observation
     faults: list[Fault]
     warnings: list[Fault]
+    visits: Visits
 
 
 class OclgrindGuard(SourceGuard):
@@ -72,6 +74,10 @@ class OclgrindGuard(SourceGuard):
         self._trip_limits = trip_limits
         self._work_limit = 0
         self.probing = Probing(frozenset(PROMISES), trip_limits[0], finds_all=bool(allowed))
+
+    @property
+    def leaves_the_device_alone(self) -> bool:
+        return not self.probing.is_sampled
 
     def calibrate(self, original: Case) -> Approval | Fault:
         super().calibrate(original)
@@ -171,7 +177,8 @@ class OclgrindGuard(SourceGuard):
     def run(self, case: Case, probing: Probing) -> Report:
         inspection = Inspection.of(case, probing)
         seen = self._runner.run(inspection.request, self._limits)
-        return Report(seen, inspection.faults(seen), inspection.warnings(seen))
+        visits = visits_in(seen, case) if "termination" in probing.checks else {}
+        return Report(seen, inspection.faults(seen), inspection.warnings(seen), visits)
 
     def inspect(self, case: Case) -> Approval | Fault:
         if isinstance(static := super().inspect(case), Fault):
@@ -184,7 +191,8 @@ class OclgrindGuard(SourceGuard):
         return self._approval(report)
 
     def _approval(self, report: Report) -> Approval:
-        return Approval(report.seen.buffers, report.seen.seconds.get(Phase.RUNNING, 0))
+        seconds = report.seen.seconds.get(Phase.RUNNING, 0)
+        return Approval(report.seen.buffers, seconds, visits=report.visits)
 
     def calibrate_on(self, original: Case, approval: Approval, failure: Failure) -> None:
         is_on = "precision" in self.probing.checks

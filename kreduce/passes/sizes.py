@@ -82,6 +82,12 @@ def _without_axis(case: Case, axis: int) -> Iterator[Splice]:
                 yield s.write(call.arguments[0], str(asked - 1))
 
 
+def keep_one_work_item(case: Case) -> Iterator[Edit]:
+    """Comes early: with one, most expressions have a single value, which can take their place."""
+    if (launch := case.launch) and launch.work_items > 1:
+        yield from _resizings(launch, [(1,) * len(launch.global_size)])
+
+
 def delete_work_groups(case: Case) -> Iterator[Edit]:
     """Comes early, to make the reference quick on a large launch."""
     if (launch := case.launch) and launch.work_items > _MOST_ITEMS_LEFT_ALONE:

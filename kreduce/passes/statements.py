@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kreduce.case.case import Case, Edit
+from kreduce.case.facts import Facts, branches_of
 from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Span, Splice
@@ -12,6 +13,18 @@ def delete_statements(case: Case) -> Iterator[Edit]:
     for statement in case.program.last_first(n.Statement):
         if not _is_needed_to_compile(statement):
             yield s.edit(s.delete_statement(statement))
+
+
+def delete_unvisited(case: Case, facts: Facts) -> Iterator[Edit]:
+    """The branches and loops that no work-item enters on the reference."""
+    visits = facts.count_visits()
+    for name, branch in branches_of(case.program):
+        if visits.get(name) == 0 and (owner := branch.parent):
+            if isinstance(owner, n.If) and owner.otherwise:
+                other = owner.otherwise if branch is owner.then else owner.then
+                yield s.edit(Splice(*owner.span, (other.span,)))
+            else:
+                yield s.edit(s.delete_statement(owner))
 
 
 def _is_needed_to_compile(statement: n.Statement) -> bool:

@@ -99,6 +99,7 @@ def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:
             f"{rig.inputs.paths[-1]}: no reference gives an output for a launch this big; "
             "make it smaller, or name another device with --reference"
         )
+    bench.approved = case, approval
     if on_valid:
         on_valid(case, approval)
     return replace(_run(rig, case, approval), faults=tuple(bench.guard.inherited))

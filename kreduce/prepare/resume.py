@@ -69,10 +69,12 @@ def begun(
 
 
 @contextmanager
-def journalled(folder: OutputFolder, bench: DeviceBench, case: Case) -> Iterator[None]:
+def journalled(folder: OutputFolder, bench: DeviceBench, case: Case, fresh: bool) -> Iterator[None]:
     """For `kreduce report`: its runs are kept only until it has come to its end once."""
     path, job = folder.path / journal.FILE, _digest("report", case.digest, str(bench.runner.device))
     with closing(Journal(path, job, system.boot_id())) as record:
+        if fresh:
+            record.forget()
         bench.resume_from(record, time.time())
         yield
         record.forget()
@@ -101,6 +103,8 @@ def saved_case(folder: OutputFolder, original: Case) -> Case | None:
         return None
     try:
         text, runs = read_verbatim(folder.path / KERNEL), folder.saved_marks()
+        if text and not runs:  # the user has edited it
+            return None
         source = Source.from_runs(
             text[len(text) - sum(n for _, n in runs) :], runs, original.source.places
         )

@@ -82,4 +82,5 @@ class Answer:
             return f"No workaround was looked for: {self.no_workaround}."
         if not self.is_complete:
             return "The search for a workaround has not run to its end."
-        return f"No workaround was found among {len(self.tried)} changes to the original."
+        ran = sum(each["result"].startswith("fails") for each in self.tried)
+        return f"No workaround was found; valid changes to the original that were run: {ran}."

@@ -1,6 +1,7 @@
 """The files of a report, and the part of them that a vendor gets."""
 
 import io
+import time
 import zipfile
 from collections.abc import Mapping
 
@@ -10,6 +11,7 @@ from kreduce.syntax.files import encoded
 from kreduce.trials.folder import case_files
 
 PATCH = "workaround.patch"
+_TOP_FOLDER = "test-case"  # so that unpacking overwrites nobody's kernel.cl
 ANONYMIZED, ARCHIVE, ANONYMIZED_ARCHIVE = "anonymized", "bundle.zip", "anonymized.zip"
 
 
@@ -27,5 +29,7 @@ def zipped(files: Mapping[str, bytes]) -> bytes:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
         for name, data in files.items():
-            packed.writestr(name, data)
+            entry = zipfile.ZipInfo(f"{_TOP_FOLDER}/{name}", time.localtime()[:6])
+            entry.external_attr = 0o644 << 16
+            packed.writestr(entry, data, zipfile.ZIP_DEFLATED)
     return archive.getvalue()

@@ -10,9 +10,11 @@ from typing import Any
 from kreduce.case.case import Case
 from kreduce.device.protocol import Device
 from kreduce.experiments import names
+from kreduce.experiments.finding import lane_names
 from kreduce.oracle.checks import PROMISES, SAMPLED
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.answer import Answer
+from kreduce.report.lanes import lane_origins
 from kreduce.report.rendering import CODE_SPAN
 from kreduce.trials.folder import KERNEL
 from kreduce.trials.odds import Rate
@@ -91,6 +93,15 @@ class Dossier:
         return f"Every run failed ({rate.failures:,} of {rate.launches:,})."
 
     @property
+    def lane_notes(self) -> list[str]:
+        return [
+            f"Here `{each.name}` holds only the original's {lane_names(each.lanes)}, as "
+            f"{lane_names(range(len(each.lanes)))}."
+            for each in lane_origins(self.case)
+            if each.name.endswith("()")
+        ]
+
+    @property
     def held(self) -> list[str]:
         known = PROMISES | _OTHER_CHECKS
         sampled = " (in the first and last work-group)"
@@ -102,12 +113,15 @@ class Dossier:
     def for_a_vendor(self) -> "Dossier":
         """Without the original or a patch. Places are lines of the reduced kernel."""
         answer, text, tokens = self.answer, self.case.source.text, self.case.program.tokens
+        # An earlier command may have spelt the files' paths in another way than this one.
+        now = ((*self.case.source.place(t.start), index) for index, t in enumerate(tokens))
         lines = {
             f"{file}:{line}": f"{KERNEL}:{text.count(chr(10), 0, tokens[index].start) + 1}"
-            for file, line, index in answer.survivors
+            for file, line, index in reversed([*answer.survivors, *now])
             if index < len(tokens)
         }
-        files = sorted({*answer.sources, *(file for file, *_ in answer.survivors)}, key=len)
+        known = {*answer.sources, *(file for file, *_ in answer.survivors)}
+        files = sorted(known | {each.file for each in self.case.source.places}, key=len)
         place = re.compile(rf"(?:{'|'.join(map(re.escape, reversed(files)))}):\d+")
 
         def moved(text: str) -> str:

@@ -1,5 +1,6 @@
 """From a confirmed case to its report. Whatever ends the experiments, what is known is written."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from kreduce.report.lanes import lane_origins
 from kreduce.report.others import FOLDER as OTHERS
 from kreduce.report.others import other_bugs
 from kreduce.report.result import Result
-from kreduce.report.verification import Verification, unverified, verify
+from kreduce.report.verification import Verification, verify
 from kreduce.syntax.files import read_text
 from kreduce.trials.folder import OutputFolder
 
@@ -64,46 +65,63 @@ class Reporter:
             if may_run and not self._answer.is_complete:
                 self._write(files)  # the next runs may take the machine down
                 self._experiment()
+            elif may_run and self._answer.no_workaround and self._original:
+                self._look_for_workarounds()  # what was missing may be there now
         finally:
             try:
                 self._save_others(others, confirms=may_run and self._answer.is_complete)
             finally:
                 self._write(files)
+                if wishes.zip and not wishes.anonymize:
+                    shared = bundle.vendors_files(self._dossier().for_a_vendor(), files)
+                    self._share({bundle.ARCHIVE: bundle.zipped(shared)}, bundle.ARCHIVE)
         if wishes.anonymize and not result.interrupted:
             self._anonymize(wishes)
-        elif wishes.zip and not wishes.anonymize:
-            shared = bundle.vendors_files(self._dossier().for_a_vendor(), files)
-            self._share({bundle.ARCHIVE: bundle.zipped(shared)}, bundle.ARCHIVE)
 
     def _begin(self, fresh: bool) -> None:
         """Keeps what is known of this very case on this very device."""
         lab, old = self._lab, self._answer
         subject = f"{lab.case.digest} on {lab.bench.runner.device}"
-        if old.subject == subject and old.is_complete and not fresh:
+        source, tokens = lab.case.source, lab.case.program.tokens
+        firsts = {source.place(t.start): index for index, t in reversed(list(enumerate(tokens)))}
+        texts = _texts({place.file for place in firsts}) if self._original else {}
+        # Even a new comment moves the lines that findings and the patch name.
+        has_moved = texts and sorted(texts.values()) != sorted(old.sources.values())
+        if old.subject == subject and not has_moved and not fresh:
             return
         is_same_case = old.subject.startswith(lab.case.digest)
-        progress, source, tokens = lab.bench.progress, lab.case.source, lab.case.program.tokens
+        progress = lab.bench.progress
         sizes = [
             (0, progress.tokens_before),
             *progress.sizes,
             (round(progress.seconds, 1), lab.case.tokens),
         ]
-        firsts = {source.place(t.start): index for index, t in reversed(list(enumerate(tokens)))}
         self._answer = self._result.answer = Answer(
             job=old.job,
             subject=subject,
             others=old.others,
             sizes=old.sizes if is_same_case or not progress.sizes else sizes,
             survivors=[(*place, index) for place, index in sorted(firsts.items())],
-            sources=_texts({place.file for place in firsts}) if self._original else {},
+            sources=texts,
             lanes=[origin.as_entry() for origin in lane_origins(lab.case)],
         )
+        if not self._original:  # so no new patch can be made
+            self._folder.set_attachment_aside(bundle.PATCH)
         self._folder.detach(lambda name: not name.startswith((f"{OTHERS}/", ".")))
 
     def _experiment(self) -> None:
+        answer, new = self._answer, []
+        for found in findings(self._lab):
+            new.append(found)
+            answer.findings = max(
+                new, answer.findings, key=len
+            )  # an earlier try may have got further
+        answer.findings = new
+        self._look_for_workarounds()
+
+    def _look_for_workarounds(self) -> None:
         lab, answer = self._lab, self._answer
-        for found in findings(lab):
-            answer.findings.append(found)
+        answer.workarounds, answer.no_workaround, answer.is_complete = [], "", False
         try:
             if not self._original:
                 raise NoBaselineError("the original source is not at hand, or has changed")
@@ -173,13 +191,11 @@ class Reporter:
         found = anonymized(self._lab)
         files = self._repro_files(found.lab)
         dossier = self._dossier().anonymized(found.lab.case, found.lab.failure, found.names)
-        checked = self._verified(found.lab, files) if wishes.experiments else None
-        is_verified = checked and checked["verified"]
-        dossier.answer.repro = (
-            checked if checked and is_verified else unverified("no run has shown it")
-        )
+        checked = self._verified(found.lab, files) if wishes.experiments else Answer().repro
+        # What stands in parentheses is the compiler's or the driver's, and may hold a path.
+        dossier.answer.repro = checked | {"text": re.sub(r" \(.*\)", "", checked["text"])}
         shared = bundle.vendors_files(dossier, files)
-        self._folder.detach(lambda name: name.startswith(bundle.ANONYMIZED))
+        self._folder.detach(lambda name: name.startswith(f"{bundle.ANONYMIZED}/"))
         self._share(
             {f"{bundle.ANONYMIZED}/{name}": data for name, data in shared.items()},
             bundle.ANONYMIZED,

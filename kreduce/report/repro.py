@@ -79,6 +79,7 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
         lines=re.findall(r"[^\n]*\n|[^\n]+", case.source.text),
         terms=terms,
         kind=str(failure.kind),
+        is_an_error=not failure.code.startswith(("SIG", "exit status")),
         launch=launch,
         parameters=parameters,
         kinds={each.argument.kind for each in parameters.values()},

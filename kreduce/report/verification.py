@@ -14,6 +14,7 @@ from kreduce.device.protocol import Device, Ending, Observation, Phase
 from kreduce.device.script import ScriptRunner
 from kreduce.errors import last_line
 from kreduce.experiments.lab import Lab
+from kreduce.oracle.failures import Kind
 from kreduce.oracle.guard import Approval
 from kreduce.report import repro
 from kreduce.trials.bench import Order
@@ -62,15 +63,17 @@ def verify(lab: Lab, files: dict[str, bytes], terms: repro.Terms, scratch: Path)
         return unverified(
             f"it does not reproduce on the device ({''.join(said[-1:]) or 'as before'})"
         )
+    if terms.failure.kind == Kind.BINARY:  # another compiler's binary is no control
+        text = "repro.c is verified: it exits with 1 on the device."
+        return Verification(verified=True, text=text)
     reference = lab.rig.references and lab.rig.references.reference
     if not reference or reference == device:
         return unverified("it exits with 1 on the device, but there is no reference to run it on")
     if (
         seen := _run(lab, folder, reference, terms.seconds, replace(terms, tries=1))
     ).ending != Ending.DONE:
-        return unverified(
-            f"it exits with 1 on the device, but on {reference.name}: {_last_words(seen)}"
-        )
+        where = f"{reference.name} ({_last_words(seen)})"
+        return unverified(f"it exits with 1 on the device, but not with 0 on {where}")
     text = f"repro.c is verified: it exits with 1 on the device, and with 0 on {reference.name}."
     return Verification(verified=True, text=text)
 

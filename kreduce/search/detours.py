@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.case.launch import Launch
+from kreduce.passes.sizes import keep_one_work_item
 from kreduce.search import edits
 from kreduce.search.schedule import LAUNCH, Pass
 from kreduce.search.sweep import Arbiter, Sweep
@@ -14,7 +15,7 @@ from kreduce.syntax.layout import layout_of
 from kreduce.syntax.source import Span
 
 # Most detours lead back to where they began, so each gets few tests, and there are few of them.
-_TESTS_AFTER_GROWING = 40
+_TESTS_PER_DETOUR = 25
 _MOST_GROWTHS = 8
 
 
@@ -29,14 +30,14 @@ class _Side:
     main: Arbiter
     best: Case
     name: str
-    tests_left: float
+    tests_left: int
 
     @property
-    def jobs(self) -> int:
-        return self.main.jobs
+    def foresight(self) -> int:
+        return self.main.foresight
 
-    def foresee(self, candidates: Sequence[Case]) -> None:
-        self.main.foresee(candidates)
+    def foresee(self, candidates: Sequence[Case], pass_name: str) -> None:
+        self.main.foresee(candidates, pass_name)
 
     def facts(self, case: Case) -> Facts:
         return self.main.facts(case)
@@ -64,7 +65,7 @@ class Detours:
         self._grown: set[Hashable] = set()
 
     def note(self, before: Case, winner: Pass) -> None:
-        if winner in LAUNCH:
+        if winner in LAUNCH or winner.edits is keep_one_work_item:
             self._before_launch_edits.append(before)
 
     def take(self) -> None:
@@ -75,7 +76,7 @@ class Detours:
             if self._arbiter.best is not start:
                 return
             if self._arbiter.fails(grown, each.name):
-                self._search(_Side(self._arbiter, grown, each.name, _TESTS_AFTER_GROWING), is_near)
+                self._search(_Side(self._arbiter, grown, each.name, _TESTS_PER_DETOUR), is_near)
 
     def _search(self, side: _Side, is_wanted: Callable[[Case, Edit], bool]) -> None:
         on_source = [each for each in self._passes if each not in LAUNCH]
@@ -89,7 +90,7 @@ class Detours:
             if case.launch and earlier.launch and (launch := _like(case.launch, earlier.launch)):
                 larger = replace(case, launch=launch)
                 if larger.digest != case.digest and self._arbiter.fails(larger, name):
-                    side = _Side(self._arbiter, larger, name, float("inf"))
+                    side = _Side(self._arbiter, larger, name, _TESTS_PER_DETOUR)
                     self._search(side, lambda _, edit: bool(edit.splices))
                     return
 

@@ -1,7 +1,7 @@
 """What the search needs to know of edits: their names, which go together, and which are allowed."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
@@ -33,14 +33,16 @@ def _key(case: Case, edit: Edit) -> Hashable:
     return splices, tuple((each.part, each.label) for each in edit.changes), edit.dropped_options
 
 
-def independent(edits: Iterable[Edit], count: int, text_length: int) -> list[Edit]:
+def independent(
+    edits: Mapping[Hashable, Edit], count: int, text_length: int
+) -> dict[Hashable, Edit]:
     """The first edit, and after it those that touch nothing already touched."""
     touched, parts = bytearray(text_length), set[str]()
-    chosen: list[Edit] = []
-    for edit in edits:
+    chosen: dict[Hashable, Edit] = {}
+    for key, edit in edits.items():
         is_apart = parts.isdisjoint(change.part for change in edit.changes)
         if is_apart and all(touched.find(1, s.start, s.end) < 0 for s in edit.splices):
-            chosen.append(edit)
+            chosen[key] = edit
             parts.update(change.part for change in edit.changes)
             for splice in edit.splices:
                 touched[splice.start : splice.end] = b"\1" * (splice.end - splice.start)

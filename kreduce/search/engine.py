@@ -1,21 +1,53 @@
-"""Sweeps to a fixpoint, and looks for a way on from there."""
+"""Large cuts first, then likely ones, then sweeps to a fixpoint, and a way on from there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kreduce.search.detours import Detours
-from kreduce.search.schedule import PASSES, Pass
-from kreduce.search.sweep import Arbiter, Sweep
+from kreduce.search.risks import Risks
+from kreduce.search.schedule import LAUNCH, PASSES, Pass
+from kreduce.search.strides import Strider, Umpire
+from kreduce.search.sweep import Sweep
+
+# Shares of the tokens. A large cut makes many small ones needless, each of which is a failing run.
+_LARGE_CUTS, _LARGE_CUTS_IF_FRUGAL = (0.2, 0.07), (0.3, 0.15, 0.07)
+_LIKELY_EDITS_RISK = 0.6
 
 
-def shrink(arbiter: Arbiter, passes: Sequence[Pass] = PASSES) -> None:
+def shrink(umpire: Umpire, passes: Sequence[Pass] = PASSES) -> None:
     """Returns when no single edit of any pass gives a smaller case that is accepted."""
-    detours = Detours(arbiter, passes)
+    detours, risks = Detours(umpire, passes), Risks()
+
+    def cut(*shares: float) -> None:
+        strider = Strider(umpire, passes, risks)
+        on_source = [each for each in passes if each not in LAUNCH]
+        for share in shares:
+            Sweep(strider, on_source, True, on_success=detours.note, least_share=share).run()
+        strider.settle()
+
+    def stride(most_risk: float = 1, heeds_clues: bool = True) -> None:
+        strider = Strider(umpire, passes, risks, most_risk, heeds_clues)
+        Sweep(strider, passes, tidies=True, on_success=detours.note).run()
+        strider.settle()
+
+    def sweep(tidies: bool) -> None:
+        Sweep(umpire, passes, tidies, on_success=detours.note).run()
+
+    shares = _LARGE_CUTS_IF_FRUGAL if umpire.are_failures_dear else _LARGE_CUTS
+    cut(*shares)
+    stride(_LIKELY_EDITS_RISK)
+    cut(shares[-1])
+    stride()
+    # Only the plain sweeps show that a case is minimal; most of their verdicts are known by then.
+    stages: tuple[Callable[[], None], ...] = (
+        lambda: stride(heeds_clues=False),
+        lambda: sweep(tidies=True),
+        lambda: sweep(tidies=False),
+        detours.take,
+    )
     while True:
-        before = arbiter.best
-        Sweep(arbiter, passes, tidies=True, on_success=detours.note).run()
-        if arbiter.best is before:
-            Sweep(arbiter, passes, tidies=False, on_success=detours.note).run()
-        if arbiter.best is before:
-            detours.take()
-        if arbiter.best is before:
+        before = umpire.best
+        for stage in stages:
+            if umpire.best is before:
+                stage()
+        if umpire.best is before:
             return

@@ -33,6 +33,10 @@ class Pass:
     is_safe: bool = False
     # Its edits that make a case larger are tried on a side copy, as they may open a way down.
     may_grow: bool = False
+    # Its edits leave what the kernel computes as it is, so they seldom lose a failure.
+    keeps_meaning: bool = False
+    # Its first try is all its edits at once, then half as many.
+    starts_whole: bool = False
 
     @property
     def name(self) -> str:
@@ -43,10 +47,14 @@ class Pass:
         return self.edits(case, facts(case)) if is_informed else self.edits(case)
 
 
+def _tidying(edits: Callable[..., Iterable[Edit]]) -> Pass:
+    return Pass(edits, is_safe=True, keeps_meaning=True)
+
+
 # These delete only what nothing uses.
 CLEAN_UP = (
-    Pass(declarations.delete_unused, is_safe=True),
-    Pass(declarations.delete_unused_parameters, is_safe=True),
+    _tidying(declarations.delete_unused),
+    _tidying(declarations.delete_unused_parameters),
 )
 
 # These change the data, which is what a kernel's own fault may be about.
@@ -67,37 +75,39 @@ LAUNCH = (
 
 # A pass is tried only when those before it can do no more: coarse cuts come before fine ones.
 PASSES = (
-    Pass(text.delete_comments, is_safe=True),
+    _tidying(text.delete_comments),
     *CLEAN_UP,
     Pass(sizes.delete_options, is_safe=True),
     Pass(sizes.shrink_repeats),
+    Pass(sizes.keep_one_work_item),
     Pass(sizes.delete_work_groups),
     Pass(arguments.shorten_large_buffers),
-    Pass(text.delete_chunks),
+    Pass(text.delete_chunks, starts_whole=True),
     Pass(text.delete_conditionals),
-    Pass(statements.delete_statements),
+    Pass(statements.delete_unvisited, starts_whole=True),
+    Pass(statements.delete_statements, starts_whole=True),
     Pass(declarations.delete_functions),
     Pass(expressions.replace_large_expressions),
     Pass(declarations.delete_variables),
     Pass(statements.unwrap_branches),
     Pass(loops.unwrap_loops),
-    Pass(statements.unwrap_blocks, is_safe=True),
-    Pass(expressions.unwrap_parentheses, is_safe=True),
-    Pass(declarations.delete_annotations, is_safe=True),
-    Pass(inlining.inline_typedefs, is_safe=True),
+    _tidying(statements.unwrap_blocks),
+    _tidying(expressions.unwrap_parentheses),
+    _tidying(declarations.delete_annotations),
+    _tidying(inlining.inline_typedefs),
     Pass(declarations.delete_fields, is_safe=True),
-    Pass(aggregates.unwrap_structs, is_safe=True),
-    Pass(inlining.inline_formulas),
-    Pass(inlining.inline_functions, may_grow=True),
-    Pass(aggregates.split_variables, may_grow=True),
+    _tidying(aggregates.unwrap_structs),
+    Pass(inlining.inline_formulas, keeps_meaning=True),
+    Pass(inlining.inline_functions, may_grow=True, keeps_meaning=True),
+    Pass(aggregates.split_variables, may_grow=True, keeps_meaning=True),
     Pass(outputs.store_intermediates),
     Pass(lanes.narrow_vectors),
     Pass(expressions.replace_expressions),
-    Pass(flow.merge_declarations, is_safe=True),
-    Pass(inlining.inline_variables),
-    Pass(flow.propagate_assignments),
-    Pass(expressions.simplify_operators, is_safe=True),
-    Pass(values.fold_constants, is_safe=True),
+    _tidying(flow.merge_declarations),
+    Pass(inlining.inline_variables, keeps_meaning=True),
+    Pass(flow.propagate_assignments, keeps_meaning=True),
+    _tidying(expressions.simplify_operators),
+    _tidying(values.fold_constants),
     Pass(values.replace_by_values),
     Pass(declarations.delete_parameters),
     Pass(flow.reuse_vectors),
@@ -120,7 +130,7 @@ PASSES = (
     *LAUNCH,
     Pass(aggregates.shorten_arrays),
     Pass(values.round_constants),
-    Pass(text.delete_blanks, is_safe=True),
+    _tidying(text.delete_blanks),
     Pass(lanes.split_calls, may_grow=True),
     Pass(loops.peel_loops, may_grow=True),
 )

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import cache, partial
 
 from kreduce.case.case import Case
 from kreduce.device.process import Limits
@@ -64,29 +63,36 @@ class Bench:
     guard: Guard = field(default_factory=Guard, kw_only=True)
     odds: Odds = field(default_factory=Odds, kw_only=True)
     journal: Journal = field(default_factory=Journal, kw_only=True)
+    # The last case that the guard has passed, since it is often the next to be run.
+    approved: tuple[Case, Approval] | None = field(default=None, init=False)
+
+    def look(self, case: Case) -> Approval | None:
+        """Only the guard's part of a test."""
+        if (last := self.approved) and last[0] is case:
+            return last[1]
+        try:
+            approval = self.guard.inspect(case.expanded)
+        except InputError:
+            return None
+        if isinstance(approval, Fault):
+            return None
+        self.approved = case, approval
+        return approval
 
     def test(
         self, case: Case, confirm_with: Limits | None = None, effort: Effort = ONCE
     ) -> Outcome:
         """A confirmation has its own limits, and a worker that has run nothing else."""
-        return self.begin(case, confirm_with, effort)()
+        if not (approval := self.look(case)):
+            return Outcome(Verdict.INVALID)
+        order = self.order(case, approval, confirm_with, effort)
+        return self.judge(order, self.observe(order))
 
-    def begin(
-        self, case: Case, confirm_with: Limits | None, effort: Effort
-    ) -> Callable[[], Outcome]:
-        """Does the part of a test that may overlap with others, and returns the rest."""
-        try:
-            approval = self.guard.inspect(case.expanded)
-        except InputError:
-            return lambda: Outcome(Verdict.INVALID)
-        if isinstance(approval, Fault):
-            return lambda: Outcome(Verdict.INVALID)
+    def order(
+        self, case: Case, approval: Approval, confirm_with: Limits | None, effort: Effort
+    ) -> Order:
         limits = confirm_with or self.patience.search(approval.seconds)
-        order = Order(case, approval, limits, confirm_with is not None, effort=effort)
-        observed = cache(partial(self.observe, order))
-        if self.runs_side_by_side:
-            observed()
-        return lambda: self.judge(order, observed())
+        return Order(case, approval, limits, confirm_with is not None, effort=effort)
 
     @property
     def runs_side_by_side(self) -> bool:
@@ -96,6 +102,10 @@ class Bench:
     def are_failures_cheap(self) -> bool:
         """Whether one may be repeated only to learn that it comes every time."""
         return False
+
+    @property
+    def are_failures_dear(self) -> bool:
+        return self.progress.max_failures is not None
 
     @property
     def takes_the_device_down(self) -> bool:

@@ -62,6 +62,11 @@ class DeviceBench(Bench):
         )
         return is_harmless or (self.runs_side_by_side and is_quick and not self.oracle.only_builds)
 
+    @property
+    def are_failures_dear(self) -> bool:
+        resets = any(each.phase == Phase.RUNNING for each in self.oracle.pinned.values())
+        return super().are_failures_dear or (resets and self.pacer.applies) or bool(self._disabling)
+
     def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
         is_open = self.oracle.only_builds or output_is_up_to_the_driver(case.expanded)
         return None if is_open else approval.expected

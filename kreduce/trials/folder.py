@@ -177,9 +177,16 @@ class OutputFolder:
             self._spare_the_users(filter(is_outdated, self._attachments.names))
             self._attachments.remove(filter(is_outdated, self._attachments.names))
 
+    def set_attachment_aside(self, name: str) -> None:
+        with self._writing():
+            self._move_aside([name] * (name in self._attachments.names))
+
     def _spare_the_users(self, names: Iterable[str]) -> None:
-        if foreign := self._attachments.foreign(names):
-            self._attachments.remove(foreign, to=(target := self._new_previous()))
+        self._move_aside(self._attachments.foreign(names))
+
+    def _move_aside(self, names: list[str]) -> None:
+        if names:
+            self._attachments.remove(names, to=(target := self._new_previous()))
             self._on_set_aside(target)
 
     def withdraw(self) -> None:

@@ -11,7 +11,7 @@ _MOST_TRIES = 5000
 # A rate is known to about a third after this many failures.
 MEASURED_FAILURES = 8
 # This many in a row, and a failure is taken to come every time.
-STEADY_FAILURES = 5
+STEADY_FAILURES = 3
 _COLLAPSE = 3  # a case may fail this many times less often than the original
 
 

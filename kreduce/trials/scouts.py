@@ -2,32 +2,62 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache, partial
+from typing import NamedTuple
 
 from kreduce.case.case import Case
-from kreduce.trials.bench import Bench, Outcome
+from kreduce.case.facts import Visits
+from kreduce.oracle.guard import Approval
+from kreduce.trials.bench import Bench, Outcome, Verdict
 from kreduce.trials.odds import Effort
+
+# Whether the search is sure to want a valid case run, given what the reference has seen of it.
+IsDue = Callable[[Case, Visits], bool]
+
+
+class _Begun(NamedTuple):
+    approval: Approval | None
+    effort: Effort
+    finish: Callable[[], Outcome]
 
 
 class Scouts:
-    def __init__(self, bench: Bench, jobs: int) -> None:
-        self._bench = bench
-        self._threads = ThreadPoolExecutor(jobs) if jobs > 1 else None
-        self._sent: dict[str, Future[Callable[[], Outcome]]] = {}
+    """With one job, only the guard works ahead, while the device is busy."""
 
-    def send(self, candidates: Sequence[tuple[Case, Effort]]) -> None:
+    def __init__(self, bench: Bench, jobs: int) -> None:
+        self._bench, self._jobs = bench, jobs
+        self._threads = ThreadPoolExecutor(jobs)
+        self._sent: dict[str, Future[_Begun]] = {}
+
+    def send(self, candidates: Sequence[tuple[Case, Effort]], is_due: IsDue) -> None:
         wanted = {case.digest: (case, effort) for case, effort in candidates}
         for digest in self._sent.keys() - wanted.keys():
             if self._sent[digest].cancel() or self._sent[digest].done():
                 del self._sent[digest]
         for digest, (case, effort) in wanted.items():
-            if self._threads and digest not in self._sent:
-                self._sent[digest] = self._threads.submit(self._bench.begin, case, None, effort)
+            if digest not in self._sent:
+                self._sent[digest] = self._threads.submit(self._begin, case, effort, is_due)
+
+    def _begin(self, case: Case, effort: Effort, is_due: IsDue) -> _Begun:
+        bench = self._bench
+        if not (approval := bench.look(case)):
+            return _Begun(None, effort, lambda: Outcome(Verdict.INVALID))
+        order = bench.order(case, approval, None, effort)
+        observed = cache(partial(bench.observe, order))
+        if self._jobs > 1 and bench.runs_side_by_side and is_due(case, approval.visits):
+            observed()
+        return _Begun(approval, effort, lambda: bench.judge(order, observed()))
+
+    def look(self, candidate: Case) -> Approval | None:
+        future = self._sent.get(candidate.digest)
+        return future.result().approval if future else self._bench.look(candidate)
 
     def outcome(self, candidate: Case, effort: Effort) -> Outcome:
         if future := self._sent.get(candidate.digest):
-            rest = future.result()
+            begun = future.result()
             del self._sent[candidate.digest]
-            return rest()
+            if begun.effort == effort:
+                return begun.finish()
         return self._bench.test(candidate, None, effort)
 
     def recall(self) -> None:
@@ -36,7 +66,6 @@ class Scouts:
         self._sent.clear()
 
     def close(self) -> None:
-        if self._threads:
-            self._bench.progress.is_over = True
-            self._threads.shutdown(cancel_futures=True)
-            self._bench.progress.is_over = False
+        self._bench.progress.is_over = True
+        self._threads.shutdown(cancel_futures=True)
+        self._bench.progress.is_over = False

@@ -4,20 +4,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kreduce.case.case import Case
-from kreduce.case.facts import Facts
+from kreduce.case.facts import Facts, Visits
 from kreduce.device.process import Limits
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.trials.bench import Bench, Verdict
 from kreduce.trials.measuring import measured, measured_anew
 from kreduce.trials.odds import MEASURED_FAILURES, Rate
+from kreduce.trials.scouts import IsDue
 from kreduce.trials.verdicts import Verdicts
 
 # A checkpoint of a hang costs 4 s. The journal keeps what was found in between.
-_CHECKPOINT_INTERVAL_SECONDS = 40
+_CHECKPOINT_INTERVAL_SECONDS = 60
 # Also by count, for a machine that never stays up that long.
 _WINS_PER_CHECKPOINT = 10
 # After this many rollbacks, warm workers are not trusted: each accepted case is confirmed.
 _ROLLBACKS_BEFORE_CAUTION = 2
+_SHRINKAGE_PER_REVIEW = 4
+# Above this, making a candidate that may not be needed takes longer than checking it ahead saves.
+_MOST_TOKENS_TO_WORK_AHEAD = 1000
 _BUDGET_SHARE_FOR_REPLAY = 0.25
 
 
@@ -39,7 +43,7 @@ class Trials:
         self._save = save
         self.best = original
         self.failure = failure
-        self.jobs = jobs
+        self._jobs = jobs
         self.rollbacks = 0
         self._earlier, self._set_aside = earlier, set_aside
         self._is_behind = earlier is not None  # the search may not have got that far again
@@ -66,11 +70,30 @@ class Trials:
 
     def facts(self, case: Case) -> Facts:
         if self._facts is None or self._facts[0] is not case:
-            self._facts = case, self._bench.guard.facts(case)
+            facts = self._bench.guard.facts(case)
+            self._facts = case, replace(facts, count_visits=lambda: self.look(case, "") or {})
         return self._facts[1]
 
-    def foresee(self, candidates: Sequence[Case]) -> None:
-        self._verdicts.foresee(candidates)
+    @property
+    def are_failures_dear(self) -> bool:
+        return self._bench.are_failures_dear
+
+    def look(self, case: Case, pass_name: str) -> Visits | None:
+        self._bench.progress.begin(pass_name.replace("-", " ") or self._bench.progress.activity)
+        return self._verdicts.look(case, pass_name)
+
+    def credit(self, pass_names: Sequence[str]) -> None:
+        self._bench.progress.wins.update(pass_names)
+
+    @property
+    def foresight(self) -> int:
+        is_small = self.best.tokens <= _MOST_TOKENS_TO_WORK_AHEAD
+        return self._jobs + (is_small and self._bench.guard.leaves_the_device_alone)
+
+    def foresee(
+        self, candidates: Sequence[Case], pass_name: str, is_due: IsDue = lambda case, visits: True
+    ) -> None:
+        self._verdicts.foresee(candidates, is_due)
 
     def fails(self, candidate: Case, pass_name: str) -> bool:
         self._bench.progress.begin(pass_name.replace("-", " "))
@@ -88,13 +111,13 @@ class Trials:
             progress.wins[pass_name] += 1
         # By size and not by the clock, so that the same input gives the same result.
         needs_review = bench.guard.can_tighten or bench.odds.current.is_flaky
-        is_review = needs_review and 2 * _bulk(self.best) <= self._reviewed_at
+        is_review = needs_review and _SHRINKAGE_PER_REVIEW * _bulk(self.best) <= self._reviewed_at
         is_due = progress.seconds - self._last_checkpoint > _CHECKPOINT_INTERVAL_SECONDS
         is_counted = self.best is candidate and len(self._accepted) % _WINS_PER_CHECKPOINT == 0
         must_confirm = (
             is_review
             or is_counted
-            or (is_due and not is_replayed)
+            or (is_due and not is_replayed and not bench.are_failures_dear)
             or self.rollbacks >= _ROLLBACKS_BEFORE_CAUTION
         )
         if must_confirm and self.confirm(bench.patience.checkpoint) and is_review:
@@ -124,7 +147,7 @@ class Trials:
         """Holds candidates to the checks that the best case, which is confirmed, now passes."""
         self._verdicts.forget_failures()
         self._bench.guard.tighten(self.best.expanded, self.failure)
-        self._reviewed_at, self._facts = _bulk(self.best), None
+        self._reviewed_at, self._facts, self._bench.approved = _bulk(self.best), None, None
 
     def confirm(self, limits: Limits) -> bool:
         """Confirms and saves the best case, or else goes back to the last one that confirms."""

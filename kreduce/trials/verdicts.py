@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from kreduce.case.case import Case
+from kreduce.case.facts import Visits
 from kreduce.trials.bench import Bench, Verdict
 from kreduce.trials.odds import Effort
-from kreduce.trials.scouts import Scouts
+from kreduce.trials.scouts import IsDue, Scouts
 
 _FAILS, _NEVER = -1, sys.maxsize
 
@@ -19,6 +20,7 @@ class Verdicts:
         self._bench = bench
         self._scouts = Scouts(bench, jobs)
         self._passes: dict[str, int] = {}  # by digest: the launches that it passed, or as above
+        self._visits: dict[str, Visits | None] = {}  # by digest, of the cases looked at
         self.others: dict[str, Case] = {}  # the smallest case of each other family of failure
 
     def close(self) -> None:
@@ -45,15 +47,42 @@ class Verdicts:
     def is_known(self, case: Case) -> bool:
         return not self._owed(case) or self._bench.journal.peek(_question(case)) is not None
 
-    def foresee(self, candidates: Sequence[Case]) -> None:
-        unknown = (case for case in candidates if not self.is_known(case))
-        self._scouts.send([(case, effort) for case in unknown if (effort := self._owed(case))])
+    def foresee(self, candidates: Sequence[Case], is_due: IsDue) -> None:
+        unknown = (case for case in candidates if not self._is_on_record(case, is_due))
+        self._scouts.send(
+            [(case, effort) for case in unknown if (effort := self._owed(case))], is_due
+        )
+
+    def _is_on_record(self, case: Case, is_due: IsDue) -> bool:
+        if (visits := self._visits.get(case.digest)) is not None and not is_due(case, visits):
+            return True
+        return self.is_known(case) or self._bench.journal.peek(_look_question(case)) is not None
+
+    def look(self, case: Case, pass_name: str) -> Visits | None:
+        """None if it is invalid or is known not to fail. A pass is charged for a new case."""
+        journal, question = self._bench.journal, _look_question(case)
+        if self._passes.get(case.digest, _FAILS) != _FAILS and not self._owed(case):
+            return None
+        if case.digest not in self._visits:
+            self._count(pass_name)
+            if not (answer := journal.recall(question)):
+                approval = self._scouts.look(case)
+                journal.record(question, answer := {"visits": approval and approval.visits})
+            self._visits[case.digest] = answer["visits"]
+            if answer["visits"] is None:
+                self._passes.setdefault(case.digest, _NEVER)
+        return self._visits[case.digest]
+
+    def _count(self, pass_name: str) -> None:
+        if pass_name:
+            self._bench.progress.tested += 1
+            self._bench.progress.tries[pass_name] += 1
 
     def fails(self, case: Case, pass_name: str) -> bool:
-        journal, progress = self._bench.journal, self._bench.progress
+        journal = self._bench.journal
         while effort := self._owed(case):
-            progress.tested += 1
-            progress.tries[pass_name] += 1
+            if case.digest in self._passes or case.digest not in self._visits:
+                self._count(pass_name)
             if not (answer := journal.recall(_question(case))):
                 outcome = self._scouts.outcome(case, effort)
                 counts = {
@@ -72,3 +101,7 @@ class Verdicts:
 
 def _question(case: Case) -> str:
     return f"verdict {case.digest}"
+
+
+def _look_question(case: Case) -> str:
+    return f"look {case.digest}"

@@ -94,7 +94,11 @@ static void check(cl_int status, const char *call)
 {
     if (status != CL_SUCCESS) {
         printf("%s: error %d\n", call, (int)status);
-        leave(CHILD_GOT_ERROR);
+        const int is_unfit = status == CL_INVALID_WORK_GROUP_SIZE ||
+                             status == CL_INVALID_WORK_ITEM_SIZE ||
+                             status == CL_INVALID_BUILD_OPTIONS ||
+                             status == CL_COMPILER_NOT_AVAILABLE;
+        leave(is_unfit ? CHILD_GAVE_UP : CHILD_GOT_ERROR);
     }
 }
 

@@ -92,9 +92,10 @@ static int reproduces(struct outcome seen)
     return seen.phase >= RUNNING &&
            (seen.ending == HUNG || (is_cut_short && seen.launch_seconds > {{ watchdogs.least_seconds }}));
 {% endif %}
+{% elif kind == "crash" and is_an_error %}
+    return seen.ending == GOT_AN_ERROR && seen.phase > BUILDING;
 {% elif kind == "crash" %}
-    return (seen.ending == DIED && seen.phase >= {{ "SETTING_UP" if terms.failure.phase == "init" else "BUILDING" }}) ||
-           (seen.ending == GOT_AN_ERROR && seen.phase > BUILDING);
+    return seen.ending == DIED && seen.phase >= {{ "SETTING_UP" if terms.failure.phase == "init" else "BUILDING" }};
 {% elif kind == "compile" %}
     return seen.ending == GOT_AN_ERROR && seen.phase == BUILDING;
 {% else %}

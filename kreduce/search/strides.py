@@ -1,0 +1,157 @@
+"""Takes many edits for one failing run.
+
+An edit that is valid and looks harmless is taken on trust, and the search goes on from it. Only
+when such a chain has become likely to pass is its end run on the device. If it fails, all of it is
+won. If it passes, which is cheap, the last edits come off.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from kreduce.case.case import Case
+from kreduce.case.facts import Facts, Visits
+from kreduce.search.risks import Risks, Stakes, merged, risk
+from kreduce.search.schedule import Pass
+from kreduce.search.sweep import Arbiter
+from kreduce.trials.scouts import IsDue
+
+# A cut of this share is worth a run at any odds, unless it takes what is known to be needed.
+_LARGE_CUT = 0.1
+_KNOWN_TO_BE_NEEDED = 0.8
+# Under this risk, what is left of a chain that has passed is built on, and not run.
+_TRUSTED_RISK = 0.5
+# What passes on top of a chain may do so because of the chain.
+_DOUBT_PER_PASS = 0.1
+
+
+class Umpire(Arbiter, Protocol):
+    @property
+    def are_failures_dear(self) -> bool:
+        """Whether one costs a reset or is counted, and not just a new worker."""
+
+    def foresee(self, candidates: Sequence[Case], pass_name: str, is_due: IsDue = ...) -> None: ...
+
+    def look(self, case: Case, pass_name: str) -> Visits | None:
+        """What the reference sees. None if the case is invalid, or is known not to fail."""
+
+    def credit(self, pass_names: Sequence[str]) -> None:
+        """These had a part in the last case that was accepted."""
+
+
+class Thrift(NamedTuple):
+    risk_to_run: float  # of a chain
+    share_to_drop: float  # of its hazard, after a pass
+
+
+_USUAL, _FRUGAL = Thrift(0.7, 0.25), Thrift(0.95, 0.05)
+
+
+class _Step(NamedTuple):
+    case: Case
+    pass_name: str
+    stakes: Stakes
+
+
+@dataclass
+class Strider:
+    """An arbiter whose best case may be ahead of the last one that is known to fail."""
+
+    main: Umpire
+    passes: Sequence[Pass]
+    risks: Risks
+    # Riskier edits are left for later, and with `heeds_clues` those that undo what is needed.
+    most_risk: float = 1
+    heeds_clues: bool = True
+    _chain: list[_Step] = field(default_factory=list)
+    _doubt: float = 0
+
+    @property
+    def best(self) -> Case:
+        return self._chain[-1].case if self._chain else self.main.best
+
+    @property
+    def foresight(self) -> int:
+        return self.main.foresight
+
+    def foresee(self, candidates: Sequence[Case], pass_name: str) -> None:
+        """A candidate that is likely to be taken on trust is not run ahead: it would fail."""
+        base, by = self.best, self._pass(pass_name)
+        texts = {each.digest: self.risks.of_text(base, each, by) for each in candidates}
+        wanted = [c for c in candidates if not self._is_for_later(texts[c.digest], base, c)]
+        before = self.main.look(base, "") or {} if wanted else {}
+
+        def is_due(case: Case, visits: Visits) -> bool:
+            stakes = merged([texts[case.digest], self.risks.of_visits(base, before, visits, by)])
+            return self._is_due(stakes, stakes) and not self._is_for_later(stakes, base, case)
+
+        self.main.foresee(wanted, pass_name, is_due)
+
+    def facts(self, case: Case) -> Facts:
+        return self.main.facts(case)
+
+    def fails(self, candidate: Case, pass_name: str) -> bool:
+        return self.main.fails(candidate, pass_name)
+
+    def attempt(self, candidate: Case, pass_name: str) -> bool:
+        base, by = self.best, self._pass(pass_name)
+        stakes = self.risks.of_text(base, candidate, by)
+        if self._is_for_later(stakes, base, candidate):
+            return False
+        before = self.main.look(base, "") or {}
+        if (visits := self.main.look(candidate, pass_name)) is None:
+            return False
+        stakes = merged([stakes, self.risks.of_visits(base, before, visits, by)])
+        if self._is_for_later(stakes, base, candidate):
+            return False
+        self._chain.append(_Step(candidate, pass_name, stakes))
+        if self._is_due(self._stakes(), stakes):
+            self._run(leaves_a_rest=True)
+        return self.best is candidate
+
+    def settle(self) -> None:
+        self._run(leaves_a_rest=False)
+
+    @property
+    def _thrift(self) -> Thrift:
+        return _FRUGAL if self.main.are_failures_dear else _USUAL
+
+    def _pass(self, name: str) -> Pass:
+        return next(each for each in self.passes if each.name == name)
+
+    def _is_due(self, chain: Stakes, last: Stakes) -> bool:
+        return max(risk(chain), self.risks.known_share(last)) >= self._thrift.risk_to_run
+
+    def _is_for_later(self, stakes: Stakes, base: Case, candidate: Case) -> bool:
+        is_large = candidate.tokens <= (1 - _LARGE_CUT) * base.tokens
+        if not is_large and risk(stakes) > self.most_risk:
+            return True
+        return self.heeds_clues and self.risks.known_share(stakes) > _KNOWN_TO_BE_NEEDED
+
+    def _stakes(self) -> Stakes:
+        return merged([*(step.stakes for step in self._chain), {None: self._doubt}])
+
+    def _risk(self) -> float:
+        return risk(self._stakes())
+
+    def _run(self, leaves_a_rest: bool) -> None:
+        while self._chain:
+            start, top, chance = self.main.best, self._chain[-1], self._risk()
+            has_failed = self.main.attempt(top.case, top.pass_name)
+            if has_failed or self.main.best is start:
+                steps = [(step.pass_name, step.stakes) for step in self._chain]
+                self.risks.note(start, steps, top.case if has_failed else None)
+            if has_failed:
+                self.main.credit([step.pass_name for step in self._chain[:-1]])
+            if self.main.best is not start:  # by this run, by a rollback, or by resuming
+                self._chain.clear()
+                break
+            kept = (1 - self._thrift.share_to_drop) * sum(self._stakes().values())
+            self._chain.pop()
+            while len(self._chain) > 1 and sum(self._stakes().values()) > kept:
+                self._chain.pop()
+            self._doubt += _DOUBT_PER_PASS
+            if leaves_a_rest and self._risk() < _TRUSTED_RISK * chance:
+                break
+        if not self._chain:
+            self._doubt = 0
