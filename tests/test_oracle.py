@@ -94,3 +94,12 @@ def test_match_narrows_and_a_list_widens():
     oracle = Oracle(frozenset({Kind.CRASH, Kind.COMPILE}), re.compile("edges"))
     assert oracle.accepts(crash("edges"))
     assert oracle.accepts(build_error("error: edges"))
+
+
+def test_a_compilers_warnings_are_no_part_of_a_crash():
+    def signature(said):
+        seen = Observation(Ending.DIED, Phase.RUNNING, "SIGSEGV", stderr=said)
+        return failure_in(seen, None, None, 0).signature
+
+    assert signature("k.cl:3: warning: no error\n2 warnings generated.\n") == signature("")
+    assert signature("1 warning generated.\nbad free\n") != signature("")

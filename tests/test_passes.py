@@ -7,7 +7,20 @@ from test_launch_passes import EXAMPLES as LAUNCH_EXAMPLES
 
 from kreduce.case.case import Case, Edit, Form
 from kreduce.case.facts import Facts
-from kreduce.passes import aggregates, calls, declarations, flow, inlining, lanes, loops, values
+from kreduce.device.process import Limits
+from kreduce.oracle.oclgrind_guard import OclgrindGuard
+from kreduce.passes import (
+    aggregates,
+    calls,
+    declarations,
+    flow,
+    inlining,
+    lanes,
+    loops,
+    sizes,
+    statements,
+    values,
+)
 from kreduce.passes import text as text_passes
 from kreduce.passes.declarations import (
     delete_annotations,
@@ -157,7 +170,33 @@ def test_before_and_after_without_a_grammar(pass_, before, after):
 
 def test_every_scheduled_pass_has_an_example():
     tested = {example[0] for example in EXAMPLES + TEXT_EXAMPLES + LAUNCH_EXAMPLES}
-    assert {p.edits for p in PASSES} == tested | {values.replace_by_values}
+    tested |= {values.replace_by_values, statements.delete_unvisited, sizes.keep_one_work_item}
+    assert {p.edits for p in PASSES} == tested
+
+
+def test_what_the_reference_never_enters_goes(oclgrind):
+    dead = "if (n > 5) *o = 1; else *o = 2; while (n > 9) n--; for (; n; n--) if (n) *o += 3;"
+    case = case_of(
+        f"kernel void k(global int *o, int n) {{ {dead} }}",
+        "global = [1]\nargs = { o = [0], n = 2 }",
+    )
+    guard = OclgrindGuard(oclgrind, Limits(20, 60, 1 << 30), 1e-3)
+    visits = guard.calibrate(case).visits
+    assert sorted(visits.values()) == [0, 0, 1, 2, 2]
+    edits = statements.delete_unvisited(case, Facts(count_visits=lambda: visits))
+    assert (
+        words("{ *o = 2; for (; n; n--) if (n) *o += 3; }") in case.edited(Edit.merge(edits)).code
+    )
+
+
+def test_only_a_large_source_is_tried_early_with_one_work_item():
+    def launches(statements):
+        case = case_of(
+            f"kernel void k() {{ {';' * statements} }}", "global = [4, 2]\nlocal = [2, 2]"
+        )
+        return [case.edited(edit).launch.global_size for edit in sizes.keep_one_work_item(case)]
+
+    assert (launches(300), launches(3)) == ([(1, 1)], [])
 
 
 @pytest.mark.parametrize(

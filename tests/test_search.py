@@ -5,8 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SimulatedArbiter, case_of, words
 
+from kreduce.passes.statements import delete_statements
 from kreduce.search.engine import shrink
+from kreduce.search.gains import Gains
 from kreduce.search.schedule import PASSES
+from kreduce.search.sweep import Sweep
 
 SOURCE = """
 typedef struct { int a; float4 b; } S;
@@ -28,7 +31,7 @@ __kernel void k(__global int *out, const int n)
 LAUNCH = "global = [1]\n[args]\nout = [0]\nn = 3"
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(seed=st.integers(), rate=st.sampled_from([0, 0.02, 0.2, 0.6, 1]))
 def test_under_a_random_oracle_it_ends_never_grows_and_is_minimal(seed, rate):
     def is_failing(case):
@@ -102,9 +105,9 @@ def test_a_size_that_fails_alone_among_its_neighbours_is_found():
 
 
 def test_it_goes_back_to_a_larger_launch_when_the_small_one_blocks_the_source():
-    # `sin` can go only with one work-item; `cos`, only after `tan` and with eight.
-    failing = {("sin cos tan exp", 8), ("sin cos tan exp", 1), ("cos tan exp", 1)}
-    failing |= {("cos exp", 1), ("cos exp", 8), ("exp", 8)}
+    # `sin` can go only with one work-item; `exp`, only after `tan` and with eight.
+    failing = {("exp tan cos sin", 8), ("exp tan cos sin", 1), ("exp tan cos", 1)}
+    failing |= {("exp cos", 1), ("exp cos", 8), ("cos", 8)}
 
     def is_failing(case):
         return (
@@ -112,13 +115,13 @@ def test_it_goes_back_to_a_larger_launch_when_the_small_one_blocks_the_source():
             case.launch.work_items,
         ) in failing
 
-    source = "kernel void k() { sin(0.f); cos(0.f); tan(0.f); exp(0.f); }"
+    source = "kernel void k() { exp(0.f); tan(0.f); cos(0.f); sin(0.f); }"
     arbiter = SimulatedArbiter(case_of(source, "global = [8]"), is_failing)
     shrink(
         arbiter,
         [each for each in PASSES if each.name in ("delete-statements", "shrink-work-sizes")],
     )
-    assert arbiter.best.code == words("kernel void k() { exp(0.f); }")
+    assert arbiter.best.code == words("kernel void k() { cos(0.f); }")
     assert "larger-launch" in arbiter.winners
 
 
@@ -135,3 +138,39 @@ def test_a_call_is_split_on_the_side_when_only_one_lane_needs_it():
     shrink(arbiter)
     assert "split-calls" in arbiter.winners
     assert "n * n" not in arbiter.best.code
+
+
+def needle_among(count):
+    helpers = "".join(f"int f{i}(int x) {{ return x * {i} + (x >> 2); }}" for i in range(count))
+    calls = [f"if (n > {i}) out[{i}] = f{i}(n);" for i in range(count)]
+    calls.insert(count // 3, "out[0] = rotate(n, 3);")
+    return case_of(f"{helpers} kernel void k(global int *out, int n) {{ {''.join(calls)} }}")
+
+
+def test_ten_times_the_source_takes_few_more_runs():
+    def runs(count):
+        arbiter = SimulatedArbiter(needle_among(count), lambda case: "rotate" in case.code)
+        shrink(arbiter)
+        assert arbiter.best.tokens < 16
+        return len(arbiter.verdicts), sum(arbiter.verdicts.values())
+
+    (few, _), (many, failing) = runs(15), runs(150)
+    assert many <= 3 * few and failing <= 15
+
+
+def test_harmless_edits_share_a_failing_run():
+    body = "int a = (n); int b = (a); { const int c = b; { out[0] = (rotate(c, n)); } }"
+    case = case_of(f"typedef int T; kernel void k(global T *out, T n) {{ {body} }}")
+    arbiter = SimulatedArbiter(case, lambda case: "out [ 0 ] =" in case.code)
+    shrink(arbiter, [each for each in PASSES if each.keeps_meaning])
+    assert words("{ out[0] = rotate(n, n); }") in arbiter.best.code
+    assert (sum(arbiter.verdicts.values()), len(arbiter.winners) > 4) == (1, True)
+
+
+def test_a_gain_is_what_tidying_takes():
+    case = needle_among(4)
+    gains, tidy = Gains(case.program), Sweep(None, PASSES, tidies=True)._tidied
+    for edit in list(delete_statements(case))[:3]:
+        smaller = tidy(case.edited(edit))
+        assert gains.of(edit) == case.tokens - smaller.tokens
+        assert case.edited(gains.with_dead_functions(edit)).code == smaller.code

@@ -24,6 +24,8 @@ def sized(statements):
 class SimulatedBench:
     """A case runs for as long as `seconds_for` says of its number of statements."""
 
+    are_failures_dear = False
+
     def __init__(self, seconds_for, budget=None):
         self.now, self.tests, self.saved = 0.0, 0, []
         self.seconds_for = seconds_for
@@ -53,7 +55,7 @@ def test_checkpoints_come_with_time_and_are_formatted():
     bench = SimulatedBench(lambda size: 1e9)
     bench.trials.attempt(sized(19), "")
     assert not bench.saved
-    bench.now += 60
+    bench.now += 61
     bench.trials.attempt(sized(18), "")
     assert [case.source.text for case in bench.saved] == [sized(18).formatted().source.text]
     assert bench.trials.confirmed_seconds == 3

@@ -194,8 +194,12 @@ class _Reduction:
         trials = Trials(
             self.bench, original, failure, self._save, settings.jobs, earlier, self.folder.set_aside
         )
+        before = self.progress.costs
         with closing(trials):
             ending = search(trials, self.bench, self.passes)
+        result.search = {
+            name: round(now - before[name], 2) for name, now in self.progress.costs.items()
+        }
         result.is_finished, result.interrupted = ending.is_finished, ending.was_interrupted
         return trials
 

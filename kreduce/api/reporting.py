@@ -29,7 +29,7 @@ from kreduce.trials.progress import Progress
 # A folder's kernel stands alone, and needs only these of the first command's flags.
 _INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
 # What result.json keeps even if the case has been edited, or the device is another.
-_OF_THE_SEARCH = ("tokens", "runs", "seconds", "passes")
+_OF_THE_SEARCH = ("tokens", "runs", "seconds", "search", "passes")
 
 
 def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:

@@ -75,6 +75,8 @@ _NOUNS = {
 }
 _TELLING_LINE = re.compile(r"^.*(?:error|assert|fatal|unreachable|abort).*$", re.I | re.MULTILINE)
 _ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.I | re.MULTILINE)
+# A compiler's warnings come and go with the candidate, and say nothing of a later crash.
+_WARNING_LINE = re.compile(r"^(\d+ warnings? generated\.|.*\bwarning: .*)$", re.MULTILINE)
 _PATHS = {
     r"^python[\d.]*: ": "",  # how a failed assertion names the worker
     r"(?<![\w.+~-])(?:[\w.+~-]*/)+": "",  # folders
@@ -116,7 +118,8 @@ def failure_in(
         kind, lines = Kind.COMPILE, _ERROR_LINE.findall(seen.build_log)
     else:
         kind = Kind.CRASH
-        lines = _TELLING_LINE.findall(seen.stderr) or seen.stderr.strip().splitlines()[-1:]
+        said = _WARNING_LINE.sub("", seen.stderr)
+        lines = _TELLING_LINE.findall(said) or said.strip().splitlines()[-1:]
     line = _without(_PATHS, lines[0][:600]) if lines else ""
     code = "over the memory limit" if seen.ending == Ending.MEMORY else seen.code
     return Failure(

@@ -19,6 +19,7 @@ from kreduce.syntax.types import Number
 Sizes = tuple[int, ...]
 # Up to here the reference is quick, and the source is better reduced under the user's own sizes.
 _MOST_ITEMS_LEFT_ALONE = 1024
+_SMALL_TOKENS = 200
 
 
 def sizes_below(size: int) -> list[int]:
@@ -84,7 +85,7 @@ def _without_axis(case: Case, axis: int) -> Iterator[Splice]:
 
 def keep_one_work_item(case: Case) -> Iterator[Edit]:
     """Comes early: with one, most expressions have a single value, which can take their place."""
-    if (launch := case.launch) and launch.work_items > 1:
+    if (launch := case.launch) and launch.work_items > 1 and case.tokens > _SMALL_TOKENS:
         yield from _resizings(launch, [(1,) * len(launch.global_size)])
 
 

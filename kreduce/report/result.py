@@ -44,6 +44,7 @@ class Result:
     is_restricted: bool = False  # by --skip, or by code that is kept
     passes: list[str] = field(default_factory=list)
     interrupted: bool = False
+    search: dict[str, float] = field(default_factory=dict)  # what it cost by itself
     caveats: list[str] = field(default_factory=list)  # what a vendor should know too
     answer: Answer | None = None  # once a report has been written
     shared: str | None = None  # the file or folder that is meant for a vendor
@@ -88,6 +89,7 @@ class Result:
                 "failing": progress.failing_runs,
             },
             "seconds": round(progress.seconds, 1),
+            "search": self.search,
             "passes": {
                 name: {"tries": progress.tries[name], "wins": progress.wins[name]}
                 for name in (*self.passes, *progress.tries)

@@ -16,17 +16,19 @@ _LIKELY_EDITS_RISK = 0.6
 def shrink(umpire: Umpire, passes: Sequence[Pass] = PASSES) -> None:
     """Returns when no single edit of any pass gives a smaller case that is accepted."""
     detours, risks = Detours(umpire, passes), Risks()
+    on_source = [each for each in passes if each not in LAUNCH]
 
     def cut(*shares: float) -> None:
         strider = Strider(umpire, passes, risks)
-        on_source = [each for each in passes if each not in LAUNCH]
         for share in shares:
             Sweep(strider, on_source, True, on_success=detours.note, least_share=share).run()
         strider.settle()
 
     def stride(most_risk: float = 1, heeds_clues: bool = True) -> None:
         strider = Strider(umpire, passes, risks, most_risk, heeds_clues)
-        Sweep(strider, passes, tidies=True, on_success=detours.note).run()
+        Sweep(
+            strider, passes if most_risk == 1 else on_source, tidies=True, on_success=detours.note
+        ).run()
         strider.settle()
 
     def sweep(tidies: bool) -> None:

@@ -21,8 +21,8 @@ _LARGE_CUT = 0.1
 _KNOWN_TO_BE_NEEDED = 0.8
 # Under this risk, what is left of a chain that has passed is built on, and not run.
 _TRUSTED_RISK = 0.5
-# What passes on top of a chain may do so because of the chain.
-_DOUBT_PER_PASS = 0.1
+# What passes on top of a chain may do so because of the chain, whose hazard grows by this.
+_DOUBT_PER_PASS = 0.25
 
 
 class Umpire(Arbiter, Protocol):
@@ -123,6 +123,8 @@ class Strider:
         return max(risk(chain), self.risks.known_share(last)) >= self._thrift.risk_to_run
 
     def _is_for_later(self, stakes: Stakes, base: Case, candidate: Case) -> bool:
+        if candidate.source is base.source:  # launches are offered smallest first, so none waits
+            return False
         is_large = candidate.tokens <= (1 - _LARGE_CUT) * base.tokens
         if not is_large and risk(stakes) > self.most_risk:
             return True
@@ -150,7 +152,7 @@ class Strider:
             self._chain.pop()
             while len(self._chain) > 1 and sum(self._stakes().values()) > kept:
                 self._chain.pop()
-            self._doubt += _DOUBT_PER_PASS
+            self._doubt += _DOUBT_PER_PASS * sum(self._stakes().values())
             if leaves_a_rest and self._risk() < _TRUSTED_RISK * chance:
                 break
         if not self._chain:

@@ -102,8 +102,8 @@ class Sweep:
             for key, edit in offered.items()
             if key not in self._refused and self.is_wanted(case, edit)
         }
-        least = 0 if current.is_safe or current.keeps_meaning else self.least_share * case.tokens
-        if least and not current.starts_whole:
+        least = 0 if current.keeps_meaning else self.least_share * case.tokens
+        if least and not (current.starts_whole or current.is_safe):
             gains = {key: self._gain(case, edit) for key, edit in pending.items()}
             order = sorted(pending, key=gains.__getitem__, reverse=True)
             pending = {key: pending[key] for key in order if gains[key] >= least}
@@ -135,7 +135,7 @@ class Sweep:
         return candidate if candidate.rank < case.rank else None
 
     def _size_after_a_refusal(self, current: Pass) -> int:
-        return _RUN_LENGTH if self.least_share and current.starts_whole else 1
+        return _RUN_LENGTH if self.least_share and (current.starts_whole or current.is_safe) else 1
 
     def _gain(self, case: Case, edit: Edit) -> float:
         """The launch is not counted in tokens, so its edits are always worth a try."""

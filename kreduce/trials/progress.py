@@ -50,6 +50,11 @@ class Progress:
     def remaining(self) -> float:
         return float("inf") if self.budget is None else self.budget - self.seconds
 
+    @property
+    def costs(self) -> dict[str, float]:
+        runs = {"device_runs": self.device_runs, "failing_runs": self.failing_runs}
+        return {"seconds": self.seconds, "cpu_seconds": time.process_time(), **runs}
+
     def note_size(self, tokens: int) -> None:
         self.tokens = tokens
         self.sizes.append((round(self.seconds, 1), tokens))

@@ -1,0 +1,151 @@
+"""Runs kreduce, C-Vise and Shrink Ray on the same cases and cores, and compares them.
+
+    python benchmarks/peers.py run OUT [CASE ...] [--only NAME,...] [--cap SECONDS] [--cores 0,1]
+    python benchmarks/peers.py table [--plot FILE.svg]
+
+Each finished run is kept in benchmarks/results/, and is skipped the next time unless --again is
+given. Several of these commands may run at once on other cores. peer.sh says what the peers need;
+the plot needs matplotlib.
+"""
+
+import argparse
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from statistics import geometric_mean
+
+from contenders import CONTENDERS, HERE, PEERS, Entry, Figures
+
+RESULTS, CASES = HERE / "results", HERE / "cases"
+_NEAR = 1.25  # times a peer's size
+
+Results = dict[str, Figures]  # of one case, by contender
+
+
+def run(entry: Entry, name: str) -> None:
+    shutil.rmtree(entry.folder, ignore_errors=True)
+    entry.folder.mkdir(parents=True)
+    figures = CONTENDERS[name](entry)
+    RESULTS.mkdir(exist_ok=True)
+    _path(entry.case.name, name).write_text(json.dumps(asdict(figures)) + "\n")
+    print(_row(entry.case.name, name, figures), flush=True)
+
+
+def _path(case: str, name: str) -> Path:
+    return RESULTS / f"{case}.{name}.json"
+
+
+def load(case: str) -> Results:
+    paths = {name: _path(case, name) for name in CONTENDERS}
+    return {n: Figures(**json.loads(p.read_text())) for n, p in paths.items() if p.exists()}
+
+
+def _line(cells: Iterable[object]) -> str:
+    return f"| {' | '.join(f'{c:,}' if isinstance(c, int) else str(c) for c in cells)} |"
+
+
+def _head(*titles: str) -> str:
+    return f"{_line(titles)}\n{'|---' * len(titles)}|"
+
+
+def _row(case: str, name: str, run: Figures) -> str:
+    seconds = f"{run.seconds:,.0f}" + " (cut off)" * run.is_cut_off
+    counts = run.tests, run.device_runs, run.failing_runs, round(run.peak_bytes / 1e6)
+    return _line((case, name, run.tokens or "rejected", seconds, *counts))
+
+
+def _reaching(run: Figures, tokens: float) -> tuple[float, int] | None:
+    """The seconds and tests after which it was no larger."""
+    return next(((at, tests) for at, tests, size in run.curve if size <= tokens), None)
+
+
+def _ratios(results: Results) -> dict[str, float | None]:
+    """Each is the better peer's figure over kreduce's."""
+    ours, theirs = results["kreduce"], [results[name] for name in PEERS]
+    smallest = min(run.tokens or run.curve[-1][2] for run in theirs)
+    fastest, passed = min(run.seconds for run in theirs), _reaching(ours, smallest)
+    script = results.get("kreduce-script")
+    our_tests = script and _reaching(script, _NEAR * smallest)
+    their_tests = min(found[1] for run in theirs if (found := _reaching(run, _NEAR * smallest)))
+    return {
+        "size": smallest / ours.tokens if ours.tokens else None,
+        "time": fastest / ours.seconds,
+        "time to their size": fastest / passed[0] if passed else None,
+        "failing runs": min(run.failing_runs for run in theirs) / ours.failing_runs,
+        "tests under their script": their_tests / our_tests[1] if our_tests else None,
+    }
+
+
+def _shown(ratio: float | None) -> str:
+    return f"{ratio:.1f}" if ratio else "-"
+
+
+def table(all_results: dict[str, Results]) -> None:
+    print(_head("case", "reducer", "tokens", "seconds", "tests", "device runs", "failing", "MB"))
+    for case, results in all_results.items():
+        print("\n".join(_row(case, name, run) for name, run in results.items()))
+    whole = {c: _ratios(r) for c, r in all_results.items() if {"kreduce", *PEERS} <= r.keys()}
+    if not whole:
+        return
+    titles = list(next(iter(whole.values())))
+    print(f"\n{_head('case', *titles, 'peers cut off')}")
+    for case, ratios in whole.items():
+        cut_off = sum(all_results[case][name].is_cut_off for name in PEERS)
+        print(_line((case, *map(_shown, ratios.values()), cut_off)))
+    columns = ([ratios[title] for ratios in whole.values()] for title in titles)
+    means = (geometric_mean(filter(None, each)) if all(each) else None for each in columns)
+    print(_line(("geometric mean", *map(_shown, means), "")))
+
+
+def plot(all_results: dict[str, Results], path: Path) -> None:
+    from matplotlib import pyplot, rcParams
+
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "kreduce"})
+    figure, panels = pyplot.subplots(2, -(-len(all_results) // 2), figsize=(13, 6), sharex=True)
+    for panel, (case, results) in zip(panels.flat, all_results.items(), strict=False):
+        for color, name in enumerate(("kreduce", *PEERS)):
+            if (run := results.get(name)) and run.curve:
+                times = [max(at, 1) for at, *_ in run.curve] + [run.seconds]
+                sizes = [size for *_, size in run.curve] + [run.curve[-1][2]]
+                panel.step(times, sizes, f"C{color}", where="post", label=name)
+                panel.plot(times[-1], sizes[-1], f"C{color}{'x' if run.is_cut_off else 'o'}")
+        panel.set(title=case, xscale="log", yscale="log")
+    panels.flat[0].legend()
+    figure.supxlabel("seconds; x marks a run that was cut off")
+    figure.supylabel("tokens")
+    figure.tight_layout()
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    running = commands.add_parser("run")
+    running.add_argument("out", type=Path)
+    running.add_argument("cases", nargs="*")
+    running.add_argument("--only", default=",".join(CONTENDERS))
+    running.add_argument("--cap", type=int, default=1200)
+    running.add_argument("--cores", default=",".join(map(str, os.sched_getaffinity(0))))
+    running.add_argument("--again", action="store_true")
+    commands.add_parser("table").add_argument("--plot", type=Path)
+    arguments, names = parser.parse_args(), sorted(path.name for path in CASES.iterdir())
+    if arguments.command == "table":
+        table(results := {case: found for case in names if (found := load(case))})
+        if arguments.plot:
+            plot(results, arguments.plot)
+        return
+    cores = tuple(map(int, arguments.cores.split(",")))
+    for case in arguments.cases or names:
+        for name in arguments.only.split(","):
+            if arguments.again or not _path(case, name).exists():
+                folder = arguments.out.absolute() / f"{case}-{name}"
+                run(Entry(CASES / case, folder, cores, arguments.cap), name)
+
+
+if __name__ == "__main__":
+    main()
