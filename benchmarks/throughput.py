@@ -81,6 +81,7 @@ def measure(folder: Path, oracle: str, flags: list[str]) -> None:
         f"{result['seconds']:.0f}",
         f"{result['runs']['tested'] / search['seconds']:.1f}",
         f"{1000 * search['seconds'] / search['device_runs']:.0f}",
+        f"{1000 * search['driver_seconds'] / search['device_runs']:.0f}",
         " and ".join(f"{1000 * each:.0f}" for each in bare),
         "verified" if result["repro"]["verified"] else result["repro"]["text"],
     )
@@ -91,8 +92,8 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     os.environ["PYOPENCL_NO_CACHE"] = "1"
-    titles = "oracle, tokens, seconds, candidates a second, ms a device run, bare ms, repro.c"
-    print(f"| {titles.replace(',', ' |')} |\n{'|---' * 7}|")
+    titles = "oracle, tokens, seconds, candidates a second, ms a run, in the driver, bare, repro.c"
+    print(f"| {titles.replace(',', ' |')} |\n{'|---' * 8}|")
     for oracle in _ORACLES:
         measure(Path(sys.argv[1]) / oracle, oracle, sys.argv[2:])
 

@@ -1,6 +1,7 @@
 """A test case, the order on cases, and edits from one to the next."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -86,9 +87,9 @@ class Case:
         return count_tokens(self.program.tokens)
 
     @cached_property
-    def marked_tokens(self) -> frozenset[tuple[int, str]]:
+    def marked_tokens(self) -> Counter[tuple[int, str]]:
         """Each token's text, with the user's token that it stands for."""
-        return frozenset((self.source.mark(t.start), t.text) for t in self.program.tokens)
+        return Counter((self.source.mark(t.start), t.text) for t in self.program.tokens)
 
     @cached_property
     def code(self) -> str:

@@ -73,11 +73,13 @@ def _takes_a_scalar(place: n.Expression) -> bool:
 
 
 def _operands(node: n.Expression, depth: int = 2) -> Iterator[n.Expression]:
-    """Also their operands, where the type changes on the way, as in `convert_int(v).x`."""
+    """Also their operands, through two calls or a change of type, as in `convert_int(v).x`."""
     for child in node.arguments if isinstance(node, n.Call) else node.children():
         if isinstance(child, n.Expression) and not isinstance(child, n.InitializerList):
             yield (child := n.bare(child))
-            if depth > 1 and child.type != node.type:
+            if depth > 1 and isinstance(node, n.Call) and isinstance(child, n.Call):
+                yield from _operands(child, depth - 1)
+            elif depth > 1 and child.type != node.type:
                 yield from (each for each in _operands(child, depth - 1) if each.type == node.type)
 
 

@@ -102,7 +102,10 @@ def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Te
     bench = lab.bench
     variables = [f"{name}={folder}" for name in ("XDG_CACHE_HOME", "CUDA_CACHE_PATH")]
     if device.icd:
-        variables = ["-u", "OCL_ICD_FILENAMES", f"OCL_ICD_VENDORS={device.icd}", *variables]
+        # As a folder, since CUDA's loader takes no single driver there.
+        vendors, icd = Path(tempfile.mkdtemp(dir=folder)), Path(device.icd)
+        (vendors / "only.icd").write_bytes(icd.read_bytes() if icd.suffix == ".icd" else bytes(icd))
+        variables = ["-u", "OCL_ICD_FILENAMES", f"OCL_ICD_VENDORS={vendors}/", *variables]
     words = ["env", *variables, "./a.out", device.name, f"{seconds:g}"]
     command = f"cd {shlex.quote(str(folder))} && {shlex.join(words)}"
     limits = replace(bench.patience.long, running=_PHASES * terms.seconds + terms.tries)

@@ -104,6 +104,11 @@ class Strider:
         stakes = merged([stakes, self.risks.of_visits(base, before, visits, by)])
         if self._is_for_later(stakes, base, candidate):
             return False
+        # The last sweeps' verdicts are of use only if they are about the case that is kept.
+        if self._chain and not self.heeds_clues and self._is_due(stakes, stakes):
+            self.settle()
+            if self.best is not base:
+                return False
         self._chain.append(_Step(candidate, pass_name, stakes))
         if self._is_due(self._stakes(), stakes):
             self._run(leaves_a_rest=True)

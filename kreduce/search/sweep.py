@@ -90,7 +90,8 @@ class Sweep:
                 self._chunk_sizes[current] = 2 * size
                 self.on_success(case, current)
                 return True
-            self._refused.update(keys)
+            if arbiter.best is case:  # or else it was not this edit that was refused
+                self._refused.update(keys)
         self._chunk_sizes[current] = self._size_after_a_refusal(current)
         return False
 

@@ -140,6 +140,7 @@ class DeviceBench(Bench):
             reuses_build=bool(launch and number and is_late),
         )
         seen = self.runner.run(request, order.limits, order.fresh and number == 0)
+        self.progress.driver_seconds += sum(seen.seconds.values()) - seen.seconds.get(Phase.INIT, 0)
         if seen.ending == Ending.LOST:
             return Run.frozen("the host stopped answering", bool(launch))
         expected = self.expected(order.case, order.approval)

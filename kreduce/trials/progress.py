@@ -31,6 +31,7 @@ class Progress:
     tested: int = 0  # candidates, without those answered from the cache
     device_runs: int = 0
     failing_runs: int = 0
+    driver_seconds: float = 0  # that those runs spent building, launching and reading
     failures_before: int = 0  # those of commands that a freeze or a kill cut short
     reserve: float = 0  # seconds of the budget that are kept for confirming the result
     # For each pass, the candidates that were tested, and those that became the best case.
@@ -53,7 +54,8 @@ class Progress:
     @property
     def costs(self) -> dict[str, float]:
         runs = {"device_runs": self.device_runs, "failing_runs": self.failing_runs}
-        return {"seconds": self.seconds, "cpu_seconds": time.process_time(), **runs}
+        times = {"cpu_seconds": time.process_time(), "driver_seconds": self.driver_seconds}
+        return {"seconds": self.seconds, **times, **runs}
 
     def note_size(self, tokens: int) -> None:
         self.tokens = tokens
