@@ -1,19 +1,17 @@
 """Tests whether a case still has the kernel's own fault. Only the reference runs it."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 from kreduce.case.case import Case
-from kreduce.device.process import Limits
 from kreduce.device.protocol import Phase
 from kreduce.oracle.checks import Fault
 from kreduce.oracle.failures import Failure, Kind, Oracle
 from kreduce.oracle.oclgrind_guard import TRIP_LIMITS, OclgrindGuard
 from kreduce.syntax import nodes as n
 from kreduce.syntax.dependencies import stored_variable
-from kreduce.trials.bench import Bench, Outcome, Verdict
-from kreduce.trials.odds import Effort
+from kreduce.trials.bench import Bench, Order, Outcome, Verdict
+from kreduce.trials.runs import Run
 
 
 class FaultBench(Bench):
@@ -42,21 +40,17 @@ class FaultBench(Bench):
             if self.test(original).verdict != Verdict.SAME_FAILURE:
                 self._quick = reference.probing
 
-    def begin(
-        self, case: Case, confirm_with: Limits | None, effort: Effort
-    ) -> Callable[[], Outcome]:
-        outcome = self._outcome(case, confirm_with)
-        return lambda: outcome
+    def observe(self, order: Order) -> Run:
+        case, reference = order.case, self._reference
+        if self._kept and not self._kept <= case.marked_tokens:
+            return Run(None)
+        report = reference.run(case, reference.probing if order.fresh else self._quick)
+        is_clean = all(warning.origin in self._warnings for warning in report.warnings)
+        has_it = any(_nature(fault) == _nature(self._fault) for fault in report.faults)
+        return Run(self.failure if is_clean and has_it else None)
 
-    def _outcome(self, case: Case, confirm_with: Limits | None) -> Outcome:
-        if self._kept and not self._kept <= _marked_tokens(case, [case.program.tree]):
-            return Outcome(Verdict.INVALID)
-        report = self._reference.run(case, self._reference.probing if confirm_with else self._quick)
-        if any(warning.origin not in self._warnings for warning in report.warnings):
-            return Outcome(Verdict.INVALID)
-        if any(_nature(fault) == _nature(self._fault) for fault in report.faults):
-            return Outcome(Verdict.SAME_FAILURE, self.failure)
-        return Outcome(Verdict.PASSES)
+    def judge(self, order: Order, run: Run) -> Outcome:
+        return Outcome(Verdict.SAME_FAILURE if run.failure else Verdict.PASSES, run.failure)
 
 
 def _nature(fault: Fault) -> object:
