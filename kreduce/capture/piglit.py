@@ -1,6 +1,5 @@
-"""Reads the tests that piglit keeps in a `/*! ... !*/` comment of an OpenCL C file."""
+"""Reads piglit's OpenCL program tests."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,22 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kreduce.capture.draft import Choice, Draft, DraftLaunch, DraftUnit
+from kreduce.capture.piglit_arguments import Entry, whole
+from kreduce.capture.piglit_sections import OPENING, Sections, Setting, is_standalone, read_sections
 from kreduce.case.case import Case
-from kreduce.case.launch import Argument, Image, Launch, Sampler
-from kreduce.case.reader import passing_of
-from kreduce.errors import InputError
+from kreduce.case.entries import passing_of
+from kreduce.case.launch import MAX_DATA_BYTES, Argument, Launch
+from kreduce.errors import InputError, suggest
 from kreduce.syntax import nodes as n
 from kreduce.syntax.files import read_text
 from kreduce.syntax.program import Program
-from kreduce.syntax.types import NUMBERS, Number
-
-_CONFIGURATION = re.compile(r"/\*!(.*?)!\*/", re.DOTALL)
-_PROPERTY = re.compile(r"(image_\w+|normalized_coords|addressing_mode|filter_mode)\s+(\w+)")
-_ARGUMENT = re.compile(
-    r"(?P<index>\d+)\s+(?:(?P<kind>buffer|image|sampler)\b\s*)?"
-    r"(?P<type>\w*)(?:\[(?P<count>\d+)\])?(?P<values>.*?)"
-    r"(?:tolerance\s+(?P<tolerance>\S+)\s*(?P<ulp>ulp)?)?\s*"
-)
+from kreduce.syntax.types import Number
 
 
 @dataclass(frozen=True)
@@ -48,112 +42,163 @@ class Expectation:
 @dataclass(frozen=True)
 class PiglitTest:
     path: Path
-    settings: dict[str, str]  # those of [config], under the test's own
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
+    settings: dict[str, Setting]  # those of [config], under the test's own
+    arguments: tuple[Setting, ...] = ()
 
     @property
     def name(self) -> str:
-        return self.settings.get("name", "")
+        return self._text("name")
+
+    @property
+    def kernel(self) -> str:
+        return "" if (name := self._text("kernel_name")) in ("NULL", "null") else name
 
     @property
     def options(self) -> list[str]:
-        return self.settings.get("build_options", "").split()
+        return self._text("build_options").split()
 
     def case(self, program: Program) -> tuple[Case, dict[str, Expectation]]:
         """The case on the file's preprocessed source, and what it expects by parameter name."""
         try:
-            kernel = program.kernels[self.settings["kernel_name"]]
+            kernel = program.kernels[self.kernel]
             parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
-            inputs, outputs = dict(map(_entry, self.inputs)), dict(map(_entry, self.outputs))
-            arguments = tuple(
-                _argument(parameter, inputs.get(index) or outputs[index], index in inputs)
-                for index, parameter in enumerate(parameters)
-            )
-            expected = {parameters[index].name: _expectation(e) for index, e in outputs.items()}
-            sizes = self._sizes("global_size") or (1,), self._sizes("local_size")
+            entries = self._entries()
+            arguments = tuple(_argument(p, entries[index]) for index, p in enumerate(parameters))
+            outputs = (Entry.of(each) for each in self.arguments if each.key == "arg_out")
+            expected = {parameters[entry.index].name: _expectation(entry) for entry in outputs}
+            sizes = self._sizes("global_size", 1) or (1,), self._sizes("local_size")
             launch = Launch(*sizes, arguments, self._sizes("global_offset"))
-        except (LookupError, ValueError, OverflowError) as error:
+        except (LookupError, ValueError) as error:
             raise InputError(
                 f"{self.path}: cannot read the test '{self.name}' ({error!r}); write a launch file"
             ) from None
         return Case(program.source, kernel.name, launch, tuple(self.options)), expected
 
-    def _sizes(self, key: str) -> tuple[int, ...] | None:
-        words = self.settings.get(key, "NULL").split()
-        dimensions = int(self.settings.get("dimensions", 1))
-        return None if words[0].upper() == "NULL" else tuple(map(int, words[:dimensions]))
+    def launch(self, unit: DraftUnit) -> DraftLaunch:
+        arguments = tuple(entry.given() for entry in self._entries())
+        # piglit's documentation says that the local size is NULL by default, but it passes 1.
+        size, local = self._sizes("global_size", 1), self._sizes("local_size", 1)
+        offset = self._sizes("global_offset")
+        return DraftLaunch(self.path, (unit,), self.kernel, size, local, offset, arguments)
+
+    def unit(self, source: str) -> DraftUnit:
+        options, version = self._text("build_options"), self._text("clc_version_min")
+        # piglit asks for the device's own version. Unasked, a driver takes 1.2 at most.
+        if version in ("20", "30") and "-cl-std" not in options:
+            options = f"{options} -cl-std=CL{version[0]}.0".strip()
+        return DraftUnit(source.encode(), options, folder=self.path.parent)
+
+    def _text(self, key: str) -> str:
+        return self.settings[key].value if key in self.settings else ""
+
+    def _entries(self) -> list[Entry]:
+        """By position. Of an argument that is both read and checked, what goes in."""
+        entries: dict[int, Entry] = {}
+        for entry in map(Entry.of, sorted(self.arguments, key=lambda setting: setting.key)):
+            first = entries.setdefault(entry.index, entry)
+            if first is not entry and first.setting.key == entry.setting.key:
+                entry.setting.refuse(f"argument {entry.index} is given twice; remove one")
+            if (
+                entry.size + sum(e.size for e in entries.values() if e is not first)
+                > MAX_DATA_BYTES
+            ):
+                entry.setting.refuse("arguments hold over 1 GB; lower the sizes")
+        if missing := set(range(len(entries))) - entries.keys():
+            entries[max(entries)].setting.refuse(f"argument {min(missing)} is missing; add it")
+        return [entries[index] for index in sorted(entries)]
+
+    def _sizes(self, key: str, default: int | None = None) -> tuple[int, ...] | None:
+        if (dimensions := self._text("dimensions") or "1") not in ("1", "2", "3"):
+            self.settings["dimensions"].refuse("dimensions is out of range; write 1, 2 or 3")
+        count, text = int(dimensions), self._text(key)
+        if not text:
+            return None if default is None else (default,) * count
+        if text.upper() == "NULL" and key != "global_size":
+            return None
+        try:
+            sizes = tuple(map(whole, text.split()[:count]))
+        except ValueError:
+            sizes = ()
+        least = 0 if key == "global_offset" else 1
+        if len(sizes) < count or not all(least <= size < 2**63 for size in sizes):
+            self.settings[key].refuse(f"cannot use this {key}; give {count} of {least} or more")
+        return sizes
+
+
+def recognizes(path: Path) -> bool:
+    try:
+        return is_standalone(path) or bool(OPENING.search(read_text(path)))
+    except InputError:
+        return False
+
+
+def read(path: Path, choice: Choice) -> Draft:
+    sections = read_sections(path)
+    shared, tests = PiglitTest(path, sections.config), _tests(path, sections)
+    unit = shared.unit(_source(path, sections))
+    if not tests and choice.number is None:
+        launch = DraftLaunch(path, (unit,), choice.kernel or shared.kernel, None)
+        return Draft((launch,), notes=("there is no [test], so the program is only built",))
+    test = _chosen(path, tests, choice)
+    name = f" ({test.name})" if test.name else ""
+    note = f"took test {tests.index(test) + 1} of {len(tests)}{name}"
+    return Draft((test.launch(unit),), notes=(note,) if len(tests) > 1 else ())
 
 
 def read_tests(path: Path) -> list[PiglitTest]:
-    comment = _CONFIGURATION.search(read_text(path))
-    text = re.sub(r"\\\s*\n", " ", re.sub(r"#.*", "", comment[1] if comment else ""))
-    shared: dict[str, str] = {}
-    tests = []
-    for title, body in re.findall(
-        r"^\s*\[(\w+)\]((?:(?!^\s*\[).)*)", text, re.MULTILINE | re.DOTALL
-    ):
-        pairs = re.findall(r"^\s*(\w+)\s*:[ \t]*(.*?)\s*$", body, re.MULTILINE)
-        if title == "config":
-            shared = dict(pairs)
-        elif title == "test":
-            inputs, outputs = (
-                tuple(v for k, v in pairs if k == key) for key in ("arg_in", "arg_out")
-            )
-            tests.append(PiglitTest(path, shared | dict(pairs), inputs, outputs))
-    return tests
+    return _tests(path, read_sections(path))
 
 
-def _entry(line: str) -> tuple[int, dict[str, str]]:
-    if not (found := _ARGUMENT.fullmatch(_PROPERTY.sub("", line))):
-        raise ValueError(line)
-    return int(found["index"]), found.groupdict("") | dict(_PROPERTY.findall(line))
+def _tests(path: Path, sections: Sections) -> list[PiglitTest]:
+    return [
+        PiglitTest(
+            path,
+            sections.config | {setting.key: setting for setting in own},
+            tuple(setting for setting in own if setting.key in ("arg_in", "arg_out")),
+        )
+        for own in sections.tests
+    ]
 
 
-def _argument(parameter: n.Symbol, entry: dict[str, str], is_input: bool) -> Argument:
-    name, (kind, declared) = parameter.name, passing_of(parameter)
-    if entry["kind"] == "sampler":
-        is_normalized = entry["normalized_coords"].lower() in ("1", "true")
-        sampler = Sampler(is_normalized, entry["addressing_mode"], entry["filter_mode"])
-        return Argument(name, "sampler", b"", None, declared, sampler)
-    type_, is_null = NUMBERS[entry["type"]], entry["values"].strip().upper() == "NULL"
-    if is_null and kind == "buffer":
-        return Argument(name, "null", b"", type_, declared)
-    padded = np.zeros((_count(entry), type_.slots), type_.dtype)
-    if is_input and not is_null:
-        padded[:, : type_.lanes] = _values(entry)
-    if entry["kind"] != "image":
-        return Argument(name, kind, padded.tobytes(), type_, declared)
-    size = int(entry["image_width"]), int(entry["image_height"])
-    image = Image("image2d_t", size, entry["image_channel_order"], entry["image_channel_data_type"])
-    return Argument(name, "image", padded.tobytes(), type_, type_, image)
+def _source(path: Path, sections: Sections) -> str:
+    if binary := sections.config.get("program_binary_file"):
+        binary.refuse("the program is a binary; name its OpenCL C as program_source_file")
+    if sections.source is not None:
+        return sections.source
+    if not (file := sections.config.get("program_source_file")) or not file.value:
+        raise InputError(f"{path}: has no program; add program_source_file or [program source]")
+    try:
+        return read_text(path.parent / file.value)
+    except InputError as error:
+        file.refuse(str(error))
 
 
-def _count(entry: dict[str, str]) -> int:
-    return (
-        int(entry["count"] or 1)
-        * int(entry.get("image_width", 1))
-        * int(entry.get("image_height", 1))
-    )
+def _chosen(path: Path, tests: list[PiglitTest], choice: Choice) -> PiglitTest:
+    chosen = [test for test in tests if choice.kernel in (None, test.kernel)]
+    if tests and not chosen:
+        remedy = suggest(str(choice.kernel), (test.kernel for test in tests if test.kernel))
+        raise InputError(f"{path}: no test runs '{choice.kernel}'; {remedy}")
+    number = 1 if choice.number is None else choice.number
+    if not 1 <= number <= len(chosen):
+        remedy = f"choose from 1 to {len(chosen)}" if chosen else "it has none, so give no number"
+        raise InputError(f"{path}: no test {number}; {remedy}")
+    return chosen[number - 1]
 
 
-def _values(entry: dict[str, str]) -> NDArray[Any]:
-    type_, words = NUMBERS[entry["type"]], entry["values"].lower().split()
-    shape = _count(entry), type_.lanes
-    if words == ["random"]:
-        return np.random.RandomState(0).uniform(0, 100, shape).astype(type_.dtype)
-    words = [word for word in words if word != "repeat"]
-    if type_.is_float:
-        with np.errstate(over="ignore"):
-            flat = np.array(
-                [float.fromhex(w) if "x" in w else float(w) for w in words], type_.dtype
-            )
-    else:
-        whole = [int(word, 16 if "x" in word else 10) % 2**64 for word in words]
-        flat = np.array(whole, np.uint64).astype(type_.dtype)
-    return np.resize(flat, shape)
+def _argument(parameter: n.Symbol, entry: Entry) -> Argument:
+    name, (kind, declared), given = parameter.name, passing_of(parameter), entry.given()
+    if given.problem:
+        raise ValueError(given.problem)
+    if entry.kind == "sampler":
+        return Argument(name, "sampler", b"", None, declared, given.detail)
+    data = given.contents or given.raw or bytes(given.size)
+    if entry.kind == "image":
+        return Argument(name, "image", data, entry.type, entry.type, given.detail)
+    if entry.words == ["null"] and kind == "buffer":
+        return Argument(name, "null", b"", entry.type, declared)
+    return Argument(name, kind, data, entry.type, declared)
 
 
-def _expectation(entry: dict[str, str]) -> Expectation:
-    tolerance = float(entry["tolerance"] or 0)
-    return Expectation(NUMBERS[entry["type"]], _values(entry), tolerance, bool(entry["ulp"]))
+def _expectation(entry: Entry) -> Expectation:
+    tolerance, _, unit = entry.properties.get("tolerance", "0").partition(" ")
+    return Expectation(entry.type, entry.values(), float(tolerance), bool(unit))
