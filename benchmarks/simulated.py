@@ -104,8 +104,11 @@ def misses(example: str, job: Job) -> list[str]:
     assert pair
     tokens, launch = [token.text for token in code_tokens(pair[0])], tomllib.loads(pair[1])
     least, most = wanted["tokens"] if isinstance(wanted["tokens"], list) else [wanted["tokens"]] * 2
+    steps = launch.get("step", [launch])
+    launch = steps[-1]
     buffers = sum("value" not in entry for entry in launch.get("args", {}).values())
     found = {"global": launch["global"], "repeat": launch.get("repeat", 1), "buffers": buffers}
+    found["steps"] = len(steps)
     return [
         *([] if least <= len(tokens) <= most else [f"{len(tokens)} tokens"]),
         *(f"{key} is {value}" for key, value in found.items() if wanted.get(key, value) != value),

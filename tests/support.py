@@ -122,6 +122,9 @@ class SimulatedArbiter:
     def look(self, case, pass_name):
         return {} if self.verdicts.get(case.digest, True) else None
 
+    def hope_for(self, case):
+        self.hope = case
+
     def credit(self, pass_names):
         self.winners += pass_names
 

@@ -1,1 +1,1 @@
-"""What the commands do, without their display. Not a public interface."""
+"""What the commands do, without their display. Only what `kreduce` itself exports is public."""

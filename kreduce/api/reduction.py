@@ -35,13 +35,18 @@ from kreduce.trials.progress import Progress
 from kreduce.trials.trials import Trials
 
 
+def default_output(source: Path) -> Path:
+    named = source if source.name not in ("", "..") else source.resolve()
+    return named.with_suffix(".reduced") if named.name else Path("kernel.reduced")
+
+
 def reduce(settings: Settings, output: Path | None, wishes: Wishes, progress: Progress) -> Result:
     inputs = Inputs.read(settings)
     settings, fresh = inputs.settings, wishes.fresh
     if settings.script and (wishes.anonymize or wishes.zip):
         raise InputError("--anonymize and --zip need a device's oracle; drop them, or --script")
     passes = all_but(settings.skip)
-    path = output or settings.source.with_suffix(".reduced")
+    path = output or default_output(settings.source)
     result = Result(path, "script" if settings.script else settings.oracle or "auto", progress)
     # A script's own name for the file, so that it can be run in the output folder.
     result.own_name = settings.source.name if settings.script else None
@@ -56,6 +61,8 @@ def reduce(settings: Settings, output: Path | None, wishes: Wishes, progress: Pr
             stack.enter_context(begun(folder, rig, fresh, lambda: result.is_settled))
             rig = replace(rig, is_persistent=True)
             reduced = _Reduction(rig, folder, result, passes).run()
+            # A predicate, like a script, cannot be put into a vendor's test case.
+            reduced = None if settings.predicate else reduced
             if reduced and result.case and result.failure and isinstance(rig.bench, DeviceBench):
                 lab, (original, others) = Lab(rig, rig.bench, result.case, result.failure), reduced
                 Reporter(lab, folder, result, Original(inputs, original, True), scratch).report(

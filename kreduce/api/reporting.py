@@ -49,8 +49,8 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
     }
     if given.device or given.icd:  # which go together
         unset = {name: value for name, value in unset.items() if name not in ("device", "icd")}
-    if earlier.get("oracle") == "script":
-        raise InputError(f"{path}: a script reduced it, so there is no device to report on")
+    if (judge := earlier.get("oracle")) in ("script", "predicate"):
+        raise InputError(f"{path}: a {judge} reduced it, so there is no device to report on")
     inputs = Inputs.read(replace(given, source=path / KERNEL, cpp=None, **unset))
     result = Result(path, inputs.settings.oracle or "auto", progress)
     with ExitStack() as stack:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kreduce.device import catalog, system
@@ -13,6 +13,8 @@ from kreduce.device.recovery import Problem
 from kreduce.device.remote import split_address
 from kreduce.device.runner import Runner
 from kreduce.errors import InputError
+from kreduce.oracle.failures import Failure
+from kreduce.oracle.outputs import Outputs, as_arrays
 from kreduce.prepare.inputs import Inputs, choose_kernels
 from kreduce.prepare.original import State, examine
 from kreduce.prepare.probes import Prober
@@ -20,6 +22,7 @@ from kreduce.prepare.rig import rigged
 from kreduce.prepare.settings import Settings
 from kreduce.prepare.template import launch_template
 from kreduce.report import wording
+from kreduce.trials.device_bench import DeviceBench
 from kreduce.trials.odds import Rate
 from kreduce.trials.progress import Progress
 
@@ -30,6 +33,9 @@ class Checked:
     state: State | None  # None if this device, among several, could not be tried
     label: str
     text: str
+    failure: Failure | None = None
+    outputs: Outputs = field(default_factory=dict)  # of the last run on the device
+    output_bytes: dict[str, bytes] = field(default_factory=dict)
 
 
 def check(settings: Settings, progress: Progress, all_devices: bool = False) -> list[Checked]:
@@ -61,7 +67,9 @@ def _check(inputs: Inputs, scratch: Path, progress: Progress, device: Device | N
             )
         notes += [f"Not checked: {check} ({why})" for check, why in rig.bench.guard.dropped.items()]
         text = "\n".join([wording.describe(found, rig), *notes])
-        return Checked(device, found.state, wording.label(found), text)
+        raw = rig.bench.last_output if isinstance(rig.bench, DeviceBench) else {}
+        arrays = as_arrays(found.case.launch, raw) if found.case.launch else {}
+        return Checked(device, found.state, wording.label(found), text, found.failure, arrays, raw)
 
 
 def driver_at(address: str | None, icd: Path | None) -> Driver:
@@ -89,20 +97,25 @@ def measure_listing(driver: Driver, tries: int) -> tuple[Rate, Counter[str]]:
     return Rate(ways.total(), tries), ways
 
 
+@contextmanager
+def any_prober(settings: Settings) -> Iterator[Prober | None]:
+    """A launch file can be written on a machine that has no driver."""
+    host, name = split_address(settings.device)
+    with system.scratch_folder() as scratch:
+        devices = catalog.find_devices(scratch, Driver(settings.icd, host))
+        if not settings.device and all(device.is_oclgrind for device in devices):
+            yield None
+            return
+        with closing(Runner(catalog.choose_device(devices, name), scratch)) as runner:
+            yield Prober(runner, ())
+
+
 def init(settings: Settings, kernel_name: str | None) -> Path:
     path = settings.launch or settings.source.with_suffix(".toml")
     inputs = Inputs.read(settings, use_launch_file=False)
     if path.exists():
         raise InputError(f"{path}: it exists already; remove it, or name another with --launch")
-    with ExitStack() as stack:
-        scratch = stack.enter_context(system.scratch_folder())
-        devices, prober = catalog.find_devices(scratch, inputs.driver), None
-        # A launch file can be written on a machine that has no driver.
-        if settings.device or not all(device.is_oclgrind for device in devices):
-            runner = Runner(
-                catalog.choose_device(devices, split_address(settings.device)[1]), scratch
-            )
-            prober = Prober(stack.enter_context(closing(runner)), ())
+    with any_prober(settings) as prober:
         program = inputs.program(prober)
         remedy = "choose one with --kernel"
         (kernel,) = choose_kernels(program, kernel_name, settings.source, remedy)

@@ -18,11 +18,6 @@ _DUMP = re.compile(r"enqueue_(\d+)_kernel_.*_arg_(\d{1,4})_(?:buffer|image)_.*\.
 _FIRST_DUMP = re.compile(r"(?:buffer|image)(\d{1,4})\.(?:bin|raw)")  # the layout of 2023
 
 # By the values in cl.h. The gaps are formats that kreduce cannot pass.
-_ORDERS = "R A RG RA - RGBA BGRA ARGB INTENSITY LUMINANCE - - - DEPTH"
-_CHANNELS = (
-    "SNORM_INT8 SNORM_INT16 UNORM_INT8 UNORM_INT16 - - - SIGNED_INT8 SIGNED_INT16 SIGNED_INT32 "
-    "UNSIGNED_INT8 UNSIGNED_INT16 UNSIGNED_INT32 HALF_FLOAT FLOAT"
-)
 _TYPES = "image2d_t image3d_t image2d_array_t image1d_t image1d_array_t image1d_buffer_t"
 
 
@@ -176,8 +171,8 @@ def _image(metadata: Path, declared: str, handle: bytes, pixels: bytes, dump: Pa
         _damaged(metadata, "does not hold nine numbers")
     # The pitches are the device's: the dump is packed tightly.
     *region, _pixel_bytes, _row_pitch, _slice_pitch, channel, order, type_ = numbers
-    names = _name(_ORDERS, order - 0x10B0), _name(_CHANNELS, channel - 0x10D0)
-    if "-" in names:
+    names = grammar.IMAGE_WORDS.get(order, ""), grammar.IMAGE_WORDS.get(channel, "")
+    if names[0] not in grammar.CHANNEL_ORDERS or names[1] not in grammar.CHANNEL_TYPES:
         return Given(
             handle, problem=f"its image format ({order:#x}, {channel:#x}) is not supported"
         )

@@ -33,6 +33,7 @@ class Edit:
     splices: tuple[Splice, ...] = ()
     changes: tuple[Change, ...] = ()
     dropped_options: tuple[str, ...] = ()
+    kernel: str | None = None  # of the step that the changes make the last
 
     @classmethod
     def merge(cls, edits: Iterable["Edit"]) -> "Edit":
@@ -41,6 +42,7 @@ class Edit:
             tuple(splice for edit in listed for splice in edit.splices),
             tuple(change for edit in listed for change in edit.changes),
             tuple(option for edit in listed for option in edit.dropped_options),
+            next((edit.kernel for edit in listed if edit.kernel), None),
         )
 
 
@@ -82,6 +84,20 @@ class Case:
         """The kernel's definition, unless the parser cannot read it."""
         return self.program.functions.get(self.kernel)
 
+    @property
+    def launches(self) -> list[tuple[str, Launch]]:
+        """Each with its kernel, in order."""
+        if self.launch is None:
+            return []
+        return [*((c.kernel, c.launch) for c in self.launch.calls), (self.kernel, self.launch)]
+
+    @property
+    def entries(self) -> list[n.Function]:
+        """The kernels that are used; none if the parser cannot read one of them."""
+        names = {self.kernel: None, **dict(self.launches)}
+        found = [self.program.functions[name] for name in names if name in self.program.functions]
+        return found if len(found) == len(names) else []
+
     @cached_property
     def tokens(self) -> int:
         return count_tokens(self.program.tokens)
@@ -117,24 +133,33 @@ class Case:
             launch = launch and change.apply(launch)
         options = tuple(option for option in self.options if option not in edit.dropped_options)
         source = self.source.spliced(edit.splices) if edit.splices else self.source
-        return replace(self, source=source, launch=launch, options=options)._following_signature()
+        kernel = edit.kernel or self.kernel
+        edited = replace(self, source=source, kernel=kernel, launch=launch, options=options)
+        return edited._following_signatures()
 
-    def _following_signature(self) -> "Case":
+    def _following_signatures(self) -> "Case":
+        if self.launch is None:
+            return self
         try:
-            function = self.expanded.function if self.launch else None
+            functions = self.expanded.program.functions
         except InputError:
             return self
-        if not (function and self.launch):
-            return self
-        types = {p.symbol.name: p.symbol.type for p in function.declarator.parameters}
-        launch = self.launch.without({a.name for a in self.launch.arguments} - types.keys())
-        given = {argument.name: argument for argument in launch.arguments}
-        arguments = tuple(given[name].retyped(types[name]) for name in types if name in given)
-        if arguments == self.launch.arguments:
-            return self
-        return replace(self, launch=replace(launch, arguments=arguments))
+        launch = _following(functions.get(self.kernel), self.launch).with_each_call(
+            lambda call: replace(call, launch=_following(functions.get(call.kernel), call.launch))
+        )
+        return self if launch == self.launch else replace(self, launch=launch)
 
     def formatted(self) -> "Case":
         if self.form != Form.PREPROCESSED:
             return self
         return replace(self, source=format_source(self.program))
+
+
+def _following(function: n.Function | None, launch: Launch) -> Launch:
+    if function is None:
+        return launch
+    types = {p.symbol.name: p.symbol.type for p in function.declarator.parameters}
+    gone = {argument.name for argument in launch.arguments} - types.keys()
+    launch = launch.without(gone)
+    given = {argument.name: argument for argument in launch.arguments}
+    return replace(launch, arguments=tuple(given[k].retyped(types[k]) for k in types if k in given))

@@ -1,11 +1,11 @@
-"""How a kernel is run: work sizes and arguments."""
+"""How a kernel is run: work sizes, arguments, and the steps that come before it."""
 
 import hashlib
 import math
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -15,6 +15,7 @@ from kreduce.syntax.layout import layout_of
 from kreduce.syntax.types import Number, Pointer, Type
 
 MAX_DATA_BYTES = 2**30  # over all arguments
+MAX_STEPS = 1000
 
 
 Passing = Literal["buffer", "local", "value", "image", "sampler", "null", "alias"]
@@ -56,6 +57,14 @@ class Argument:
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()[:24]
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether its data lies on the device, where a kernel can change it."""
+        return self.kind in ("buffer", "image")
+
+    def referring_to(self, buffer: str) -> "Argument":
+        return Argument(self.name, "alias", b"", self.element, self.declared, buffer)
+
     @cached_property
     def cycle(self) -> NDArray[Any]:
         """The numbers that give its data when repeated."""
@@ -77,22 +86,103 @@ class Argument:
         return replace(self, data=data, element=element, declared=new_type)
 
 
+class Apart(NamedTuple):
+    """The same source, built once more as a program of its own."""
+
+    number: int
+    options: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Call:
+    """An earlier launch. Its buffers and images are all aliases."""
+
+    number: int  # in the user's list of steps
+    kernel: str
+    launch: "Launch"
+    program: Apart | None = None
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.number, ""
+
+    @property
+    def touched(self) -> list[str]:
+        return [a.detail for a in self.launch.arguments if isinstance(a.detail, str)]
+
+    @property
+    def identity(self) -> object:
+        return self.kernel, self.launch.identity, self.program
+
+
+@dataclass(frozen=True)
+class Write:
+    """From the host to the buffer that `content` is named after; to an image, all of it."""
+
+    number: int
+    content: Argument
+    start: int = 0  # in bytes
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.number, self.content.name
+
+    @property
+    def touched(self) -> list[str]:
+        return [self.content.name]
+
+    @property
+    def identity(self) -> object:
+        return self.content.name, self.content.digest, self.start
+
+    def fitted_to(self, buffer: Argument) -> "Write":
+        room = max(len(buffer.data) - self.start, 0)
+        if len(self.content.data) <= room:
+            return self
+        return replace(self, content=replace(self.content, data=self.content.data[:room]))
+
+
+Step = Call | Write
+
+
 @dataclass(frozen=True)
 class Launch:
+    """With steps, the data of its buffers is what they hold before the first."""
+
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
     arguments: tuple[Argument, ...]  # in the order of the kernel's parameters
     offset: tuple[int, ...] | None = None
     repeat: int = 1
+    steps: tuple[Step, ...] = ()
+    buffers: tuple[Argument, ...] = ()  # those that only the steps use
+
+    @property
+    def passed(self) -> tuple[Argument, ...]:
+        return *self.arguments, *self.buffers
+
+    @property
+    def calls(self) -> list[Call]:
+        return [step for step in self.steps if isinstance(step, Call)]
+
+    @property
+    def sequence(self) -> list["Launch"]:
+        return [*(call.launch for call in self.calls), self]
+
+    @property
+    def all_data(self) -> list[Argument]:
+        written = (step.content for step in self.steps if isinstance(step, Write))
+        return [*(a for each in self.sequence for a in each.passed), *written]
 
     @property
     def data_bytes(self) -> int:
-        return sum(len(argument.data) for argument in self.arguments)
+        return sum(len(argument.data) for argument in self.all_data)
 
     @property
     def identity(self) -> str:
-        arguments = [(a.name, a.kind, a.digest, a.detail) for a in self.arguments]
-        return repr((self.global_size, self.local_size, self.offset, self.repeat, arguments))
+        arguments = [(a.name, a.kind, a.digest, a.detail) for a in self.passed]
+        sizes = self.global_size, self.local_size, self.offset, self.repeat
+        return repr((*sizes, arguments, *(step.identity for step in self.steps)))
 
     @property
     def work_items(self) -> int:
@@ -105,28 +195,62 @@ class Launch:
     @property
     def rank(self) -> tuple[int, ...]:
         """Lower for a simpler launch."""
+        steps = len(self.calls), len(self.steps), sum(bool(call.program) for call in self.calls)
+        sizes = (size for each in reversed(self.sequence) for size in each._size_rank)
+        data = map(sum, zip(*(argument.intricacy for argument in self.all_data), strict=True))
+        return *steps, *sizes, self.data_bytes, *data
+
+    @property
+    def _size_rank(self) -> tuple[int, ...]:
         sizes = len(self.global_size), self.work_items, math.prod(self.local_size or ())
-        offset = 1 + sum(self.offset) if self.offset else 0
-        data = map(sum, zip(*(argument.intricacy for argument in self.arguments), strict=True))
-        return *sizes, offset, self.repeat, self.data_bytes, *data
+        return *sizes, 1 + sum(self.offset) if self.offset else 0, self.repeat
 
     def having(self, *arguments: Argument) -> "Launch":
-        """With these in the place of the arguments of the same names."""
-        merged = {argument.name: argument for argument in (*self.arguments, *arguments)}
-        return replace(self, arguments=tuple(merged.values()))
+        """With these in the place of the arguments or buffers of the same names."""
+        merged = {argument.name: argument for argument in (*self.passed, *arguments)}
+        buffers = tuple(merged.pop(each.name) for each in self.buffers)
+        launch = replace(self, arguments=tuple(merged.values()), buffers=buffers)
+        return launch.after(self.steps)
 
     def argument(self, name: str) -> Argument | None:
-        return next((argument for argument in self.arguments if argument.name == name), None)
+        return next((argument for argument in self.passed if argument.name == name), None)
 
     def without(self, names: Container[str]) -> "Launch":
         """A buffer that is also passed under another name goes on under that one."""
-        owners = {argument.name: argument for argument in self.arguments}
+        owners = {argument.name: argument for argument in self.arguments if argument.is_stored}
         heirs: dict[str, str] = {}
         kept = []
         for argument in (each for each in self.arguments if each.name not in names):
-            if isinstance(owner := argument.detail, str) and owner in names:
+            if isinstance(owner := argument.detail, str) and owner in names and owner in owners:
                 is_heir = heirs.setdefault(owner, argument.name) == argument.name
                 inherited = replace(owners[owner], name=argument.name, declared=argument.declared)
                 argument = inherited if is_heir else replace(argument, detail=heirs[owner])
             kept.append(argument)
-        return replace(self, arguments=tuple(kept))
+        left = (each for each in self.arguments if each.name in names and each.name not in heirs)
+        launch = replace(self, arguments=tuple(kept), buffers=(*self.buffers, *left))
+        return launch.after(with_buffers_renamed(step, heirs) for step in self.steps)
+
+    def after(self, steps: Iterable[Step]) -> "Launch":
+        """With these steps, and only the buffers that they use, in the order of first use."""
+        stored = {each.name: each for each in self.passed}
+        fitted = (s.fitted_to(stored[s.content.name]) if isinstance(s, Write) else s for s in steps)
+        kept = tuple(step for step in fitted if isinstance(step, Call) or step.content.data)
+        own = {each.name for each in self.arguments}
+        used = dict.fromkeys(name for step in kept for name in step.touched if name not in own)
+        return replace(self, steps=kept, buffers=tuple(stored[name] for name in used))
+
+    def with_each_call(self, change: Callable[[Call], Call]) -> "Launch":
+        return self.after(change(s) if isinstance(s, Call) else s for s in self.steps)
+
+
+def with_buffers_renamed(step: Step, names: dict[str, str]) -> Step:
+    if isinstance(step, Write):
+        name = step.content.name
+        return replace(step, content=replace(step.content, name=names.get(name, name)))
+    arguments = tuple(
+        replace(each, detail=names.get(each.detail, each.detail))
+        if isinstance(each.detail, str)
+        else each
+        for each in step.launch.arguments
+    )
+    return replace(step, launch=replace(step.launch, arguments=arguments))

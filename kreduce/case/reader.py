@@ -1,35 +1,20 @@
 """Reads a launch file. docs/launch-file.md describes the format."""
 
-import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kreduce.case import special
-from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
-from kreduce.case.launch import MAX_DATA_BYTES, Argument, Launch, Passing
+from kreduce.case import steps
+from kreduce.case.entries import LAUNCH_KEYS, read_launch
+from kreduce.case.launch import MAX_DATA_BYTES, Launch
+from kreduce.case.recipes import Recipe, options_in, recipes_in
 from kreduce.case.tables import Table
-from kreduce.errors import InputError, suggest
-from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.layout import layout_of
 from kreduce.syntax.program import Program
-from kreduce.syntax.types import BUILTIN_TYPES, Other, Pointer, Type, type_from_words
 
-FORMAT = 1
-_KEYS = (
-    "format",
-    "kernel",
-    "global",
-    "local",
-    "offset",
-    "options",
-    "repeat",
-    "args",
-    "env",
-    "failure",
-)
-_ENTRY_KEYS = ("type", "count", *DATA_KEYS, *RANDOM_KEYS, "null", "same_as")
-_EXAMPLES = {"value": "1", "image": "{ size = [8, 8] }", "sampler": '{ filter = "nearest" }'}
+# A file is written with the lowest that can say it, so that earlier releases read what they can.
+FORMAT, FORMAT_WITH_STEPS = 1, 2
+_KEYS = ("format", "kernel", *LAUNCH_KEYS, "options", "link", "buffers", "step", "env", "failure")
 
 
 @dataclass(frozen=True)
@@ -41,17 +26,27 @@ class LaunchFile:
     @classmethod
     def load(cls, path: Path) -> "LaunchFile":
         table = Table.load(path)
-        if (version := table.whole("format")) and version > FORMAT:
+        if (version := table.whole("format")) and version > FORMAT_WITH_STEPS:
             table.refuse("format", f"{version} is newer than this kreduce reads; upgrade kreduce")
         table.allow_only(_KEYS)
+        steps.check_outline(table)
         return cls(table)
 
     @property
     def options(self) -> list[str]:
-        try:
-            return shlex.split(self.table.text("options") or "")
-        except ValueError as error:
-            self.table.refuse("options", f"{error}; balance its quotes")
+        return options_in(self.table)
+
+    @property
+    def last_launch(self) -> Table:
+        """The table that names the kernel."""
+        return (self.table.tables("step") or [self.table])[-1]
+
+    @property
+    def programs(self) -> list[tuple[Recipe, ...]]:
+        """The sources of each; the first is the last launch's."""
+        launches = (each for each in self.table.tables("step") if "write" not in each.entries)
+        tables = self.last_launch, *launches
+        return list(dict.fromkeys(recipes_in(each, self.table) for each in tables))
 
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:
@@ -64,119 +59,18 @@ class LaunchFile:
                 table.refuse(name, f'is not text; write it in quotes, as in {name} = "1"')
         return tuple((name, str(value)) for name, value in table.entries.items())
 
-    def launch(self, program: Program, kernel: n.Function) -> Launch | None:
-        """None if the file has neither sizes nor arguments: the kernel is then only built."""
-        table = self.table
-        if (global_size := table.sizes("global")) is None:
-            if table.entries.keys() & {"local", "offset", "repeat", "args"}:
-                table.refuse("global", "is missing; add the work size, as in global = [64]")
+    def launch(
+        self,
+        program: Program,
+        kernel: n.Function,
+        renamed: Mapping[Recipe, Mapping[str, str]] | None = None,
+    ) -> Launch | None:
+        """None if the file has neither sizes nor arguments: the kernel is then only built.
+
+        `renamed` has the names that each source has had to give up in `program`.
+        """
+        if "step" in self.table.entries:
+            return steps.StepReader(self.table, program, renamed or {}).launch(kernel)
+        if self.table.entries.keys().isdisjoint(LAUNCH_KEYS):
             return None
-        local, offset = table.sizes("local"), table.sizes("offset", least=0)
-        for key, sizes in (("local", local), ("offset", offset)):
-            if sizes and len(sizes) != len(global_size):
-                table.refuse(key, f"has {len(sizes)} sizes; give {len(global_size)}, as global has")
-        if local and any(whole % part for whole, part in zip(global_size, local, strict=True)):
-            table.refuse("local", f"{list(local)} does not divide {list(global_size)}; change one")
-        arguments = self._arguments(program, kernel)
-        return Launch(global_size, local, arguments, offset, table.whole("repeat") or 1)
-
-    def _arguments(self, program: Program, kernel: n.Function) -> tuple[Argument, ...]:
-        table = self.table.table("args")
-        parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
-        table.allow_only([p.name for p in parameters], f"{kernel.name} has no such parameter")
-        buffers = [
-            p.name
-            for p in parameters
-            if passing_of(p)[0] == "buffer" and _has_own_data(table.entries.get(p.name))
-        ]
-        arguments: list[Argument] = []
-        for parameter in parameters:
-            room = MAX_DATA_BYTES - sum(len(argument.data) for argument in arguments)
-            arguments.append(_argument(table, parameter, program, room, buffers))
-        return tuple(arguments)
-
-
-def passing_of(parameter: n.Symbol) -> tuple[Passing, Type]:
-    """How a parameter is passed, and the type of what is passed."""
-    match parameter.type:
-        case Pointer(target, space):
-            return "local" if space == "local" else "buffer", target
-        case Other(name) if name in grammar.IMAGE_DIMENSIONS:
-            return "image", parameter.type
-        case Other("sampler_t"):
-            return "sampler", parameter.type
-        case Other(name) if name:
-            raise InputError(
-                f"parameter {parameter.name}: kreduce cannot pass a {name}; run the kernel from "
-                "a program of your own, and give that to --script"
-            )
-    return "value", parameter.type
-
-
-def _has_own_data(given: object) -> bool:
-    return isinstance(given, list) or (
-        isinstance(given, dict) and not given.keys() & {"null", "same_as"}
-    )
-
-
-def _argument(
-    table: Table, parameter: n.Symbol, program: Program, room: int, buffers: list[str]
-) -> Argument:
-    name, (kind, declared) = parameter.name, passing_of(parameter)
-    example = f"{name} = {_EXAMPLES.get(kind, '{ count = 64 }')}"
-    if name not in table.entries:
-        table.refuse(name, f"is missing; add a line such as {example}")
-    given = table.entries[name]
-    if kind == "buffer" and isinstance(given, str) and given.upper() == "NULL":
-        given = {"null": True}
-    if kind != "value" and not isinstance(given, dict | list):
-        table.refuse(name, f"takes more than one value; write {example}")
-    short_key = "value" if kind == "value" else "fill"
-    entry = table.nested(name, given if isinstance(given, dict) else {short_key: given})
-    if kind == "image" and isinstance(declared, Other):
-        return special.read_image(entry, name, declared, room)
-    if kind == "sampler":
-        return special.read_sampler(entry, name, declared)
-    if kind == "buffer" and (
-        bare := special.read_pointer_without_data(entry, name, declared, buffers)
-    ):
-        return bare
-    entry.allow_only(
-        ("type", "count") if kind == "local" else _ENTRY_KEYS,
-        "__local memory takes only a type and a count" if kind == "local" else "unknown key",
-    )
-    if kind != "value" and not _says_its_size(entry):
-        entry.refuse("count", f"is missing; give the number of elements, as in {example}")
-    data, element = read_data(entry, _data_type(entry, declared, program), room)
-    if not data:
-        entry.refuse("", "is empty; give it at least one element")
-    if kind == "value" and (layout := layout_of(declared)) and layout.size != len(data):
-        entry.refuse(
-            "", f"has {len(data)} bytes, but the parameter takes {layout.size}; match them"
-        )
-    return Argument(name, kind, data, element, declared)
-
-
-def _says_its_size(entry: Table) -> bool:
-    has_list = isinstance(entry.entries.get("fill"), list)
-    return has_list or bool(entry.entries.keys() & {"count", "hex", "file", "value"})
-
-
-def _data_type(entry: Table, declared: Type, program: Program) -> Type:
-    if (name := entry.text("type")) is None:
-        return declared
-    types = {
-        **BUILTIN_TYPES,
-        **{
-            symbol.name: symbol.type
-            for symbol in (declarator.symbol for declarator in program.all(n.Declarator))
-            if symbol.kind in ("typedef", "tag") and symbol.name
-        },
-    }
-    if name in types:
-        return types[name]
-    if name.startswith(("unsigned", "signed")):
-        return type_from_words(name.split())
-    if entry.entries.keys() & {"hex", "file"}:
-        return Other()  # the bytes are given, so the name is only a label
-    entry.refuse("type", f"unknown type '{name}'; {suggest(name, types)}")
+        return read_launch(self.table, program, kernel, MAX_DATA_BYTES)

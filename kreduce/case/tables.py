@@ -44,6 +44,12 @@ class Table:
             self.refuse(key, f"must be a table; write [{key}] on a line of its own")
         return self.nested(key, value)
 
+    def tables(self, key: str) -> list["Table"]:
+        value = self.entries.get(key, [])
+        if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):
+            self.refuse(key, f"must be a list of tables; write [[{key}]] above each")
+        return [self.nested(f"{key} {number}", each) for number, each in enumerate(value, 1)]
+
     def nested(self, key: str, entries: dict[str, Any]) -> "Table":
         return Table(self.path, entries, f"{self.prefix}{key}.")
 

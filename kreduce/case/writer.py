@@ -1,7 +1,7 @@
 """Writes a case's launch file, with each argument in the shortest form that keeps its bytes."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,14 +10,17 @@ import tomli_w
 
 from kreduce.case.case import Case
 from kreduce.case.contents import shortest_cycle
-from kreduce.case.launch import Argument, Image, Sampler
-from kreduce.case.reader import FORMAT
+from kreduce.case.launch import Argument, Call, Image, Launch, Sampler, Step, Write
+from kreduce.case.reader import FORMAT, FORMAT_WITH_STEPS
+from kreduce.case.sequences import as_a_call
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.types import Number, Record
 
 # Longer data is unreadable in a line, and goes to a file.
 _MAX_INLINE_NUMBERS = 256
 _MAX_INLINE_BYTES = 1024
+
+Entries = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -29,20 +32,70 @@ class WrittenLaunch:
 def write_launch(
     case: Case, failure: Mapping[str, str | float], file_prefix: str = "data"
 ) -> WrittenLaunch:
-    head: dict[str, Any] = {"format": FORMAT, "kernel": case.kernel or None}
-    arguments: dict[str, Any] = {}
-    files: dict[str, bytes] = {}
-    if launch := case.launch:
-        head |= {"global": launch.global_size, "local": launch.local_size, "offset": launch.offset}
-        head["repeat"] = launch.repeat if launch.repeat > 1 else None
-        arguments = {
-            argument.name: _entry(argument, files, file_prefix) for argument in launch.arguments
+    writer, launch = LaunchWriter(file_prefix), case.launch
+    head = {"options": shlex.join(case.options) or None}
+    if launch and launch.steps:
+        steps = [*launch.steps, as_a_call(launch, case.kernel)]
+        writer.add_steps(head, launch.passed, [(step, _program_of(step)) for step in steps])
+    else:
+        writer.add_single(head, case.kernel, launch)
+    return writer.finished(dict(case.environment), failure)
+
+
+def _program_of(step: Step) -> Entries:
+    apart = step.program if isinstance(step, Call) else None
+    return {"program": apart.number, "options": shlex.join(apart.options)} if apart else {}
+
+
+class LaunchWriter:
+    def __init__(self, file_prefix: str) -> None:
+        self._prefix = file_prefix
+        self._sections: list[tuple[str, Entries]] = []
+        self._files: dict[str, bytes] = {}
+
+    def add_single(self, head: Entries, kernel: str, launch: Launch | None) -> None:
+        version = FORMAT_WITH_STEPS if head.get("link") else FORMAT
+        top = {"format": version, "kernel": kernel or None, **(_sizes(launch) if launch else {})}
+        self._sections += [("", top | dict(head))]
+        self._sections += [("[args]", self._entries(launch.arguments if launch else ()))]
+
+    def add_steps(
+        self, head: Entries, buffers: Iterable[Argument], steps: Iterable[tuple[Step, Entries]]
+    ) -> None:
+        """Each step comes with the keys that tell its program."""
+        self._sections += [("", {"format": FORMAT_WITH_STEPS, **head})]
+        self._sections += [("[buffers]", self._entries(a for a in buffers if a.is_stored))]
+        for step, program in steps:
+            if isinstance(step, Write):
+                where = {"write": step.content.name, "start": step.start or None}
+                data = _data_entry(step.content, self._files, self._prefix)
+                self._sections += [("[[step]]", where | data)]
+            else:
+                top = {"kernel": step.kernel, **program, **_sizes(step.launch)}
+                arguments = self._entries(step.launch.arguments, "buffer")
+                self._sections += [("[[step]]", top), ("[step.args]", arguments)]
+
+    def _entries(self, arguments: Iterable[Argument], alias_key: str = "same_as") -> Entries:
+        return {
+            each.name: {alias_key: each.detail}
+            if isinstance(each.detail, str)
+            else _entry(each, self._files, self._prefix)
+            for each in arguments
         }
-    head["options"] = shlex.join(case.options) or None
-    tables = {"args": arguments, "env": dict(case.environment), "failure": failure}
-    sections = [("", head), *((f"\n[{name}]\n", entries) for name, entries in tables.items())]
-    text = "".join(title + _lines(entries) for title, entries in sections if entries)
-    return WrittenLaunch(text, files)
+
+    def finished(self, environment: Entries, failure: Entries) -> WrittenLaunch:
+        sections = [*self._sections, ("[env]", environment), ("[failure]", failure)]
+        text = "".join(
+            "\n" * (title not in ("", "[step.args]")) + f"{title}\n" * bool(title) + _lines(entries)
+            for title, entries in sections
+            if entries
+        )
+        return WrittenLaunch(text, self._files)
+
+
+def _sizes(launch: Launch) -> Entries:
+    sizes = {"global": launch.global_size, "local": launch.local_size, "offset": launch.offset}
+    return {**sizes, "repeat": launch.repeat if launch.repeat > 1 else None}
 
 
 def _lines(entries: Mapping[str, Any]) -> str:
@@ -64,8 +117,6 @@ def _inline(value: Any) -> str:
 
 def _entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
     match detail := argument.detail:
-        case str():
-            return {"same_as": detail}
         case Sampler():
             return asdict(detail)
         case Image():

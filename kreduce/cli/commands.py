@@ -2,52 +2,23 @@
 
 import shlex
 from collections import Counter
-from dataclasses import fields
-from enum import IntEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option, echo
 
 from kreduce.api import reduction, reporting, survey
+from kreduce.capture import importing
 from kreduce.cli import options as o
 from kreduce.cli.display import shown_progress
+from kreduce.cli.exits import Exit, after_check, after_reduction
 from kreduce.cli.screens import show_reduction, show_report
 from kreduce.device import agent as remote_agent
+from kreduce.device import system
 from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
 from kreduce.errors import InputError
-from kreduce.prepare.original import State
-from kreduce.prepare.settings import Settings
 from kreduce.report.reporter import Wishes
-from kreduce.report.result import Status
-
-
-class Exit(IntEnum):
-    DONE = 0
-    BAD_INPUT = 2
-    DEVICE_LOST = 3
-    NOT_REPRODUCED = 4
-    FAILURE_FOUND = 5
-    KERNEL_FAULT = 6
-    INTERRUPTED = 130
-
-
-_EXIT_OF_STATUS = {
-    Status.REDUCED: Exit.DONE,
-    Status.STOPPED: Exit.DONE,
-    Status.NOT_REPRODUCED: Exit.NOT_REPRODUCED,
-    Status.SLOW: Exit.NOT_REPRODUCED,
-    Status.KERNEL_FAULT: Exit.KERNEL_FAULT,
-    Status.DEVICE_LOST: Exit.DEVICE_LOST,
-}
-_EXIT_OF_STATE = {
-    State.PASSES: Exit.DONE,
-    State.SLOW: Exit.NOT_REPRODUCED,
-    State.FAILS_OTHERWISE: Exit.FAILURE_FOUND,
-    State.FAILS: Exit.FAILURE_FOUND,
-    State.INVALID: Exit.KERNEL_FAULT,
-}
 
 app = typer.Typer(
     help="Reduce an OpenCL kernel that hangs, crashes or miscomputes to a small, valid test case."
@@ -56,13 +27,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-def _settings(flags: dict[str, Any]) -> Settings:
-    """From a command's parameters, which are named after the settings."""
-    given = {f.name: flags[f.name] for f in fields(Settings) if flags.get(f.name) is not None}
-    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
-    return Settings(**frozen)
 
 
 @app.command()
@@ -100,12 +64,14 @@ def reduce(
     no_experiments: o.NoExperiments = False,
 ) -> int:
     """Shrink a failing kernel until no edit keeps the failure."""
-    settings = _settings(locals())
+    settings = o.settings_from(locals())
     with shown_progress(budget, max_failures) as progress:
         wishes = Wishes(not no_experiments, anonymize, zip_, fresh)
+        output = output or reduction.default_output(source)
+        settings = importing.as_a_case(settings, output, progress.listener.warn)
         result = reduction.reduce(settings, output, wishes, progress)
     show_reduction(result, wishes)
-    return Exit.INTERRUPTED if result.interrupted else _EXIT_OF_STATUS[result.status]
+    return after_reduction(result)
 
 
 @app.command()
@@ -129,11 +95,11 @@ def report(
     disassemble: o.Disassemble = None,
 ) -> int:
     """Write a folder's findings, workarounds, repro.c and report again."""
-    settings, wishes = _settings(locals()), Wishes(not no_experiments, anonymize, zip_, fresh)
+    settings, wishes = o.settings_from(locals()), Wishes(not no_experiments, anonymize, zip_, fresh)
     with shown_progress(budget, max_failures) as progress:
         result = reporting.report(settings, wishes, progress)
     show_report(result, wishes)
-    return Exit.INTERRUPTED if result.interrupted else _EXIT_OF_STATUS[result.status]
+    return after_reduction(result)
 
 
 @app.command()
@@ -158,13 +124,14 @@ def check(
     disassemble: o.Disassemble = None,
 ) -> int:
     """Run a kernel once and say what happens."""
-    settings = _settings(locals())
-    with shown_progress() as progress:
+    settings = o.settings_from(locals())
+    with shown_progress() as progress, system.scratch_folder() as scratch:
+        settings = importing.as_a_case(settings, scratch, progress.listener.warn)
         results = survey.check(settings, progress, all_devices)
     for result in results:
         row = f"{result.device.name:<36} {result.label:<8} " if result.device else ""
         echo(row + result.text)
-    return max(_EXIT_OF_STATE[r.state] if r.state else Exit.BAD_INPUT for r in results)
+    return max(after_check(each.state) for each in results)
 
 
 @app.command()
@@ -181,7 +148,7 @@ def init(
     cpp: o.Cpp = None,
 ) -> int:
     """Write a launch file from the kernel's signature."""
-    path = survey.init(_settings(locals()), kernel)
+    path = survey.init(o.settings_from(locals()), kernel)
     command = ["kreduce", "check", str(source), *(["--launch", str(launch)] if launch else [])]
     echo(f"Wrote {path}. Put in the real sizes and data, then run: {shlex.join(command)}")
     return Exit.DONE

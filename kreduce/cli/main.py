@@ -8,10 +8,14 @@ from typing import NoReturn
 
 import typer
 
-from kreduce.cli.commands import Exit, app
+from kreduce.cli import capture_commands
+from kreduce.cli.commands import app
+from kreduce.cli.exits import Exit
 from kreduce.errors import DeviceLostError, InputError
 
-_COMMANDS = ("reduce", "report", "check", "init", "devices", "agent")
+_COMMANDS = ("reduce", "report", "check", "init", "devices", "capture", "import", "agent")
+
+app.add_typer(capture_commands.app)
 
 
 def main() -> NoReturn:

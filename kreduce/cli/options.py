@@ -2,15 +2,25 @@
 
 import math
 import re
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+
+from kreduce.prepare.settings import Settings
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
-def _duration(text: str) -> float:
+def settings_from(flags: dict[str, Any]) -> Settings:
+    """From a command's parameters, which are named after the settings."""
+    given = {f.name: flags[f.name] for f in fields(Settings) if flags.get(f.name) is not None}
+    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
+    return Settings(**{"source": Path(), **frozen})
+
+
+def duration(text: str) -> float:
     found = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) ?([smh]?)", text.strip().lower())
     if not found or float(found[1]) == 0:
         raise BadParameter(f"'{text}' is not a time above zero; write one such as 90s, 10m or 2h")
@@ -23,7 +33,12 @@ def _tolerance(value: float | None) -> float | None:
     return value
 
 
-Source = Annotated[Path, Argument(metavar="KERNEL.cl", help="OpenCL C; any source under --script.")]
+Source = Annotated[
+    Path,
+    Argument(
+        metavar="KERNEL.cl", help="OpenCL C, or what `import` takes; any source under --script."
+    ),
+]
 Launch = Annotated[
     Path | None, Option("--launch", metavar="FILE", help="The launch file. Default: KERNEL.toml.")
 ]
@@ -43,7 +58,7 @@ Timeout = Annotated[
     float | None,
     Option(
         "--timeout",
-        parser=_duration,
+        parser=duration,
         metavar="SECONDS",
         help="When the search calls a launch hung. Default: calibrated.",
     ),
@@ -61,7 +76,7 @@ Budget = Annotated[
     float | None,
     Option(
         "--budget",
-        parser=_duration,
+        parser=duration,
         metavar="TIME",
         help="End with the best case after this long: 90s, 10m, 2h.",
     ),

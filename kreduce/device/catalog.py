@@ -129,9 +129,9 @@ def choose_device(devices: list[Device], name: str | None, flag: str = "--device
     if wanted in numbered:
         return numbered[wanted]
     part = _ALIASES.get(wanted, wanted)
-    matches = [device for device in devices if device.name.lower() == wanted] or [
-        device for device in devices if part in f"{device.platform} {device.name}".lower()
-    ]
+    if exact := [device for device in devices if device.name.lower() == wanted]:
+        return exact[0]  # of several, all are alike
+    matches = [device for device in devices if part in f"{device.platform} {device.name}".lower()]
     if len(matches) == 1 or (matches and wanted in _ALIASES):
         return matches[0]
     if not matches and wanted in ("pocl", "oclgrind"):

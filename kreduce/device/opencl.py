@@ -10,9 +10,19 @@ from typing import Any
 import pyopencl as cl
 
 from kreduce.device import protocol
-from kreduce.device.protocol import Device, Ending, Job, JobArgument, JobLaunch, Message, Phase
+from kreduce.device.protocol import (
+    Device,
+    Ending,
+    Job,
+    JobArgument,
+    JobCall,
+    JobLaunch,
+    Message,
+    Phase,
+)
 
 Say = Callable[[Message], None]
+Kernels = dict[tuple[int, str], cl.Kernel]  # by program and name
 
 _EventCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
 
@@ -66,7 +76,7 @@ class Session:
         self._say = say
         self._on_running = _EventCallback(lambda *_: say({"phase": Phase.RUNNING}))
         # The known-good kernel's and the last candidate's, by source and options.
-        self._built: dict[tuple[str, str], Any] = {}
+        self._built: dict[tuple[str, ...], list[Any]] = {}
 
     @cached_property
     def _queue(self) -> cl.CommandQueue:
@@ -74,31 +84,34 @@ class Session:
 
     def run(self, job: Job) -> Message:
         try:
-            kernel = self._build(job)
+            kernels = self._build(job)
             if job["launch"]:
-                self._launch(kernel, job["launch"])
+                self._launch(kernels, job["launch"])
         except cl.Error as error:
             return _error(str(error.routine), error.code)
         except _LaunchFailedError as error:
             return _error("the launch's event", error.args[0])
         return {"ending": Ending.DONE}
 
-    def _build(self, job: Job) -> cl.Kernel:
-        key = job["source"], job["options"]
-        program = self._built.get(key) if job["reuses_build"] else None
-        if program is None:
-            program = self._program(job)
-            self._built = {**dict(islice(self._built.items(), 1)), key: program}
+    def _build(self, job: Job) -> Kernels:
+        key = job["source"], *job["options"]
+        programs = self._built.get(key) if job["reuses_build"] else None
+        if programs is None:
+            programs = [self._program(job, options) for options in job["options"]]
+            self._built = {**dict(islice(self._built.items(), 1)), key: programs}
         if job["wants_binary"]:
-            binaries = program.get_info(cl.program_info.BINARIES)
+            binaries = programs[0].get_info(cl.program_info.BINARIES)
             Path(protocol.BINARY_FILE).write_bytes(binaries[0])
-        return cl.Kernel(program, job["kernel"])
+        steps = job["launch"]["steps"] if job["launch"] else []
+        called = ((step["program"], step["kernel"]) for step in steps if "kernel" in step)
+        wanted = dict.fromkeys([(0, job["kernel"]), *called])
+        return {(index, name): cl.Kernel(programs[index], name) for index, name in wanted}
 
-    def _program(self, job: Job) -> Any:
+    def _program(self, job: Job, own_options: str) -> Any:
         # The bare program object: pyopencl's wrapper adds options and a cache of its own.
         program = cl._cl._Program(self._queue.context, job["source"])
         links = map(protocol.include_link, range(len(job["include_dirs"])))
-        options = " ".join([job["options"], *(f"-I{Path(link).absolute()}" for link in links)])
+        options = " ".join([own_options, *(f"-I{Path(link).absolute()}" for link in links)])
         self._say({"phase": Phase.BUILD})
         try:
             program._build(options.encode())
@@ -107,34 +120,49 @@ class Session:
             Path(protocol.LOG_FILE).write_text(str(log), encoding="utf-8")
         return program
 
-    def _launch(self, kernel: cl.Kernel, launch: JobLaunch) -> None:
+    def _launch(self, kernels: Kernels, launch: JobLaunch) -> None:
         self._say({"phase": Phase.QUEUED})
-        arguments = launch["arguments"]
-        values = [self._value(argument) for argument in arguments]
-        by_name = dict(zip((argument["name"] for argument in arguments), values, strict=True))
-        for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
-            kernel.set_arg(
-                index, by_name[argument["detail"]] if argument["kind"] == "alias" else value
-            )
-        for _ in range(launch["repeat"]):
+        shapes = {each["name"]: each for each in launch["buffers"]}
+        stored = {name: self._value(each) for name, each in shapes.items()}
+        for step in launch["steps"]:
             self._say({"phase": Phase.QUEUED})
-            sizes = launch["global_size"], launch["local_size"], launch["offset"]
+            if "kernel" in step:
+                self._call(kernels[step["program"], step["kernel"]], step, stored)
+            else:
+                name, data = step["content"]["name"], Path(step["content"]["file"]).read_bytes()
+                self._write(stored[name], shapes[name], data, step["start"])
+        self._say({"phase": Phase.READ})
+        for index, (name, shape) in enumerate(shapes.items()):
+            content = bytearray(shape["size"])
+            if shape["kind"] == "buffer":
+                cl.enqueue_copy(self._queue, content, stored[name])
+            else:
+                cl._cl._enqueue_read_image(
+                    self._queue, stored[name], hostbuf=content, **_whole_of(shape)
+                )
+            Path(protocol.output_file(index)).write_bytes(content)
+
+    def _call(self, kernel: cl.Kernel, call: JobCall, stored: dict[str, Any]) -> None:
+        values = [
+            stored[each["detail"]] if each["kind"] == "alias" else self._value(each)
+            for each in call["arguments"]
+        ]
+        for index, value in enumerate(values):
+            kernel.set_arg(index, value)
+        for _ in range(call["repeat"]):
+            self._say({"phase": Phase.QUEUED})
+            sizes = call["global_size"], call["local_size"], call["offset"]
             event = cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes)
             self._announce_start(event)
             self._queue.finish()
             if (status := event.command_execution_status) < 0:
                 raise _LaunchFailedError(status)
-        self._say({"phase": Phase.READ})
-        for index, (argument, value) in enumerate(zip(arguments, values, strict=True)):
-            if argument["kind"] in ("buffer", "image"):
-                content = bytearray(argument["size"])
-                if argument["kind"] == "buffer":
-                    cl.enqueue_copy(self._queue, content, value)
-                else:
-                    cl._cl._enqueue_read_image(
-                        self._queue, value, hostbuf=content, **_whole_of(argument)
-                    )
-                Path(protocol.output_file(index)).write_bytes(content)
+
+    def _write(self, target: Any, shape: JobArgument, data: bytes, start: int = 0) -> None:
+        if shape["kind"] == "buffer":
+            cl.enqueue_copy(self._queue, target, data, dst_offset=start)
+        else:
+            cl._cl._enqueue_write_image(self._queue, target, hostbuf=data, **_whole_of(shape))
 
     def _value(self, argument: JobArgument) -> Any:
         context, detail = self._queue.context, argument["detail"]
@@ -170,8 +198,7 @@ class Session:
         image = cl.Image.__new__(cl.Image)
         cl.Image._custom_init(image, context, flags, format_, descriptor, None)
         # Written afterwards: Oclgrind takes an image made with COPY_HOST_PTR for uninitialised.
-        data = Path(argument["file"]).read_bytes()
-        cl._cl._enqueue_write_image(self._queue, image, hostbuf=data, **_whole_of(argument))
+        self._write(image, argument, Path(argument["file"]).read_bytes())
         return image
 
     def _announce_start(self, event: cl.Event) -> None:

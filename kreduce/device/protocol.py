@@ -6,9 +6,9 @@ Bulky things (the job, data, the build log) are files in the worker's folder.
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, TypedDict
+from typing import Any, TypedDict, final
 
-VERSION = 1  # of all in this file and in frames.py; two machines must agree on it
+VERSION = 2  # of all in this file and in frames.py; two machines must agree on it
 
 JOB_FILE = "job.json"
 LOG_FILE = "build.log"  # a worker that lists writes its devices there, as JSON
@@ -70,17 +70,31 @@ class JobArgument(TypedDict):
     detail: Any  # the fields of an image or sampler, or the name of an alias's buffer
 
 
-class JobLaunch(TypedDict):
+@final
+class JobCall(TypedDict):
+    kernel: str
+    program: int  # its index among the job's `options`
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
     offset: tuple[int, ...] | None
     repeat: int
-    arguments: list[JobArgument]
+    arguments: list[JobArgument]  # buffers and images go by their names
+
+
+@final
+class JobWrite(TypedDict):
+    content: JobArgument
+    start: int
+
+
+class JobLaunch(TypedDict):
+    buffers: list[JobArgument]  # and images
+    steps: list[JobCall | JobWrite]
 
 
 class Job(TypedDict):
     source: str
-    options: str
+    options: list[str]  # for each program that is built from it; the first has the kernel
     include_dirs: list[str]
     kernel: str
     launch: JobLaunch | None

@@ -73,8 +73,7 @@ class LocalStation:
         launch = job["launch"] if job and seen.ending == Ending.DONE else None
         buffers = {
             argument["name"]: self._read(protocol.output_file(index))
-            for index, argument in enumerate(launch["arguments"] if launch else [])
-            if argument["kind"] in ("buffer", "image")
+            for index, argument in enumerate(launch["buffers"] if launch else [])
         }
         return replace(
             seen,

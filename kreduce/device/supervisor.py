@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from kreduce.case.launch import Argument, Image, Launch, Sampler
+from kreduce.case.launch import Apart, Argument, Image, Launch, Sampler, Step, Write
+from kreduce.case.sequences import as_a_call
 from kreduce.device import protocol
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Device, Ending, Job, Observation, Phase, Start
@@ -138,16 +139,19 @@ class Supervisor:
         launch = request.launch
         files = {
             protocol.input_file(argument.digest): argument.data
-            for argument in (launch.arguments if launch else ())
+            for argument in (launch.all_data if launch else ())
             if argument.kind != "local"
         }
         new = {name: data for name, data in files.items() if name not in self._staged}
+        # Oclgrind gets the guard's options only, so it runs all steps from one program.
+        calls = launch.calls if launch and not self._device.is_oclgrind else []
+        others = list(dict.fromkeys(call.program for call in calls if call.program))
         job = Job(
             source=request.source,
-            options=" ".join(request.options),
+            options=[" ".join(each) for each in (request.options, *(o.options for o in others))],
             include_dirs=[str(folder.absolute()) for folder in request.include_dirs],
             kernel=request.kernel,
-            launch=_job_launch(launch) if launch else None,
+            launch=_job_launch(launch, request.kernel, others) if launch else None,
             environment=dict(request.environment),
             wants_binary=request.wants_binary,
             reuses_build=request.reuses_build,
@@ -156,23 +160,35 @@ class Supervisor:
         self._staged |= {name: len(data) for name, data in new.items()}
 
 
-def _job_launch(launch: Launch) -> protocol.JobLaunch:
-    arguments = [
-        protocol.JobArgument(
-            kind=each.kind,
-            size=len(each.data),
-            file=protocol.input_file(each.digest),
-            name=each.name,
-            detail=asdict(each.detail) if isinstance(each.detail, Image | Sampler) else each.detail,
-        )
-        for each in launch.arguments
-    ]
+def _job_launch(launch: Launch, kernel: str, others: list[Apart]) -> protocol.JobLaunch:
     return protocol.JobLaunch(
-        global_size=launch.global_size,
-        local_size=launch.local_size,
-        offset=launch.offset,
-        repeat=launch.repeat,
-        arguments=arguments,
+        buffers=[_job_argument(each) for each in launch.passed if each.is_stored],
+        steps=[_job_step(step, others) for step in (*launch.steps, as_a_call(launch, kernel))],
+    )
+
+
+def _job_step(step: Step, others: list[Apart]) -> protocol.JobCall | protocol.JobWrite:
+    if isinstance(step, Write):
+        return protocol.JobWrite(content=_job_argument(step.content), start=step.start)
+    return protocol.JobCall(
+        kernel=step.kernel,
+        program=others.index(step.program) + 1 if step.program in others else 0,
+        global_size=step.launch.global_size,
+        local_size=step.launch.local_size,
+        offset=step.launch.offset,
+        repeat=step.launch.repeat,
+        arguments=[_job_argument(each) for each in step.launch.arguments],
+    )
+
+
+def _job_argument(argument: Argument) -> protocol.JobArgument:
+    detail = argument.detail
+    return protocol.JobArgument(
+        kind=argument.kind,
+        size=len(argument.data),
+        file=protocol.input_file(argument.digest),
+        name=argument.name,
+        detail=asdict(detail) if isinstance(detail, Image | Sampler) else detail,
     )
 
 

@@ -9,6 +9,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,6 +40,24 @@ def forbid_core_dumps() -> None:
 def adopt_orphans() -> None:
     """Keeps every process that this one starts among its descendants, daemons too."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+@contextlib.contextmanager
+def orphans_adopted() -> Iterator[None]:
+    adopt_orphans()
+    try:
+        yield
+    finally:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+def is_running(pid: int) -> bool:
+    """A process whose first thread has ended counts as a zombie while the others go on."""
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
 
 
 def kill_descendants(pid: int) -> None:
@@ -112,7 +131,10 @@ def scratch_folder() -> Iterator[Path]:
 def uninterrupted() -> Iterator[None]:
     """Puts Ctrl-C and its like off until the block is done."""
     received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    # Only the main thread gets them; a handler that is not Python's could not be put back.
+    wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [each for each in wanted if is_main and signal.getsignal(each) is not None]
     before = {each: signal.signal(each, lambda got, _: received.append(got)) for each in numbers}
     try:
         yield

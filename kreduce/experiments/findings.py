@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from kreduce.experiments import calls, setting, sizes, structure, values
+from kreduce.experiments import calls, setting, sizes, steps, structure, values
 from kreduce.experiments.finding import Finding
 from kreduce.experiments.lab import Lab
 
 _EXPERIMENTS = (
+    steps.needed_steps,
     structure.needed_names,
     calls.needed_calls,
     structure.needed_barriers,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from kreduce.case.case import Case
-from kreduce.case.launch import Argument
+from kreduce.case.launch import Argument, Call, Launch
 from kreduce.prepare.probes import Prober
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
@@ -42,7 +42,9 @@ def substitutes(case: Case) -> dict[str, str]:
     kinds = {d.symbol.name: d.symbol.kind for d in case.expanded.program.all(n.Declarator)}
     taken, counts = {token.text for token in tokenize(case.source.text)}, Counter[str]()
     found: dict[str, str] = {}
-    for token in _own_tokens(case):
+    buffers = [each.name for each in case.launch.buffers] if case.launch else []
+    taken.update(buffers)
+    for token in (*_own_tokens(case), *(Token("word", name, 0) for name in buffers)):
         while token.text not in found:
             prefix = _PREFIXES.get(kinds.get(token.text, ""), "v")
             counts[prefix] += 1
@@ -101,11 +103,26 @@ def renamed(case: Case, names: Mapping[str, str]) -> Case:
     own = (Splice(t.start, t.end, (names[t.text],)) for t in _own_tokens(case) if t.text in names)
     comments = (t for t in tokenize(case.source.text) if t.kind == "comment")
     source = case.source.spliced([*own, *(Splice(t.start, t.end, (" ",)) for t in comments)])
-    launch = case.launch and replace(
-        case.launch, arguments=tuple(_argument(each, names) for each in case.launch.arguments)
-    )
+    launch = case.launch and _launch(case.launch, names)
     kernel = names.get(case.kernel, case.kernel)
     return replace(case, source=source, launch=launch, kernel=kernel).formatted()
+
+
+def _launch(launch: Launch, names: Mapping[str, str]) -> Launch:
+    steps = (
+        replace(
+            step, kernel=names.get(step.kernel, step.kernel), launch=_launch(step.launch, names)
+        )
+        if isinstance(step, Call)
+        else replace(step, content=_argument(step.content, names))
+        for step in launch.steps
+    )
+    return replace(
+        launch,
+        arguments=tuple(_argument(each, names) for each in launch.arguments),
+        buffers=tuple(_argument(each, names) for each in launch.buffers),
+        steps=tuple(steps),
+    )
 
 
 def _argument(argument: Argument, names: Mapping[str, str]) -> Argument:

@@ -21,7 +21,7 @@ def wrong_elements(lab: Lab) -> Iterator[Finding]:
     if not (launch and output and lab.expected):
         return
     run = Experiment(change="the reduced case as it is", result="fails", detail=str(lab.failure))
-    for argument in (each for each in launch.arguments if each.name in lab.failure.buffers):
+    for argument in (each for each in launch.passed if each.name in lab.failure.buffers):
         name = argument.name
         wrong = wrong_numbers(argument, output[name], lab.expected[name], lab.bench.tolerance)
         elements = np.flatnonzero(wrong.any(axis=1))

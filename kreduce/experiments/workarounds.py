@@ -79,6 +79,10 @@ class Workshop:
 
     def _patches(self) -> Iterator[Workaround]:
         inputs, original, prober = self._inputs, self._original, self._lab.rig.prober
+        if inputs.recipes:
+            detail = "no patch is made for a case of several sources"
+            self.tried.append(Experiment(change="Patch it", result="could not run", detail=detail))
+            return
         patcher, files = Patcher(original.program, inputs.unit.path), inputs.files(prober)
         for rewrite in rewrites(Sites.of(original, self._lab.case, prober)):
             if self._failures() >= _MOST_FAILING_PATCHES:

@@ -105,6 +105,7 @@ def _has_addressing(case: Case, sampler: n.Expression) -> bool:
     if declarator.initializer:
         text = case.source.text[slice(*declarator.initializer.span)]
         return "CLK_" not in text or bool(_ADDRESSED.search(text))
-    argument = case.launch and case.launch.argument(sampler.text)
-    detail = argument.detail if argument and n.function_of(declarator) is case.function else None
-    return not isinstance(detail, Sampler) or detail.addressing != "NONE"
+    function = n.function_of(declarator)
+    own = (launch for kernel, launch in case.launches if function and kernel == function.name)
+    details = (a.detail for launch in own for a in launch.arguments if a.name == sampler.text)
+    return not any(isinstance(each, Sampler) and each.addressing == "NONE" for each in details)

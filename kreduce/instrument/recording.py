@@ -41,7 +41,10 @@ class Recording:
         byte = Number("uchar")
         buffer = Argument(BUFFER, "buffer", bytes(_SLOT * (len(recorded) + 1)), byte, byte)
         source = case.source.spliced(splices)
-        return cls(replace(case, source=source, launch=case.launch.having(buffer)), recorded)
+        launch = case.launch.having(buffer).with_each_call(
+            lambda call: replace(call, launch=call.launch.having(buffer.referring_to(BUFFER)))
+        )
+        return cls(replace(case, source=source, launch=launch), recorded)
 
     def values_in(self, buffer: bytes) -> dict[Span, tuple[NDArray[Any], ...]]:
         return {

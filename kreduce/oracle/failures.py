@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from kreduce.case.launch import Launch
 from kreduce.device.protocol import Ending, Observation, Phase
-from kreduce.oracle.outputs import differences
+from kreduce.oracle.outputs import Predicate, as_arrays, differences
 from kreduce.oracle.watchdogs import sign_of_a_watchdog
 
 
@@ -18,6 +18,7 @@ class Kind(StrEnum):
     COMPILE = "compile"
     BINARY = "binary"
     SCRIPT = "script"
+    PREDICATE = "predicate"
     FAULT = "kernel-fault"  # the kernel's own, which only the reference sees
 
 
@@ -71,6 +72,7 @@ _NOUNS = {
     Kind.COMPILE: "a build error",
     Kind.BINARY: "a match in its compiled program",
     Kind.SCRIPT: "what the script looks for",
+    Kind.PREDICATE: "what the predicate looks for",
     Kind.FAULT: "a fault of its own",
 }
 _TELLING_LINE = re.compile(r"^.*(?:error|assert|fatal|unreachable|abort).*$", re.I | re.MULTILINE)
@@ -136,7 +138,13 @@ def _without(noise: dict[str, str], line: str) -> str:
 class Oracle:
     """Accepts failures of the wanted kinds, and pins the first of each kind that it accepts."""
 
-    def __init__(self, kinds: frozenset[Kind] | None, match: re.Pattern[str] | None) -> None:
+    def __init__(
+        self,
+        kinds: frozenset[Kind] | None,
+        match: re.Pattern[str] | None,
+        predicate: Predicate | None = None,
+    ) -> None:
+        self.predicate = predicate
         self.kinds = kinds  # None until the first failure says, under `auto`
         self.match = match
         self.pinned: dict[Kind, Failure] = {}
@@ -155,6 +163,17 @@ class Oracle:
     @property
     def needs_a_launch(self) -> bool:
         return not self.only_builds and Kind.SCRIPT not in (self.kinds or ())
+
+    def satisfied_by(self, launch: Launch, buffers: Mapping[str, bytes]) -> Failure | None:
+        """A candidate may lack a buffer or an element, so an exception on one means no."""
+        assert self.predicate
+        try:
+            is_shown = bool(self.predicate(as_arrays(launch, buffers)))
+        except Exception:
+            if not self.pinned:
+                raise
+            is_shown = False
+        return Failure(Kind.PREDICATE, Phase.READ, detail="it is true") if is_shown else None
 
     def accepts(self, failure: Failure | None) -> bool:
         if failure is None or not self.wants(failure.kind):

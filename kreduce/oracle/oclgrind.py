@@ -1,6 +1,7 @@
 """How a case is put to Oclgrind, and how what it prints is read."""
 
 import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
@@ -211,10 +212,15 @@ def recording_request(case: Case) -> Request:
     return Request(case.source.text, case.kernel, case.launch, options, environment)
 
 
-def _instruction_counts(seen: Observation) -> dict[str, int]:
-    _, _, counts = seen.stdout.rpartition("Instructions executed for kernel")
-    lines = re.findall(r"^ +([\d,.]+) - (.*)", counts, re.MULTILINE)
-    return {name: int(re.sub(r"\D", "", number)) for number, name in lines}
+def _instruction_counts(seen: Observation) -> Counter[str]:
+    """Of each kernel's busiest launch, since the middle of a long output is not kept."""
+    busiest: dict[str, Counter[str]] = defaultdict(Counter)
+    for section in seen.stdout.split("Instructions executed for kernel")[1:]:
+        lines = re.findall(r"^ +([\d,.]+) - (.*)", section, re.MULTILINE)
+        counts = Counter({name: int(re.sub(r"\D", "", number)) for number, name in lines})
+        kernel = section.partition("\n")[0]
+        busiest[kernel] = max(counts, busiest[kernel], key=Counter.total)
+    return sum(busiest.values(), Counter())
 
 
 def instructions_run(seen: Observation) -> int:

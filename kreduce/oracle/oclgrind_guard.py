@@ -1,9 +1,12 @@
 """The validity guard on Oclgrind, with each of its checks calibrated on the original."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from kreduce.case.case import Case, Form
 from kreduce.case.facts import Facts, Values, Visits
+from kreduce.case.launch import Call
+from kreduce.case.sequences import up_to
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.device.runner import Runner
@@ -225,7 +228,13 @@ class OclgrindGuard(SourceGuard):
         return None
 
     def facts(self, case: Case) -> Facts:
-        return Facts(lambda: self._recorded_values(case), "bounds" in self.promises(case))
+        facts = Facts(lambda: self._recorded_values(case), "bounds" in self.promises(case))
+        return replace(facts, buffers_after=cache(partial(self._buffers_after, case)))
+
+    def _buffers_after(self, case: Case, call: Call) -> dict[str, bytes]:
+        assert case.launch
+        shorter = replace(case.expanded, kernel=call.kernel, launch=up_to(case.launch, call))
+        return self._runner.run(recording_request(shorter), self._limits).buffers
 
     def _recorded_values(self, case: Case) -> Values:
         if case.launch and case.form == Form.PREPROCESSED and case.tokens <= _MOST_RECORDED_TOKENS:

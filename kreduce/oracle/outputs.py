@@ -1,6 +1,6 @@
 """Compares the buffers of two runs: integers exactly, floats within a tolerance."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kreduce.case.launch import Argument, Image, Launch
-from kreduce.syntax.layout import layout_of, leaves
+from kreduce.syntax.layout import LANES, layout_of, leaves
 from kreduce.syntax.types import Number, Record
+
+Outputs = Mapping[str, NDArray[Any]]
+Predicate = Callable[[Outputs], object]
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ def differences(
             [run[argument.name] for run in (actual, expected, *jittered)],
             tolerance,
         )
-        for argument in launch.arguments
+        for argument in launch.passed
         if argument.name in actual and actual[argument.name] != expected[argument.name]
     )
     return [difference for difference in found if difference]
@@ -60,6 +63,13 @@ def wrong_numbers(
     """A row for each element of a buffer, and in it a column for each lane or field."""
     fields = _fields(argument, [actual, expected], tolerance)
     return np.hstack([wrong.reshape(len(wrong), -1) for *_, wrong in fields])
+
+
+def as_arrays(launch: Launch, buffers: Mapping[str, bytes]) -> Outputs:
+    """A row for each element; lanes are columns, and the fields of a struct have names."""
+    stored = (each for each in launch.passed if each.name in buffers)
+    arrays = {each.name: np.frombuffer(buffers[each.name], element_dtype(each)) for each in stored}
+    return {name: a[LANES] if a.dtype.names == (LANES,) else a for name, a in arrays.items()}
 
 
 def is_rounded(argument: Argument) -> bool:

@@ -21,7 +21,10 @@ _MOST_ITEMS_IN_FULL = 1 << 16  # above it even a trivial kernel takes seconds fo
 def is_too_big(case: Case) -> bool:
     if (launch := case.launch) is None:
         return False
-    has_many = launch.groups > 2 and launch.work_items * launch.repeat > _MOST_ITEMS_IN_FULL
+    has_many = any(
+        each.groups > 2 and each.work_items * each.repeat > _MOST_ITEMS_IN_FULL
+        for each in launch.sequence
+    )
     return has_many or launch.data_bytes > _MAX_BYTES_WITH_RECORDS
 
 
@@ -57,8 +60,8 @@ class SampledGuard(OclgrindGuard):
         return Approval()
 
     def inspect(self, case: Case) -> Approval | Fault:
-        if isinstance(fault := super().inspect(case), Fault):
-            return fault
+        if isinstance(found := super().inspect(case), Fault) or not self.probing.is_sampled:
+            return found
         return self._stand_in.inspect(case) if self._stand_in else Approval()
 
     def tighten(self, case: Case, failure: Failure | None = None) -> None:
@@ -73,7 +76,7 @@ class SampledGuard(OclgrindGuard):
 
     def facts(self, case: Case) -> Facts:
         facts = super().facts(case)
-        is_whole = case.launch is not None and case.launch.groups <= 2
+        is_whole = all(launch.groups <= 2 for _, launch in case.launches)
         return (
             replace(facts, are_bounds_checked="bounds" in super().promises(case))
             if is_whole

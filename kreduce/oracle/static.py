@@ -56,7 +56,7 @@ def misleads_uninitialized_check(program: Program) -> str | None:
 
 def output_is_up_to_the_driver(case: Case) -> bool:
     """Whether the kernel can see a local size that the launch leaves to each driver."""
-    is_open = case.launch is not None and case.launch.local_size is None
+    is_open = any(launch.local_size is None for _, launch in case.launches)
     return is_open and reads_the_group_shape(case.program)
 
 

@@ -48,7 +48,7 @@ def shorten_buffers(case: Case, facts: Facts) -> Iterator[Edit]:
 def _shortenings(launch: Launch | None, facts: Facts, least_bytes: int) -> Iterator[Edit]:
     if not (launch and launch.data_bytes > least_bytes and facts.are_bounds_checked):
         return
-    for argument in (each for each in launch.arguments if len(each.data) > least_bytes):
+    for argument in (each for each in launch.passed if len(each.data) > least_bytes):
         if isinstance(image := argument.detail, Image):
             for axis, size in enumerate(image.size):
                 for smaller in sizes_below(size):
@@ -103,7 +103,7 @@ def simplify_data(case: Case) -> Iterator[Edit]:
 
 
 def _with_data(case: Case) -> list[Argument]:
-    arguments = case.launch.arguments if case.launch else ()
+    arguments = case.launch.passed if case.launch else ()
     return [argument for argument in arguments if argument.intricacy[0]]
 
 

@@ -22,7 +22,7 @@ def delete_unused(case: Case) -> Iterator[Edit]:
     program = case.program
     opaque = [item for item in program.tree.items if isinstance(item, n.OpaqueStatement)]
     roots = [name.symbol for item in opaque for name in item.names if name.symbol]
-    entries = [case.function] if case.function else program.functions.values()
+    entries = case.entries or program.functions.values()
     roots += [function.declarator.symbol for function in entries]
     roots += _named_in_kept_code(case)
     dependencies = dependencies_of(program)
@@ -52,7 +52,7 @@ def delete_functions(case: Case) -> Iterator[Edit]:
     """Deletes a function with all calls of it; callers first, as they take others along."""
     for function in reversed(case.program.functions.values()):
         symbol = function.declarator.symbol
-        if function is not case.function and symbol.uses:
+        if function not in case.entries and symbol.uses:
             calls = [use.parent for use in symbol.uses if isinstance(use.parent, n.Call)]
             yield s.edit(*s.delete_symbol(symbol), *s.neutralize(calls, 1))
 
@@ -93,10 +93,11 @@ def _parameter_deletions(case: Case) -> Iterator[tuple[n.Symbol, Edit]]:
 
 
 def _launch_value(case: Case, parameter: n.Symbol) -> str | None:
-    """A value argument of the kernel as a literal."""
-    type_, argument = parameter.type, case.launch and case.launch.argument(parameter.name)
-    is_the_kernels = n.function_of(parameter.declarators[0]) is case.function
-    if not (argument and is_the_kernels and isinstance(type_, Number)):
+    """A value argument of a kernel's last launch, as a literal."""
+    type_, function = parameter.type, n.function_of(parameter.declarators[0])
+    launch = dict(case.launches).get(function.name) if function else None
+    argument = launch and launch.argument(parameter.name)
+    if not (argument and isinstance(type_, Number)):
         return None
     lanes = np.frombuffer(argument.data, np.uint8)[: type_.lanes * type_.dtype.itemsize]
     return literal(type_, lanes.view(type_.dtype)) if argument.declared == type_ else None

@@ -60,7 +60,7 @@ def inline_functions(case: Case) -> Iterator[Edit]:
     for function in case.program.functions.values():
         for call in _calls_of(function):
             caller = n.function_of(call)
-            if caller and function not in (case.function, caller):
+            if caller and function not in (*case.entries, caller):
                 yield from _inline(case, function, call, caller)
 
 

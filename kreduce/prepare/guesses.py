@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kreduce.case.entries import passing_of
 from kreduce.case.launch import Argument, Image, Launch, Sampler
-from kreduce.case.reader import passing_of
 from kreduce.prepare.hints import Hints
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n

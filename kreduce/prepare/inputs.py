@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kreduce.case.case import Case, Form
 from kreduce.case.reader import LaunchFile
+from kreduce.case.recipes import Recipe
 from kreduce.device.catalog import Driver
 from kreduce.device.remote import split_address
 from kreduce.device.supervisor import Request
@@ -19,6 +20,7 @@ from kreduce.syntax.external_cpp import preprocess_with
 from kreduce.syntax.files import read_text, read_verbatim
 from kreduce.syntax.formatter import format_source
 from kreduce.syntax.grammar import KERNEL_WORDS
+from kreduce.syntax.linking import joined
 from kreduce.syntax.preprocessor import MacroProbe, Unit, included_files, preprocess
 from kreduce.syntax.program import Program
 from kreduce.syntax.unexpanded import expand, with_includes_inlined
@@ -33,6 +35,8 @@ class Inputs:
     unit: Unit
     options: tuple[str, ...]  # for the compiler, without -D and -I
     text: str
+    # All sources, if there are others than `unit`: linked ones, and those of earlier steps.
+    recipes: tuple[Recipe, ...] = ()
 
     @classmethod
     def read(cls, settings: Settings, use_launch_file: bool = True) -> "Inputs":
@@ -40,25 +44,24 @@ class Inputs:
         text = read_text(settings.source)
         if settings.source.suffix.lower() == ".toml":
             raise InputError(f"{settings.source}: this is a launch file; give the kernel's source")
-        path = settings.launch or _launch_file_beside(settings.source)
+        path = settings.launch or launch_file_beside(settings.source)
         if settings.script and not settings.launch and settings.source.suffix.lower() != ".cl":
             path = None  # a file of that name beside other code is not ours
         launch_file = LaunchFile.load(path) if path and use_launch_file else None
         for folder in settings.include_dirs:
             if not folder.is_dir():
                 raise InputError(f"-I {folder}: no such folder; check the path")
-        folders, defines, options = _sort_options(launch_file) if launch_file else ([], [], [])
         if launch_file:
             settings = settings.with_defaults(launch_file.table.table("failure"))
         settings.validate()
-        # Flags come last, so that they win.
-        unit = Unit(
-            settings.source, (*settings.include_dirs, *folders), (*defines, *settings.defines)
-        )
-        for define in unit.defines:
+        programs = launch_file.programs if launch_file else [(Recipe(None, (), (), ()),)]
+        recipes = tuple(dict.fromkeys(recipe for each in programs for recipe in each))
+        units = {unit_of(settings, recipe) for recipe in recipes}
+        for define in (define for unit in units for define in unit.defines):
             if not _DEFINE.fullmatch(define):
                 raise InputError(f"-D {define!r}: not a macro definition; write NAME or NAME=VALUE")
-        return cls(settings, launch_file, unit, tuple(options), text)
+        unit, several = unit_of(settings, recipes[0]), recipes * (len(units) > 1)
+        return cls(settings, launch_file, unit, recipes[0].options, text, several)
 
     @property
     def paths(self) -> list[Path]:
@@ -74,24 +77,33 @@ class Inputs:
             self.settings.icd, split_address(self.settings.device)[0], dict(self.environment)
         )
 
+    @property
+    def _units(self) -> list[Unit]:
+        return [self.unit, *(unit_of(self.settings, recipe) for recipe in self.recipes[1:])]
+
     def program(self, prober: Prober | None) -> Program:
-        if self.settings.cpp:
-            return Program(preprocess_with(self.settings.cpp, self.unit))
-        return Program(preprocess(self.unit, _macros_of(prober)))
+        return self._joined(prober)[0]
+
+    def _joined(self, prober: Prober | None) -> tuple[Program, dict[Recipe, dict[str, str]]]:
+        cpp, probe = self.settings.cpp, _macros_of(prober)
+        sources = [preprocess_with(cpp, u) if cpp else preprocess(u, probe) for u in self._units]
+        source, renamed = joined(sources)
+        return Program(source), dict(zip(self.recipes, renamed, strict=False))
 
     def cases(self, prober: Prober) -> list[Case]:
         """The launch file's case, or else one without a launch for each kernel."""
-        program, file = self.program(prober), self.launch_file
+        (program, renamed), file = self._joined(prober), self.launch_file
         if file:
-            where, remedy = f"{file.table.path}: kernel", 'name one, as in kernel = "NAME"'
-            kernels = choose_kernels(program, file.table.text("kernel"), where, remedy)
+            table, remedy = file.last_launch, 'name one, as in kernel = "NAME"'
+            where = f"{table.path}: {table.prefix}kernel"
+            kernels = choose_kernels(program, table.text("kernel"), where, remedy)
+            for kernel in program.kernels.values() if table is not file.table else kernels:
+                prober.measure_structs(program, kernel)
         else:
             kernels = choose_kernels(program, None, self.unit.path, None)
         source, cases = format_source(program), []
         for kernel in kernels:
-            if file:
-                prober.measure_structs(program, kernel)
-            launch = file.launch(program, kernel) if file else None
+            launch = file.launch(program, kernel, renamed) if file else None
             cases.append(
                 Case(source, kernel.name, launch, self.options, environment=self.environment)
             )
@@ -109,7 +121,9 @@ class Inputs:
         return Case(source, "", None, form=Form.TEXT)
 
     def with_macros(self, case: Case, prober: Prober | None) -> Case:
-        """The case before preprocessing, in one file."""
+        """The case before preprocessing, in one file. Several sources are joined only after it."""
+        if self.recipes:
+            return case
         flags, preamble = self._macro_flags()
         probe = _macros_of(prober)
         unit = Unit(self.unit.path, (), tuple(flag[2:] for flag in flags))
@@ -120,7 +134,7 @@ class Inputs:
 
     def as_written(self, case: Case, prober: Prober | None) -> Request | None:
         """The case as the application builds it: the driver does the preprocessing."""
-        if self.settings.script:  # which sees only the one file that kreduce gives it
+        if self.settings.script or self.recipes:  # these get only the one file that kreduce makes
             return None
         if self.driver.host:  # which does not have the include files
             whole = self.with_macros(case, prober)
@@ -170,24 +184,16 @@ def choose_kernels(
     return list(kernels.values())
 
 
+def unit_of(settings: Settings, recipe: Recipe) -> Unit:
+    """Flags come last, so that they win."""
+    folders, defines = (*settings.include_dirs, *recipe.folders), recipe.defines + settings.defines
+    return Unit(recipe.path or settings.source, folders, defines)
+
+
 def _macros_of(prober: Prober | None) -> MacroProbe:
     return prober.macros if prober else lambda names: {}
 
 
-def _launch_file_beside(source: Path) -> Path | None:
+def launch_file_beside(source: Path) -> Path | None:
     paths = (source.with_suffix(suffix) for suffix in (".toml", ".TOML"))
     return next((path for path in paths if path.exists()), None)
-
-
-def _sort_options(launch_file: LaunchFile) -> tuple[list[Path], list[str], list[str]]:
-    """Include folders, macros, and the rest."""
-    folders, defines, rest = [], [], []
-    words = iter(launch_file.options)
-    for word in words:
-        if word.startswith("-I"):
-            folders.append(launch_file.table.path.parent / (word[2:] or next(words, "")))
-        elif word.startswith("-D"):
-            defines.append(word[2:] or next(words, ""))
-        else:
-            rest.append(word)
-    return folders, defines, rest

@@ -52,9 +52,9 @@ def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
         return _examine_guesses(rig, on_valid)
     if case.launch is None and rig.references and rig.bench.oracle.only_builds:
         case = with_any_valid_launch(rig.references, case)
-    if rig.prober and case.launch and case.launch.local_size is None:
+    if rig.prober and case.launch and not all(each.local_size for each in case.launch.sequence):
         # Drivers choose differently, so the device's choice is spelt out if the failure allows.
-        pinned = replace(case.launch, local_size=rig.prober.local_size(case.launch))
+        pinned = rig.prober.with_local_sizes(case.launch)
         try:
             found = _examine(rig, replace(case, launch=pinned), on_valid)
         except _LaunchError:  # this kernel allows less than the probe did

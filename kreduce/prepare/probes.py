@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from kreduce.case.entries import passing_of
 from kreduce.case.launch import Argument, Launch
-from kreduce.case.reader import passing_of
 from kreduce.device.process import Limits
 from kreduce.device.runner import Runner
 from kreduce.device.supervisor import Request
@@ -39,11 +39,18 @@ class Prober:
             }
         return {q[0]: value for q in names.items() if (value := self._macros[q]) is not None}
 
-    def local_size(self, launch: Launch) -> tuple[int, ...] | None:
-        """The one that the driver picks for a launch that gives none."""
+    def with_local_sizes(self, launch: Launch) -> Launch:
+        """With the driver's choice spelt out wherever a launch leaves it open."""
+
+        def pinned(each: Launch) -> Launch:
+            return replace(each, local_size=each.local_size or self._local_size(each))
+
+        return pinned(launch).with_each_call(lambda c: replace(c, launch=pinned(c.launch)))
+
+    def _local_size(self, launch: Launch) -> tuple[int, ...] | None:
         is_first = " && ".join(f"get_global_id({axis}) == 0" for axis in range(3))
         body = f"if ({is_first}) for (int i = 0; i < 3; i++) out[i] = get_local_size(i);"
-        answer = self._ask(body, 3, launch=replace(launch, offset=None, repeat=1))
+        answer = self._ask(body, 3, launch=Launch(launch.global_size, None, ()))
         return tuple(answer[: len(launch.global_size)]) if answer else None
 
     def measure_structs(self, program: Program, kernel: n.Function) -> None:

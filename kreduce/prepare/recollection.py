@@ -49,11 +49,8 @@ def original_again(
         return None
     for case in cases:
         if source_digest(case) == digest:
-            if (launch := case.launch) and not launch.local_size:
-                case = replace(
-                    case, launch=replace(launch, local_size=rig.prober.local_size(launch))
-                )
-            return inputs, case
+            launch = case.launch and rig.prober.with_local_sizes(case.launch)
+            return inputs, replace(case, launch=launch)
     return None
 
 

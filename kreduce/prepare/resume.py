@@ -39,7 +39,7 @@ def begun(
     folder.begin(fingerprint, fresh, lambda to: warn(f"the earlier result is now in {to}"))
     if folder.holds_another_job and not fresh:
         warn("the input, an option or the driver has changed, so this starts anew")
-    if not isinstance(bench, DeviceBench):  # a script may have been changed, unseen
+    if settings.predicate or not isinstance(bench, DeviceBench):  # it may have been changed, unseen
         yield
         return
     path = folder.path / journal.FILE
@@ -108,9 +108,10 @@ def saved_case(folder: OutputFolder, original: Case) -> Case | None:
         source = Source.from_runs(
             text[len(text) - sum(n for _, n in runs) :], runs, original.source.places
         )
-        case = replace(original, source=source)
+        file = LaunchFile.load(folder.path / LAUNCH)
+        name = file.last_launch.text("kernel") or original.kernel
+        case = replace(original, source=source, kernel=name)
         if (kernel := case.expanded.function) and case.form != Form.TEXT:
-            file = LaunchFile.load(folder.path / LAUNCH)
             options = tuple(option for option in original.options if option in file.options)
             case = replace(case, launch=file.launch(case.expanded.program, kernel), options=options)
     except (InputError, OSError, ValueError):  # its data files, say, were removed

@@ -9,6 +9,7 @@ from kreduce.device.remote import split_address
 from kreduce.errors import InputError, suggest
 from kreduce.oracle.checks import ALLOWABLE
 from kreduce.oracle.failures import Kind, Oracle
+from kreduce.oracle.outputs import Predicate
 from kreduce.trials.pacing import RESETS_PER_MINUTE
 
 DEFAULT_TOLERANCE = 1e-3
@@ -41,6 +42,7 @@ class Settings:
     recover: str | None = None
     resets_per_minute: int = RESETS_PER_MINUTE
     disassemble: str | None = None
+    predicate: Predicate | None = None  # only through the Python API
 
     def validate(self) -> None:
         kinds = self.new_oracle().kinds or frozenset()
@@ -69,7 +71,8 @@ class Settings:
     @property
     def judgement(self) -> tuple[object, ...]:
         """What decides whether a case fails: a result is resumed only if this is the same."""
-        return self.oracle, self.match, self.tolerance, self.script, sorted(self.allowed_checks)
+        oracle = str(Kind.PREDICATE) if self.predicate else self.oracle
+        return oracle, self.match, self.tolerance, self.script, sorted(self.allowed_checks)
 
     def with_defaults(self, failure: Table) -> "Settings":
         failure.allow_only((*_TEXT_DEFAULTS, *_NUMBER_DEFAULTS, "allow"))
@@ -79,7 +82,7 @@ class Settings:
             Settings(self.source, oracle=given["oracle"], match=given["match"]).new_oracle()
         except InputError as error:
             raise InputError(f"{failure.path}: failure.{str(error).removeprefix('--')}") from None
-        if self.script:  # the flag wins over the file's oracle and its pattern
+        if self.script or self.predicate:  # the flag wins over the file's oracle and its pattern
             given |= {"oracle": None, "match": None}
         if self.oracle and self.oracle.lower() != "binary" == (given["oracle"] or "").lower():
             given["match"] = None  # it is about the compiled program, not about messages
@@ -99,9 +102,11 @@ class Settings:
         return DEFAULT_TOLERANCE if self.tolerance is None else self.tolerance
 
     def new_oracle(self) -> Oracle:
+        if self.predicate:
+            return Oracle(frozenset({Kind.PREDICATE}), None, self.predicate)
         wanted = self.oracle or ("auto" if self.script is None else "script")
         names = [name.strip() for name in wanted.lower().split(",")]
-        known = [*(str(kind) for kind in Kind if kind != Kind.FAULT), "auto"]
+        known = [*(str(kind) for kind in Kind if kind not in (Kind.FAULT, Kind.PREDICATE)), "auto"]
         for name in names:
             if name not in known:
                 raise InputError(f"--oracle {name}: unknown oracle; {suggest(name, known)}")
@@ -110,9 +115,12 @@ class Settings:
 
     def as_failure_table(self, kind: str) -> dict[str, str | float]:
         """What a reduced launch file needs for its failure to be judged in the same way."""
-        entries = {"match": self.match, "timeout": self.timeout, "tolerance": self.tolerance}
+        entries: dict[str, str | float | None] = {
+            "oracle": None if kind == Kind.PREDICATE else str(kind)
+        }
+        entries |= {"match": self.match, "timeout": self.timeout, "tolerance": self.tolerance}
         entries["allow"] = ",".join(sorted(self.allowed_checks)) or None
-        return {"oracle": str(kind)} | {k: v for k, v in entries.items() if v is not None}
+        return {key: value for key, value in entries.items() if value is not None}
 
 
 def _compiled(flag: str, pattern: str) -> re.Pattern[str]:

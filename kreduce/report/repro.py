@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kreduce.case.case import Case
-from kreduce.case.launch import Argument
+from kreduce.case.launch import Apart, Argument, Launch, Step, Write
+from kreduce.case.sequences import as_a_call
 from kreduce.device.protocol import Device, Phase
 from kreduce.oracle import outputs
 from kreduce.oracle.failures import Failure, Kind
@@ -41,6 +42,13 @@ class _Parameter(NamedTuple):
     data: CData
 
 
+class _Step(NamedTuple):
+    step: Step
+    parameters: list[_Parameter]  # for a write, its content
+    prefix: str  # of its variables
+    kernel: str = ""  # the variable that holds it
+
+
 class _Field(NamedTuple):
     """Numbers that lie side by side in each element of a buffer."""
 
@@ -64,12 +72,16 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
     """repro.c, and any data that is too large to stand in it."""
     failure = terms.failure
     launch = case.launch if failure.kind not in (Kind.COMPILE, Kind.BINARY) else None
-    parameters = {
-        each.name: _parameter(index, each)
-        for index, each in enumerate(launch.arguments if launch else ())
+    stored = {
+        each.name: _parameter(str(index), each)
+        for index, each in enumerate(launch.passed if launch else ())
+        if each.is_stored
     }
-    compared = [_output(parameters[name], terms) for name in sorted(failure.buffers)]
-    data = [p.data for p in parameters.values() if p.argument.kind in ("buffer", "value", "image")]
+    kernels, steps = _steps(case.kernel, launch) if launch else ({}, [])
+    compared = [_output(stored[name], terms) for name in sorted(failure.buffers)]
+    written = [each.parameters[0].data for each in steps if not each.kernel]
+    passed = [*stored.values(), *(p for each in steps if each.kernel for p in each.parameters)]
+    data = [p.data for p in passed if p.argument.kind in ("buffer", "value", "image")] + written
     data += [each.expected for each in compared]
     fields = [field for each in compared for field in each.fields]
     is_late = failure.phase in (Phase.RUNNING, Phase.READ)
@@ -81,8 +93,11 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
         kind=str(failure.kind),
         is_an_error=not failure.code.startswith(("SIG", "exit status")),
         launch=launch,
-        parameters=parameters,
-        kinds={each.argument.kind for each in parameters.values()},
+        stored=stored,
+        steps=steps,
+        kernels=kernels,
+        programs=list(dict.fromkeys(program for program, _ in kernels if program)),
+        kinds={each.argument.kind for each in passed},
         outputs=compared,
         scalars=sorted({field.scalar for field in fields}),
         is_lenient=any(field.absolute or Number(field.scalar).is_float for field in fields),
@@ -95,10 +110,25 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
     return {FILE: text.encode(), **{each.file: each.content for each in data if each.file}}
 
 
-def _parameter(index: int, argument: Argument) -> _Parameter:
-    name = argument.name if re.fullmatch(r"[A-Za-z_]\w*", argument.name, re.ASCII) else str(index)
-    data = CData.of(f"data_{name}", argument, argument.data)
-    return _Parameter(argument, f"arg_{name}", data)
+def _steps(kernel: str, launch: Launch) -> tuple[dict[tuple[Apart | None, str], str], list[_Step]]:
+    """With the variable of each kernel, by its program and name."""
+    kernels: dict[tuple[Apart | None, str], str] = {(None, kernel): "kernel"}
+    steps = []
+    for number, step in enumerate((*launch.steps, as_a_call(launch, kernel)), 1):
+        prefix = f"step{number}_" * bool(launch.steps)
+        if isinstance(step, Write):
+            steps.append(_Step(step, [_parameter("0", step.content, prefix)], prefix))
+        else:
+            variable = kernels.setdefault((step.program, step.kernel), f"kernel_{len(kernels) + 1}")
+            own = [_parameter(str(i), a, prefix) for i, a in enumerate(step.launch.arguments)]
+            steps.append(_Step(step, own, prefix, variable))
+    return kernels, steps
+
+
+def _parameter(fallback: str, argument: Argument, prefix: str = "") -> _Parameter:
+    name = argument.name if re.fullmatch(r"[A-Za-z_]\w*", argument.name, re.ASCII) else fallback
+    data = CData.of(f"{prefix}data_{name}", argument, argument.data)
+    return _Parameter(argument, f"{prefix}arg_{name}", data)
 
 
 def _output(parameter: _Parameter, terms: Terms) -> _Output:

@@ -129,4 +129,4 @@ def _like(launch: Launch, earlier: Launch) -> Launch | None:
         elif argument.kind in ("buffer", "local"):
             argument = replace(argument, data=argument.data * growth)
         arguments.append(argument)
-    return replace(earlier, arguments=tuple(arguments))
+    return replace(earlier, arguments=tuple(arguments), steps=launch.steps, buffers=launch.buffers)

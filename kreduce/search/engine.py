@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from kreduce.search.detours import Detours
 from kreduce.search.risks import Risks
-from kreduce.search.schedule import LAUNCH, PASSES, Pass
+from kreduce.search.schedule import LAUNCH, PASSES, STEPS, Pass
 from kreduce.search.strides import Strider, Umpire
 from kreduce.search.sweep import Sweep
 
@@ -19,22 +19,20 @@ def shrink(umpire: Umpire, passes: Sequence[Pass] = PASSES) -> None:
     on_source = [each for each in passes if each not in LAUNCH]
 
     def cut(*shares: float) -> None:
-        strider = Strider(umpire, passes, risks)
-        for share in shares:
-            Sweep(strider, on_source, True, on_success=detours.note, least_share=share).run()
-        strider.settle()
+        with Strider(umpire, passes, risks).striding() as strider:
+            for share in shares:
+                Sweep(strider, on_source, True, on_success=detours.note, least_share=share).run()
 
     def stride(most_risk: float = 1, heeds_clues: bool = True) -> None:
-        strider = Strider(umpire, passes, risks, most_risk, heeds_clues)
-        Sweep(
-            strider, passes if most_risk == 1 else on_source, tidies=True, on_success=detours.note
-        ).run()
-        strider.settle()
+        chosen = passes if most_risk == 1 else on_source
+        with Strider(umpire, passes, risks, most_risk, heeds_clues).striding() as strider:
+            Sweep(strider, chosen, tidies=True, on_success=detours.note).run()
 
     def sweep(tidies: bool) -> None:
         Sweep(umpire, passes, tidies, on_success=detours.note).run()
 
     shares = _LARGE_CUTS_IF_FRUGAL if umpire.are_failures_dear else _LARGE_CUTS
+    Sweep(umpire, [each for each in passes if each in STEPS], tidies=True).run()
     cut(*shares)
     stride(_LIKELY_EDITS_RISK)
     cut(shares[-1])

@@ -47,14 +47,15 @@ class Gains:
         """The tokens that go, and the symbols that lose their last use."""
         pieces = (piece for splice in edit.splices for piece in splice.pieces)
         gone = self._indices(Span(splice.start, splice.end) for splice in edit.splices)
-        gone -= self._indices(piece for piece in pieces if isinstance(piece, Span))
+        copied = self._indices(piece for piece in pieces if isinstance(piece, Span))
+        gone -= copied
         pending, lost, dead = list(gone), Counter[n.Symbol](), []
         while pending:
             if symbol := self._used_at.get(pending.pop()):
                 lost[symbol] += 1
                 if lost[symbol] == self._uses[symbol] and can_go(symbol):
                     dead.append(symbol)
-                    pending += self._owned[symbol] - gone
+                    pending += self._owned[symbol] - gone - copied
                     gone |= self._owned[symbol]
         return gone, dead
 

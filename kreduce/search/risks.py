@@ -108,6 +108,8 @@ def _launch_changes(before: Case, after: Case) -> Iterator[Hashable]:
         for part in ("global_size", "local_size", "offset", "repeat"):
             if getattr(old, part) != getattr(new, part):
                 yield part, getattr(new, part)
-        for argument in new.arguments:
+        kept = [step.identity for step in new.steps]
+        yield from (repr(step.identity) for step in old.steps if step.identity not in kept)
+        for argument in new.passed:
             if (earlier := old.argument(argument.name)) and earlier.digest != argument.digest:
                 yield argument.name, argument.digest

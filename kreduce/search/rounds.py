@@ -51,7 +51,8 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
     try:
         trials.catch_up()
         with suppress(OutOfTimeError):
-            trials.confirm(final)
+            if not trials.confirm_the_hope(final):
+                trials.confirm(final)
     except KeyboardInterrupt:
         return Ending(was_interrupted=True)
     return ending

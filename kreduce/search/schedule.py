@@ -20,6 +20,7 @@ from kreduce.passes import (
     outputs,
     sizes,
     statements,
+    steps,
     text,
     values,
 )
@@ -57,6 +58,14 @@ CLEAN_UP = (
     _tidying(declarations.delete_unused_parameters),
 )
 
+# A step that goes takes its kernel along, and makes every later run quicker.
+STEPS = (
+    Pass(steps.delete_last_steps),
+    Pass(steps.delete_steps, starts_whole=True),
+    Pass(steps.replace_steps_by_data),
+    Pass(steps.merge_programs, is_safe=True),
+)
+
 # These change the data, which is what a kernel's own fault may be about.
 DATA = (
     Pass(arguments.zero_arguments, is_safe=True),
@@ -71,12 +80,14 @@ LAUNCH = (
     Pass(sizes.shrink_work_sizes),
     Pass(arguments.shorten_buffers),
     *DATA,
+    Pass(steps.shrink_steps),
 )
 
 # A pass is tried only when those before it can do no more: coarse cuts come before fine ones.
 PASSES = (
     _tidying(text.delete_comments),
     *CLEAN_UP,
+    *STEPS,
     Pass(sizes.delete_options, is_safe=True),
     Pass(sizes.shrink_repeats),
     Pass(sizes.keep_one_work_item),

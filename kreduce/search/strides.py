@@ -5,7 +5,8 @@ when such a chain has become likely to pass is its end run on the device. If it 
 won. If it passes, which is cheap, the last edits come off.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -34,6 +35,9 @@ class Umpire(Arbiter, Protocol):
 
     def look(self, case: Case, pass_name: str) -> Visits | None:
         """What the reference sees. None if the case is invalid, or is known not to fail."""
+
+    def hope_for(self, case: Case) -> None:
+        """The search was cut short at this case, which is valid but has not been run."""
 
     def credit(self, pass_names: Sequence[str]) -> None:
         """These had a part in the last case that was accepted."""
@@ -113,6 +117,15 @@ class Strider:
         if self._is_due(self._stakes(), stakes):
             self._run(leaves_a_rest=True)
         return self.best is candidate
+
+    @contextmanager
+    def striding(self) -> Iterator["Strider"]:
+        try:
+            yield self
+            self.settle()
+        finally:
+            if self._chain:
+                self.main.hope_for(self.best)
 
     def settle(self) -> None:
         self._run(leaves_a_rest=False)

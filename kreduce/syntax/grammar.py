@@ -32,6 +32,7 @@ CHANNEL_ORDERS: dict[str, int] = _IMAGES["orders"]
 CHANNEL_TYPES: dict[str, str] = _IMAGES["channels"]
 ADDRESSING_MODES: list[str] = _IMAGES["addressing_modes"]
 FILTER_MODES: list[str] = _IMAGES["filter_modes"]
+IMAGE_WORDS: dict[int, str] = {code: word for word, code in _IMAGES["codes"].items()}
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class DeviceBench(Bench):
     disassembler: str | None = None
     # The signatures of failures that have been seen to take the device down.
     _disabling: set[str] = field(default_factory=set)
+    last_output: dict[str, bytes] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.pacer.applies |= self.runner.device.kind == "GPU"
@@ -53,7 +54,8 @@ class DeviceBench(Bench):
     @property
     def are_failures_cheap(self) -> bool:
         is_harmless = (
-            self.oracle.pinned.keys() <= {Kind.WRONG} and self.progress.max_failures is None
+            self.oracle.pinned.keys() <= {Kind.WRONG, Kind.PREDICATE}
+            and self.progress.max_failures is None
         )
         is_quick = all(
             each.phase == Phase.RUNNING
@@ -105,7 +107,9 @@ class DeviceBench(Bench):
         with self.journal.in_flight(question) as flight:
             run = super().observe(replace(order, before_another_launch=flight.begin_launch))
             self._note_reset(run, time.time())
-            if run.is_suspect or (run.failure and run.failure.kind != Kind.BINARY):
+            if run.is_suspect or (
+                run.failure and run.failure.kind not in (Kind.BINARY, Kind.PREDICATE)
+            ):
                 flight.answer(replace(run, is_suspect=True).as_answer(keeps_output))
                 self.runner.check_health()
                 run = replace(run, is_suspect=run.is_suspect or recovery.sicknesses != sicknesses)
@@ -141,10 +145,13 @@ class DeviceBench(Bench):
         )
         seen = self.runner.run(request, order.limits, order.fresh and number == 0)
         self.progress.driver_seconds += sum(seen.seconds.values()) - seen.seconds.get(Phase.INIT, 0)
+        self.last_output = seen.buffers
         if seen.ending == Ending.LOST:
             return Run.frozen("the host stopped answering", bool(launch))
         expected = self.expected(order.case, order.approval)
         failure = failure_in(seen, launch, expected, self.tolerance, order.approval.jittered)
+        if self.oracle.predicate and launch and seen.ending == Ending.DONE:
+            failure = self.oracle.satisfied_by(launch, seen.buffers)
         if wants_binary and not failure:
             failure = self._pattern_in(seen)
         return Run(failure, seen.seconds.get(Phase.RUNNING, 0), is_suspect=seen.is_doubtful)

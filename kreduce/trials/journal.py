@@ -52,6 +52,7 @@ class Journal:
         self._path, self._job, self._boot = path, job, boot
         self._asked: Counter[str] = Counter()
         self._lock = threading.RLock()
+        self.is_durable = path is not None
         self.went_down = False
         with self._using():
             self._db = sqlite3.connect(

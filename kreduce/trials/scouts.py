@@ -30,7 +30,9 @@ class Scouts:
         self._sent: dict[str, Future[_Begun]] = {}
 
     def send(self, candidates: Sequence[tuple[Case, Effort]], is_due: IsDue) -> None:
-        wanted = {case.digest: (case, effort) for case, effort in candidates}
+        wanted: dict[str, tuple[Case, Effort]] = {}
+        for case, effort in candidates:  # of twins, the search asks about the first
+            wanted.setdefault(case.digest, (case, effort))
         for digest in self._sent.keys() - wanted.keys():
             if self._sent[digest].cancel() or self._sent[digest].done():
                 del self._sent[digest]

@@ -54,6 +54,7 @@ class Trials:
         self._facts: tuple[Case, Facts] | None = None
         self._reviewed_at = _bulk(original)
         self._last_checkpoint = bench.progress.seconds
+        self._hope: Case | None = None
 
     @property
     def confirmed_seconds(self) -> float:
@@ -81,6 +82,23 @@ class Trials:
     def look(self, case: Case, pass_name: str) -> Visits | None:
         self._bench.progress.begin(pass_name.replace("-", " ") or self._bench.progress.activity)
         return self._verdicts.look(case, pass_name)
+
+    def hope_for(self, case: Case) -> None:
+        self._hope = case
+
+    def confirm_the_hope(self, limits: Limits) -> bool:
+        """Gives the case that a search was cut short at its one run. A pass costs little."""
+        hope, self._hope = self._hope, None
+        if hope is None or hope.rank >= self.best.rank:
+            return False
+        self._accepted.append(hope)
+        try:
+            if holds := self._holds(len(self._accepted) - 1, limits):
+                self._set_best(hope)
+            return holds
+        finally:
+            if self.best is not hope:
+                self._accepted.pop()
 
     def credit(self, pass_names: Sequence[str]) -> None:
         self._bench.progress.wins.update(pass_names)
@@ -117,7 +135,11 @@ class Trials:
         must_confirm = (
             is_review
             or is_counted
-            or (is_due and not is_replayed and not bench.are_failures_dear)
+            or (
+                is_due
+                and not is_replayed
+                and not (bench.are_failures_dear and bench.journal.is_durable)
+            )
             or self.rollbacks >= _ROLLBACKS_BEFORE_CAUTION
         )
         if must_confirm and self.confirm(bench.patience.checkpoint) and is_review:

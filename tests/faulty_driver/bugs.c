@@ -155,3 +155,33 @@ bool has_bad_code(const Kernel *kernel)
     free(assembly);
     return found;
 }
+
+/* State that one kernel leaves with a buffer, and that another trips over. The mark goes with the
+ * buffer, since the workers of a reduction run many cases in one context. */
+static cl_mem marked;
+
+static void CL_CALLBACK unmark(cl_mem buffer, void *unused)
+{
+    (void)unused;
+    if (marked == buffer)
+        marked = NULL;
+}
+
+bool meets_leftover(const Kernel *kernel)
+{
+    cl_program program;
+    pocl.clGetKernelInfo(kernel->handle, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
+    char *assembly = assembly_of(program, kernel->name);
+    const bool leaves = matches("call _Z[0-9]+_cl_atomic_inc", assembly);
+    const bool trips = !leaves && matches("call _Z[0-9]+_cl_erfc", assembly);
+    free(assembly);
+    for (int i = 0; i < MAX_ARGUMENTS; i++) {
+        if (kernel->buffers[i] && trips && kernel->buffers[i] == marked)
+            return true;
+        if (kernel->buffers[i] && leaves) {
+            pocl.clSetMemObjectDestructorCallback(marked = kernel->buffers[i], unmark, NULL);
+            break;
+        }
+    }
+    return false;
+}

@@ -54,6 +54,7 @@ bool take_rounded_lanes(void);
 bool has_many_buffers(const Kernel *kernel);
 bool transposes_at_bad_size(const Launch *launch);
 bool has_bad_code(const Kernel *kernel);
+bool meets_leftover(const Kernel *kernel);
 
 /* assembly.c; the caller frees the results */
 char *pocl_binary(cl_program program, size_t *size);

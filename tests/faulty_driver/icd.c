@@ -148,6 +148,7 @@ static cl_int finish(cl_command_queue queue)
         return error;
     const Kernel *kernel = &pending.kernel;
     bool hangs = (has_bug("round") && take_rounded_lanes()) || pending.hangs;
+    hangs |= has_bug("leftover") && meets_leftover(kernel);
     bool crashes = has_bug("buffers") && kernel->launches >= 2 && has_many_buffers(kernel);
     if (is_wedged("block")) {
         log_launch(kernel->name, "dead");

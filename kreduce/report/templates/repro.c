@@ -37,16 +37,17 @@ static const char *source =
 static const char kernel_name[] = {{ case.kernel | c_string }};
 static const char build_options[] = {{ case.options | join(" ") | c_string }};
 static const char first_seen_on[] = {{ terms.device.name | c_string }};
-{% if launch %}
+{% for each in steps if each.kernel %}
+{% set prefix = each.prefix %}
 
-static const size_t global_size[] = { {{- launch.global_size | join(", ") -}} };
-{% if launch.local_size %}
-static const size_t local_size[] = { {{- launch.local_size | join(", ") -}} };
+static const size_t {{ prefix }}global_size[] = { {{- each.step.launch.global_size | join(", ") -}} };
+{% if each.step.launch.local_size %}
+static const size_t {{ prefix }}local_size[] = { {{- each.step.launch.local_size | join(", ") -}} };
 {% endif %}
-{% if launch.offset %}
-static const size_t global_offset[] = { {{- launch.offset | join(", ") -}} };
+{% if each.step.launch.offset %}
+static const size_t {{ prefix }}global_offset[] = { {{- each.step.launch.offset | join(", ") -}} };
 {% endif %}
-{% endif %}
+{% endfor %}
 {% for array in data if array.lines %}
 {% if loop.first %}
 
@@ -175,13 +176,13 @@ static cl_device_id choose_device(const char *wanted)
     return best;
 }
 
-static cl_program build(cl_context context, cl_device_id device)
+static cl_program build(cl_context context, cl_device_id device, const char *options)
 {
     cl_int status;
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &status);
     check(status, "clCreateProgramWithSource");
     enter(BUILDING);
-    status = clBuildProgram(program, 1, &device, build_options, NULL, NULL);
+    status = clBuildProgram(program, 1, &device, options, NULL, NULL);
     if (status != CL_SUCCESS) {
         size_t size = 0;
         check(clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size),
@@ -238,7 +239,10 @@ static void child(const char *wanted)
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, &status);
     check(status, "clCreateCommandQueue");
 {% endif %}
-    cl_program program = build(context, device);
+    cl_program program = build(context, device, build_options);
+{% for each in programs %}
+    cl_program program_{{ loop.index + 1 }} = build(context, device, {{ each.options | join(" ") | c_string }});
+{% endfor %}
 {% if kind == "binary" %}
     inspect(program);
 {% endif %}
@@ -247,9 +251,9 @@ static void child(const char *wanted)
     check(status, "clCreateKernel");
 {% elif launches > 1 %}
     for (int i = 0; i < TRIES; i++)
-        launch(context, queue, program);
+        launch(context, queue, program{% for _ in programs %}, program_{{ loop.index + 1 }}{% endfor %});
 {% else %}
-    launch(context, queue, program);
+    launch(context, queue, program{% for _ in programs %}, program_{{ loop.index + 1 }}{% endfor %});
 {% endif %}
     leave(CHILD_PASSED);
 }

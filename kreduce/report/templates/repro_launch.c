@@ -130,47 +130,10 @@ static void compare_{{ scalar }}(const unsigned char *actual, const unsigned cha
 {% endfor %}
 {% endif %}
 
-static void launch(cl_context context, cl_command_queue queue, cl_program program)
-{
-    cl_int status;
-    enter(PREPARING);
-    cl_kernel kernel = clCreateKernel(program, kernel_name, &status);
-    check(status, "clCreateKernel");
-{% if not kinds.intersection(["buffer", "image", "sampler"]) %}
-    (void)context;
-{% endif %}
-{% for argument, variable, array in parameters.values() %}
-{% if loop.first %}
-
-{% endif %}
-{% set detail = argument.detail %}
-{% if argument.kind == "buffer" %}
-    cl_mem {{ variable }} = new_buffer(context, {{ array.size }}, {{ array.loaded }});
-{% elif argument.kind == "value" %}
-    void *{{ variable }} = {{ array.loaded }};
-{% elif argument.kind == "image" %}
-    const size_t sizes_{{ variable }}[3] = { {{- (detail.size + (1, 1))[:3] | join(", ") -}} };
-    cl_mem {{ variable }} = new_image(
-        context, queue, CL_MEM_OBJECT_{{ detail.type.removesuffix("_t").removesuffix("_depth") | upper }},
-        (cl_image_format){CL_{{ detail.order }}, CL_{{ detail.channel }}}, sizes_{{ variable }},
-        {{ array.size }}, {{ array.loaded }});
-{% elif argument.kind == "sampler" %}
-    cl_sampler {{ variable }} = clCreateSampler(
-        context, CL_{{ detail.normalized | upper }}, CL_ADDRESS_{{ detail.addressing }}, CL_FILTER_{{ detail.filter }}, &status);
-    check(status, "clCreateSampler");
-{% endif %}
-{% endfor %}
-{% for argument, variable, array in parameters.values() %}
-{% set handle = parameters[argument.detail].variable if argument.kind == "alias" else variable %}
-{% set value = {"value": array.size ~ ", " ~ variable, "local": array.size ~ ", NULL",
-                "null": "sizeof(cl_mem), NULL"}.get(argument.kind, "sizeof %s, &%s" % (handle, handle)) %}
-    check(clSetKernelArg(kernel, {{ loop.index0 }}, {{ value }}), {{ ("argument " ~ argument.name) | c_string }});
-{% endfor %}
-
-{% set body %}
-    cl_event event;
+{% macro run(each) %}
+{% set sizes, prefix = each.step.launch, each.prefix %}
     enter(RUNNING);
-    check(clEnqueueNDRangeKernel(queue, kernel, {{ launch.global_size | length }}, {{ "global_offset" if launch.offset else "NULL" }}, global_size, {{ "local_size" if launch.local_size else "NULL" }}, 0, NULL,
+    check(clEnqueueNDRangeKernel(queue, {{ each.kernel }}, {{ sizes.global_size | length }}, {{ prefix ~ "global_offset" if sizes.offset else "NULL" }}, {{ prefix }}global_size, {{ prefix ~ "local_size" if sizes.local_size else "NULL" }}, 0, NULL,
                                  &event),
           "clEnqueueNDRangeKernel");
     check(clFinish(queue), "clFinish");
@@ -178,17 +141,87 @@ static void launch(cl_context context, cl_command_queue queue, cl_program progra
           "clGetEventInfo");
     check(status, "the launch's event");
     check(clReleaseEvent(event), "clReleaseEvent");
-{% endset %}
-{% if launch.repeat > 1 %}
-    for (int i = 0; i < {{ launch.repeat }}; i++) {
-{{ body | indent(4, first=true) }}    }
-{% else %}
-{{ body -}}
+{% endmacro %}
+static void launch(cl_context context, cl_command_queue queue, cl_program program
+                   {%- for _ in programs %}, cl_program program_{{ loop.index + 1 }}{% endfor %})
+{
+    cl_int status;
+    cl_event event;
+    enter(PREPARING);
+{% for (program, name), variable in kernels.items() %}
+    cl_kernel {{ variable }} = clCreateKernel(program{{ "_%d" % (programs.index(program) + 2) if program else "" }}, {{ "kernel_name" if loop.first else name | c_string }}, &status);
+    check(status, "clCreateKernel");
+{% endfor %}
+{% if not kinds.intersection(["buffer", "image", "sampler"]) %}
+    (void)context;
 {% endif %}
+{% for argument, variable, array in stored.values() %}
+{% if loop.first %}
+
+{% endif %}
+{% set detail = argument.detail %}
+{% if argument.kind == "buffer" %}
+    cl_mem {{ variable }} = new_buffer(context, {{ array.size }}, {{ array.loaded }});
+{% else %}
+    const size_t sizes_{{ variable }}[3] = { {{- (detail.size + (1, 1))[:3] | join(", ") -}} };
+    cl_mem {{ variable }} = new_image(
+        context, queue, CL_MEM_OBJECT_{{ detail.type.removesuffix("_t").removesuffix("_depth") | upper }},
+        (cl_image_format){CL_{{ detail.order }}, CL_{{ detail.channel }}}, sizes_{{ variable }},
+        {{ array.size }}, {{ array.loaded }});
+{% endif %}
+{% endfor %}
+{% for each in steps %}
+{% if launch.steps %}
+
+    /* Step {{ loop.index }} */
+    enter(PREPARING);
+{% endif %}
+{% for argument, variable, array in each.parameters %}
+{% set detail = argument.detail %}
+{% if argument.kind == "value" or not each.kernel %}
+    void *{{ variable }} = {{ array.loaded }};
+{% elif argument.kind == "sampler" %}
+    cl_sampler {{ variable }} = clCreateSampler(
+        context, CL_{{ detail.normalized | upper }}, CL_ADDRESS_{{ detail.addressing }}, CL_FILTER_{{ detail.filter }}, &status);
+    check(status, "clCreateSampler");
+{% endif %}
+{% endfor %}
+{% for argument, variable, array in each.parameters %}
+{% if each.kernel %}
+{% set handle = stored[argument.detail].variable if argument.kind == "alias" else variable %}
+{% set value = {"value": array.size ~ ", " ~ variable, "local": array.size ~ ", NULL",
+                "null": "sizeof(cl_mem), NULL"}.get(argument.kind, "sizeof %s, &%s" % (handle, handle)) %}
+    check(clSetKernelArg({{ each.kernel }}, {{ loop.index0 }}, {{ value }}), {{ ("argument " ~ argument.name) | c_string }});
+{% elif stored[argument.name].argument.kind == "buffer" %}
+    check(clEnqueueWriteBuffer(queue, {{ stored[argument.name].variable }}, CL_TRUE, {{ each.step.start }}, {{ array.size }}, {{ variable }}, 0, NULL, NULL),
+          "clEnqueueWriteBuffer");
+{% else %}
+{% set handle = stored[argument.name].variable %}
+    check(clEnqueueWriteImage(queue, {{ handle }}, CL_TRUE, origin, sizes_{{ handle }}, 0, 0, {{ variable }},
+                              0, NULL, NULL),
+          "clEnqueueWriteImage");
+{% endif %}
+{% endfor %}
+{% if each.kernel and not launch.steps %}
+
+{% endif %}
+{% if each.kernel and each.step.launch.repeat > 1 %}
+    for (int i = 0; i < {{ each.step.launch.repeat }}; i++) {
+{{ run(each) | indent(4, first=true) }}    }
+{% elif each.kernel %}
+{{ run(each) -}}
+{% endif %}
+{% for argument, variable, array in each.parameters %}
+{% if argument.kind == "value" or not each.kernel %}
+    free({{ variable }});
+{% elif argument.kind == "sampler" %}
+    check(clReleaseSampler({{ variable }}), "clReleaseSampler");
+{% endif %}
+{% endfor %}
+{% endfor %}
 
     enter(READING);
-{% set readable = parameters.values() | selectattr("argument.kind", "in", ["buffer", "image"]) | list %}
-{% for argument, variable, array in readable %}
+{% for argument, variable, array in stored.values() %}
 {% if loop.first %}
     unsigned char *actual{{ ", *expected" if outputs else "" }};
 {% endif %}
@@ -220,14 +253,10 @@ static void launch(cl_context context, cl_command_queue queue, cl_program progra
     }
 {% endif %}
 
-{% for argument, variable, array in parameters.values() %}
-{% if argument.kind in ("buffer", "image") %}
+{% for argument, variable, array in stored.values() %}
     check(clReleaseMemObject({{ variable }}), "clReleaseMemObject");
-{% elif argument.kind == "sampler" %}
-    check(clReleaseSampler({{ variable }}), "clReleaseSampler");
-{% elif argument.kind == "value" %}
-    free({{ variable }});
-{% endif %}
 {% endfor %}
-    check(clReleaseKernel(kernel), "clReleaseKernel");
+{% for variable in kernels.values() %}
+    check(clReleaseKernel({{ variable }}), "clReleaseKernel");
+{% endfor %}
 }

@@ -1,0 +1,204 @@
+"""The Python API. Drivers run in other processes, so the caller's OpenCL is left alone."""
+
+import json
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from kreduce.api import reduction, survey
+from kreduce.api.public_case import Case, PathLike, default_folder, on_disk
+from kreduce.device import system
+from kreduce.errors import DeviceLostError, InputError
+from kreduce.oracle.outputs import Outputs, Predicate
+from kreduce.prepare.original import State
+from kreduce.prepare.settings import Settings
+from kreduce.report.reporter import Wishes
+from kreduce.report.result import Status
+from kreduce.trials import progress as totals
+from kreduce.trials.folder import KERNEL
+
+OutcomeStatus = Literal["passes", "fails", "fails-otherwise", "slow", "kernel-fault"]
+_STATUS_OF_STATE: dict[State | None, OutcomeStatus] = {
+    State.PASSES: "passes",
+    State.FAILS: "fails",
+    State.FAILS_OTHERWISE: "fails-otherwise",
+    State.SLOW: "slow",
+    State.INVALID: "kernel-fault",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """Of one run."""
+
+    status: OutcomeStatus
+    summary: str
+    failure: str | None  # hang, crash, wrong, compile, binary or predicate
+    outputs: Outputs = field(repr=False)  # the device's buffers, if the launch ended
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Of a reduction. `folder` has result.json with more."""
+
+    status: str  # reduced, stopped, not-reproduced, slow or kernel-fault
+    summary: str
+    failure: str | None
+    case: Case | None  # the smallest that fails
+    folder: Path
+    minimal: bool
+    tokens_before: int
+    tokens_after: int
+    findings: tuple[str, ...]
+    workarounds: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    seconds: float
+    activity: str
+    tokens_before: int
+    tokens: int
+    device_runs: int
+    failing_runs: int
+    message: str | None  # a warning, in the one call that brings it
+
+
+def check(
+    case: Case,
+    oracle: str | Predicate | None = None,
+    *,
+    device: str | None = None,
+    icd: PathLike | None = None,
+    reference: str | None = None,
+    match: str | None = None,
+    timeout: float | None = None,
+    tolerance: float | None = None,
+    tries: int | None = None,
+    allow: Sequence[str] = (),
+) -> Outcome:
+    """Runs a case on the reference and on the device, as `kreduce check` does."""
+    with system.scratch_folder() as scratch:
+        terms = device, icd, reference, match, timeout, tolerance, tries, allow
+        (found,) = survey.check(
+            _settings(on_disk(case, scratch), oracle, *terms), totals.Progress()
+        )
+    return Outcome(
+        status=_STATUS_OF_STATE[found.state],
+        summary=found.text,
+        failure=str(found.failure.kind) if found.failure else None,
+        outputs=found.outputs,
+    )
+
+
+def reduce(
+    case: Case,
+    oracle: str | Predicate | None = None,
+    *,
+    output: PathLike | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+    budget: float | None = None,
+    max_failures: int | None = None,
+    fresh: bool = False,
+    experiments: bool = True,
+    device: str | None = None,
+    icd: PathLike | None = None,
+    reference: str | None = None,
+    match: str | None = None,
+    timeout: float | None = None,
+    tolerance: float | None = None,
+    tries: int | None = None,
+    allow: Sequence[str] = (),
+) -> Result:
+    """Shrinks a case while it fails in the same way, as `kreduce KERNEL.cl` does."""
+    _require_positive(budget=budget, max_failures=max_failures)
+    folder = Path(output or default_folder(case)).absolute()
+    terms = device, icd, reference, match, timeout, tolerance, tries, allow
+    settings = _settings(on_disk(case, folder), oracle, *terms)
+    listener = _Relay(on_progress) if on_progress else totals.Listener()
+    progress = totals.Progress(listener, budget, max_failures)
+    result = reduction.reduce(settings, folder, Wishes(experiments, fresh=fresh), progress)
+    listener.update(progress)
+    if result.interrupted:
+        raise KeyboardInterrupt(f"the best case so far is in {folder}")
+    if result.status == Status.DEVICE_LOST:
+        raise DeviceLostError(result.summary)
+    written = json.loads(result.as_json())
+    return Result(
+        status=written["status"],
+        summary=result.summary,
+        failure=str(result.failure.kind) if result.failure else None,
+        case=Case.from_files(folder / KERNEL) if result.case else None,
+        folder=folder,
+        minimal=result.is_minimal,
+        tokens_before=written["tokens"]["before"],
+        tokens_after=written["tokens"]["after"],
+        findings=tuple(each["text"] for each in written["findings"]),
+        workarounds=tuple(each["text"] for each in written["workarounds"]),
+    )
+
+
+def _settings(
+    files: Settings,
+    oracle: str | Predicate | None,
+    device: str | None,
+    icd: PathLike | None,
+    reference: str | None,
+    match: str | None,
+    timeout: float | None,
+    tolerance: float | None,
+    tries: int | None,
+    allow: Sequence[str],
+) -> Settings:
+    _require_positive(timeout=timeout, tolerance=tolerance or None, tries=tries)
+    return replace(
+        files,
+        oracle=None if callable(oracle) else oracle,
+        predicate=oracle if callable(oracle) else None,
+        device=None if device is None else str(device),
+        icd=Path(icd) if icd else None,
+        reference=reference,
+        match=match,
+        timeout=timeout,
+        tolerance=tolerance,
+        tries=tries,
+        allow=(allow,) if isinstance(allow, str) else tuple(allow),
+    )
+
+
+def _require_positive(**numbers: object) -> None:
+    for name, number in numbers.items():
+        if number is not None and not (isinstance(number, int | float) and 0 < number < 1e12):
+            raise InputError(f"{name}={number!r}: not a number above zero; give one, or None")
+
+
+class _Relay(totals.Listener):
+    """Calls back in the caller's own thread, and only when something has changed."""
+
+    def __init__(self, callback: Callable[[Progress], object]) -> None:
+        self._callback, self._thread = callback, threading.current_thread()
+        self._last: Progress | None = None
+        self._messages: list[str] = []
+
+    def warn(self, text: str) -> None:
+        self._messages.append(text)
+
+    def update(self, progress: totals.Progress) -> None:
+        if threading.current_thread() is not self._thread:
+            return
+        now = Progress(
+            seconds=progress.seconds,
+            activity=progress.activity,
+            tokens_before=progress.tokens_before,
+            tokens=progress.tokens,
+            device_runs=progress.device_runs,
+            failing_runs=progress.failing_runs,
+            message=None,
+        )
+        while self._messages:
+            self._callback(replace(now, message=self._messages.pop(0)))
+        if self._last != (state := replace(now, seconds=0)):
+            self._last = state
+            self._callback(now)

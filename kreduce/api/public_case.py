@@ -1,0 +1,145 @@
+"""The Python API's `Case`: files, or source and arrays that become files when they are used."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from kreduce.api.reduction import default_output
+from kreduce.errors import InputError
+from kreduce.prepare.settings import Settings
+from kreduce.syntax.files import encoded, read_text
+from kreduce.syntax.types import NUMBERS
+from kreduce.trials.folder import KERNEL, LAUNCH
+
+PathLike = str | os.PathLike[str]
+Sizes = int | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A kernel with its launch. Make one with `from_files` or `from_source`."""
+
+    _settings: Settings = field(repr=False)
+    _files: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # if not yet on disk
+
+    @classmethod
+    def from_files(
+        cls,
+        source: PathLike,
+        launch: PathLike | None = None,
+        *,
+        include_dirs: Sequence[PathLike] = (),
+        defines: Sequence[str] = (),
+    ) -> "Case":
+        """The launch file is by default the one beside the source."""
+        read_text(Path(source))  # so that a wrong path is refused where it is written
+        return cls(
+            Settings(
+                Path(source).absolute(),
+                Path(launch).absolute() if launch else None,
+                include_dirs=tuple(Path(each).absolute() for each in _listed(include_dirs)),
+                defines=tuple(_listed(defines)),
+            )
+        )
+
+    @classmethod
+    def from_source(
+        cls,
+        source: str,
+        global_size: Sizes | None = None,
+        local_size: Sizes | None = None,
+        args: Mapping[str, Any] | None = None,
+        *,
+        kernel: str | None = None,
+        options: str = "",
+        offset: Sizes | None = None,
+        repeat: int | None = None,
+        include_dirs: Sequence[PathLike] = (),
+    ) -> "Case":
+        """`args` go by parameter name. The arrays are copied, and are never written."""
+        files = {KERNEL: encoded(source)}
+        table = {"kernel": kernel, "global": global_size, "local": local_size, "offset": offset}
+        table |= {"repeat": repeat, "options": options or None}
+        document = {key: _plain(value) for key, value in table.items() if value is not None}
+        if args:
+            document["args"] = _entries(args, files)
+        try:
+            files[LAUNCH] = tomli_w.dumps(document).encode()
+        except TypeError as error:
+            raise InputError(f"Case.from_source: {error}; give arrays, numbers or dicts") from None
+        folders = tuple(Path(each).absolute() for each in _listed(include_dirs))
+        return cls(Settings(Path(KERNEL), include_dirs=folders), files)
+
+    @property
+    def source(self) -> str:
+        if self._files:
+            return self._files[KERNEL].decode(errors="replace")
+        return read_text(self._settings.source)
+
+
+def _listed(given: Sequence[Any]) -> Sequence[Any]:
+    return [given] if isinstance(given, str | os.PathLike) else given
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _entries(args: Mapping[str, Any], files: dict[str, bytes]) -> dict[str, Any]:
+    entries, first_names = dict[str, Any](), dict[int, str]()
+    for name, value in args.items():
+        if value is None:
+            entries[name] = {"null": True}
+        elif isinstance(value, np.ndarray) and value.ndim:
+            first = first_names.setdefault(id(value), name)
+            entries[name] = _array(name, value, files) if first == name else {"same_as": first}
+        elif isinstance(value, np.void | np.ndarray) and value.dtype.names:
+            entries[name] = {"hex": value.tobytes().hex()}
+        elif isinstance(value, Mapping) and isinstance(value.get("data"), np.ndarray):
+            rest = {key: each for key, each in value.items() if key != "data"}
+            entries[name] = _plain(rest) | {"file": _array(name, value["data"], files)["file"]}
+        else:
+            entries[name] = _plain(value)
+    return entries
+
+
+def _array(name: str, array: np.ndarray[Any, Any], files: dict[str, bytes]) -> dict[str, str]:
+    """As .npy where that lets its type be held against the parameter's."""
+    if array.dtype.hasobject:
+        raise InputError(f"Case.from_source: {name} holds Python objects; give it a number type")
+    is_plain = any(each.dtype == array.dtype.newbyteorder("=") for each in NUMBERS.values())
+    file = f"argument-{len(files)}.{'npy' if is_plain else 'bin'}"
+    if is_plain:
+        np.save(stream := BytesIO(), np.ascontiguousarray(array))
+    files[file] = stream.getvalue() if is_plain else array.tobytes()
+    return {"file": file}
+
+
+def on_disk(case: Case, home: Path) -> Settings:
+    """One that is only in memory goes to a folder under `home` that is named by its content."""
+    if not case._files:
+        return case._settings
+    digests = [hashlib.sha256(data).digest() for data in case._files.values()]
+    folder = home / f"input-{hashlib.sha256(b''.join(digests)).hexdigest()[:8]}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, data in case._files.items():
+            (folder / name).write_bytes(data)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}; give another output") from None
+    return replace(case._settings, source=folder / KERNEL)
+
+
+def default_folder(case: Case) -> Path:
+    return default_output(case._settings.source)

@@ -1,0 +1,176 @@
+"""`kreduce capture`: from a command to a case that fails as it did."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from kreduce.capture import importing, layering, recorded
+from kreduce.capture.casting import OUTPUTS, SEQUENCE
+from kreduce.capture.draft import Choice
+from kreduce.capture.recording import Entry, Recording, State
+from kreduce.capture.watching import Watched, watch
+from kreduce.device import system
+from kreduce.errors import InputError
+from kreduce.oracle.failures import Kind
+from kreduce.prepare.settings import Settings
+from kreduce.trials.folder import LAUNCH
+from kreduce.trials.patience import Patience
+
+WINDOW, MOST_MEGABYTES = 32, 2000
+ALONE = "alone.toml"
+_DEFAULT_FOLDER = Path("kreduce-capture")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Plan:
+    command: Sequence[str]
+    choice: Choice
+    window: int
+    most_megabytes: int
+    seconds: float | None  # after which a launch is hung
+
+
+@dataclass(frozen=True)
+class Captured:
+    settings: Settings  # for the case
+    lines: list[str]  # what happened, for the user
+    kind: Kind | None  # of the program's failure
+    was_interrupted: bool
+
+
+def capture(plan: Plan, settings: Settings, output: Path | None) -> Captured:
+    settings.validate()
+    if settings.icd and not settings.icd.is_file():
+        raise InputError(f"--icd {settings.icd}: no such file; give a driver's .so or .icd file")
+    with system.scratch_folder() as scratch:
+        library = layering.built(scratch)
+        folder = importing.new_folder(output, _DEFAULT_FOLDER)
+        wanted = plan.choice.number or int(bool(plan.choice.kernel))
+        with importing.writing_to(folder):
+            state = State(plan.window, plan.most_megabytes * 10**6, wanted_number=wanted)
+            recording = Recording.begun(folder / "recording", state)
+        variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)
+        limits = Patience(None, 0).long
+        try:
+            seen = watch(
+                plan.command, variables, recording, plan.seconds or limits.running, limits.other
+            )
+            entry, lines = _chosen(seen, recording, plan.choice)
+        except InputError:
+            if not recording.entries():
+                shutil.rmtree(recording.path)
+                folder.rmdir()
+            raise
+    try:
+        draft = recorded.up_to(entry, recording.entries())
+        settings = importing.write(draft, settings, folder)
+    except InputError as error:
+        raise InputError(f"{lines[0]} {_write_error(recording)}{error}") from None
+    shutil.rmtree(recording.path, ignore_errors=True)
+    kind = seen.blame.kind if seen.blame else None
+    return Captured(settings, [*lines, *draft.notes], kind, seen.was_interrupted)
+
+
+def _write_error(recording: Recording) -> str:
+    code = recording.state.write_error
+    return f"The layer could not write to {recording.path} ({os.strerror(code)}). " * bool(code)
+
+
+def _chosen(seen: Watched, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
+    state = recording.state
+    if blame := seen.blame:
+        line = f"{_titled(blame.entry)}{',' * blame.entry.is_launch} {blame.what}."
+        hint = "If it is only slow, raise --timeout."
+        return blame.entry, [line, *[hint] * (blame.kind == Kind.HANG and blame.entry.is_launch)]
+    launches = [each for each in recording.entries() if each.is_launch]
+    how = system.describe_exit(seen.status or 0)
+    ending = "was interrupted" if seen.was_interrupted else f"ended with {how}"
+    if not state.loads:
+        raise InputError(f"the command {ending}, and {layering.NEVER_LOADED}")
+    if not launches and not state.launches:
+        raise InputError(f"the command {ending} and launched no kernel; give it work for OpenCL")
+    summary = f"The command {ending} after {state.launches:,} launches"
+    if picked := next((each for each in launches if each.number == state.kept), None):
+        return picked, [f"{summary}. This is {picked}."]
+    if state.wanted_number or not launches:
+        raise InputError(f"{summary}. {_write_error(recording)}{_miss(state, choice, launches)}")
+    hint = "To pick another, give --kernel NAME or --launch-number N."
+    return launches[-1], [f"{summary}, and none hung or crashed. This is {launches[-1]}.", hint]
+
+
+def _titled(entry: Entry) -> str:
+    return str(entry)[0].upper() + str(entry)[1:]
+
+
+def _miss(state: State, choice: Choice, launches: list[Entry]) -> str:
+    if state.kept or not state.wanted_number:
+        return "None was saved; choose a writable folder with free space with -o"
+    if state.matches:
+        of = f" of {choice.kernel}" * bool(choice.kernel)
+        return f"There were only {state.matches:,}{of}; lower --launch-number"
+    names = dict.fromkeys(each.text("kernel") for each in launches)
+    return f"None was of {choice.kernel}; the last were of {', '.join(names)}"
+
+
+def replayed(
+    settings: Settings,
+    attempt: Callable[[], T],
+    passes: Callable[[T], bool],
+    tell: Callable[[str], None],
+) -> T:
+    """Tries the last launch alone, then with those before it. What fails stays the launch file."""
+    folder = settings.source.parent
+    if not passes(alone := attempt()) or not (folder / SEQUENCE).exists():
+        return alone
+    tell("the launch passes alone, so the launches before it are replayed too")
+    (folder / LAUNCH).rename(folder / ALONE)
+    (folder / SEQUENCE).rename(folder / LAUNCH)
+    is_needed = False
+    try:
+        is_needed = not passes(whole := attempt())
+        return whole
+    except InputError as error:
+        tell(f"they cannot be replayed: {error}")
+        return alone
+    except BaseException:
+        is_needed = True  # so that the reduction can be resumed
+        raise
+    finally:
+        if not is_needed:
+            (folder / LAUNCH).rename(folder / SEQUENCE)
+            (folder / ALONE).rename(folder / LAUNCH)
+
+
+def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list[str]:
+    """With what the launch left in its buffers when the program ran it."""
+    paths = {name: settings.source.parent / OUTPUTS / f"{name}.bin" for name in replayed_output}
+    same = {
+        k: path.read_bytes() == replayed_output[k] for k, path in paths.items() if path.exists()
+    }
+    if others := [name for name, is_same in same.items() if not is_same]:
+        return [f"The replay's output differs from the program's, in {', '.join(others)}."]
+    return [f"The replay's output is the program's, byte for byte ({', '.join(same)})."] * bool(
+        same
+    )
+
+
+def command_for(settings: Settings) -> str:
+    given = {
+        "--oracle": settings.oracle,
+        "--match": settings.match,
+        "--tolerance": settings.tolerance,
+        "--reference": settings.reference,
+        "--allow": ",".join(settings.allow) or None,
+    }
+    flags = [str(word) for pair in given.items() if pair[1] is not None for word in pair]
+    flags += [
+        *(f"-I{each}" for each in settings.include_dirs),
+        *(f"-D{d}" for d in settings.defines),
+    ]
+    return shlex.join(["kreduce", str(settings.source), *settings.device_flags, *flags])

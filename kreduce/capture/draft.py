@@ -1,0 +1,59 @@
+"""Launches as another tool, or the capture layer, tells of them: by position, with no types."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from kreduce.case.launch import Image, Sampler
+
+
+@dataclass(frozen=True)
+class DraftUnit:
+    """One source, as it is given to the compiler."""
+
+    text: bytes
+    options: str = ""
+    headers: tuple[tuple[str, bytes], ...] = ()  # by the names under which they are included
+    folder: Path | None = None  # where relative includes, and relative -I folders, begin
+
+
+@dataclass(frozen=True)
+class Given:
+    """What is known of one argument. The kernel's signature says which of it counts."""
+
+    raw: bytes | None = None  # what clSetKernelArg got; None for NULL
+    size: int = 0  # of local memory
+    contents: bytes | None = None  # of a buffer or image, before the launch
+    detail: Image | Sampler | None = None
+    identity: Hashable = None  # the same for the same buffer; None if it is passed only here
+    # Of its contents before and after the launch; a change between launches is a write.
+    digests: tuple[str, str] = ("before", "after")
+    problem: str = ""  # why it could not be saved, as in "it is a pipe"
+
+
+@dataclass(frozen=True)
+class DraftLaunch:
+    origin: Path  # the file to name in an error
+    units: tuple[DraftUnit, ...]  # several if they were linked
+    kernel: str  # empty for the only one
+    global_size: tuple[int, ...] | None  # None if the program is only built
+    local_size: tuple[int, ...] | None = None
+    offset: tuple[int, ...] | None = None
+    arguments: tuple[Given, ...] = ()
+    outputs: Mapping[int, bytes] = field(default_factory=dict)  # by argument, if they were seen
+
+
+@dataclass(frozen=True)
+class Draft:
+    launches: tuple[DraftLaunch, ...]  # the last is the case; those before it led up to it
+    failure: Mapping[Literal["device", "oracle"], str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # for the user
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which launch is meant, where there are several."""
+
+    kernel: str | None = None
+    number: int | None = None  # from 1; among that kernel's, if one is named

@@ -1,0 +1,83 @@
+"""Other tools' files, and recordings, as cases."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+from kreduce.api.survey import any_prober
+from kreduce.capture import casting, intercept, oclgrind_sim, piglit, recorded
+from kreduce.capture.draft import Choice, Draft
+from kreduce.errors import InputError
+from kreduce.prepare.inputs import launch_file_beside
+from kreduce.prepare.settings import Settings
+from kreduce.trials.folder import KERNEL, LAUNCH
+
+Reader = Callable[[Path, Choice], Draft]
+
+
+def reader_for(path: Path) -> Reader | None:
+    formats = (recorded, intercept, oclgrind_sim, piglit)
+    return next((each.read for each in formats if each.recognizes(path)), None)
+
+
+def read(path: Path, choice: Choice) -> Draft:
+    if not (reader := reader_for(path)):
+        cause = "not a format that kreduce imports" if path.exists() else "no such file or folder"
+        raise InputError(
+            f"{path}: {cause}; give an Intercept Layer capture, an Oclgrind .sim file, "
+            "a piglit test, or a recording of kreduce capture"
+        )
+    return reader(path, choice)
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "choose a writable folder with free space with -o"
+        raise InputError(f"{error.filename or folder}: {error.strerror}; {remedy}") from None
+
+
+def new_folder(given: Path | None, default: Path) -> Path:
+    """Nothing that is there is overwritten."""
+    numbered = (default.with_name(f"{default.name}-{number}") for number in count(2))
+    folder = given or (next(p for p in numbered if not p.exists()) if default.exists() else default)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise InputError(f"{folder}: it is not empty; name another folder with -o")
+    return folder
+
+
+def write(draft: Draft, settings: Settings, folder: Path) -> Settings:
+    """Returns the settings for the case that it has written."""
+    settings = replace(settings, source=folder / KERNEL, launch=None)
+    with ExitStack() as stack, writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        casting.write_case(
+            draft, settings, cache(lambda: stack.enter_context(any_prober(settings)))
+        )
+    return settings
+
+
+def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Settings:
+    """For a command that was given such a path: its case goes into a folder under `home`."""
+    path = settings.source
+    has_its_own = settings.launch or settings.script or launch_file_beside(path)
+    if (has_its_own and path.suffix.lower() == ".cl") or settings.script:
+        return settings
+    if not (reader := reader_for(path)):
+        return settings
+    draft = reader(path, Choice())
+    for note in draft.notes:
+        tell(note)
+    contents = [replace(each, origin=Path()) for each in draft.launches]
+    folder = home / f"input-{hashlib.sha256(repr(contents).encode()).hexdigest()[:8]}"
+    if not (folder / LAUNCH).exists():
+        write(draft, settings, folder)
+    return replace(settings, source=folder / KERNEL)

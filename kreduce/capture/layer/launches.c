@@ -1,0 +1,301 @@
+/* A launch: its inputs are read and saved, then it runs and is waited for, so that one with no
+ * end on record is the one at fault.
+ *
+ * While the application holds a user event open, waiting in its thread could deadlock. A helper
+ * thread then does the waiting, and a user event of the layer's own holds the launch back. */
+#include "layer.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct {
+    uint64_t number;
+    char entry[NAME_SIZE];
+    char *description; /* the start of its record */
+    Program program;
+    Count count;
+    Transfer *inputs, *outputs; /* for each argument; without memory where there is none to read */
+    Handle queue, gate, event;
+} Launch;
+
+static atomic_int open_user_events, helpers;
+static atomic_bool
+    has_called_off; /* the application has failed an event, and so what waits for it */
+
+static void put_sizes(FILE *json, const char *key, Count dimensions, const size_t *sizes)
+{
+    fprintf(json, ", \"%s\": [", key);
+    for (Count i = 0; sizes && i < dimensions && i < 3; i++)
+        fprintf(json, "%s%zu", i ? ", " : "", sizes[i]);
+    fputc(']', json);
+}
+
+static void put_argument(FILE *json, const Setting *setting, Transfer *input)
+{
+    static const char *const kinds[] = {"unset", "bytes", "none", "svm"};
+    Handle handle = NULL;
+    fprintf(json, "{\"kind\": \"%s\", \"size\": %zu, \"raw\": \"", kinds[setting->kind],
+            setting->size);
+    for (size_t i = 0; setting->bytes && i < setting->size; i++)
+        fprintf(json, "%02x", ((const unsigned char *)setting->bytes)[i]);
+    fputc('"', json);
+    if (setting->bytes && setting->size == sizeof handle)
+        memcpy(&handle, setting->bytes, sizeof handle);
+    put_sampler(json, handle);
+    if (is_memory(handle))
+        describe_memory(json, input, handle);
+    fputc('}', json);
+}
+
+static void describe(Launch *launch, FILE *json, Handle kernel)
+{
+    Handle program = NULL, device = NULL;
+    next.GetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
+    next.GetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof launch->count, &launch->count, NULL);
+    next.GetCommandQueueInfo(launch->queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL);
+    put_device(json, device);
+    launch->program = program_of(program);
+    launch->inputs = allocated(launch->count * sizeof(Transfer));
+    Setting *settings = settings_of(kernel, launch->count);
+    uint64_t bytes = 0;
+    fputs(", \"arguments\": [", json);
+    for (Count i = 0; i < launch->count; i++) {
+        fputs(i ? ", " : "", json);
+        put_argument(json, &settings[i], &launch->inputs[i]);
+        bytes += launch->inputs[i].blob.size;
+        free(settings[i].bytes);
+    }
+    fputc(']', json);
+    free(settings);
+    for (Count i = 0; bytes > state->most_launch_bytes && i < launch->count; i++)
+        launch->inputs[i].memory = NULL;
+    launch->outputs = copied(launch->inputs, launch->count * sizeof(Transfer));
+    for (Count i = 0; i < launch->count; i++)
+        if (launch->outputs[i].flags & CL_MEM_READ_ONLY)
+            launch->outputs[i].memory = NULL;
+}
+
+static void start_all(const Launch *launch, Transfer *transfers, Count waits,
+                      const Handle *wait_list)
+{
+    for (Count i = 0; i < launch->count; i++)
+        if (transfers[i].memory)
+            start_transfer(&transfers[i], launch->queue, waits, wait_list);
+    next.Flush(launch->queue);
+}
+
+static void finish_all(const Launch *launch, Transfer *transfers, FILE *json, bool saves)
+{
+    fputs(", \"data\": [", json);
+    for (Count i = 0; i < launch->count; i++) {
+        const bool has_come = finish_transfer(&transfers[i]);
+        fprintf(json, "%s\"%s\"", i ? ", " : "", has_come ? transfers[i].blob.digest : "");
+        if (has_come && saves)
+            save_blob(launch->entry, &transfers[i].blob);
+        free(transfers[i].blob.bytes);
+    }
+    fputs("]}\n", json);
+    fclose(json);
+}
+
+static void save_start(Launch *launch)
+{
+    char *text;
+    size_t size;
+    FILE *json = open_memstream(&text, &size);
+    fputs(launch->description, json);
+    begin_entry(launch->entry);
+    save_program(json, launch->entry, &launch->program);
+    finish_all(launch, launch->inputs, json, true);
+    save_record(launch->entry, "start.json", text, true);
+    free(text);
+    forget_old_launches(launch->number);
+}
+
+static void keep(uint64_t number)
+{
+    uint64_t none = 0;
+    atomic_compare_exchange_strong(&state->kept, &none, number);
+}
+
+static void save_end(Launch *launch, const char *call, Status status)
+{
+    char *text;
+    size_t size;
+    FILE *json = open_memstream(&text, &size);
+    fprintf(json, "{\"call\": \"%s\", \"status\": %d", call, status);
+    finish_all(launch, launch->outputs, json, state->kept == launch->number);
+    save_record(launch->entry, "end.json", text, false);
+    if (launch->number < state->oldest && launch->number != state->kept)
+        remove_entry(launch->entry);
+    if (launch->event)
+        next.ReleaseEvent(launch->event);
+    free(text);
+    free_program(&launch->program);
+    free(launch->description);
+    free(launch->inputs);
+    free(launch->outputs);
+    free(launch);
+}
+
+static Status status_of(Handle event)
+{
+    Status status = 0;
+    next.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    return status < 0 && !has_called_off ? status : 0;
+}
+
+static void wait_here(Launch *launch)
+{
+    const Status finished = next.Finish(launch->queue);
+    const Status status = finished && !has_called_off ? finished : status_of(launch->event);
+    if (status)
+        keep(launch->number);
+    else
+        start_all(launch, launch->outputs, 0, NULL);
+    save_end(launch, finished ? "clFinish" : "the launch's event", status);
+}
+
+static void *wait_elsewhere(void *argument)
+{
+    Launch *launch = argument;
+    save_start(launch);
+    next.SetUserEventStatus(launch->gate, CL_COMPLETE);
+    next.ReleaseEvent(launch->gate);
+    if (launch->event)
+        next.WaitForEvents(1, &launch->event);
+    const Status status = launch->event ? status_of(launch->event) : 0;
+    if (status)
+        keep(launch->number);
+    save_end(launch, "the launch's event", status);
+    helpers--;
+    return NULL;
+}
+
+static void start_helper(Launch *launch)
+{
+    pthread_t thread;
+    sigset_t all, before; /* the application's signals are not for this thread */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    helpers++;
+    const int error = pthread_create(&thread, NULL, wait_elsewhere, launch);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        wait_elsewhere(launch);
+    else
+        pthread_detach(thread);
+}
+
+/* A helper must not call a driver that is being shut down. */
+static void wait_for_helpers(void)
+{
+    for (int waits = 0; helpers && waits < 200; waits++)
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+}
+
+/* Its number, or 0 if it is not recorded. */
+static uint64_t admit(const char *kernel)
+{
+    const char *wanted = getenv("KREDUCE_KERNEL");
+    const bool is_over = state->kept;
+    const uint64_t number = ++state->launches, nth = state->wanted_number;
+    if ((!wanted || !strcmp(wanted, kernel)) && ++state->matches == nth)
+        keep(number);
+    return is_over || (!wanted && number + state->window <= nth) ? 0 : number;
+}
+
+static Handle new_gate(Handle queue)
+{
+    static atomic_flag is_prepared = ATOMIC_FLAG_INIT;
+    Handle context = NULL;
+    if (!atomic_flag_test_and_set(&is_prepared))
+        atexit(wait_for_helpers);
+    next.GetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+    return next.CreateUserEvent(context, NULL);
+}
+
+static Status enqueue(Handle queue, Handle kernel, Count dimensions, const size_t *offset,
+                      const size_t *global, const size_t *local, Count waits,
+                      const Handle *wait_list, Handle *event)
+{
+    char name[1024] = "";
+    const bool is_sound =
+        queue && global && !waits == !wait_list &&
+        next.GetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name - 1, name, NULL) == 0;
+    const uint64_t number = is_sound ? admit(name) : 0;
+    if (!number)
+        return next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits,
+                                         wait_list, event);
+    Launch *launch = copied(&(Launch){.number = number, .queue = queue}, sizeof *launch);
+    snprintf(launch->entry, NAME_SIZE, "launch-%" PRIu64, number);
+    size_t size;
+    FILE *json = open_memstream(&launch->description, &size);
+    fprintf(json, "{\"format\": %d, \"process\": %d, \"kernel\": ", FORMAT, (int)getpid());
+    put_text(json, name);
+    put_sizes(json, "global", dimensions, global);
+    put_sizes(json, "local", dimensions, local);
+    put_sizes(json, "offset", dimensions, offset);
+    describe(launch, json, kernel);
+    fclose(json);
+
+    start_all(launch, launch->inputs, waits, wait_list);
+    Handle *all_waits = allocated((waits + 1) * sizeof(Handle));
+    for (Count i = 0; i < waits; i++)
+        all_waits[i] = wait_list[i];
+    if (open_user_events > 0 && (launch->gate = new_gate(queue)))
+        all_waits[waits++] = launch->gate;
+    else
+        save_start(launch);
+    const Status status =
+        next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits,
+                                  waits ? all_waits : NULL, &launch->event);
+    free(all_waits);
+    if (status)
+        launch->event = NULL;
+    else if (event)
+        next.RetainEvent(*event = launch->event);
+    if (launch->gate && !status)
+        start_all(launch, launch->outputs, 1, &launch->event);
+    if (launch->gate)
+        start_helper(launch);
+    else if (status)
+        save_end(launch, "clEnqueueNDRangeKernel", status);
+    else
+        wait_here(launch);
+    return status;
+}
+
+static Status enqueue_task(Handle queue, Handle kernel, Count waits, const Handle *wait_list,
+                           Handle *event)
+{
+    const size_t one = 1;
+    return enqueue(queue, kernel, 1, NULL, &one, &one, waits, wait_list, event);
+}
+
+static Handle create_user_event(Handle context, Status *status)
+{
+    const Handle event = next.CreateUserEvent(context, status);
+    open_user_events += event != NULL;
+    return event;
+}
+
+static Status set_user_event(Handle event, Status outcome)
+{
+    if (outcome < 0)
+        has_called_off = true;
+    const Status status = next.SetUserEventStatus(event, outcome);
+    open_user_events -= status == 0;
+    return status;
+}
+
+void watch_launches(void)
+{
+    hooks.EnqueueNDRangeKernel = enqueue;
+    hooks.EnqueueTask = enqueue_task;
+    hooks.CreateUserEvent = create_user_event;
+    hooks.SetUserEventStatus = set_user_event;
+}

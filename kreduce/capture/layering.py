@@ -1,0 +1,57 @@
+"""Builds the capture layer, and gives a command the environment that loads it."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from kreduce.errors import InputError, last_line
+
+SOURCES = Path(__file__).parent / "layer"
+_FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
+# The driver holds the layer's callbacks after a loader has let go of it.
+_STAYS_LOADED = "-Wl,-z,nodelete"
+NEVER_LOADED = (
+    "the capture layer was never loaded; if the program does use OpenCL, its loader knows no "
+    "layers (CUDA's does not), so put ocl-icd 2.3 or Khronos's loader first, as in "
+    "LD_PRELOAD=/usr/lib/x86_64-linux-gnu/libOpenCL.so.1 (apt-get install ocl-icd-libopencl1)"
+)
+
+
+def built(folder: Path) -> Path:
+    library, compiler = folder / "libkreduce-capture.so", os.environ.get("CC") or "cc"
+    sources = sorted(SOURCES.glob("*.c"))
+    try:
+        command = [*shlex.split(compiler), *_FLAGS, _STAYS_LOADED, *sources, "-o", library]
+        done = subprocess.run(list(map(str, command)), capture_output=True, errors="replace")
+    except (OSError, ValueError):
+        raise InputError(
+            f"capture builds its layer with '{compiler}', which cannot be run; "
+            "apt-get install gcc, or set CC"
+        ) from None
+    if done.returncode:
+        raise InputError(
+            f"the capture layer does not build ({last_line(done.stderr)}); "
+            "apt-get install gcc libc6-dev, or set CC"
+        )
+    return library
+
+
+def environment(
+    library: Path, recording: Path, kernel: str | None, icd: Path | None
+) -> dict[str, str]:
+    variables = dict(os.environ)
+    # The first is the nearest to the driver, so it sees what other layers have made of a call.
+    layers = filter(None, [str(library), variables.get("OPENCL_LAYERS")])
+    variables |= {
+        "OPENCL_LAYERS": os.pathsep.join(layers),
+        "KREDUCE_RECORDING": str(recording.absolute()),
+        "PYOPENCL_NO_CACHE": "1",  # or its programs come as binaries
+    }
+    variables.pop("KREDUCE_KERNEL", None)
+    if kernel:
+        variables["KREDUCE_KERNEL"] = kernel
+    if icd:
+        variables["OCL_ICD_VENDORS"] = str(icd.absolute())
+        variables.pop("OCL_ICD_FILENAMES", None)
+    return variables

@@ -1,0 +1,133 @@
+"""The folder that the capture layer writes: its shared counters, and its entries."""
+
+import json
+import os
+import re
+import struct
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kreduce.case.launch import MAX_DATA_BYTES
+from kreduce.device import system
+from kreduce.errors import InputError
+
+FORMAT = 1
+_STATE, _START, _END = "state", "start.json", "end.json"
+_ENTRY = re.compile(r"(launch|build)-(\d+)")
+
+
+class State(NamedTuple):
+    """As in layer.h."""
+
+    window: int
+    most_bytes: int
+    most_launch_bytes: int = MAX_DATA_BYTES
+    wanted_number: int = 0
+    loads: int = 0
+    launches: int = 0
+    matches: int = 0
+    builds: int = 0
+    oldest: int = 0
+    bytes: int = 0
+    kept: int = 0
+    failed_build: int = 0
+    write_error: int = 0
+
+
+_STATE_LAYOUT = struct.Struct(f"{len(State._fields)}Q")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One build or launch."""
+
+    folder: Path
+    is_launch: bool
+    number: int
+    start: dict[str, Any]
+    end: dict[str, Any] | None  # None while it runs
+
+    @property
+    def start_file(self) -> Path:
+        return self.folder / _START
+
+    @property
+    def order(self) -> tuple[int, bool, int]:
+        launches = self.number if self.is_launch else self.start.get("launches_before", 0)
+        return launches, not self.is_launch, self.number
+
+    @property
+    def error(self) -> str:
+        has_one = self.end and self.end.get("status")
+        return f"{self.end.get('call')}: error {self.end['status']}" if self.end and has_one else ""
+
+    def text(self, key: str) -> str:
+        return text_of(self.start.get(key, ""))
+
+    def __str__(self) -> str:
+        if self.is_launch:
+            return f"launch {self.number:,}, of {self.text('kernel')}"
+        return f"build {self.number:,}"
+
+
+def text_of(written: str) -> str:
+    """The layer writes one character for each byte."""
+    return os.fsdecode(written.encode("latin-1"))
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+
+    @classmethod
+    def begun(cls, path: Path, state: State) -> "Recording":
+        (path / "data").mkdir(parents=True)
+        (path / _STATE).write_bytes(_STATE_LAYOUT.pack(*state))
+        for folder in (path, path.parent, path.absolute().parent.parent):
+            system.sync_folder(folder)
+        return cls(path)
+
+    @classmethod
+    def at(cls, path: Path) -> "Recording | None":
+        """`path` may also be the folder above it."""
+        found = (each for each in (path, path / "recording") if (each / _STATE).is_file())
+        return next((cls(each) for each in found if (each / "data").is_dir()), None)
+
+    @property
+    def state(self) -> State:
+        """All zeros if the machine went down before they reached the disk."""
+        data = (self.path / _STATE).read_bytes().ljust(_STATE_LAYOUT.size, b"\0")
+        return State(*_STATE_LAYOUT.unpack_from(data))
+
+    def entries(self, only_unfinished: bool = False) -> list[Entry]:
+        """The oldest first. The layer may be removing some meanwhile."""
+        found = (
+            self.entry(folder.name)
+            for folder in self.path.iterdir()
+            if not (only_unfinished and (folder / _END).exists())
+        )
+        return sorted(filter(None, found), key=lambda entry: entry.order)
+
+    def entry(self, name: str) -> Entry | None:
+        folder, end = self.path / name, None
+        if not (parts := _ENTRY.fullmatch(name)):
+            return None
+        # The end first: the layer removes it last, and does not wait for it to reach the disk.
+        with suppress(InputError):
+            end = _record(folder / _END)
+        if not (start := _record(folder / _START)):
+            return None
+        if start.get("format") != FORMAT:
+            raise InputError(f"{folder / _START}: not a format that this kreduce reads; upgrade it")
+        return Entry(folder, parts[1] == "launch", int(parts[2]), start, end)
+
+
+def _record(path: Path) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path}: it is damaged ({error}); capture the program again") from None

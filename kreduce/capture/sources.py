@@ -1,0 +1,114 @@
+"""Writes a draft's sources and headers to a folder, and finds their kernels' signatures."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+
+from kreduce.capture.draft import DraftLaunch, DraftUnit
+from kreduce.case.recipes import recipes_in
+from kreduce.case.sequences import unused_name
+from kreduce.case.tables import Table
+from kreduce.case.writer import Entries
+from kreduce.errors import InputError
+from kreduce.prepare.inputs import choose_kernels, unit_of
+from kreduce.prepare.probes import Prober
+from kreduce.prepare.settings import Settings
+from kreduce.syntax import nodes as n
+from kreduce.syntax.preprocessor import Unit, preprocess
+from kreduce.syntax.program import Program
+from kreduce.trials.folder import KERNEL, LAUNCH
+
+_WORD = re.compile(r"""(?:"[^"]*"|\S)+""")
+_INCLUDES_ITS_NAMESAKE = re.compile(rb'(#\s*include\s*")(?:\./)?%s(?=")' % KERNEL.encode())
+
+
+class Sources:
+    def __init__(
+        self, settings: Settings, main: tuple[DraftUnit, ...], prober: Callable[[], Prober | None]
+    ) -> None:
+        """`settings.source` is where the first of `main` goes."""
+        self._settings, self._prober = settings, prober
+        self.folder = settings.source.parent
+        self._names: dict[bytes, str] = {}
+        self._header_folders: dict[object, str] = {}
+        self._entries = cache(self._written)
+        self._program = cache(self._parsed)
+        self.head = {key: value for key, value in self.keys(main).items() if key != "source"}
+
+    def keys(self, units: tuple[DraftUnit, ...]) -> Entries:
+        """What tells a launch file of this program."""
+        first, *linked = map(self._entries, units)
+        return {**first, "link": linked} if linked else first
+
+    def _written(self, unit: DraftUnit) -> Entries:
+        words = [*(f"-I{each}" for each in self._headers(unit)), *_words(unit)]
+        text = unit.text.rstrip(b"\0")
+        # The application may have a file by the name that its source gets here.
+        paths = (self.folder / word[2:] / KERNEL for word in words if word.startswith("-I"))
+        if namesake := next((path for path in paths if path.is_file()), None):
+            text = _INCLUDES_ITS_NAMESAKE.sub(lambda m: m[1] + bytes(namesake.absolute()), text)
+        if text not in self._names:
+            name = f"source-{len(self._names) + 1}.cl" if self._names else KERNEL
+            (self.folder / name).write_bytes(text)
+            self._names[text] = name
+        options = {"options": shlex.join(words)} if words else {}
+        return {"source": self._names[text], **options}
+
+    def _headers(self, unit: DraftUnit) -> Iterator[str]:
+        if not unit.headers:
+            return
+        folder = unused_name("include", self._header_folders.values())
+        folder = self._header_folders.setdefault(unit.headers, folder)
+        # Deep enough for the names that begin with "../".
+        depth = max(Path(name).parts.count("..") for name, _ in unit.headers)
+        start = Path(folder, *["up"] * depth)
+        (self.folder / start).mkdir(parents=True, exist_ok=True)
+        for name, text in unit.headers:
+            path = Path(os.path.normpath(self.folder / start / name.lstrip("/")))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+        yield start.as_posix()
+
+    def kernel(self, launch: DraftLaunch) -> n.Function:
+        """A device is asked for its macros only if need be, since it may just have hung."""
+        try:
+            return self._kernel(launch, asks=False)
+        except InputError:
+            return self._kernel(launch, asks=True)
+
+    def _kernel(self, launch: DraftLaunch, asks: bool) -> n.Function:
+        table = Table(self.folder / LAUNCH, dict(self.keys(launch.units)))
+        programs = [
+            self._program(unit_of(self._settings, r), asks) for r in recipes_in(table, table)
+        ]
+        program = next((each for each in programs if launch.kernel in each.kernels), programs[0])
+        if launch.global_size is None and not launch.kernel:
+            return choose_kernels(program, None, launch.origin, None)[0]
+        remedy = "choose one with --kernel"
+        (kernel,) = choose_kernels(program, launch.kernel or None, launch.origin, remedy)
+        given, wanted = len(launch.arguments), len(kernel.declarator.parameters)
+        if launch.global_size and given != wanted:
+            raise InputError(
+                f"{launch.origin}: it gives {given} arguments, but {kernel.name} takes {wanted}; "
+                "capture it again, or correct it"
+            )
+        return kernel
+
+    def _parsed(self, unit: Unit, asks: bool) -> Program:
+        prober = self._prober() if asks else None
+        return Program(preprocess(unit, prober.macros) if prober else preprocess(unit))
+
+
+def _words(unit: DraftUnit) -> Iterator[str]:
+    """Its options, with absolute folders. Quotes that only hold words together go."""
+    words, home = iter(_WORD.findall(unit.options)), unit.folder or Path()
+    for word in words:
+        word += next(words, "") if word in ("-I", "-D") else ""
+        if not word.startswith("-D") or " " in word:
+            word = word.replace('"', "")
+        yield f"-I{(home / word[2:]).absolute()}" if word.startswith("-I") else word
+    if unit.folder and b"include" in unit.text:
+        yield f"-I{unit.folder.absolute()}"

@@ -1,0 +1,122 @@
+"""Runs the user's command, and tells which of its builds or launches has failed."""
+
+import os
+import shlex
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from kreduce.capture.recording import Entry, Recording
+from kreduce.device import system
+from kreduce.errors import InputError
+from kreduce.oracle.failures import Kind
+
+_POLL_SECONDS = 0.1
+_KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
+
+
+@dataclass(frozen=True)
+class Blame:
+    entry: Entry
+    what: str  # follows the entry's name in a sentence
+    kind: Kind | None = None  # None where it cannot be told
+
+
+@dataclass(frozen=True)
+class Watched:
+    blame: Blame | None
+    status: int | None  # None if kreduce has ended it
+    was_interrupted: bool = False
+
+
+def watch(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    recording: Recording,
+    seconds: float,
+    build_seconds: float,
+) -> Watched:
+    """The command keeps this process's terminal and streams."""
+    with system.orphans_adopted():
+        try:
+            process = subprocess.Popen(command, env=environment)
+        except OSError as error:
+            name = shlex.quote(command[0])
+            raise InputError(f"{name}: {error.strerror}; check the command after --") from None
+        try:
+            blame = _first_failure(process, recording, {True: seconds, False: build_seconds})
+        except KeyboardInterrupt:
+            running = recording.entries(only_unfinished=True)
+            _end(process)
+            blame = Blame(running[0], "was running at the interrupt") if running else None
+            return Watched(blame, None, was_interrupted=True)
+        except BaseException:
+            _end(process)
+            raise
+        status = process.poll()
+        if blame:
+            _end(process)
+    return Watched(blame or _last_suspect(recording, status or 0), status)
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with system.uninterrupted():
+        system.kill_descendants(os.getpid())
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_KILL_WAIT_SECONDS)
+        system.reap_children()
+
+
+def _first_failure(
+    process: "subprocess.Popen[bytes]", recording: Recording, limits: Mapping[bool, float]
+) -> Blame | None:
+    """`limits` are by whether it is a launch."""
+    waited: dict[Path, float] = {}
+    while True:
+        began = time.monotonic()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_POLL_SECONDS)
+        has_ended = process.returncode is not None
+        # A sleep of the machine, or a Ctrl-Z, is not time that the launch had.
+        passed = min(time.monotonic() - began, 10 * _POLL_SECONDS)
+        if (kept := recording.entry(f"launch-{recording.state.kept}")) and kept.error:
+            return Blame(kept, f"failed ({kept.error})")
+        running = recording.entries(only_unfinished=True)
+        waited = {each.folder: waited.get(each.folder, -passed) + passed for each in running}
+        for each in running:
+            if waited[each.folder] > limits[each.is_launch]:
+                return Blame(each, f"hung: no end after {limits[each.is_launch]:g} s", Kind.HANG)
+        dead = [each for each in running if not system.is_running(each.start["process"])]
+        for each in reversed(dead):
+            if blame := _death_in(each, process, recording):
+                return blame
+        if has_ended and len(dead) == len(running):
+            return None
+        if has_ended:  # a process that it has left behind is in a launch
+            time.sleep(_POLL_SECONDS)
+            waited = {folder: seconds + _POLL_SECONDS for folder, seconds in waited.items()}
+
+
+def _death_in(
+    entry: Entry, process: "subprocess.Popen[bytes]", recording: Recording
+) -> Blame | None:
+    if (again := recording.entry(entry.folder.name)) is None or again.end:
+        return None  # it ended just before its process did
+    if entry.start["process"] != process.pid:
+        return Blame(entry, "crashed: its process died in it", Kind.CRASH)
+    if not (status := process.poll()):  # another thread has ended the program, as planned
+        return None
+    return Blame(entry, f"crashed ({system.describe_exit(status)})", Kind.CRASH)
+
+
+def _last_suspect(recording: Recording, status: int) -> Blame | None:
+    """Programs try builds and sizes that may fail, so an error counts only as the last word."""
+    last = next(reversed(recording.entries()), None)
+    if last and status and last.error:
+        return Blame(last, f"failed ({last.error})", None if last.is_launch else Kind.COMPILE)
+    if last and status < 0 and not recording.state.kept:
+        return Blame(last, f"was the last before a crash ({system.describe_exit(status)})")
+    return None

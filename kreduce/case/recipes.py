@@ -1,0 +1,52 @@
+"""Which sources a launch file's programs are built from, and with which options."""
+
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from kreduce.case.tables import Table
+
+PROGRAM_KEYS = ("source", "options", "link", "program")
+
+
+class Recipe(NamedTuple):
+    """For one source."""
+
+    path: Path | None  # None for the kernel's own file
+    folders: tuple[Path, ...]
+    defines: tuple[str, ...]
+    options: tuple[str, ...]  # without -I and -D
+    program: int | None = None  # tells apart programs that are otherwise the same
+
+
+def options_in(table: Table) -> list[str]:
+    try:
+        return shlex.split(table.text("options") or "")
+    except ValueError as error:
+        table.refuse("options", f"{error}; balance its quotes")
+
+
+def recipes_in(step: Table, whole: Table) -> tuple[Recipe, ...]:
+    """A step's source, then those linked to it. Without a source, it has the file's defaults."""
+    own = {key: step if step.entries.keys() & {key, "source"} else whole for key in PROGRAM_KEYS}
+    linked = own["link"].tables("link")
+    for each in linked:
+        each.allow_only(("source", "options"))
+        if not each.text("source"):
+            each.refuse("source", 'is missing; name the file, as in source = "helpers.cl"')
+    first = _recipe(step, own["options"])._replace(program=step.whole("program"))
+    return first, *(_recipe(each, each) for each in linked)
+
+
+def _recipe(with_source: Table, with_options: Table) -> Recipe:
+    folders, defines, rest = [], [], []
+    home, words = with_source.path.parent, iter(options_in(with_options))
+    for word in words:
+        if word.startswith("-I"):
+            folders.append(home / (word[2:] or next(words, "")))
+        elif word.startswith("-D"):
+            defines.append(word[2:] or next(words, ""))
+        else:
+            rest.append(word)
+    source = with_source.text("source")
+    return Recipe(home / source if source else None, tuple(folders), tuple(defines), tuple(rest))

@@ -1,0 +1,41 @@
+"""The exit statuses."""
+
+from enum import IntEnum
+
+from kreduce.prepare.original import State
+from kreduce.report.result import Result, Status
+
+
+class Exit(IntEnum):
+    DONE = 0
+    BAD_INPUT = 2
+    DEVICE_LOST = 3
+    NOT_REPRODUCED = 4
+    FAILURE_FOUND = 5
+    KERNEL_FAULT = 6
+    INTERRUPTED = 130
+
+
+_OF_STATUS = {
+    Status.REDUCED: Exit.DONE,
+    Status.STOPPED: Exit.DONE,
+    Status.NOT_REPRODUCED: Exit.NOT_REPRODUCED,
+    Status.SLOW: Exit.NOT_REPRODUCED,
+    Status.KERNEL_FAULT: Exit.KERNEL_FAULT,
+    Status.DEVICE_LOST: Exit.DEVICE_LOST,
+}
+_OF_STATE = {
+    State.PASSES: Exit.DONE,
+    State.SLOW: Exit.NOT_REPRODUCED,
+    State.FAILS_OTHERWISE: Exit.FAILURE_FOUND,
+    State.FAILS: Exit.FAILURE_FOUND,
+    State.INVALID: Exit.KERNEL_FAULT,
+}
+
+
+def after_reduction(result: Result) -> Exit:
+    return Exit.INTERRUPTED if result.interrupted else _OF_STATUS[result.status]
+
+
+def after_check(state: State | None) -> Exit:
+    return _OF_STATE[state] if state else Exit.BAD_INPUT

@@ -1,0 +1,86 @@
+"""Joins preprocessed sources into one, so that passes see a single text."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+
+from kreduce.syntax import nodes as n
+from kreduce.syntax.program import Program
+from kreduce.syntax.source import Source, Splice
+
+_AT_FILE_SCOPE = ("function", "variable", "typedef", "tag", "enumerator")
+Words = tuple[str, ...]
+
+
+def joined(sources: Sequence[Source]) -> tuple[Source, list[dict[str, str]]]:
+    """Also the names that each has given up. The first stays as it is.
+
+    What an earlier source has word for word, as from a shared header, is left out.
+    """
+    whole, all_renamed = sources[0], [dict[str, str]()]
+    for source in sources[1:]:
+        earlier, program = Program(whole), Program(source)
+        known = {_words(earlier, item) for item in earlier.tree.items}
+        renamed = _new_names(earlier, program, known)
+        repeats = [
+            item
+            for item in program.tree.items
+            if (words := _words(program, item)) in known and renamed.keys().isdisjoint(words)
+        ]
+        splices = [*(Splice(*item.span) for item in repeats), *_renamings(program, renamed)]
+        rest = source.spliced([*splices, Splice(0, 0, ("\n",))])
+        marks = np.concatenate([whole.marks, rest.marks + len(whole.places)])
+        whole = Source(whole.text + rest.text, marks, [*whole.places, *rest.places])
+        all_renamed.append(renamed)
+    return whole, all_renamed
+
+
+def _words(program: Program, item: n.Node) -> Words:
+    return tuple(token.text for token in program.tokens_in(item.span))
+
+
+def _declared_in(item: n.Node) -> Iterator[n.Declarator]:
+    nodes = item.walk() if not isinstance(item, n.Function) else [item.declarator]
+    return (d for d in nodes if isinstance(d, n.Declarator) and d.symbol.kind in _AT_FILE_SCOPE)
+
+
+def _defined_in(program: Program, item: n.Node) -> set[str]:
+    """Not what is only announced, since another source may define that."""
+    words = _words(program, item)
+    if isinstance(item, n.Function):
+        return {item.name}
+    return {
+        symbol.name
+        for symbol in (each.symbol for each in _declared_in(item))
+        if symbol.name and symbol.kind != "function"
+        if "{" in words or (symbol.kind != "tag" and "extern" not in words)
+    }
+
+
+def _new_names(earlier: Program, program: Program, known: set[Words]) -> dict[str, str]:
+    taken = {name for item in earlier.tree.items for name in _defined_in(earlier, item)}
+    items = [(_words(program, i), _defined_in(program, i) & taken) for i in program.tree.items]
+    clashing: set[str] = set()
+    # The same words mean something else once a name among them does.
+    while more := {
+        name
+        for words, names in items
+        if words not in known or not clashing.isdisjoint(words)
+        for name in names - clashing
+    }:
+        clashing |= more
+    used = {token.text for each in (earlier, program) for token in each.tokens}
+    return {
+        name: next(new for number in count(2) if (new := f"{name}_{number}") not in used)
+        for name in sorted(clashing)
+    }
+
+
+def _renamings(program: Program, names: dict[str, str]) -> Iterator[Splice]:
+    declared = (each.symbol for item in program.tree.items for each in _declared_in(item))
+    for symbol in dict.fromkeys(each for each in declared if each.name in names):
+        used = (t for use in symbol.uses for t in program.tokens_in(use.span))
+        spans = [(t.start, t.end) for t in used if t.text == symbol.name]
+        for start, end in (*spans, *filter(None, map(program.name_of, symbol.declarators))):
+            yield Splice(start, end, (names[symbol.name],))
