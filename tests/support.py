@@ -15,6 +15,7 @@ import psutil
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts
 from kreduce.case.reader import LaunchFile
+from kreduce.case.steps import check_outline
 from kreduce.case.tables import Table
 from kreduce.syntax.lexer import code_tokens, tokenize
 from kreduce.syntax.program import Program
@@ -45,6 +46,8 @@ def case_of(text, launch=None, folder=Path()):
     if launch is None:
         return Case(program.source, kernel.name, None)
     file = LaunchFile(Table(folder / "k.toml", tomllib.loads(launch)))
+    check_outline(file.table)
+    kernel = program.kernels.get(file.last_launch.text("kernel"), kernel)
     return Case(program.source, kernel.name, file.launch(program, kernel))
 
 

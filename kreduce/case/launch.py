@@ -231,11 +231,16 @@ class Launch:
         return launch.after(with_buffers_renamed(step, heirs) for step in self.steps)
 
     def after(self, steps: Iterable[Step]) -> "Launch":
-        """With these steps, and only the buffers that they use, in the order of first use."""
-        stored = {each.name: each for each in self.passed}
-        fitted = (s.fitted_to(stored[s.content.name]) if isinstance(s, Write) else s for s in steps)
-        kept = tuple(step for step in fitted if isinstance(step, Call) or step.content.data)
+        """With these steps, and only the buffers that a launch takes, in the order of use."""
+        stored, listed = {each.name: each for each in self.passed}, list(steps)
         own = {each.name for each in self.arguments}
+        taken = own.union(*(step.touched for step in listed if isinstance(step, Call)))
+        fitted = (
+            s.fitted_to(stored[s.content.name]) if isinstance(s, Write) else s for s in listed
+        )
+        kept = tuple(
+            s for s in fitted if isinstance(s, Call) or (s.content.data and s.content.name in taken)
+        )
         used = dict.fromkeys(name for step in kept for name in step.touched if name not in own)
         return replace(self, steps=kept, buffers=tuple(stored[name] for name in used))
 

@@ -40,6 +40,11 @@ def _words(program: Program, item: n.Node) -> Words:
     return tuple(token.text for token in program.tokens_in(item.span))
 
 
+def _word(symbol: n.Symbol) -> str:
+    """Without a tag's keyword."""
+    return symbol.name.rpartition(" ")[2]
+
+
 def _declared_in(item: n.Node) -> Iterator[n.Declarator]:
     nodes = item.walk() if not isinstance(item, n.Function) else [item.declarator]
     return (d for d in nodes if isinstance(d, n.Declarator) and d.symbol.kind in _AT_FILE_SCOPE)
@@ -51,7 +56,7 @@ def _defined_in(program: Program, item: n.Node) -> set[str]:
     if isinstance(item, n.Function):
         return {item.name}
     return {
-        symbol.name
+        _word(symbol)
         for symbol in (each.symbol for each in _declared_in(item))
         if symbol.name and symbol.kind != "function"
         if "{" in words or (symbol.kind != "tag" and "extern" not in words)
@@ -79,8 +84,9 @@ def _new_names(earlier: Program, program: Program, known: set[Words]) -> dict[st
 
 def _renamings(program: Program, names: dict[str, str]) -> Iterator[Splice]:
     declared = (each.symbol for item in program.tree.items for each in _declared_in(item))
-    for symbol in dict.fromkeys(each for each in declared if each.name in names):
-        used = (t for use in symbol.uses for t in program.tokens_in(use.span))
-        spans = [(t.start, t.end) for t in used if t.text == symbol.name]
-        for start, end in (*spans, *filter(None, map(program.name_of, symbol.declarators))):
-            yield Splice(start, end, (names[symbol.name],))
+    for symbol in dict.fromkeys(each for each in declared if _word(each) in names):
+        word = _word(symbol)
+        for node in (*symbol.uses, *symbol.declarators):
+            # The first, since a declarator may also hold parameters, fields or an initializer.
+            if token := next((t for t in program.tokens_in(node.span) if t.text == word), None):
+                yield Splice(token.start, token.end, (names[word],))
