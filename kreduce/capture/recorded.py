@@ -107,11 +107,10 @@ class _Reader:
         )
         afters = (entry.end or {}).get("data") or [""] * len(start["data"])
         given = map(self._given, start["arguments"], start["data"], afters)
-        outputs = {
-            index: self._blob(digest)
-            for index, digest in enumerate(afters)
-            if digest and (entry.folder / digest).is_file()
-        }
+        read = {index: digest for index, digest in enumerate(afters) if digest}
+        # Only the launch that was asked for has them; others share those that did not change.
+        has_all = all((entry.folder / digest).is_file() for digest in read.values())
+        outputs = {index: self._blob(digest) for index, digest in read.items() if has_all}
         sizes = whole or (0,), local, offset
         return DraftLaunch(
             entry.start_file, units, entry.text("kernel"), *sizes, (*given,), outputs
