@@ -2,7 +2,7 @@
 
     python benchmarks/capture_cost.py OUT [--launches N]
 
-The program is tests/application.c. Each launch changes one buffer, so none is stored twice for free.
+The program is tests/application.c. Each launch changes its buffer, so all data is new.
 """
 
 import argparse
@@ -50,7 +50,7 @@ def main() -> None:
     subprocess.run(["cc", "-w", APPLICATION, "-lOpenCL", "-pthread", "-o", program], check=True)
     capture = [sys.executable, "-m", "kreduce", "capture", "--no-replay", "-o", str(folder)]
     print(
-        f"| buffer | flags | alone, s | captured, s | more for a launch, ms | most MB |\n{'|---' * 6}|"
+        f"| buffer | flags | alone, s | captured, s | added ms a launch | most MB |\n{'|---' * 6}|"
     )
     for size, flags in ((32, []), (10**6, []), (10**6, ["--launch-number", str(count)])):
         command = [str(program), "many", str(count), str(size)]

@@ -56,7 +56,7 @@ def capture(plan: Plan, settings: Settings, output: Path | None) -> Captured:
             state = State(plan.window, plan.most_megabytes * 10**6, wanted_number=wanted)
             recording = Recording.begun(folder / "recording", state)
         variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)
-        limits = Patience(None, 0).long
+        limits = Patience(plan.seconds, 0).long
         try:
             seen = watch(
                 plan.command, variables, recording, plan.seconds or limits.running, limits.other
