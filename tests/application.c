@@ -3,10 +3,11 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 #include <pthread.h>
-#include <signal.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { COUNT = 8, BYTES = COUNT * sizeof(int) };
 static cl_context context;
@@ -14,6 +15,7 @@ static cl_device_id device;
 static cl_command_queue queue;
 static const size_t count = COUNT;
 static int ramp[1024];
+static sem_t has_launched;
 
 static const char ADD[] = "kernel void add(global int *sum, global const int *part, int bias)\n"
                           "{ int i = get_global_id(0); sum[i] += part[i] + bias; }\n";
@@ -109,6 +111,41 @@ static void gated(void)
     cl_command_queue other = clCreateCommandQueue(context, device, 0, NULL);
     OK(clEnqueueWriteBuffer(other, part, CL_TRUE, 0, BYTES, ramp + 100, 0, NULL, NULL));
     clSetUserEventStatus(gate, CL_COMPLETE);
+    show(sum);
+}
+
+static cl_kernel later;
+
+static void CL_CALLBACK launch_now(cl_event event, cl_int status, void *sum)
+{
+    add(queue, later, sum, sum, 1, NULL);
+    sem_post(&has_launched);
+}
+
+/* While a user event is open: a refused launch, host memory that is freed as soon as its launch
+ * has ended, and then a launch from a callback. */
+static void awkward(void)
+{
+    cl_event gate = clCreateUserEvent(context, NULL), event;
+    cl_kernel kernel = built(ADD, "-D \"UNUSED=5\"");
+    cl_mem sum = buffer(0, BYTES);
+    add(queue, kernel, sum, sum, 0, NULL);
+    OK(!clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &count, &(size_t){3}, 0, NULL, NULL));
+    for (int i = 0; i < 4; i++) {
+        void *host = mmap(NULL, 1 << 24, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        cl_mem own = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 1 << 24, host, NULL);
+        clSetKernelArg(kernel, 0, sizeof own, &own);
+        OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &count, NULL, 0, NULL, &event));
+        clWaitForEvents(1, &event);
+        clReleaseMemObject(own);
+        munmap(host, 1 << 24);
+    }
+    sem_init(&has_launched, 0, 0);
+    later = kernel;
+    clEnqueueMarkerWithWaitList(queue, 1, &gate, &event);
+    clSetEventCallback(event, CL_COMPLETE, launch_now, sum);
+    clSetUserEventStatus(gate, CL_COMPLETE);
+    sem_wait(&has_launched);
     show(sum);
 }
 
@@ -218,6 +255,7 @@ int main(int argc, char **argv)
     MODE(threads);
     MODE(parts);
     MODE(gated);
+    MODE(awkward);
     MODE(linked);
     MODE(images);
     MODE(shared_memory);

@@ -71,10 +71,13 @@ def test_a_predicate_that_raises_on_the_original_is_not_silenced(tmp_path):
             lambda: kreduce.check(Case.from_source(ONE), timeout=-1),
             "timeout=-1: not a number above",
         ),
+        (lambda: kreduce.check("k.cl"), "'k.cl' is not a Case"),
+        (lambda: Case.from_source(ONE.encode()), "give the source as a str"),
+        (lambda: kreduce.check(Case.from_source(ONE), tries=1.5), "not a whole number"),
         (lambda: kreduce.check(Case.from_source(ONE), "hnag"), "did you mean 'hang'"),
         (
             lambda: kreduce.check(Case.from_source(ONE, 1, args={"out": np.zeros(1)})),
-            "holds double, not float",
+            "^kernel.toml: args.out.file: holds double, not float",
         ),
     ],
 )

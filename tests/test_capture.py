@@ -58,11 +58,12 @@ def test_the_layer_agrees_with_the_khronos_headers(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("mode", "number"), [("threads", 101), ("parts", 3), ("gated", 1), ("linked", 1), ("images", 1)]
+    ("mode", "number"), [("threads", 101), ("parts", 3), ("linked", 1), ("images", 1)]
 )
 def test_the_output_is_unchanged_and_the_replay_gives_it(tmp_path, application, mode, number):
     plain = subprocess.check_output([application, mode], text=True)
-    done = capture(tmp_path, "--launch-number", number, "--", application, mode)
+    window = "--window", 3
+    done = capture(tmp_path, *window, "--launch-number", number, "--", application, mode)
     assert (done.returncode, done.stdout) == (0, plain), done.stderr
     saved = np.fromfile(tmp_path / "kreduce-capture/outputs/sum.bin", np.int32)
     assert saved.tolist() == list(map(int, plain.split()))
@@ -70,6 +71,20 @@ def test_the_output_is_unchanged_and_the_replay_gives_it(tmp_path, application, 
     if mode == "parts":  # the whole window, with the host's write, ends in the same output
         steps = launch_in(tmp_path, "sequence.toml")["step"]
         assert [step.get("write", "launch") for step in steps] == ["launch", "sum", *["launch"] * 2]
+
+
+def test_launches_that_cannot_be_waited_for_in_place(tmp_path, application):
+    done = capture(tmp_path, "--no-replay", "--", application, "gated")
+    assert done.stdout == "100 102 104 106 108 110 112 114\n"
+    assert launch_in(tmp_path)["args"]["part"]["fill"] == list(range(100, 108))
+    done = capture(tmp_path, "--no-replay", "-o", "second", "--", application, "awkward")
+    assert done.stdout == subprocess.check_output([application, "awkward"], text=True)
+    assert "after 7 launches, and none hung or crashed" in done.stderr
+    window = tomllib.loads((tmp_path / "second/sequence.toml").read_text())
+    assert (sum("kernel" in step for step in window["step"]), window["options"]) == (
+        6,
+        "-DUNUSED=5",
+    )
 
 
 def test_a_hang_is_named_and_the_process_tree_is_ended(tmp_path, application):
@@ -128,6 +143,10 @@ def test_the_case_outlives_kreduce_and_disk_use_is_bounded(tmp_path, application
         (["--", "@", "nothing"], "launched no kernel"),
         (["--", "@", "binary"], "its program came as a binary"),
         (["--", "@", "shared_memory"], "all of zero cannot be saved (it points to shared virtual"),
+        (
+            ["--timeout", 3, "--launch-number", 99, "--", "@", "many", 2, 32, ENDLESS],
+            "Launch 3 hung or failed outside the window",
+        ),
         (["--kernel", "ad", "--", "@", "many", 2, 32], "None was of ad; the last were of add"),
         (["--kernel", "add", "--launch-number", 3, "--", "@", "many", 2, 32], "only 2 of add"),
     ],

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import kreduce
 
 from kreduce.capture import intercept, oclgrind_sim, piglit
 from kreduce.capture.draft import Choice, Draft, Given
@@ -301,3 +302,15 @@ def test_any_damage_gives_a_draft_or_one_line(format_, data):
             assert isinstance(reader.read(path, data.draw(st.sampled_from(CHOICES))), Draft)
         except InputError as error:
             assert re.fullmatch(rf"{re.escape(folder)}.*: .+; .+", str(error))
+
+
+def test_the_commands_take_a_sim_file(tmp_path):
+    (tmp_path / "k.cl").write_text("kernel void k(global int *out, int at) { out[at] = 1; }")
+    lines = "k.cl", "k", "1 1 1", "1 1 1", "<size=8 fill=0>", "<size=4> 2"
+    (tmp_path / "a run.sim").write_text("\r\n".join(lines))
+    assert kreduce("import", "a run.sim", cwd=tmp_path).returncode == 0
+    assert (
+        'at = { type = "int", value = 2 }' in (tmp_path / "a run.imported/kernel.toml").read_text()
+    )
+    done = kreduce("check", "a run.sim", cwd=tmp_path)
+    assert (done.returncode, "Invalid write" in done.stdout) == (6, True)

@@ -35,7 +35,10 @@ def rewrite(path, old, new):
 @pytest.mark.parametrize(
     "name",
     [
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("round", "buffers", "loop", "leftover")),
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("round", "buffers", "loop", "leftover")
+        ),
         "listing",
     ],
 )

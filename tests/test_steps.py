@@ -20,6 +20,9 @@ from kreduce.experiments import names
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.oclgrind_guard import OclgrindGuard
 from kreduce.passes import steps
+from kreduce.prepare.inputs import Inputs
+from kreduce.prepare.probes import Prober
+from kreduce.prepare.settings import Settings
 from kreduce.report.repro import Terms, repro_files
 from kreduce.search.engine import shrink
 from kreduce.syntax.linking import joined
@@ -192,3 +195,14 @@ def test_a_bad_step_is_named(old, new, message):
     with pytest.raises(InputError) as error:
         case_of(SOURCE, text.replace(old, new))
     assert message in str(error.value)
+
+
+def test_each_program_calls_its_own_linked_function(tmp_path, pocl):
+    step = '[[step]]\nglobal = 1\nkernel = "k"\nargs = {{ out.buffer = "data", at = {} }}\n'.format
+    link = 'link = [{{ source = "f.cl", options = "-DV={}" }}]\n'.format
+    launch = f"{link(1)}buffers.data.count = 2\n{step(0)}{link(2)}{step(1)}"
+    source = "int f(void); kernel void k(global int *out, int at) { out[at] = f(); }"
+    kernel = write_case(tmp_path, source, launch)
+    (tmp_path / "f.cl").write_text("int f(void) { return V; }")
+    (case,) = Inputs.read(Settings(kernel)).cases(Prober(pocl, ()))
+    assert output(pocl, case) == [2, 1]

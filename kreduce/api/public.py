@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
 from typing import Literal
 
@@ -80,14 +81,18 @@ def check(
     allow: Sequence[str] = (),
 ) -> Outcome:
     """Runs a case on the reference and on the device, as `kreduce check` does."""
+    _require_a_case(case)
     with system.scratch_folder() as scratch:
         terms = device, icd, reference, match, timeout, tolerance, tries, allow
-        (found,) = survey.check(
-            _settings(on_disk(case, scratch), oracle, *terms), totals.Progress()
-        )
+        settings = _settings(on_disk(case, scratch), oracle, *terms)
+        gone = f"{settings.source.parent}/" if settings.source.is_relative_to(scratch) else "\0"
+        try:
+            (found,) = survey.check(settings, totals.Progress())
+        except InputError as error:
+            raise InputError(str(error).replace(gone, "")) from None
     return Outcome(
         status=_STATUS_OF_STATE[found.state],
-        summary=found.text,
+        summary=found.text.replace(gone, ""),
         failure=str(found.failure.kind) if found.failure else None,
         outputs=found.outputs,
     )
@@ -113,7 +118,8 @@ def reduce(
     allow: Sequence[str] = (),
 ) -> Result:
     """Shrinks a case while it fails in the same way, as `kreduce KERNEL.cl` does."""
-    _require_positive(budget=budget, max_failures=max_failures)
+    _require_a_case(case)
+    budget, max_failures = _number("budget", budget), _count("max_failures", max_failures)
     folder = Path(output or default_folder(case)).absolute()
     terms = device, icd, reference, match, timeout, tolerance, tries, allow
     settings = _settings(on_disk(case, folder), oracle, *terms)
@@ -152,7 +158,6 @@ def _settings(
     tries: int | None,
     allow: Sequence[str],
 ) -> Settings:
-    _require_positive(timeout=timeout, tolerance=tolerance or None, tries=tries)
     return replace(
         files,
         oracle=None if callable(oracle) else oracle,
@@ -161,17 +166,28 @@ def _settings(
         icd=Path(icd) if icd else None,
         reference=reference,
         match=match,
-        timeout=timeout,
-        tolerance=tolerance,
-        tries=tries,
+        timeout=_number("timeout", timeout),
+        tolerance=0.0 if tolerance == 0 else _number("tolerance", tolerance),
+        tries=_count("tries", tries),
         allow=(allow,) if isinstance(allow, str) else tuple(allow),
     )
 
 
-def _require_positive(**numbers: object) -> None:
-    for name, number in numbers.items():
-        if number is not None and not (isinstance(number, int | float) and 0 < number < 1e12):
-            raise InputError(f"{name}={number!r}: not a number above zero; give one, or None")
+def _require_a_case(case: object) -> None:
+    if not isinstance(case, Case):
+        raise InputError(f"{case!r:.60} is not a Case; use Case.from_files or Case.from_source")
+
+
+def _number(name: str, given: object) -> float | None:
+    if given is None or (isinstance(given, Real) and 0 < float(given) < 1e9):
+        return None if given is None else float(given)
+    raise InputError(f"{name}={given!r}: not a number above zero; give one, or None")
+
+
+def _count(name: str, given: object) -> int | None:
+    if (number := _number(name, given)) and not number.is_integer():
+        raise InputError(f"{name}={given!r}: not a whole number; give one, or None")
+    return int(number) if number else None
 
 
 class _Relay(totals.Listener):

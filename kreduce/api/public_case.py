@@ -12,6 +12,8 @@ import numpy as np
 import tomli_w
 
 from kreduce.api.reduction import default_output
+from kreduce.case.recipes import recipes_in
+from kreduce.case.tables import Table
 from kreduce.errors import InputError
 from kreduce.prepare.settings import Settings
 from kreduce.syntax.files import encoded, read_text
@@ -22,7 +24,7 @@ PathLike = str | os.PathLike[str]
 Sizes = int | Sequence[int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Case:
     """A kernel with its launch. Make one with `from_files` or `from_source`."""
 
@@ -64,6 +66,11 @@ class Case:
         include_dirs: Sequence[PathLike] = (),
     ) -> "Case":
         """`args` go by parameter name. The arrays are copied, and are never written."""
+        if not (isinstance(source, str) and isinstance(args or {}, Mapping)):
+            raise InputError(
+                "Case.from_source: give the source as a str and args as a dict by parameter name; "
+                "for a path, use Case.from_files"
+            )
         files = {KERNEL: encoded(source)}
         table = {"kernel": kernel, "global": global_size, "local": local_size, "offset": offset}
         table |= {"repeat": repeat, "options": options or None}
@@ -74,7 +81,10 @@ class Case:
             files[LAUNCH] = tomli_w.dumps(document).encode()
         except TypeError as error:
             raise InputError(f"Case.from_source: {error}; give arrays, numbers or dicts") from None
-        folders = tuple(Path(each).absolute() for each in _listed(include_dirs))
+        # Relative to the caller, not to where the launch file will be written.
+        here = Table(Path(LAUNCH), {"options": options})
+        in_options = (each for each in recipes_in(here, here)[0].folders if each.is_dir())
+        folders = tuple(Path(each).absolute() for each in (*_listed(include_dirs), *in_options))
         return cls(Settings(Path(KERNEL), include_dirs=folders), files)
 
     @property

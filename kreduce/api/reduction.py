@@ -40,7 +40,14 @@ def default_output(source: Path) -> Path:
     return named.with_suffix(".reduced") if named.name else Path("kernel.reduced")
 
 
-def reduce(settings: Settings, output: Path | None, wishes: Wishes, progress: Progress) -> Result:
+def reduce(
+    settings: Settings,
+    output: Path | None,
+    wishes: Wishes,
+    progress: Progress,
+    persists: bool = True,
+) -> Result:
+    """`persists` says whether an original that passes is launched again, in case it is flaky."""
     inputs = Inputs.read(settings)
     settings, fresh = inputs.settings, wishes.fresh
     if settings.script and (wishes.anonymize or wishes.zip):
@@ -59,7 +66,7 @@ def reduce(settings: Settings, output: Path | None, wishes: Wishes, progress: Pr
             result.device = rig.bench.runner.device if isinstance(rig.bench, DeviceBench) else None
             progress.tokens = progress.tokens_before = rig.cases[0].tokens
             stack.enter_context(begun(folder, rig, fresh, lambda: result.is_settled))
-            rig = replace(rig, is_persistent=True)
+            rig = replace(rig, is_persistent=persists)
             reduced = _Reduction(rig, folder, result, passes).run()
             # A predicate, like a script, cannot be put into a vendor's test case.
             reduced = None if settings.predicate else reduced

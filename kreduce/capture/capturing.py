@@ -73,7 +73,7 @@ def capture(plan: Plan, settings: Settings, output: Path | None) -> Captured:
     except InputError as error:
         raise InputError(f"{lines[0]} {_write_error(recording)}{error}") from None
     shutil.rmtree(recording.path, ignore_errors=True)
-    kind = seen.blame.kind if seen.blame else None
+    kind = seen.blame.kind if seen.blame and seen.blame.entry else None
     return Captured(settings, [*lines, *draft.notes], kind, seen.was_interrupted)
 
 
@@ -84,19 +84,25 @@ def _write_error(recording: Recording) -> str:
 
 def _chosen(seen: Watched, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
     state = recording.state
-    if blame := seen.blame:
+    launches = [each for each in recording.entries() if each.is_launch]
+    picked = next((each for each in launches if each.number == state.kept), None)
+    if (blame := seen.blame) and blame.entry:
         line = f"{_titled(blame.entry)}{',' * blame.entry.is_launch} {blame.what}."
         hint = "If it is only slow, raise --timeout."
-        return blame.entry, [line, *[hint] * (blame.kind == Kind.HANG and blame.entry.is_launch)]
-    launches = [each for each in recording.entries() if each.is_launch]
+        return blame.entry, [line, *[hint] * (blame.kind == Kind.HANG)]
+    if blame:
+        line = f"{blame.what} outside the window; to save it, drop --kernel and --launch-number"
+        if not picked:
+            raise InputError(line)
+        return picked, [f"{line}.", f"This is {picked}."]
     how = system.describe_exit(seen.status or 0)
     ending = "was interrupted" if seen.was_interrupted else f"ended with {how}"
     if not state.loads:
         raise InputError(f"the command {ending}, and {layering.NEVER_LOADED}")
     if not launches and not state.launches:
         raise InputError(f"the command {ending} and launched no kernel; give it work for OpenCL")
-    summary = f"The command {ending} after {state.launches:,} launches"
-    if picked := next((each for each in launches if each.number == state.kept), None):
+    summary = f"The command {ending} after {state.launches:,} launch{'es' * (state.launches > 1)}"
+    if picked:
         return picked, [f"{summary}. This is {picked}."]
     if state.wanted_number or not launches:
         raise InputError(f"{summary}. {_write_error(recording)}{_miss(state, choice, launches)}")
@@ -120,20 +126,24 @@ def _miss(state: State, choice: Choice, launches: list[Entry]) -> str:
 
 def replayed(
     settings: Settings,
-    attempt: Callable[[], T],
+    attempt: Callable[[bool], T],
     passes: Callable[[T], bool],
     tell: Callable[[str], None],
 ) -> T:
-    """Tries the last launch alone, then with those before it. What fails stays the launch file."""
+    """Tries the last launch alone, then with those before it. What fails stays the launch file.
+
+    `attempt` is told whether it is the last, and so worth the many tries of a flaky failure.
+    """
     folder = settings.source.parent
-    if not passes(alone := attempt()) or not (folder / SEQUENCE).exists():
+    has_window = (folder / SEQUENCE).exists()
+    if not passes(alone := attempt(not has_window)) or not has_window:
         return alone
     tell("the launch passes alone, so the launches before it are replayed too")
     (folder / LAUNCH).rename(folder / ALONE)
     (folder / SEQUENCE).rename(folder / LAUNCH)
     is_needed = False
     try:
-        is_needed = not passes(whole := attempt())
+        is_needed = not passes(whole := attempt(True))
         return whole
     except InputError as error:
         tell(f"they cannot be replayed: {error}")
@@ -158,6 +168,15 @@ def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list
     return [f"The replay's output is the program's, byte for byte ({', '.join(same)})."] * bool(
         same
     )
+
+
+def hints(settings: Settings) -> list[str]:
+    """For a case that has not been replayed."""
+    window = settings.source.with_name(SEQUENCE)
+    more = (
+        f"If it passes alone, add the launches before it with --launch {shlex.quote(str(window))}"
+    )
+    return [f"To reduce it: {command_for(settings)}", *[more] * window.exists()]
 
 
 def command_for(settings: Settings) -> str:

@@ -1,6 +1,7 @@
 """Other tools' files, and recordings, as cases."""
 
 import hashlib
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -54,6 +55,12 @@ def new_folder(given: Path | None, default: Path) -> Path:
     return folder
 
 
+def empty(folder: Path, removes: bool) -> None:
+    """Undoes a write to a folder from `new_folder`."""
+    for path in [folder] if removes else folder.iterdir():
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 def write(draft: Draft, settings: Settings, folder: Path) -> Settings:
     """Returns the settings for the case that it has written."""
     settings = replace(settings, source=folder / KERNEL, launch=None)
@@ -72,6 +79,8 @@ def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Se
     if (has_its_own and path.suffix.lower() == ".cl") or settings.script:
         return settings
     if not (reader := reader_for(path)):
+        if (path / KERNEL).is_file():
+            raise InputError(f"{path}: this is a folder; give {path / KERNEL}")
         return settings
     draft = reader(path, Choice())
     for note in draft.notes:

@@ -156,4 +156,5 @@ class _Reader:
             detail = Image("", tuple(image["sizes"]), *words)
         identity = argument["memory"], argument["start"], argument["bytes"], detail
         contents = self._blob(before, argument["bytes"])
-        return Given(raw, 0, contents, detail, identity, (before, after or before))
+        after = before if argument["is_read_only"] else after or "not read"
+        return Given(raw, 0, contents, detail, identity, (before, after))

@@ -34,6 +34,7 @@ class State(NamedTuple):
     kept: int = 0
     failed_build: int = 0
     write_error: int = 0
+    unrecorded: int = 0
 
 
 _STATE_LAYOUT = struct.Struct(f"{len(State._fields)}Q")

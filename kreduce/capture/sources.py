@@ -107,7 +107,7 @@ def _words(unit: DraftUnit) -> Iterator[str]:
     words, home = iter(_WORD.findall(unit.options)), unit.folder or Path()
     for word in words:
         word += next(words, "") if word in ("-I", "-D") else ""
-        if not word.startswith("-D") or " " in word:
+        if not word.startswith("-D") or word.startswith('-D"') or " " in word:
             word = word.replace('"', "")
         yield f"-I{(home / word[2:]).absolute()}" if word.startswith("-I") else word
     if unit.folder and b"include" in unit.text:

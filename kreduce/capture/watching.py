@@ -2,12 +2,12 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from kreduce.capture.recording import Entry, Recording
 from kreduce.device import system
@@ -16,11 +16,12 @@ from kreduce.oracle.failures import Kind
 
 _POLL_SECONDS = 0.1
 _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
 
 @dataclass(frozen=True)
 class Blame:
-    entry: Entry
+    entry: Entry | None  # None for a launch outside the window
     what: str  # follows the entry's name in a sentence
     kind: Kind | None = None  # None where it cannot be told
 
@@ -74,9 +75,10 @@ def _first_failure(
     process: "subprocess.Popen[bytes]", recording: Recording, limits: Mapping[bool, float]
 ) -> Blame | None:
     """`limits` are by whether it is a launch."""
-    waited: dict[Path, float] = {}
+    waited: dict[object, float] = {}
     while True:
         began = time.monotonic()
+        time.sleep(_POLL_SECONDS if process.returncode is not None else 0)
         with suppress(subprocess.TimeoutExpired):
             process.wait(_POLL_SECONDS)
         has_ended = process.returncode is not None
@@ -85,7 +87,11 @@ def _first_failure(
         if (kept := recording.entry(f"launch-{recording.state.kept}")) and kept.error:
             return Blame(kept, f"failed ({kept.error})")
         running = recording.entries(only_unfinished=True)
-        waited = {each.folder: waited.get(each.folder, -passed) + passed for each in running}
+        unrecorded = recording.state.unrecorded
+        keys = unrecorded, *(each.folder for each in running)
+        waited = {key: waited.get(key, -passed) + passed for key in keys}
+        if unrecorded and waited[unrecorded] > limits[True]:
+            return Blame(None, f"Launch {unrecorded:,} hung or failed", Kind.HANG)
         for each in running:
             if waited[each.folder] > limits[each.is_launch]:
                 return Blame(each, f"hung: no end after {limits[each.is_launch]:g} s", Kind.HANG)
@@ -93,11 +99,9 @@ def _first_failure(
         for each in reversed(dead):
             if blame := _death_in(each, process, recording):
                 return blame
+        # A process that the command has left behind may still be in a launch.
         if has_ended and len(dead) == len(running):
             return None
-        if has_ended:  # a process that it has left behind is in a launch
-            time.sleep(_POLL_SECONDS)
-            waited = {folder: seconds + _POLL_SECONDS for folder, seconds in waited.items()}
 
 
 def _death_in(
@@ -109,14 +113,18 @@ def _death_in(
         return Blame(entry, "crashed: its process died in it", Kind.CRASH)
     if not (status := process.poll()):  # another thread has ended the program, as planned
         return None
+    if status < 0 and -status not in _CRASHES:
+        return Blame(entry, f"was running when the program got {system.describe_exit(status)}")
     return Blame(entry, f"crashed ({system.describe_exit(status)})", Kind.CRASH)
 
 
 def _last_suspect(recording: Recording, status: int) -> Blame | None:
     """Programs try builds and sizes that may fail, so an error counts only as the last word."""
+    if -status in _CRASHES and (unrecorded := recording.state.unrecorded):
+        return Blame(None, f"Launch {unrecorded:,} crashed", Kind.CRASH)
     last = next(reversed(recording.entries()), None)
     if last and status and last.error:
         return Blame(last, f"failed ({last.error})", None if last.is_launch else Kind.COMPILE)
-    if last and status < 0 and not recording.state.kept:
+    if last and -status in _CRASHES and not recording.state.kept:
         return Blame(last, f"was the last before a crash ({system.describe_exit(status)})")
     return None

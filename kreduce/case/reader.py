@@ -7,7 +7,7 @@ from pathlib import Path
 from kreduce.case import steps
 from kreduce.case.entries import LAUNCH_KEYS, read_launch
 from kreduce.case.launch import MAX_DATA_BYTES, Launch
-from kreduce.case.recipes import Recipe, options_in, recipes_in
+from kreduce.case.recipes import Recipes, options_in, recipes_in
 from kreduce.case.tables import Table
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
@@ -42,7 +42,7 @@ class LaunchFile:
         return (self.table.tables("step") or [self.table])[-1]
 
     @property
-    def programs(self) -> list[tuple[Recipe, ...]]:
+    def programs(self) -> list[Recipes]:
         """The sources of each; the first is the last launch's."""
         launches = (each for each in self.table.tables("step") if "write" not in each.entries)
         tables = self.last_launch, *launches
@@ -63,11 +63,11 @@ class LaunchFile:
         self,
         program: Program,
         kernel: n.Function,
-        renamed: Mapping[Recipe, Mapping[str, str]] | None = None,
+        renamed: Mapping[Recipes, Mapping[str, str]] | None = None,
     ) -> Launch | None:
         """None if the file has neither sizes nor arguments: the kernel is then only built.
 
-        `renamed` has the names that each source has had to give up in `program`.
+        `renamed` has the names that each program has had to give up in `program`.
         """
         if "step" in self.table.entries:
             return steps.StepReader(self.table, program, renamed or {}).launch(kernel)

@@ -19,6 +19,9 @@ class Recipe(NamedTuple):
     program: int | None = None  # tells apart programs that are otherwise the same
 
 
+Recipes = tuple[Recipe, ...]  # for one program
+
+
 def options_in(table: Table) -> list[str]:
     try:
         return shlex.split(table.text("options") or "")
@@ -26,7 +29,7 @@ def options_in(table: Table) -> list[str]:
         table.refuse("options", f"{error}; balance its quotes")
 
 
-def recipes_in(step: Table, whole: Table) -> tuple[Recipe, ...]:
+def recipes_in(step: Table, whole: Table) -> Recipes:
     """A step's source, then those linked to it. Without a source, it has the file's defaults."""
     own = {key: step if step.entries.keys() & {key, "source"} else whole for key in PROGRAM_KEYS}
     linked = own["link"].tables("link")

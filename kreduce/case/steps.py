@@ -17,7 +17,7 @@ from kreduce.case.launch import (
     Launch,
     Write,
 )
-from kreduce.case.recipes import PROGRAM_KEYS, Recipe, recipes_in
+from kreduce.case.recipes import PROGRAM_KEYS, Recipes, recipes_in
 from kreduce.case.tables import Table
 from kreduce.errors import suggest
 from kreduce.syntax import nodes as n
@@ -50,12 +50,12 @@ def check_outline(table: Table) -> None:
 
 class StepReader:
     def __init__(
-        self, table: Table, program: Program, renamed: Mapping[Recipe, Mapping[str, str]]
+        self, table: Table, program: Program, renamed: Mapping[Recipes, Mapping[str, str]]
     ) -> None:
         self._table, self._program, self._renamed = table, program, renamed
         self._steps, self._declared = table.tables("step"), table.table("buffers")
         self._buffers: dict[str, Argument] = {}
-        self._numbers: dict[tuple[Recipe, ...], int] = {}
+        self._numbers: dict[Recipes, int] = {}
         self._room = MAX_DATA_BYTES
 
     def launch(self, last_kernel: n.Function) -> Launch:
@@ -91,17 +91,16 @@ class StepReader:
         )
         return Call(number, kernel.name, replace(launch, arguments=arguments), self._apart(recipes))
 
-    def _kernel(self, step: Table, recipes: tuple[Recipe, ...]) -> n.Function:
+    def _kernel(self, step: Table, recipes: Recipes) -> n.Function:
         kernels, name = self._program.kernels, step.text("kernel")
         if name is None and len(kernels) > 1:
             step.refuse("kernel", f"is missing; {suggest('', kernels)}")
         name = name or next(iter(kernels))
-        changes = (self._renamed.get(recipe, {}) for recipe in recipes)
-        if kernel := kernels.get(next((each[name] for each in changes if name in each), name)):
+        if kernel := kernels.get(self._renamed.get(recipes, {}).get(name, name)):
             return kernel
         step.refuse("kernel", f"the source has no kernel '{name}'; {suggest(name, kernels)}")
 
-    def _apart(self, recipes: tuple[Recipe, ...]) -> Apart | None:
+    def _apart(self, recipes: Recipes) -> Apart | None:
         if recipes == recipes_in(self._steps[-1], self._table):
             return None
         taken = {*self._numbers.values(), *(step.whole("program") for step in self._steps)}

@@ -8,7 +8,6 @@ from typer import Argument, Option, Typer, echo
 
 from kreduce.api import reduction, survey
 from kreduce.capture import capturing, importing
-from kreduce.capture.casting import SEQUENCE
 from kreduce.capture.draft import Choice
 from kreduce.cli import options as o
 from kreduce.cli.display import shown_progress
@@ -19,7 +18,7 @@ from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
 from kreduce.report.reporter import Wishes
 from kreduce.report.result import Result, Status
-from kreduce.trials.folder import LAUNCH
+from kreduce.trials.folder import KERNEL, LAUNCH
 
 app = Typer()
 
@@ -101,7 +100,7 @@ def capture(
         return after_reduction(result)
     if not no_replay:
         _replay(settings)
-    _tell(f"To reduce it: {capturing.command_for(settings)}")
+    _tell(*capturing.hints(settings)[: None if no_replay else 1])
     return Exit.DONE
 
 
@@ -127,7 +126,7 @@ def _replay(settings: Settings) -> None:
         with shown_progress() as progress:
             (checked,) = capturing.replayed(
                 settings,
-                partial(survey.check, settings, progress),
+                lambda is_last: survey.check(settings, progress),
                 lambda results: results[0].state == State.PASSES,
                 progress.listener.warn,
             )
@@ -160,12 +159,18 @@ def import_(
     """Turn another tool's files into a case."""
     settings = o.settings_from(locals())
     draft = importing.read(source, Choice(kernel, launch_number))
+    was_there = bool(output and output.exists())
     folder = importing.new_folder(output, Path(f"{source.resolve().stem}.imported"))
-    settings = importing.write(draft, settings, folder)
-    for note in draft.notes:
-        echo(note)
-    command = capturing.command_for(settings)
-    echo(f"Wrote {settings.source} and {LAUNCH}. To reduce it: {command}")
-    if (folder / SEQUENCE).exists():
-        echo(f"If it passes alone, add the launches before it with --launch {folder / SEQUENCE}")
+    try:
+        settings = importing.write(draft, settings, folder)
+    except InputError as error:
+        importing.empty(folder, removes=not was_there)
+        raise InputError(
+            str(error).replace(str(folder / KERNEL), f"{source}, its source")
+        ) from None
+    echo(
+        "\n".join(
+            [*draft.notes, f"Wrote {settings.source} and {LAUNCH}.", *capturing.hints(settings)]
+        )
+    )
     return Exit.DONE

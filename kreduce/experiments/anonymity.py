@@ -1,8 +1,10 @@
 """The reduced case without the user's names, comments and paths, as far as it still fails so."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
+from kreduce.case.launch import Call
 from kreduce.experiments import names
 from kreduce.experiments.lab import Lab
 from kreduce.oracle.checks import Fault
@@ -21,7 +23,9 @@ class Anonymous:
 def anonymized(lab: Lab) -> Anonymous:
     wanted = names.substitutes(lab.case)
     # Options and variables cannot be renamed, only left out.
-    private = [each for each in lab.case.options if "/" in each or each.startswith("-D")]
+    calls = lab.case.launch.calls if lab.case.launch else []
+    options = *lab.case.options, *(o for c in calls if c.program for o in c.program.options)
+    private = [each for each in dict.fromkeys(options) if "/" in each or each.startswith("-D")]
     private += map("=".join, lab.case.environment)
     best, done, pending = lab, list[str](), [[*wanted, *private]]
     while pending:
@@ -39,8 +43,10 @@ def anonymized(lab: Lab) -> Anonymous:
 
 def _without(lab: Lab, changes: dict[str, str]) -> Lab | None:
     """None unless it still fails in the same way."""
+    case = names.renamed(lab.case, changes)
     case = replace(
-        names.renamed(lab.case, changes),
+        case,
+        launch=case.launch and case.launch.with_each_call(lambda call: _lacking(call, changes)),
         options=tuple(each for each in lab.case.options if each not in changes),
         environment=tuple(e for e in lab.case.environment if "=".join(e) not in changes),
     )
@@ -54,6 +60,13 @@ def _without(lab: Lab, changes: dict[str, str]) -> Lab | None:
     if failure and _is_like(failure, lab.failure, changes):
         return Lab(lab.rig, bench, case, failure)
     return None
+
+
+def _lacking(call: Call, options: Container[str]) -> Call:
+    if not (program := call.program):
+        return call
+    left = tuple(each for each in program.options if each not in options)
+    return replace(call, program=program._replace(options=left))
 
 
 def _bench_for(lab: Lab, case: Case) -> DeviceBench:

@@ -79,7 +79,7 @@ class Workshop:
 
     def _patches(self) -> Iterator[Workaround]:
         inputs, original, prober = self._inputs, self._original, self._lab.rig.prober
-        if inputs.recipes:
+        if inputs.programs:
             detail = "no patch is made for a case of several sources"
             self.tried.append(Experiment(change="Patch it", result="could not run", detail=detail))
             return

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kreduce.case.case import Case, Form
 from kreduce.case.reader import LaunchFile
-from kreduce.case.recipes import Recipe
+from kreduce.case.recipes import Recipe, Recipes
 from kreduce.device.catalog import Driver
 from kreduce.device.remote import split_address
 from kreduce.device.supervisor import Request
@@ -35,8 +35,8 @@ class Inputs:
     unit: Unit
     options: tuple[str, ...]  # for the compiler, without -D and -I
     text: str
-    # All sources, if there are others than `unit`: linked ones, and those of earlier steps.
-    recipes: tuple[Recipe, ...] = ()
+    # Only if there are other sources than `unit`: linked ones, or those of earlier steps.
+    programs: tuple[Recipes, ...] = ()
 
     @classmethod
     def read(cls, settings: Settings, use_launch_file: bool = True) -> "Inputs":
@@ -55,12 +55,12 @@ class Inputs:
             settings = settings.with_defaults(launch_file.table.table("failure"))
         settings.validate()
         programs = launch_file.programs if launch_file else [(Recipe(None, (), (), ()),)]
-        recipes = tuple(dict.fromkeys(recipe for each in programs for recipe in each))
+        recipes = [recipe for each in programs for recipe in each]
         units = {unit_of(settings, recipe) for recipe in recipes}
         for define in (define for unit in units for define in unit.defines):
             if not _DEFINE.fullmatch(define):
                 raise InputError(f"-D {define!r}: not a macro definition; write NAME or NAME=VALUE")
-        unit, several = unit_of(settings, recipes[0]), recipes * (len(units) > 1)
+        unit, several = unit_of(settings, recipes[0]), tuple(programs) * (len(units) > 1)
         return cls(settings, launch_file, unit, recipes[0].options, text, several)
 
     @property
@@ -77,18 +77,19 @@ class Inputs:
             self.settings.icd, split_address(self.settings.device)[0], dict(self.environment)
         )
 
-    @property
-    def _units(self) -> list[Unit]:
-        return [self.unit, *(unit_of(self.settings, recipe) for recipe in self.recipes[1:])]
-
     def program(self, prober: Prober | None) -> Program:
         return self._joined(prober)[0]
 
-    def _joined(self, prober: Prober | None) -> tuple[Program, dict[Recipe, dict[str, str]]]:
+    def _joined(self, prober: Prober | None) -> tuple[Program, dict[Recipes, dict[str, str]]]:
+        """Each program is linked first, so that a new name reaches all of its sources."""
         cpp, probe = self.settings.cpp, _macros_of(prober)
-        sources = [preprocess_with(cpp, u) if cpp else preprocess(u, probe) for u in self._units]
-        source, renamed = joined(sources)
-        return Program(source), dict(zip(self.recipes, renamed, strict=False))
+        units = [[unit_of(self.settings, recipe) for recipe in each] for each in self.programs]
+        linked = [
+            joined([preprocess_with(cpp, u) if cpp else preprocess(u, probe) for u in each])[0]
+            for each in units or [[self.unit]]
+        ]
+        source, renamed = joined(linked)
+        return Program(source), dict(zip(self.programs, renamed, strict=False))
 
     def cases(self, prober: Prober) -> list[Case]:
         """The launch file's case, or else one without a launch for each kernel."""
@@ -122,7 +123,7 @@ class Inputs:
 
     def with_macros(self, case: Case, prober: Prober | None) -> Case:
         """The case before preprocessing, in one file. Several sources are joined only after it."""
-        if self.recipes:
+        if self.programs:
             return case
         flags, preamble = self._macro_flags()
         probe = _macros_of(prober)
@@ -134,7 +135,7 @@ class Inputs:
 
     def as_written(self, case: Case, prober: Prober | None) -> Request | None:
         """The case as the application builds it: the driver does the preprocessing."""
-        if self.settings.script or self.recipes:  # these get only the one file that kreduce makes
+        if self.settings.script or self.programs:  # these get only the one file that kreduce makes
             return None
         if self.driver.host:  # which does not have the include files
             whole = self.with_macros(case, prober)

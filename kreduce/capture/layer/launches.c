@@ -1,14 +1,11 @@
 /* A launch: its inputs are read and saved, then it runs and is waited for, so that one with no
  * end on record is the one at fault.
  *
- * While the application holds a user event open, waiting in its thread could deadlock. A helper
- * thread then does the waiting, and a user event of the layer's own holds the launch back. */
+ * Where the application's thread must not wait, a helper thread does, and a user event of the
+ * layer's own holds the launch back until its inputs are saved. */
 #include "layer.h"
 
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 typedef struct {
@@ -19,11 +16,8 @@ typedef struct {
     Count count;
     Transfer *inputs, *outputs; /* for each argument; without memory where there is none to read */
     Handle queue, gate, event;
+    Status refusal; /* of the call that enqueues it */
 } Launch;
-
-static atomic_int open_user_events, helpers;
-static atomic_bool
-    has_called_off; /* the application has failed an event, and so what waits for it */
 
 static void put_sizes(FILE *json, const char *key, Count dimensions, const size_t *sizes)
 {
@@ -42,6 +36,8 @@ static void put_argument(FILE *json, const Setting *setting, Transfer *input)
     for (size_t i = 0; setting->bytes && i < setting->size; i++)
         fprintf(json, "%02x", ((const unsigned char *)setting->bytes)[i]);
     fputc('"', json);
+    if (setting->kind == UNSET)
+        stop_waiting(); /* an extension may have given it memory that the host shares */
     if (setting->bytes && setting->size == sizeof handle)
         memcpy(&handle, setting->bytes, sizeof handle);
     put_sampler(json, handle);
@@ -141,17 +137,10 @@ static void save_end(Launch *launch, const char *call, Status status)
     free(launch);
 }
 
-static Status status_of(Handle event)
-{
-    Status status = 0;
-    next.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
-    return status < 0 && !has_called_off ? status : 0;
-}
-
 static void wait_here(Launch *launch)
 {
     const Status finished = next.Finish(launch->queue);
-    const Status status = finished && !has_called_off ? finished : status_of(launch->event);
+    const Status status = failure_of(launch->event, finished);
     if (status)
         keep(launch->number);
     else
@@ -159,61 +148,37 @@ static void wait_here(Launch *launch)
     save_end(launch, finished ? "clFinish" : "the launch's event", status);
 }
 
-static void *wait_elsewhere(void *argument)
+/* The outputs are not read: once the launch has ended, the application may free their memory. */
+static void wait_elsewhere(void *argument)
 {
     Launch *launch = argument;
     save_start(launch);
     next.SetUserEventStatus(launch->gate, CL_COMPLETE);
     next.ReleaseEvent(launch->gate);
-    if (launch->event)
-        next.WaitForEvents(1, &launch->event);
-    const Status status = launch->event ? status_of(launch->event) : 0;
+    if (launch->refusal) {
+        save_end(launch, "clEnqueueNDRangeKernel", launch->refusal);
+        return;
+    }
+    next.WaitForEvents(1, &launch->event);
+    const Status status = failure_of(launch->event, 0);
     if (status)
         keep(launch->number);
     save_end(launch, "the launch's event", status);
-    helpers--;
-    return NULL;
 }
 
-static void start_helper(Launch *launch)
-{
-    pthread_t thread;
-    sigset_t all, before; /* the application's signals are not for this thread */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    helpers++;
-    const int error = pthread_create(&thread, NULL, wait_elsewhere, launch);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        wait_elsewhere(launch);
-    else
-        pthread_detach(thread);
-}
-
-/* A helper must not call a driver that is being shut down. */
-static void wait_for_helpers(void)
-{
-    for (int waits = 0; helpers && waits < 200; waits++)
-        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
-}
-
-/* Its number, or 0 if it is not recorded. */
-static uint64_t admit(const char *kernel)
+static bool is_recorded(uint64_t number, const char *kernel)
 {
     const char *wanted = getenv("KREDUCE_KERNEL");
     const bool is_over = state->kept;
-    const uint64_t number = ++state->launches, nth = state->wanted_number;
+    const uint64_t nth = state->wanted_number;
     if ((!wanted || !strcmp(wanted, kernel)) && ++state->matches == nth)
         keep(number);
-    return is_over || (!wanted && number + state->window <= nth) ? 0 : number;
+    return !is_over && (wanted || number + state->window > nth);
 }
 
 static Handle new_gate(Handle queue)
 {
-    static atomic_flag is_prepared = ATOMIC_FLAG_INIT;
     Handle context = NULL;
-    if (!atomic_flag_test_and_set(&is_prepared))
-        atexit(wait_for_helpers);
     next.GetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
     return next.CreateUserEvent(context, NULL);
 }
@@ -226,10 +191,18 @@ static Status enqueue(Handle queue, Handle kernel, Count dimensions, const size_
     const bool is_sound =
         queue && global && !waits == !wait_list &&
         next.GetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name - 1, name, NULL) == 0;
-    const uint64_t number = is_sound ? admit(name) : 0;
-    if (!number)
-        return next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits,
-                                         wait_list, event);
+    const uint64_t number = is_sound ? ++state->launches : 0;
+    if (!number || !is_recorded(number, name)) {
+        /* It is still waited for, so that a hang is noticed. A failure leaves its number. */
+        uint64_t none = 0;
+        const bool is_watched = number && may_wait() &&
+                                atomic_compare_exchange_strong(&state->unrecorded, &none, number);
+        const Status status = next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global,
+                                                        local, waits, wait_list, event);
+        if (is_watched && (status || !failure_of(NULL, next.Finish(queue))))
+            state->unrecorded = 0;
+        return status;
+    }
     Launch *launch = copied(&(Launch){.number = number, .queue = queue}, sizeof *launch);
     snprintf(launch->entry, NAME_SIZE, "launch-%" PRIu64, number);
     size_t size;
@@ -246,7 +219,7 @@ static Status enqueue(Handle queue, Handle kernel, Count dimensions, const size_
     Handle *all_waits = allocated((waits + 1) * sizeof(Handle));
     for (Count i = 0; i < waits; i++)
         all_waits[i] = wait_list[i];
-    if (open_user_events > 0 && (launch->gate = new_gate(queue)))
+    if (!may_wait() && (launch->gate = new_gate(queue)))
         all_waits[waits++] = launch->gate;
     else
         save_start(launch);
@@ -254,14 +227,12 @@ static Status enqueue(Handle queue, Handle kernel, Count dimensions, const size_
         next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits,
                                   waits ? all_waits : NULL, &launch->event);
     free(all_waits);
-    if (status)
+    if ((launch->refusal = status))
         launch->event = NULL;
     else if (event)
         next.RetainEvent(*event = launch->event);
-    if (launch->gate && !status)
-        start_all(launch, launch->outputs, 1, &launch->event);
     if (launch->gate)
-        start_helper(launch);
+        in_a_helper(wait_elsewhere, launch);
     else if (status)
         save_end(launch, "clEnqueueNDRangeKernel", status);
     else
@@ -276,26 +247,8 @@ static Status enqueue_task(Handle queue, Handle kernel, Count waits, const Handl
     return enqueue(queue, kernel, 1, NULL, &one, &one, waits, wait_list, event);
 }
 
-static Handle create_user_event(Handle context, Status *status)
-{
-    const Handle event = next.CreateUserEvent(context, status);
-    open_user_events += event != NULL;
-    return event;
-}
-
-static Status set_user_event(Handle event, Status outcome)
-{
-    if (outcome < 0)
-        has_called_off = true;
-    const Status status = next.SetUserEventStatus(event, outcome);
-    open_user_events -= status == 0;
-    return status;
-}
-
 void watch_launches(void)
 {
     hooks.EnqueueNDRangeKernel = enqueue;
     hooks.EnqueueTask = enqueue_task;
-    hooks.CreateUserEvent = create_user_event;
-    hooks.SetUserEventStatus = set_user_event;
 }

@@ -17,6 +17,7 @@ static void start(Count slots, void *const *target)
 #undef X
     watch_objects();
     watch_programs();
+    watch_events();
     watch_launches();
 #define X(slot, result, name, parameters)                                                          \
     if (next.name)                                                                                 \

@@ -19,6 +19,7 @@ typedef struct {
     _Atomic uint64_t loads, launches, matches, builds, oldest, bytes;
     _Atomic uint64_t kept; /* the launch that was wanted or has failed; recording ends with it */
     _Atomic uint64_t failed_build, write_error;
+    _Atomic uint64_t unrecorded; /* a launch outside the window that has not ended well */
 } State;
 
 typedef struct {
@@ -86,6 +87,13 @@ void free_program(Program *program);
 void describe_memory(FILE *json, Transfer *transfer, Handle memory);
 void start_transfer(Transfer *transfer, Handle queue, Count waits, const Handle *wait_list);
 bool finish_transfer(Transfer *transfer);
+
+/* waiting.c */
+void watch_events(void);
+bool may_wait(void);
+void stop_waiting(void);
+Status failure_of(Handle event, Status of_the_wait);
+void in_a_helper(void (*function)(void *), void *argument);
 
 /* launches.c */
 void watch_launches(void);

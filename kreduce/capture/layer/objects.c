@@ -242,6 +242,7 @@ static Status set_argument(Handle kernel, Count index, size_t size, const void *
 static Status set_shared_pointer(Handle kernel, Count index, const void *pointer)
 {
     const Status status = next.SetKernelArgSVMPointer(kernel, index, pointer);
+    stop_waiting();
     if (status == 0)
         note_setting(kernel, index, (Setting){pointer ? SHARED_POINTER : NO_BYTES, 0, NULL});
     return status;

@@ -10,6 +10,7 @@ typedef int32_t Status;
 typedef uint32_t Count;
 typedef uint64_t Flags;
 typedef void (*Callback)(Handle, void *);
+typedef void (*EventCallback)(Handle, Status, void *);
 
 #define QUERY (Handle, Count, size_t, void *, size_t *)
 #define AFTER Count, const Handle *, Handle *
@@ -52,6 +53,7 @@ typedef void (*Callback)(Handle, void *);
     X(54, Status, EnqueueCopyImageToBuffer, (Handle, Handle, Handle, SIZES, SIZES, size_t, AFTER)) \
     X(59, Status, EnqueueNDRangeKernel, (Handle, Handle, Count, SIZES, SIZES, SIZES, AFTER))       \
     X(60, Status, EnqueueTask, (Handle, Handle, AFTER))                                            \
+    X(81, Status, SetEventCallback, (Handle, Status, EventCallback, void *))                       \
     X(82, Handle, CreateSubBuffer, (Handle, Flags, Count, const void *, Status *))                 \
     X(83, Status, SetMemObjectDestructorCallback, (Handle, Callback, void *))                      \
     X(84, Handle, CreateUserEvent, (Handle, Status *))                                             \

@@ -34,6 +34,7 @@ void describe_memory(FILE *json, Transfer *transfer, Handle memory)
         fprintf(json, ", \"image\": {\"order\": %u, \"channel\": %u, \"sizes\": [%zu, %zu, %zu]}",
                 format[0], format[1], region[0], region[1], region[2]);
     }
+    fprintf(json, ", \"is_read_only\": %d", !!(transfer->flags & CL_MEM_READ_ONLY));
     fprintf(json, ", \"memory\": \"%p\", \"start\": %zu, \"bytes\": %zu", whole ? whole : memory,
             start, transfer->blob.size);
 }
