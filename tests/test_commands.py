@@ -91,7 +91,7 @@ def test_a_stand_in_may_not_call_a_kernel_invalid(tmp_path):
         (GOOD, "kernel = 'kk'\n" + OUT_16, [], "did you mean 'k'"),
         (GOOD, "global = [16", [], "not valid TOML"),
         (GOOD, "Global = [16]", [], "did you mean 'global'"),
-        (GOOD, "format = 2", [], "upgrade kreduce"),
+        (GOOD, "format = 3", [], "upgrade kreduce"),
         (GOOD, OUT_16 + "[failure]\noracle = 'hung'", [], "failure.oracle hung"),
         (GOOD, OUT_16.replace("[16]", "[99999]").replace("[4]", "[99999]"), POCL, "local"),
         (GOOD, OUT_16, ["--oracle", "hung"], "did you mean 'hang'"),

@@ -235,3 +235,14 @@ def test_unset_lanes_cost_only_the_traps_on_their_line(oclgrind):
     guard = calibrated(oclgrind, f"{partly}\n{BUSY}")
     assert set(guard.dropped) == {"signed-overflow"}
     assert guard.inspect(case(f"{partly}\nout[i] += INT_MAX;")).check == "signed-overflow"
+
+
+def test_a_launch_that_is_no_longer_sampled_still_has_an_expected_output(oclgrind):
+    def with_items(count):
+        source = "kernel void k(global int *out) { if (!get_global_id(0)) *out = 7; }"
+        return case_of(source, f"global = {count}\nlocal = 4\nargs.out.count = 1")
+
+    guard = SampledGuard(oclgrind, LIMITS, 0, frozenset(), None)
+    guard.calibrate(with_items(1 << 17))
+    guard.tighten(with_items(4))
+    assert guard.inspect(with_items(4)).expected == {"out": (7).to_bytes(4, "little")}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import ROOT, case_of, source_of, words
 from test_launch_passes import EXAMPLES as LAUNCH_EXAMPLES
+from test_steps import EXAMPLES as STEP_EXAMPLES
 
 from kreduce.case.case import Case, Edit, Form
 from kreduce.case.facts import Facts
@@ -171,7 +172,7 @@ def test_before_and_after_without_a_grammar(pass_, before, after):
 def test_every_scheduled_pass_has_an_example():
     tested = {example[0] for example in EXAMPLES + TEXT_EXAMPLES + LAUNCH_EXAMPLES}
     tested |= {values.replace_by_values, statements.delete_unvisited, sizes.keep_one_work_item}
-    assert {p.edits for p in PASSES} == tested
+    assert {p.edits for p in PASSES} == tested | STEP_EXAMPLES.keys()
 
 
 def test_what_the_reference_never_enters_goes(oclgrind):

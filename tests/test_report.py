@@ -112,7 +112,7 @@ def check_edited_case_without_compiler_or_failures(kernel, tmp_path):
     folder = copy_of(kernel, tmp_path / "second")
     with (folder / "kernel.cl").open("a") as file:
         file.write("constant int edited = 1;\n")
-    done = kreduce("report", folder, "--max-failures", "2", "--zip", CC="no-such-cc")
+    done = kreduce("report", folder, "--max-failures", "1", "--zip", CC="no-such-cc")
     assert "acme_bump" in files_in(folder / "bundle.zip")["repro.c"]
     assert (folder / "previous-1/workaround.patch").exists()
     assert (done.returncode, "there is no C compiler" in done.stdout) == (0, True)

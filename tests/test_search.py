@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SimulatedArbiter, case_of, words
 
+from kreduce.passes.inlining import inline_formulas
 from kreduce.passes.statements import delete_statements
 from kreduce.search.engine import shrink
 from kreduce.search.gains import Gains
@@ -174,3 +175,12 @@ def test_a_gain_is_what_tidying_takes():
         smaller = tidy(case.edited(edit))
         assert gains.of(edit) == case.tokens - smaller.tokens
         assert case.edited(gains.with_dead_functions(edit)).code == smaller.code
+
+
+def test_an_inlined_body_keeps_the_functions_that_it_calls():
+    case = case_of(
+        "int g(int x) { x++; return x; } int f(int y) { return g(y) + 1; }"
+        "kernel void k(global int *out) { *out = f(*out); }"
+    )
+    edits = [Gains(case.program).with_dead_functions(edit) for edit in inline_formulas(case)]
+    assert [list(case.edited(edit).program.functions) for edit in edits] == [["g", "k"]]

@@ -61,6 +61,7 @@ def test_the_exact_size_is_kept(tmp_path, faulty_driver):
     assert misses("size", job) == ["global is [32, 32]"]
 
 
+@pytest.mark.slow
 def test_a_failure_that_needs_bulk_stays_large(tmp_path, faulty_driver):
     """Only the first failing runs, to be quick; the benchmark runs it to the end."""
     job = Job(tmp_path / "pressure", faulty_driver, "pressure", **QUICK_HANGS)

@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SimulatedArbiter, case_of, compiles, kreduce, source_of, words, write_case
 
+from kreduce.case.facts import Facts
 from kreduce.case.launch import Call, Write
+from kreduce.case.sequences import as_a_call
 from kreduce.case.writer import write_launch
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Phase
@@ -25,6 +27,7 @@ from kreduce.prepare.probes import Prober
 from kreduce.prepare.settings import Settings
 from kreduce.report.repro import Terms, repro_files
 from kreduce.search.engine import shrink
+from kreduce.search.schedule import Pass
 from kreduce.syntax.linking import joined
 
 LIMITS = Limits(20, 60, 4 << 30)
@@ -106,11 +109,32 @@ def test_a_step_is_replaced_by_its_data(oclgrind):
         assert output(oclgrind, each) == modelled(listed)
 
 
-def test_the_sequence_can_end_earlier(pocl):
-    listed = [("write", "b", 2), ("bump", "b", 2), ("blend", "a", "c")]
-    case = case_of(SOURCE, text_of(listed))
-    (edit,) = steps.delete_last_steps(case)
-    assert output(pocl, case.edited(edit)) == modelled(listed[:2])
+def outline(case):
+    """Each step in a few words."""
+    steps = [*case.launch.steps, as_a_call(case.launch, case.kernel)]
+    return ", ".join(
+        f"{step.kernel} {step.launch.work_items}{' apart' * bool(step.program)}"
+        if isinstance(step, Call)
+        else "write"
+        for step in steps
+    )
+
+
+EXAMPLES = {
+    steps.delete_steps: "bump 4, blend 4 apart, blend 4",
+    steps.delete_last_steps: "write, bump 4",
+    steps.merge_programs: "write, bump 4, blend 4, blend 4",
+    steps.shrink_steps: "write, bump 1, blend 4 apart, blend 4",
+    steps.replace_steps_by_data: "write, write, blend 4 apart, blend 4",
+}
+
+
+@pytest.mark.parametrize("edits", EXAMPLES)
+def test_a_pass_offers_its_example(edits):
+    text = text_of([("write", "b", 2), ("bump", "b", 2), ("blend", "a", "b"), ("blend", "a", "c")])
+    case = case_of(SOURCE, text.replace('"blend"', '"blend"\nprogram = 2', 1))
+    offered = Pass(edits).offer(case, lambda _: Facts(buffers_after=lambda _: {"b": bytes(16)}))
+    assert EXAMPLES[edits] in [outline(case.edited(edit)) for edit in offered]
 
 
 def test_no_name_survives_anonymizing(pocl):

@@ -87,3 +87,14 @@ def test_limits():
     assert calibrated.search(0).running < calibrated.search(0.5).running < 3
     assert calibrated.search(0).other == 20
     assert (given.search(0).running, given.checkpoint.running, given.long.running) == (10, 10, 30)
+
+
+@pytest.mark.parametrize(("hope", "saved"), [(8, [8]), (2, [])])
+def test_the_case_at_which_a_search_was_cut_short_gets_one_run(hope, saved):
+    bench = SimulatedBench(lambda size: 1e9 if size > 5 else 0)
+    bench.trials.hope_for(sized(hope))
+    assert bench.trials.confirm_the_hope(bench.patience.checkpoint) == bool(saved)
+    assert [case.source.text.count(";") for case in bench.saved] == saved
+    assert bench.trials.best.source.text.count(";") == (hope if saved else 20)
+    assert bench.trials.confirm(bench.patience.checkpoint)
+    assert bench.tests == 1
