@@ -133,7 +133,8 @@ EXAMPLES = {
 def test_a_pass_offers_its_example(edits):
     text = text_of([("write", "b", 2), ("bump", "b", 2), ("blend", "a", "b"), ("blend", "a", "c")])
     case = case_of(SOURCE, text.replace('"blend"', '"blend"\nprogram = 2', 1))
-    offered = Pass(edits).offer(case, lambda _: Facts(buffers_after=lambda _: {"b": bytes(16)}))
+    facts = Facts(buffers_after=lambda call: dict.fromkeys(call.touched, bytes(16)))
+    offered = Pass(edits).offer(case, lambda _: facts)
     assert EXAMPLES[edits] in [outline(case.edited(edit)) for edit in offered]
 
 
