@@ -24,6 +24,7 @@ def main() -> None:
     command = [sys.executable, "-m", "kreduce", str(source), "--launch", str(out / "launch.toml")]
     command += [f"-D{each}" for each in (*HASHCAT_DEFINES.split(), f"INCLUDE_PATH={source.parent}")]
     flags = ["--oracle", "binary", "--match", PATTERN, "--device", "pocl", "--fresh"]
+    flags += ["--timeout", "60"]  # the first build takes over 20 s
     subprocess.run([*command, *flags, "-o", str(out / "reduced")], check=True)
     result = json.loads((out / "reduced/result.json").read_text())
     print(result["tokens"], result["runs"], result["seconds"])

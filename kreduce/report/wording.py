@@ -40,9 +40,10 @@ def describe(found: Examination, rig: Rig) -> str:
     if found.tried:
         return "\n".join(_fruitless_search(found.tried, rig))
     if found.failure:
+        hint = "\nIf it is only slow, raise --timeout." * (found.failure.kind == Kind.HANG)
         return (
             f"The kernel fails on {_device(rig)}, but not as --oracle and --match ask: "
-            f"it shows {found.failure}"
+            f"it shows {found.failure}{hint}"
         )
     if found.state == State.SLOW:
         return (
