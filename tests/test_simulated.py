@@ -32,16 +32,8 @@ def rewrite(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *(
-            pytest.param(name, marks=pytest.mark.slow)
-            for name in ("round", "buffers", "loop", "leftover")
-        ),
-        "listing",
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["round", "buffers", "loop", "leftover", "listing"])
 def test_an_example_ends_at_its_minimum(tmp_path, faulty_driver, name):
     job = Job(tmp_path / name, faulty_driver, name, FAULTY_LISTING_RATE="0.1", **QUICK_HANGS)
     result = job.reduce()
