@@ -14,6 +14,7 @@ from kreduce.capture.draft import Choice
 from kreduce.capture.recording import Entry, Recording, State
 from kreduce.capture.watching import Watched, watch
 from kreduce.device import system
+from kreduce.device.catalog import Driver
 from kreduce.errors import InputError
 from kreduce.oracle.failures import Kind
 from kreduce.prepare.settings import Settings
@@ -46,8 +47,7 @@ class Captured:
 
 def capture(plan: Plan, settings: Settings, output: Path | None) -> Captured:
     settings.validate()
-    if settings.icd and not settings.icd.is_file():
-        raise InputError(f"--icd {settings.icd}: no such file; give a driver's .so or .icd file")
+    Driver(settings.icd).require_its_file()
     with system.scratch_folder() as scratch:
         library = layering.built(scratch)
         folder = importing.new_folder(output, _DEFAULT_FOLDER)
@@ -170,13 +170,12 @@ def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list
     )
 
 
-def hints(settings: Settings) -> list[str]:
-    """For a case that has not been replayed."""
-    window = settings.source.with_name(SEQUENCE)
-    more = (
-        f"If it passes alone, add the launches before it with --launch {shlex.quote(str(window))}"
-    )
-    return [f"To reduce it: {command_for(settings)}", *[more] * window.exists()]
+def hints(settings: Settings, was_replayed: bool = False) -> list[str]:
+    lines, window = [f"To reduce it: {command_for(settings)}"], settings.source.with_name(SEQUENCE)
+    if window.exists() and not was_replayed:
+        flag = shlex.join(["--launch", str(window)])
+        lines.append(f"If it passes alone, add the launches before it with {flag}")
+    return lines
 
 
 def command_for(settings: Settings) -> str:

@@ -75,8 +75,8 @@ def write(draft: Draft, settings: Settings, folder: Path) -> Settings:
 def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Settings:
     """For a command that was given such a path: its case goes into a folder under `home`."""
     path = settings.source
-    has_its_own = settings.launch or settings.script or launch_file_beside(path)
-    if (has_its_own and path.suffix.lower() == ".cl") or settings.script:
+    has_its_own = settings.launch or launch_file_beside(path)
+    if settings.script or (has_its_own and path.suffix.lower() == ".cl"):
         return settings
     if not (reader := reader_for(path)):
         if (path / KERNEL).is_file():

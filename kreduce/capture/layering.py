@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from kreduce.device.process import load_only
 from kreduce.errors import InputError, last_line
 
 SOURCES = Path(__file__).parent / "layer"
@@ -52,6 +53,5 @@ def environment(
     if kernel:
         variables["KREDUCE_KERNEL"] = kernel
     if icd:
-        variables["OCL_ICD_VENDORS"] = str(icd.absolute())
-        variables.pop("OCL_ICD_FILENAMES", None)
+        load_only(str(icd.absolute()), variables)
     return variables

@@ -65,10 +65,10 @@ def watch(
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
     with system.uninterrupted():
-        system.kill_descendants(os.getpid())
+        killed = system.kill_descendants(os.getpid())
         with suppress(subprocess.TimeoutExpired):
             process.wait(_KILL_WAIT_SECONDS)
-        system.reap_children()
+        system.reap(killed, _KILL_WAIT_SECONDS)
 
 
 def _first_failure(

@@ -91,7 +91,7 @@ class Case:
             return []
         return [*((c.kernel, c.launch) for c in self.launch.calls), (self.kernel, self.launch)]
 
-    @property
+    @cached_property
     def entries(self) -> list[n.Function]:
         """The kernels that are used; none if the parser cannot read one of them."""
         names = {self.kernel: None, **dict(self.launches)}

@@ -100,7 +100,7 @@ def capture(
         return after_reduction(result)
     if not no_replay:
         _replay(settings)
-    _tell(*capturing.hints(settings)[: None if no_replay else 1])
+    _tell(*capturing.hints(settings, was_replayed=not no_replay))
     return Exit.DONE
 
 

@@ -35,9 +35,12 @@ class Driver:
     def _icd_path(self) -> str | None:
         return str(self.icd if self.host else self.icd.absolute()) if self.icd else None
 
-    def start_listing(self, scratch: Path) -> Station:
+    def require_its_file(self) -> None:
         if self.icd and not (self.host or self.icd.is_file()):
             raise InputError(f"--icd {self.icd}: no such file; give a driver's .so or .icd file")
+
+    def start_listing(self, scratch: Path) -> Station:
+        self.require_its_file()
         start = Start(icd=self._icd_path, environment=dict(self.environment), arguments=["list"])
         station = station_at(self.host, scratch, start)
         station.submit(None, {}, _LISTING_LIMITS)

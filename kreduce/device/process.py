@@ -39,6 +39,12 @@ class Limits:
         return self.running if phase == Phase.RUNNING else self.other
 
 
+def load_only(icd: str, environment: dict[str, str]) -> None:
+    """Makes the OpenCL loader pass over the registered drivers."""
+    environment["OCL_ICD_VENDORS"] = icd
+    environment.pop("OCL_ICD_FILENAMES", None)
+
+
 class _Capture:
     """The start and the end of a stream, however much is written to it."""
 
@@ -62,8 +68,7 @@ class WorkerProcess:
         environment |= {"OPENBLAS_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
         environment |= start["environment"]
         if icd := start["icd"]:
-            environment["OCL_ICD_VENDORS"] = icd
-            environment.pop("OCL_ICD_FILENAMES", None)
+            load_only(icd, environment)
         return cls(folder, environment, "kreduce.device.worker", *start["arguments"])
 
     @classmethod

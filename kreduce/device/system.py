@@ -60,7 +60,7 @@ def is_running(pid: int) -> bool:
         return False
 
 
-def kill_descendants(pid: int) -> None:
+def kill_descendants(pid: int) -> set[psutil.Process]:
     killed: set[psutil.Process] = set()
     with contextlib.suppress(psutil.NoSuchProcess):
         # Again and again, since one may start another before it is killed.
@@ -69,9 +69,12 @@ def kill_descendants(pid: int) -> None:
             for process in found:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
+    return killed
 
 
-def reap_children() -> None:
+def reap(killed: set[psutil.Process], seconds: float) -> None:
+    """Waits for them to be gone, and collects every other child that has ended."""
+    psutil.wait_procs(killed, seconds)
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
