@@ -75,6 +75,10 @@ def kill_descendants(pid: int) -> set[psutil.Process]:
 def reap(killed: set[psutil.Process], seconds: float) -> None:
     """Waits for them to be gone, and collects every other child that has ended."""
     psutil.wait_procs(killed, seconds)
+    reap_children()
+
+
+def reap_children() -> None:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
