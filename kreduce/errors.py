@@ -1,7 +1,9 @@
 """Errors whose text is written for the user."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -14,6 +16,19 @@ class DeviceLostError(Exception):
 
 class OutOfTimeError(Exception):
     """The user's budget, of time or of failing runs, is spent."""
+
+
+class EnoughError(Exception):
+    """The best case, which is confirmed, is all that the caller wants."""
+
+
+@contextmanager
+def writing_to(path: Path, flag: str = "-o") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = f"choose a writable folder with free space with {flag}"
+        raise InputError(f"{path}: {error.strerror}; {remedy}") from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -46,6 +46,7 @@ def reduce(
     wishes: Wishes,
     progress: Progress,
     persists: bool = True,
+    is_waited_out: bool = False,
 ) -> Result:
     """`persists` says whether an original that passes is launched again, in case it is flaky."""
     inputs = Inputs.read(settings)
@@ -66,7 +67,8 @@ def reduce(
             result.device = rig.bench.runner.device if isinstance(rig.bench, DeviceBench) else None
             progress.tokens = progress.tokens_before = rig.cases[0].tokens
             stack.enter_context(begun(folder, rig, fresh, lambda: result.is_settled))
-            rig = replace(rig, is_persistent=persists)
+            is_waited_out &= bool(inputs.launch_file)  # a search may find another launch
+            rig = replace(rig, is_persistent=persists, is_waited_out=is_waited_out)
             reduced = _Reduction(rig, folder, result, passes).run()
             # A predicate, like a script, cannot be put into a vendor's test case.
             reduced = None if settings.predicate else reduced
@@ -245,6 +247,7 @@ class _Reduction:
             self.result.case, self.result.failure = case, failure
             self.result.rate = rate if rate.launches else None
             self.result.checks = self.bench.guard.promises(case)
+        self.progress.listener.saved()
 
     def _clear_folder(self) -> None:
         if self.is_resuming:

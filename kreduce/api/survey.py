@@ -59,14 +59,7 @@ def check(settings: Settings, progress: Progress, all_devices: bool = False) -> 
 def _check(inputs: Inputs, scratch: Path, progress: Progress, device: Device | None) -> Checked:
     with rigged(inputs, scratch, progress, device) as rig:
         found = examine(rig)
-        doubts = found.faults if found.state != State.INVALID else ()
-        notes = [f"The reference also says: {fault}" for fault in doubts]
-        if found.failure and found.state != State.INVALID:
-            notes += wording.doubts(
-                found.failure, found.case, doubts, inputs.settings.allowed_checks
-            )
-        notes += [f"Not checked: {check} ({why})" for check, why in rig.bench.guard.dropped.items()]
-        text = "\n".join([wording.describe(found, rig), *notes])
+        text = wording.verdict(found, rig)
         raw = rig.bench.last_output if isinstance(rig.bench, DeviceBench) else {}
         arrays = as_arrays(found.case.launch, raw) if found.case.launch else {}
         return Checked(device, found.state, wording.label(found), text, found.failure, arrays, raw)

@@ -15,7 +15,7 @@ from kreduce.capture.recording import Entry, Recording, State
 from kreduce.capture.watching import Watched, watch
 from kreduce.device import system
 from kreduce.device.catalog import Driver
-from kreduce.errors import InputError
+from kreduce.errors import InputError, writing_to
 from kreduce.oracle.failures import Kind
 from kreduce.prepare.settings import Settings
 from kreduce.trials.folder import LAUNCH
@@ -52,7 +52,7 @@ def capture(plan: Plan, settings: Settings, output: Path | None) -> Captured:
         library = layering.built(scratch)
         folder = importing.new_folder(output, _DEFAULT_FOLDER)
         wanted = plan.choice.number or int(bool(plan.choice.kernel))
-        with importing.writing_to(folder):
+        with writing_to(folder):
             state = State(plan.window, plan.most_megabytes * 10**6, wanted_number=wanted)
             recording = Recording.begun(folder / "recording", state)
         variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)

@@ -2,8 +2,8 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -12,7 +12,7 @@ from pathlib import Path
 from kreduce.api.survey import any_prober
 from kreduce.capture import casting, intercept, oclgrind_sim, piglit, recorded
 from kreduce.capture.draft import Choice, Draft
-from kreduce.errors import InputError
+from kreduce.errors import InputError, writing_to
 from kreduce.prepare.inputs import launch_file_beside
 from kreduce.prepare.settings import Settings
 from kreduce.trials.folder import KERNEL, LAUNCH
@@ -33,15 +33,6 @@ def read(path: Path, choice: Choice) -> Draft:
             "a piglit test, or a recording of kreduce capture"
         )
     return reader(path, choice)
-
-
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        remedy = "choose a writable folder with free space with -o"
-        raise InputError(f"{error.filename or folder}: {error.strerror}; {remedy}") from None
 
 
 def new_folder(given: Path | None, default: Path) -> Path:

@@ -40,10 +40,14 @@ def read(path: Path, choice: Choice) -> Draft:
     return Draft((launch,), notes=(note,) if len(folders) > 1 else ())
 
 
+def is_one_launch(folder: Path) -> bool:
+    return folder.name.startswith("Enqueue_") or "worksizes.txt" in _files(folder)
+
+
 def _launch_folders(path: Path) -> list[Path]:
     if not path.is_dir():
         return []
-    if path.name.startswith("Enqueue_") or "worksizes.txt" in _files(path):
+    if is_one_launch(path):
         return [path]
     found = ([each for each in path.glob(f"{d}Enqueue_*") if each.is_dir()] for d in _DEPTHS)
     return sorted(next(filter(None, found), []), key=_order)

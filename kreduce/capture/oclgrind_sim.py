@@ -82,6 +82,10 @@ def read(path: Path, choice: Choice) -> Draft:
     return Draft((launch,))
 
 
+def program_of(path: Path) -> Path:
+    return _find_program(_Words(path))[1]
+
+
 def _find_program(words: _Words) -> tuple[Path, Path]:
     """Oclgrind looks in the working folder, which is most often the one that holds the file."""
     name = words.take("the program's path")

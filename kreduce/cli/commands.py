@@ -38,7 +38,7 @@ def reduce(
         Path | None,
         Option("-o", "--output", metavar="DIR", help="Where to write. Default: KERNEL.reduced."),
     ] = None,
-    fresh: Annotated[bool, Option("--fresh", help="Start anew; do not resume.")] = False,
+    fresh: o.Fresh = False,
     device: o.Device = None,
     icd: o.Icd = None,
     reference: o.Reference = None,

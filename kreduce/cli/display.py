@@ -9,14 +9,7 @@ from rich.text import Text
 
 from kreduce.trials.progress import Listener, Progress
 
-_LOG_INTERVAL_SECONDS = 30  # so that a log shows life when nothing shrinks
-
-
-def status_line(progress: Progress) -> str:
-    minutes, seconds = divmod(int(progress.seconds), 60)
-    size = f"{progress.tokens:,}/{progress.tokens_before:,} tokens | " if progress.tokens else ""
-    runs = f"{progress.device_runs:,} runs, {progress.failing_runs:,} failing"
-    return f"{minutes}:{seconds:02} | {size}{runs} | {progress.activity}"
+LOG_INTERVAL_SECONDS = 30  # so that a log shows life when nothing shrinks
 
 
 class _Log(Listener):
@@ -28,10 +21,10 @@ class _Log(Listener):
         self._console.print(f"kreduce: {text}")
 
     def update(self, progress: Progress) -> None:
-        is_due = progress.seconds - self._logged_at > _LOG_INTERVAL_SECONDS
+        is_due = progress.seconds - self._logged_at > LOG_INTERVAL_SECONDS
         if progress.tokens != self._tokens or is_due:
             self._tokens, self._logged_at = progress.tokens, progress.seconds
-            self._console.print(status_line(progress))
+            self._console.print(progress.line)
 
 
 class _LiveLine(_Log):
@@ -40,15 +33,22 @@ class _LiveLine(_Log):
         self._live = live
 
     def update(self, progress: Progress) -> None:
-        self._live.update(Text(status_line(progress), no_wrap=True, overflow="ellipsis"))
+        self._live.update(Text(progress.line, no_wrap=True, overflow="ellipsis"))
+
+
+def error_console() -> Console:
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def is_a_terminal(console: Console) -> bool:
+    return console.is_interactive and console.file.isatty()
 
 
 @contextmanager
 def shown_progress(
     budget: float | None = None, max_failures: int | None = None
 ) -> Iterator[Progress]:
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if not (console.is_interactive and console.file.isatty()):
+    if not is_a_terminal(console := error_console()):
         yield Progress(_Log(console), budget, max_failures)
         return
     with Live(console=console, transient=True) as live:

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from kreduce.batch import records
+from kreduce.batch.summary import Summary
 from kreduce.prepare.original import State
 from kreduce.report.result import Result, Status
 
@@ -39,3 +41,13 @@ def after_reduction(result: Result) -> Exit:
 
 def after_check(state: State | None) -> Exit:
     return _OF_STATE[state] if state else Exit.BAD_INPUT
+
+
+def after_batch(summary: Summary) -> Exit:
+    if summary.was_interrupted:
+        return Exit.INTERRUPTED
+    if summary.loss:
+        return Exit.DEVICE_LOST
+    if not all(group.is_known for group in summary.groups):
+        return Exit.FAILURE_FOUND
+    return Exit.BAD_INPUT if summary.counts[records.Status.BROKEN] else Exit.DONE

@@ -8,14 +8,15 @@ from typing import NoReturn
 
 import typer
 
-from kreduce.cli import capture_commands
+from kreduce.cli import batch_command, capture_commands
 from kreduce.cli.commands import app
 from kreduce.cli.exits import Exit
 from kreduce.errors import DeviceLostError, InputError
 
-_COMMANDS = ("reduce", "report", "check", "init", "devices", "capture", "import", "agent")
+_COMMANDS = ("reduce", "report", "check", "init", "devices", "capture", "import", "batch", "agent")
 
 app.add_typer(capture_commands.app)
+app.add_typer(batch_command.app)
 
 
 def main() -> NoReturn:

@@ -160,3 +160,4 @@ Zip = Annotated[bool, Option("--zip", help="Pack what a vendor needs, and nothin
 NoExperiments = Annotated[
     bool, Option("--no-experiments", help="Write the report without further runs on the device.")
 ]
+Fresh = Annotated[bool, Option("--fresh", help="Start anew; do not resume.")]

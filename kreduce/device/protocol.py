@@ -149,3 +149,7 @@ class Observation:
     status: int | None = None  # the OpenCL error as a number
     binary: bytes = b""  # the compiled program, if it was asked for
     is_doubtful: bool = False  # the known-good kernel failed in the same worker just after it
+
+    @property
+    def driver_seconds(self) -> float:
+        return sum(self.seconds.values()) - self.seconds.get(Phase.INIT, 0)

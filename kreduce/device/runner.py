@@ -24,6 +24,7 @@ class Runner:
     ) -> None:
         """`heartbeat` is called often during a run, and may raise to abandon it."""
         self.device = device
+        self.driver_seconds = 0.0  # spent building, launching and reading
         self.recovery = recovery or Recovery(heartbeat=heartbeat)
         # A spare vouches for the device after a failure, and takes over while a successor starts.
         count = (jobs if device.isolates_failures else 1) + (not device.is_oclgrind)
@@ -54,6 +55,7 @@ class Runner:
         """`fresh` asks for a worker that no earlier candidate can have corrupted."""
         with self._pool.borrowed(_staleness if fresh else _unreadiness) as supervisor:
             seen = supervisor.run(request, limits, fresh)
+            self.driver_seconds += seen.driver_seconds
             if supervisor.is_cold and self.device.isolates_failures:
                 supervisor.warm_up()
             elif supervisor.is_cold:

@@ -61,6 +61,7 @@ def failing_launches(rig: Rig, tried: Tried) -> Iterator[Case]:
     started = progress.seconds
     # Under a budget, half is left for the reduction.
     seconds = SEARCH_SECONDS if progress.budget is None else progress.remaining / 2
+    seconds = rig.search_seconds or seconds
     for turn in count():
         tried.seconds = progress.seconds - started
         number, index = divmod(turn, len(kernels))

@@ -87,7 +87,8 @@ def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:
     approval: Approval | Fault = Approval()
     if rig.references:
         bench.progress.begin("checking the original on the reference")
-        bench.guard, approval = rig.references.calibrated(case, bench.oracle.wants(Kind.WRONG))
+        needs_output, is_quick = bench.oracle.wants(Kind.WRONG), rig.is_a_screening
+        bench.guard, approval = rig.references.calibrated(case, needs_output, is_quick)
         if isinstance(approval, Fault) and approval.check in ("build", UNSUPPORTED, TOO_BIG):
             approval = _after_refusal(rig, case, approval)
     if isinstance(approval, Fault):
@@ -107,9 +108,12 @@ def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:
 
 def _run(rig: Rig, case: Case, approval: Approval) -> Examination:
     bench, patience = rig.bench, rig.bench.patience
-    bench.progress.begin(f"running the original, for up to {patience.long.running:.0f} s")
+    limits = patience.checkpoint if rig.is_a_screening or rig.is_waited_out else patience.long
+    bench.progress.begin(f"running the original, for up to {limits.running:.0f} s")
     as_written = rig.inputs.as_written(case, rig.prober)
-    run = bench.observe(Order(case, approval, patience.long, True, as_written, rig.effort))
+    run = bench.observe(
+        Order(case, approval, limits, not rig.is_a_screening, as_written, rig.effort)
+    )
     failure, seconds = run.failure, run.seconds
     if failure:
         _refuse_bad_launch(rig, failure.code)

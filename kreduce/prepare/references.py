@@ -33,7 +33,10 @@ class References:
     def has_oclgrind(self) -> bool:
         return self.reference is not None and self.reference.is_oclgrind
 
-    def calibrated(self, case: Case, needs_output: bool) -> tuple[Guard, Approval | Fault]:
+    def calibrated(
+        self, case: Case, needs_output: bool, is_quick: bool = False
+    ) -> tuple[Guard, Approval | Fault]:
+        """`is_quick` leaves out what matters only for a case that fails."""
         guard: Guard
         if self.reference is None:
             self.warn("with no reference, nothing keeps the result from being an invalid kernel")
@@ -42,16 +45,18 @@ class References:
             cause = "" if self.settings.reference else f"Oclgrind is missing ({INSTALL_OCLGRIND}); "
             guard = self._stand_in(self.reference, cause)
         else:
-            return self._on_oclgrind(self.runner_for(self.reference), case, needs_output)
+            return self._on_oclgrind(self.runner_for(self.reference), case, needs_output, is_quick)
         return guard, guard.calibrate(case)
 
     def _on_oclgrind(
-        self, runner: Runner, case: Case, needs_output: bool
+        self, runner: Runner, case: Case, needs_output: bool, is_quick: bool
     ) -> tuple[Guard, Approval | Fault]:
         limits, settings = self._oclgrind_limits(case), self.settings
         terms = runner, limits, settings.float_tolerance, settings.allowed_checks
         if not is_too_big(case):
             guard = OclgrindGuard(*terms)
+            if is_quick:
+                guard.drop("optimization", "this is only a first look")
             outcome = guard.calibrate(case)
             can_sample = case.launch and case.launch.groups > 2
             if isinstance(outcome, Approval) or outcome.check != TOO_BIG or not can_sample:

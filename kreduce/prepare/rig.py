@@ -9,12 +9,12 @@ from pathlib import Path
 from kreduce.case.case import Case
 from kreduce.device import catalog
 from kreduce.device.protocol import Device
-from kreduce.device.recovery import Recovery
 from kreduce.device.remote import split_address
 from kreduce.device.runner import Runner
 from kreduce.device.script import ScriptRunner
 from kreduce.errors import InputError
 from kreduce.oracle.failures import Kind
+from kreduce.prepare.fleet import Fleet
 from kreduce.prepare.inputs import Inputs
 from kreduce.prepare.probes import Prober
 from kreduce.prepare.references import References
@@ -43,6 +43,10 @@ class Rig:
     # A runner of its own, with other variables for the driver.
     new_runner: Callable[[Device, Mapping[str, str]], Runner] | None = None
     is_persistent: bool = False  # whether an original that passes may yet be flaky
+    # A first look, in a used worker and with a short wait: only a pass can be trusted.
+    is_a_screening: bool = False
+    is_waited_out: bool = False  # the original has been seen to fail under the long limit
+    search_seconds: float | None = None  # for finding a launch
 
     @property
     def effort(self) -> Effort:
@@ -65,15 +69,14 @@ def rigged(
     awaited: str | None = None,
 ) -> Iterator[Rig]:
     """`device` overrides the settings' choice. `awaited` is the one that is resumed on."""
-    settings, oracle = inputs.settings, inputs.settings.new_oracle()
+    settings = inputs.settings
     with ExitStack() as stack:
         script = None
         if settings.script:
             runner = ScriptRunner(settings.script, scratch, progress.heartbeat, settings.jobs)
-            waits = ScriptPatience(settings.timeout, _SCRIPT_MEMORY)
             script = ScriptBench(
-                oracle,
-                waits,
+                settings.new_oracle(),
+                ScriptPatience(settings.timeout, _SCRIPT_MEMORY),
                 progress,
                 stack.enter_context(closing(runner)),
                 settings.source.name,
@@ -82,46 +85,50 @@ def rigged(
             if not (inputs.launch_file or settings.reference):
                 yield Rig(inputs, script, [inputs.as_text()])
                 return
+        fleet = stack.enter_context(closing(Fleet(settings, scratch, progress, awaited)))
+        yield rig_on(fleet, inputs, device, script)
 
-        driver, name = inputs.driver, split_address(settings.device)[1]
-        recovery = Recovery(
-            settings.recover, progress.heartbeat, progress.listener.warn, bool(awaited)
-        )
-        offered = catalog.find_devices(scratch, driver, recovery, awaited)
-        has_only_oclgrind = all(each.is_oclgrind for each in offered)
-        wanted = name or ("oclgrind" if script and has_only_oclgrind else None)
-        device = device or catalog.choose_device(offered, wanted)
-        devices = catalog.find_devices(scratch) if driver.host else offered
 
-        def new_runner(chosen: Device, environment: Mapping[str, str] | None = None) -> Runner:
-            own = recovery, driver.environment if environment is None else environment
-            terms = own if chosen == device else (None, None)
-            runner = Runner(chosen, scratch, progress.heartbeat, settings.jobs, *terms)
-            return stack.enter_context(closing(runner))
+def rig_on(
+    fleet: Fleet, inputs: Inputs, device: Device | None = None, script: ScriptBench | None = None
+) -> Rig:
+    settings, driver, progress = inputs.settings, inputs.driver, fleet.progress
+    oracle, offered = settings.new_oracle(), fleet.devices(driver)
+    has_only_oclgrind = all(each.is_oclgrind for each in offered)
+    name = split_address(settings.device)[1]
+    wanted = name or ("oclgrind" if script and has_only_oclgrind else None)
+    device = device or catalog.choose_device(offered, wanted)
+    devices = fleet.devices(None) if driver.host else offered
 
-        reference = catalog.choose_reference(devices, settings.reference, device)
-        if reference is None and oracle.kinds and Kind.WRONG in oracle.kinds:
-            raise InputError("--reference none: the wrong oracle needs a reference; name one")
-        others = [each for each in devices if not each.is_oclgrind]
-        fallback = None if settings.reference else catalog.choose_reference(others, None, device)
-        tested, reference_runner = new_runner(device), cache(new_runner)
-        tested.warm_up()
-        if reference:
-            reference_runner(reference).warm_up()
-        prober = Prober(tested, inputs.options)
-        cases = inputs.cases(prober)
-        data = cases[0].launch.data_bytes if cases[0].launch else 0
-        patience = Patience(settings.timeout, _DEVICE_MEMORY + _DEVICE_COPIES * data)
-        warn = cache(progress.listener.warn)
-        references = References(settings, reference, fallback, reference_runner, patience, warn)
-        bench = script or DeviceBench(
-            oracle,
-            patience,
-            progress,
-            tested,
-            settings.float_tolerance,
-            Pacer(settings.resets_per_minute),
-            settings.disassemble,
-            odds=Odds(settings.tries),
-        )
-        yield Rig(inputs, bench, cases, references, prober, tuple(offered), new_runner)
+    def new_runner(chosen: Device, environment: Mapping[str, str]) -> Runner:
+        return fleet.new_runner(chosen, environment if chosen == device else None)
+
+    def reference_runner(chosen: Device) -> Runner:
+        return fleet.runner("reference", chosen, driver.environment if chosen == device else None)
+
+    reference = catalog.choose_reference(devices, settings.reference, device)
+    if reference is None and oracle.kinds and Kind.WRONG in oracle.kinds:
+        raise InputError("--reference none: the wrong oracle needs a reference; name one")
+    others = [each for each in devices if not each.is_oclgrind]
+    fallback = None if settings.reference else catalog.choose_reference(others, None, device)
+    tested = fleet.runner("tested", device, driver.environment)
+    tested.warm_up()
+    if reference:
+        reference_runner(reference).warm_up()
+    prober = fleet.prober(tested, inputs.options)
+    cases = inputs.cases(prober)
+    data = cases[0].launch.data_bytes if cases[0].launch else 0
+    patience = Patience(settings.timeout, _DEVICE_MEMORY + _DEVICE_COPIES * data)
+    warn = cache(progress.listener.warn)
+    references = References(settings, reference, fallback, reference_runner, patience, warn)
+    bench = script or DeviceBench(
+        oracle,
+        patience,
+        progress,
+        tested,
+        settings.float_tolerance,
+        Pacer(settings.resets_per_minute, resets=progress.resets),
+        settings.disassemble,
+        odds=Odds(settings.tries),
+    )
+    return Rig(inputs, bench, cases, references, prober, tuple(offered), new_runner)

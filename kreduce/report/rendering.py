@@ -3,11 +3,13 @@
 import re
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
 CODE_SPAN = re.compile(r"`([^`\n]+)`")
+_UNPRINTABLE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _C_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
 
 
@@ -28,7 +30,9 @@ def _environment() -> Environment:
     environment.filters |= {
         "c_string": c_string,
         "markdown": markdown,
+        "literal": literal,
         "fenced": fenced,
+        "link": lambda path: quote(path, errors="surrogateescape"),
         "prose": prose,
         "grouped": "{:,}".format,
     }
@@ -40,6 +44,18 @@ def c_string(text: str) -> str:
     raw = text.encode(errors="surrogateescape").decode("latin-1")
     escaped = (_C_ESCAPES.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in raw)
     return '"{}"'.format(re.sub(r"(?<=\?)\?", r"\\?", "".join(escaped)))
+
+
+def printable(text: str) -> str:
+    """With escapes for what XML forbids or a terminal obeys, and for bytes that are not UTF-8."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def literal(text: str) -> str:
+    """One line of Markdown in which nothing means anything, a bare address included."""
+    line = " ".join(text.split())
+    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", line))])
+    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
 
 
 def markdown(text: str) -> str:

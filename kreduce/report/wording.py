@@ -57,6 +57,16 @@ def describe(found: Examination, rig: Rig) -> str:
     return f"The kernel passes on {_device(rig)}{how}."
 
 
+def verdict(found: Examination, rig: Rig) -> str:
+    """`describe`, with all that speaks against it."""
+    faults = found.faults if found.state != State.INVALID else ()
+    notes = [f"The reference also says: {fault}" for fault in faults]
+    if found.failure and found.state != State.INVALID:
+        notes += doubts(found.failure, found.case, faults, rig.inputs.settings.allowed_checks)
+    notes += [f"Not checked: {check} ({why})" for check, why in rig.bench.guard.dropped.items()]
+    return "\n".join([describe(found, rig), *notes])
+
+
 def _script_refusal(bench: ScriptBench, found: Examination) -> str:
     seen = bench.last_seen
     assert seen

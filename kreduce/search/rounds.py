@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from kreduce.errors import OutOfTimeError
+from kreduce.errors import EnoughError, OutOfTimeError
 from kreduce.oracle.failures import Kind
 from kreduce.search.engine import shrink
 from kreduce.search.schedule import Pass
@@ -38,6 +38,9 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
             if trials.confirm(final) and bench.odds.tries <= 2 * tries - 1:
                 return Ending(is_finished=True)
         progress.listener.warn("results keep failing their confirmation, so the search ends early")
+        return Ending()
+    except EnoughError:
+        progress.reserve = 0
         return Ending()
     except OutOfTimeError:
         ending = Ending()

@@ -144,7 +144,7 @@ class DeviceBench(Bench):
             reuses_build=bool(launch and number and is_late),
         )
         seen = self.runner.run(request, order.limits, order.fresh and number == 0)
-        self.progress.driver_seconds += sum(seen.seconds.values()) - seen.seconds.get(Phase.INIT, 0)
+        self.progress.driver_seconds += seen.driver_seconds
         self.last_output = seen.buffers
         if seen.ending == Ending.LOST:
             return Run.frozen("the host stopped answering", bool(launch))

@@ -16,7 +16,7 @@ from pathlib import Path
 from kreduce.case.case import Case
 from kreduce.case.writer import write_launch
 from kreduce.device import system
-from kreduce.errors import InputError
+from kreduce.errors import InputError, writing_to
 from kreduce.syntax.files import encoded
 from kreduce.trials.attachments import Attachments
 
@@ -96,12 +96,8 @@ class OutputFolder:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        try:
-            with system.uninterrupted():
-                yield
-        except OSError as error:
-            remedy = "choose a writable folder with free space with -o"
-            raise InputError(f"{self.path}: {error.strerror}; {remedy}") from None
+        with writing_to(self.path), system.uninterrupted():
+            yield
 
     def _refuse_to_overwrite(self, inputs: list[Path]) -> None:
         ours = [self.path / name for name in (*self._switched, RESULT, FOUND_LAUNCH)]

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
+from kreduce.oracle.failures import Failure
 
 
 class Listener:
@@ -17,6 +19,13 @@ class Listener:
 
     def update(self, progress: "Progress") -> None:
         """Called at each change, and several times a second during a run."""
+
+    def is_enough(self, case: Case, failure: Failure) -> bool:
+        """Whether the search should end with this case."""
+        return False
+
+    def saved(self) -> None:
+        """The output folder holds another case, and stays as it is during this call."""
 
 
 @dataclass
@@ -38,10 +47,16 @@ class Progress:
     tries: Counter[str] = field(default_factory=Counter)
     wins: Counter[str] = field(default_factory=Counter)
     sizes: list[tuple[float, int]] = field(default_factory=list)  # seconds and tokens
+    resets: list[float] = field(default_factory=list)  # when; they count across a batch's cases
     is_over: bool = False  # runs that were begun ahead are then abandoned
 
     def __post_init__(self) -> None:
         self._started = self.clock()
+
+    def start_anew(self, budget: float | None) -> None:
+        self._started, self.budget = self.clock(), budget
+        self.device_runs = self.failing_runs = 0
+        self.is_over = False
 
     @property
     def seconds(self) -> float:
@@ -56,6 +71,13 @@ class Progress:
         runs = {"device_runs": self.device_runs, "failing_runs": self.failing_runs}
         times = {"cpu_seconds": time.process_time(), "driver_seconds": self.driver_seconds}
         return {"seconds": self.seconds, **times, **runs}
+
+    @property
+    def line(self) -> str:
+        minutes, seconds = divmod(int(self.seconds), 60)
+        size = f"{self.tokens:,}/{self.tokens_before:,} tokens | " if self.tokens else ""
+        runs = f"{self.device_runs:,} runs, {self.failing_runs:,} failing"
+        return f"{minutes}:{seconds:02} | {size}{runs} | {self.activity}"
 
     def note_size(self, tokens: int) -> None:
         self.tokens = tokens

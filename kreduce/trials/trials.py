@@ -6,6 +6,7 @@ from dataclasses import replace
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
 from kreduce.device.process import Limits
+from kreduce.errors import EnoughError
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.trials.bench import Bench, Verdict
 from kreduce.trials.measuring import measured, measured_anew
@@ -127,6 +128,9 @@ class Trials:
         if self.fails(candidate, pass_name):
             self._accept(candidate)
             progress.wins[pass_name] += 1
+            is_enough = progress.listener.is_enough(candidate, self.failure)
+            if is_enough and self.confirm(bench.patience.checkpoint):
+                raise EnoughError
         # By size and not by the clock, so that the same input gives the same result.
         needs_review = bench.guard.can_tighten or bench.odds.current.is_flaky
         is_review = needs_review and _SHRINKAGE_PER_REVIEW * _bulk(self.best) <= self._reviewed_at

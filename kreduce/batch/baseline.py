@@ -1,0 +1,95 @@
+"""The known bugs: which groups are among them, and which of them no longer show."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from kreduce.batch.records import Record, Status
+from kreduce.batch.triage import Group
+from kreduce.errors import InputError
+from kreduce.syntax.files import read_text
+
+FORMAT = 1
+_ID = re.compile(r"\w[\w .-]{0,99}")  # it names a folder
+_MOST_BYTES = 100 * 10**6
+
+
+@dataclass
+class Bug:
+    id: str
+    signature: str
+    kernel: str = ""  # for people
+    clues: list[str] = field(default_factory=list)
+    members: dict[str, str] = field(default_factory=dict)  # the key of each input, by its name
+
+    def is_shown_by(self, group: Group) -> bool:
+        same_inputs = not set(self.members.values()).isdisjoint(map(_key_of, group.members))
+        return same_inputs or not group.clues.isdisjoint(self.clues)
+
+
+def _key_of(record: Record) -> str:
+    """The same files, failing in the same way, need no reduction to be recognised."""
+    return f"{record.content} {record.signature}"
+
+
+@dataclass
+class Baseline:
+    bugs: list[Bug] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, path: Path) -> "Baseline":
+        remedy = "restore it, or delete it and write it with --update-baseline"
+        if not path.exists():
+            raise InputError(f"{path}: no such file; write it with --update-baseline")
+        try:
+            stored = json.loads(read_text(path, _MOST_BYTES))
+            if stored["format"] > FORMAT:
+                raise InputError(f"{path}: a newer kreduce wrote it; upgrade kreduce")
+            bugs = [Bug(**each) for each in stored["bugs"]]
+            for bug in bugs:  # people edit it, and a wrong type must not wait until morning
+                texts = bug.id, bug.signature, bug.kernel, *bug.clues, *bug.members.values()
+                if not all(isinstance(each, str) for each in texts) or not _ID.fullmatch(bug.id):
+                    raise TypeError
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg}); {remedy}") from None
+        except (KeyError, TypeError, AttributeError, RecursionError):
+            raise InputError(f"{path}: not a baseline of kreduce; {remedy}") from None
+        return cls(bugs)
+
+    def mark(self, groups: list[Group]) -> None:
+        """A known group takes its bug's name, unless a larger one has."""
+        taken = set()
+        for group in groups:
+            if bug := next((each for each in self.bugs if each.is_shown_by(group)), None):
+                group.is_known, group.id = True, group.id if bug.id in taken else bug.id
+                taken.add(bug.id)
+
+    def fixed(self, groups: list[Group], records: Mapping[str, Record]) -> list[Bug]:
+        """Not one whose inputs could not be run, or still fail in the same way."""
+
+        def may_remain(bug: Bug) -> bool:
+            return any(bug.is_shown_by(group) for group in groups) or any(
+                record.status in (Status.NOT_RUN, Status.BROKEN, Status.INVALID)
+                or (record.signature == bug.signature and record.status == Status.FAILING)
+                for record in filter(None, map(records.get, bug.members))
+            )
+
+        return [bug for bug in self.bugs if not may_remain(bug)]
+
+    def updated(self, groups: list[Group], records: Mapping[str, Record]) -> "Baseline":
+        fixed = self.fixed(groups, records)
+        bugs = [bug for bug in self.bugs if bug not in fixed]
+        for group in groups:
+            bug = next((each for each in bugs if each.is_shown_by(group)), None)
+            if bug is None:
+                bugs.append(bug := Bug(group.id, group.smallest.signature))
+            bug.kernel = bug.kernel or group.smallest.kernel
+            bug.clues = sorted({*bug.clues, *group.clues})
+            bug.members |= {member.name: _key_of(member) for member in group.members}
+        return Baseline(sorted(bugs, key=lambda bug: bug.id))
+
+    def as_json(self) -> str:
+        document = {"format": FORMAT, "bugs": [asdict(bug) for bug in self.bugs]}
+        return json.dumps(document, indent=2, sort_keys=True) + "\n"

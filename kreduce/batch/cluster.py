@@ -1,0 +1,205 @@
+"""A crew on a Dask cluster: Dask places the tasks, and runs again those whose worker dies."""
+
+import logging
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from distributed import Client, KilledWorker, wait
+from distributed.security import Security
+
+from kreduce.batch import cluster_worker, outcomes, parcels
+from kreduce.batch.cluster_worker import RESOURCE, Order, Reply
+from kreduce.batch.records import Stage
+from kreduce.batch.tasks import MOST_DEATHS, Step, Task, Watcher
+from kreduce.errors import InputError, suggest
+from kreduce.prepare.settings import Settings
+from kreduce.trials.folder import RESULT
+
+_CONNECT_SECONDS, _POLL_SECONDS = 15, 0.5
+_FIRST_WORKER_SECONDS = 30
+_NO_WORKER_SECONDS = 120  # for one to restart, or its machine to reboot
+_START_A_WORKER = f"start one with: dask worker ADDRESS --resources {RESOURCE}NAME=1"
+
+
+@dataclass
+class _Flight:
+    task: Task
+    key: str
+    future: Any
+    saves: int = 0
+    warnings: int = 0
+    starts: int = 0
+
+
+class ClusterCrew:
+    def __init__(self, address: str, settings: Settings, watcher: Watcher) -> None:
+        self._address, self._shared, self._watcher = address, settings, watcher
+        self._batch = f"kreduce-{uuid.uuid4().hex}"
+        self.loss, self.driver_seconds = "", 0.0
+        self._last_problem = ""
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it would log tracebacks
+        try:
+            self._client: Any = Client(
+                address, timeout=_CONNECT_SECONDS, security=Security(), set_as_default=False
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            remedy = "check the address, and the TLS files in Dask's configuration"
+            raise InputError(f"--scheduler {address}: {error}; {remedy}") from None
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._client.set_metadata([self._batch, "ended"], True)
+            self._client.run(cluster_worker.dismiss, self._batch, on_error="ignore")
+        self._client.close()
+
+    def _declared(self) -> list[tuple[str, float]]:
+        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        return [
+            (name.removeprefix(RESOURCE), amount)
+            for worker in workers
+            for name, amount in worker["resources"].items()
+            if name.startswith(RESOURCE) and amount
+        ]
+
+    @property
+    def slots(self) -> int:
+        return sum(name == self._shared.device for name, _ in self._declared())
+
+    def devices(self) -> list[str]:
+        deadline, wanted = time.monotonic() + _FIRST_WORKER_SECONDS, self._shared.device
+        while not (declared := self._declared()) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        if not (names := sorted({name for name, _ in declared})):
+            raise InputError(f"{self._address}: no worker declares a device; {_START_A_WORKER}")
+        if wanted is None and len(names) > 1:
+            raise InputError(f"--device: the workers have {', '.join(names)}; name one")
+        if wanted is not None and wanted not in names:
+            raise InputError(f"--device {wanted}: no worker declares it; {suggest(wanted, names)}")
+        self._shared = replace(self._shared, device=(name := wanted or names[0]))
+        if any(each == name and amount != 1 for each, amount in declared):
+            raise InputError(f"{RESOURCE}{name}: a device runs one case at a time; declare it as 1")
+        try:
+            future = self._submit(cluster_worker.devices, self._batch, self._shared)
+            found: list[str] | InputError = future.result(_NO_WORKER_SECONDS)
+        except Exception as error:  # whatever the worker's Python raises
+            remedy = "install this very version of kreduce[cluster] on the scheduler and workers"
+            raise InputError(f"{self._address}: a worker failed ({error!r}); {remedy}") from None
+        if isinstance(found, InputError):
+            raise InputError(f"on a worker: {found}")
+        return found
+
+    def _submit(self, function: Callable[..., object], *arguments: object) -> Any:
+        resources = {f"{RESOURCE}{self._shared.device}": 1}
+        return self._client.submit(function, *arguments, resources=resources, pure=False)
+
+    def _begin(self, task: Task) -> _Flight:
+        settings, key = task.settings, f"kreduce-{uuid.uuid4().hex}"
+        settings = replace(
+            settings,
+            source=settings.source.absolute(),
+            include_dirs=tuple(each.absolute() for each in settings.include_dirs),
+            device=self._shared.device,
+        )
+        resumes = task.step != Step.CHECK and not task.is_fresh
+        order = Order(
+            self._batch,
+            key,
+            self._shared,
+            replace(task, settings=settings, folder=task.folder.absolute(), files=[]),
+            parcels.pack_inputs(task.files),
+            parcels.pack_folder(task.folder, with_journal=True) if resumes else {},
+        )
+        return _Flight(task, key, self._submit(cluster_worker.perform, order))
+
+    def run(self, tasks: Iterator[Task], done: Callable[[Task], None]) -> None:
+        flights: list[_Flight] = []
+        try:
+            self._run(tasks, done, flights)
+        except OSError as error:
+            self.loss = f"the scheduler no longer answers ({error})"
+        finally:
+            for flight in flights:
+                self._abandon(flight)
+                done(flight.task)
+
+    def _run(
+        self, tasks: Iterator[Task], done: Callable[[Task], None], flights: list[_Flight]
+    ) -> None:
+        again, manned_at = deque[Task](), time.monotonic()
+        while not self.loss:
+            slots = self.slots
+            while len(flights) < max(slots, 1) and (
+                task := again.popleft() if again else next(tasks, None)
+            ):
+                try:
+                    flights.append(self._begin(task))
+                except InputError as error:
+                    outcomes.give_up(task.record, str(error))
+                    done(task)
+            if not flights:
+                return
+            with suppress(TimeoutError):
+                wait([each.future for each in flights], _POLL_SECONDS, "FIRST_COMPLETED")
+            for flight in list(flights):
+                has_ended = flight.future.done()
+                self._follow(flight)
+                if has_ended:
+                    has_run = self._finish(flight)
+                    flights.remove(flight)
+                    done(flight.task) if has_run else again.append(flight.task)
+            manned_at = time.monotonic() if slots else manned_at
+            if time.monotonic() - manned_at > _NO_WORKER_SECONDS:
+                self.loss = self._last_problem or "no worker is left"
+
+    def _follow(self, flight: _Flight) -> None:
+        state = self._client.get_metadata([flight.key, "state"], None) or {}
+        name = flight.task.record.name
+        if (starts := state.get("deaths", -1) + 1) > max(flight.starts, 1):
+            self._watcher.warn(f"{name}: its worker went down, so another has it")
+        flight.starts = starts
+        for text in (warnings := state.get("warnings", []))[flight.warnings :]:
+            self._watcher.warn(f"{name}: {text}")
+        flight.warnings = len(warnings)
+        self._watcher.update(flight.task, state.get("line", "waiting for a worker"))
+        if state.get("saves", 0) > flight.saves:
+            flight.saves = state["saves"]
+            (flight.task.folder / RESULT).unlink(missing_ok=True)  # it is of a larger case
+            parcels.unpack(self._client.get_metadata([flight.key, "best"]), flight.task.folder)
+
+    def _finish(self, flight: _Flight) -> bool:
+        """Whether it has run."""
+        record = flight.task.record
+        try:
+            reply: Reply = flight.future.result()
+        except KilledWorker:
+            record.deaths += max(flight.starts, MOST_DEATHS)
+            outcomes.set_aside(record)
+        except Exception as error:  # whatever the worker's Python raises
+            if flight.future.cancelled():
+                raise OSError("it has dropped a task") from None
+            outcomes.give_up(record, f"On a worker: {error!r}")
+        else:
+            if reply.loss:
+                self._last_problem = reply.loss
+                self._watcher.warn(f"a worker has lost its device, and gets no more: {reply.loss}")
+                return False
+            vars(record).update(vars(reply.record))
+            parcels.unpack(reply.folder, flight.task.folder)
+            self.driver_seconds += reply.driver_seconds
+        finally:
+            self._client.set_metadata([flight.key], None)
+        return True
+
+    def _abandon(self, flight: _Flight) -> None:
+        record = flight.task.record
+        if flight.saves and record.stage == Stage.CHECKED:
+            record.stage, record.has_a_folder = Stage.STOPPED, True
+        if self.loss and flight.starts:  # every worker that began it has gone down
+            record.deaths += flight.starts
+            if record.deaths >= MOST_DEATHS:
+                outcomes.set_aside(record)

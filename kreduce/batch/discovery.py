@@ -1,0 +1,119 @@
+"""Finds a batch's inputs, and the files that each of them reads."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kreduce.capture import intercept, oclgrind_sim, recorded
+from kreduce.errors import InputError
+from kreduce.prepare.inputs import Inputs, launch_file_beside, unit_of
+from kreduce.prepare.settings import Settings
+from kreduce.syntax.files import read_text
+from kreduce.trials.folder import RESULT
+
+MOST_INPUTS = 100_000
+_SUFFIXES = (".cl", ".sim", ".program_test")
+_INCLUDE = re.compile(r'^\s*#\s*include\s*(?:["<]([^">\n\0]+)[">])?', re.MULTILINE)
+
+
+def find_inputs(root: Path, output: Path) -> list[str]:
+    """Their paths from the root, in order."""
+    if not root.is_dir():
+        cause = "not a folder" if root.exists() else "no such folder"
+        raise InputError(f"{root}: {cause}; give the folder that holds the kernels")
+    names = []
+    for path in _walk(root, output.resolve()):
+        names.append(path.relative_to(root).as_posix())
+        if len(names) > MOST_INPUTS:
+            raise InputError(f"{root}: over {MOST_INPUTS:,} inputs; run its folders one by one")
+    if not names:
+        raise InputError(f"{root}: no .cl file or importable case below it; check the path")
+    return sorted(names)
+
+
+def _walk(root: Path, output: Path) -> Iterator[Path]:
+    unreadable: list[OSError] = []
+    for name, folders, files in os.walk(root, onerror=unreadable.append):
+        here = Path(name)
+        if recorded.recognizes(here) or intercept.is_one_launch(here):
+            folders.clear()
+            yield here
+            continue
+        # An output folder keeps its own input and its earlier results.
+        passed_over = (".", "previous-", "input-") if RESULT in files else (".",)
+        folders[:] = [
+            each
+            for each in folders
+            if not each.startswith(passed_over) and (here / each).resolve() != output
+        ]
+        yield from (
+            here / each
+            for each in files
+            if each.lower().endswith(_SUFFIXES) and not each.startswith(".")
+        )
+    yield from (Path(error.filename) for error in unreadable)  # to be reported, not missed
+
+
+def is_only_a_part(path: Path, used_by_others: set[Path]) -> bool:
+    """A .cl file that another input includes, links or names, and that has no launch itself."""
+    return path.resolve() in used_by_others and not launch_file_beside(path)
+
+
+def parts_of(path: Path, files: list[Path]) -> set[Path]:
+    named = []
+    with suppress(InputError):
+        named = [oclgrind_sim.program_of(path)] if oclgrind_sim.recognizes(path) else []
+    return {each.resolve() for each in (*files, *named)} - {path.resolve()}
+
+
+def files_of(settings: Settings) -> list[Path]:
+    """All that the case may read. Which includes are enabled depends on the device."""
+    inputs = Inputs.read(settings)
+    recipes = (recipe for each in inputs.programs for recipe in each)
+    found = dict.fromkeys(inputs.paths)
+    for unit in {inputs.unit, *(unit_of(settings, recipe) for recipe in recipes)}:
+        pending, seen = [unit.path], {unit.path.resolve()}
+        while pending:
+            found[file := pending.pop()] = None
+            folders = file.parent, unit.path.parent, *unit.include_dirs
+            for each in _included(file, folders, inputs):
+                if each.resolve() not in seen:
+                    seen.add(each.resolve())
+                    pending.append(each)
+    if inputs.launch_file:
+        table = inputs.launch_file.table
+        found |= dict.fromkeys(table.path.parent / name for name in _data_files(table.entries))
+    return sorted(filter(os.path.isfile, found))
+
+
+def _included(file: Path, folders: tuple[Path, ...], inputs: Inputs) -> Iterator[Path]:
+    with suppress(InputError):  # the check reports it, if the preprocessor gets there
+        names = _INCLUDE.findall(read_text(file))
+        yield from filter(os.path.isfile, (folder / name for name in names for folder in folders))
+        if "" in names:  # a macro names it
+            yield from inputs.files(None)
+
+
+def _data_files(entry: object) -> Iterator[str]:
+    if isinstance(entry, dict):
+        if isinstance(name := entry.get("file"), str):
+            yield name
+        entry = list(entry.values())
+    for each in entry if isinstance(entry, list) else ():
+        if isinstance(each, dict | list):
+            yield from _data_files(each)
+
+
+def digest_of(files: list[Path]) -> str:
+    """Of their contents alone, so that a checkout may move."""
+    digests = []
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}; check its permissions") from None
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:32]

@@ -1,0 +1,128 @@
+"""Does tasks on this machine's device. Whatever goes wrong stays in the task's own record."""
+
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from kreduce.api import reduction
+from kreduce.batch import outcomes
+from kreduce.batch.tasks import Step, Task
+from kreduce.case.case import Case
+from kreduce.device import catalog
+from kreduce.device.catalog import Driver
+from kreduce.device.protocol import Device
+from kreduce.device.remote import split_address
+from kreduce.errors import DeviceLostError, InputError, OutOfTimeError
+from kreduce.oracle.failures import Failure
+from kreduce.prepare.fleet import Fleet
+from kreduce.prepare.inputs import Inputs
+from kreduce.prepare.original import Examination, State, examine
+from kreduce.prepare.rig import Rig, rig_on
+from kreduce.prepare.settings import Settings
+from kreduce.report.reporter import Wishes
+from kreduce.report.result import Status
+from kreduce.trials.progress import Listener, Progress
+
+
+class _Relay(Listener):
+    """The fleet outlives each task and its listener."""
+
+    def __init__(self) -> None:
+        self.to = Listener()
+        self.task: Task | None = None
+
+    def warn(self, text: str) -> None:
+        self.to.warn(text)
+
+    def update(self, progress: Progress) -> None:
+        self.to.update(progress)
+
+    def saved(self) -> None:
+        self.to.saved()
+
+    def is_enough(self, case: Case, failure: Failure) -> bool:
+        return bool(self.task and outcomes.known_clues(self.task, case, failure))
+
+
+class Hand:
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        self._settings, self._relay = settings, _Relay()
+        self._fleet = Fleet(settings, scratch, Progress(self._relay))
+        self._is_in_doubt = True  # whether the device is well
+
+    def close(self) -> None:
+        self._fleet.close()
+
+    @property
+    def driver_seconds(self) -> float:
+        return self._fleet.driver_seconds
+
+    def devices(self) -> list[Device]:
+        """The one under test first. Returns once that has run the known-good kernel."""
+        host, name = split_address(self._settings.device)
+        offered = self._fleet.devices(Driver(self._settings.icd, host))
+        device = catalog.choose_device(offered, name)
+        here = self._fleet.devices(None) if host else offered
+        catalog.choose_reference(here, self._settings.reference, device)
+        self._fleet.runner("tested", device, {}).check_health()
+        self._is_in_doubt = False
+        return [device, *offered]
+
+    def perform(self, task: Task, listener: Listener) -> None:
+        """Raises DeviceLostError only if the device was lost before the task."""
+        self._relay.to, self._relay.task = listener, task
+        progress = self._fleet.progress
+        try:
+            if self._is_in_doubt:
+                self.devices()
+        except InputError as error:
+            raise DeviceLostError(str(error)) from None
+        progress.start_anew(task.seconds)
+        try:
+            self._check(task) if task.step == Step.CHECK else self._reduce(task)
+        except OutOfTimeError:
+            self._is_in_doubt = True
+            outcomes.note_lack_of_time(task)
+        except DeviceLostError as error:
+            self._is_in_doubt = True
+            outcomes.note_loss(task.record, str(error), was_run=progress.device_runs > 0)
+        except InputError as error:
+            outcomes.give_up(task.record, str(error))
+        except Exception:
+            self.close()
+            outcomes.give_up(task.record, f"A bug in kreduce:\n{traceback.format_exc()}")
+        finally:
+            task.record.seconds += progress.seconds
+            progress.budget = None
+
+    def _check(self, task: Task) -> None:
+        inputs = Inputs.read(task.settings)
+        try:
+            rig, found = self._examined(inputs, task)
+            if found.failure or found.state == State.SLOW:
+                rig, found = self._examined(inputs, task, found)
+                self.close()  # a stray write must not be put down to the next input
+        finally:
+            if inputs.environment or inputs.settings.device != self._settings.device:
+                self.close()  # or workers would pile up
+        outcomes.note_check(task.record, found, rig)
+
+    def _examined(
+        self, inputs: Inputs, task: Task, screened: Examination | None = None
+    ) -> tuple[Rig, Examination]:
+        rig = rig_on(self._fleet, inputs)
+        if screened and screened.case.launch and not rig.cases[0].launch:
+            rig = replace(rig, cases=[screened.case])
+        rig = replace(rig, is_a_screening=not screened, search_seconds=task.search_seconds)
+        return rig, examine(rig)
+
+    def _reduce(self, task: Task) -> None:
+        self.close()  # a reset would end its workers' contexts
+        self._is_in_doubt = True
+        wishes = Wishes(experiments=task.step == Step.EXPLAIN, fresh=task.is_fresh)
+        progress = Progress(self._relay, task.seconds, resets=self._fleet.progress.resets)
+        result = reduction.reduce(task.settings, task.folder, wishes, progress, is_waited_out=True)
+        outcomes.note_result(task, result)
+        task.record.has_lost_the_device |= result.status == Status.DEVICE_LOST
+        if result.interrupted:
+            raise KeyboardInterrupt

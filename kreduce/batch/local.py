@@ -1,0 +1,67 @@
+"""The default crew: this process, one task at a time."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from kreduce.batch import outcomes
+from kreduce.batch.hand import Hand
+from kreduce.batch.records import Record
+from kreduce.batch.tasks import MOST_DEATHS, Task, Watcher
+from kreduce.device import system
+from kreduce.errors import DeviceLostError
+from kreduce.prepare.settings import Settings
+from kreduce.trials.progress import Listener, Progress
+
+
+class _ToWatcher(Listener):
+    def __init__(self, task: Task, watcher: Watcher, keep: Callable[[Record], None]) -> None:
+        self._task, self._watcher, self._keep = task, watcher, keep
+
+    def warn(self, text: str) -> None:
+        self._watcher.warn(f"{self._task.record.name}: {text}")
+
+    def update(self, progress: Progress) -> None:
+        self._watcher.update(self._task, progress.line)
+
+    def saved(self) -> None:
+        self._task.record.deaths = 0
+        self._keep(self._task.record)
+
+
+class LocalCrew:
+    slots = 1
+
+    def __init__(
+        self, settings: Settings, scratch: Path, watcher: Watcher, keep: Callable[[Record], None]
+    ) -> None:
+        self._hand, self._watcher, self._keep = Hand(settings, scratch), watcher, keep
+        self.loss = ""
+
+    def close(self) -> None:
+        self._hand.close()
+
+    @property
+    def driver_seconds(self) -> float:
+        return self._hand.driver_seconds
+
+    def devices(self) -> list[str]:
+        return [str(device) for device in self._hand.devices()]
+
+    def run(self, tasks: Iterator[Task], done: Callable[[Task], None]) -> None:
+        boot = system.boot_id()
+        while not self.loss and (task := next(tasks, None)):
+            record = task.record
+            # Under the same boot, only kreduce was killed, which says nothing of the kernel.
+            record.deaths += record.running_in not in ("", boot)
+            record.running_in = boot
+            self._keep(record)
+            try:
+                if record.deaths >= MOST_DEATHS:
+                    outcomes.set_aside(record)
+                else:
+                    self._hand.perform(task, _ToWatcher(task, self._watcher, self._keep))
+            except DeviceLostError as error:
+                self.loss = str(error)
+            finally:
+                record.running_in = ""
+                done(task)

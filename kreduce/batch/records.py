@@ -1,0 +1,113 @@
+"""What is known of each input, and the ledger that keeps it from one command to the next."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from kreduce.errors import InputError
+
+LEDGER, FORMAT = ".batch.sqlite", 1
+CASES = "cases"
+
+
+class Status(StrEnum):
+    PASSING = "passing"
+    FAILING = "failing"
+    SLOW = "slow"
+    INVALID = "invalid"  # the kernel's own fault
+    BROKEN = "broken"  # it could not be read or launched
+    NOT_RUN = "not-run"
+
+
+class Stage(StrEnum):
+    """How far a failing input has got."""
+
+    CHECKED = "checked"
+    STOPPED = "stopped"
+    DUPLICATE = "duplicate"  # reduced until it was seen to be another's bug
+    REDUCED = "reduced"
+    EXPLAINED = "explained"  # with findings and workarounds
+    GIVEN_UP = "given-up"
+    SET_ASIDE = "set-aside"  # it takes machines down
+
+
+@dataclass
+class Record:
+    name: str  # the input's path from the batch's folder
+    content: str = ""  # the digest of its files
+    terms: str = ""  # the digest of the flags and the driver
+    status: Status = Status.NOT_RUN
+    text: str = "The batch ended before it was run."
+    notes: list[str] = field(default_factory=list)  # from its import
+    signature: str = ""
+    stage: Stage | None = None
+    tokens_before: int = 0
+    tokens: int = 0
+    seconds: float = 0
+    # What it may share with other inputs of the same bug: each key with its reason for people.
+    clues: dict[str, str] = field(default_factory=dict)
+    kernel: str = ""  # the reduced one, if it is short
+    findings: list[str] = field(default_factory=list)
+    has_a_folder: bool = False  # one that is there otherwise is of other files, or another driver
+    has_lost_the_device: bool = False
+    deaths: int = 0  # of machines that ran it, since it last got smaller
+    running_in: str = ""  # the boot during which it is being run
+
+    @property
+    def folder(self) -> str:
+        """Of its reduction, from the output folder."""
+        return f"{CASES}/{self.name}.reduced"
+
+    @property
+    def whole_text(self) -> str:
+        return "\n".join([self.text, *(f"Import: {note}." for note in self.notes)])
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.stage in (Stage.REDUCED, Stage.EXPLAINED)
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / LEDGER
+        with self._using():
+            self._db = sqlite3.connect(self._path, isolation_level=None)
+            self._db.execute("PRAGMA synchronous = EXTRA")
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT:
+                raise InputError(f"{self._path}: a newer kreduce wrote it; upgrade, or use --fresh")
+            self._db.executescript(
+                "CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, record TEXT NOT NULL);"
+                f"PRAGMA user_version = {FORMAT};"
+            )
+
+    def close(self) -> None:
+        self._db.close()
+
+    def get(self, name: str) -> Record | None:
+        with self._using():
+            select = "SELECT record FROM records WHERE name = ?"
+            row = self._db.execute(select, (json.dumps(name),)).fetchone()
+        if not row:
+            return None
+        record = Record(**json.loads(row[0]))
+        record.status, record.stage = Status(record.status), record.stage and Stage(record.stage)
+        return record
+
+    def put(self, record: Record) -> None:
+        # The name as JSON, since a file's name need not be valid UTF-8.
+        row = json.dumps(record.name), json.dumps(asdict(record))
+        with self._using():
+            self._db.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", row)
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            remedy = "free some space, or if it is damaged, use --fresh"
+            raise InputError(f"{self._path}: {error}; {remedy}") from None

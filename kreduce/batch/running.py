@@ -1,0 +1,215 @@
+"""A whole batch: check all, reduce the failing ones, explain each bug, and report."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from kreduce.batch import clues, discovery, intake, triage
+from kreduce.batch.baseline import Baseline
+from kreduce.batch.folder import BatchFolder, replace_file
+from kreduce.batch.local import LocalCrew
+from kreduce.batch.records import Ledger, Record, Stage, Status
+from kreduce.batch.summary import Summary
+from kreduce.batch.tasks import Crew, Step, Task, Watcher
+from kreduce.device import system
+from kreduce.errors import InputError, writing_to
+from kreduce.prepare.settings import Settings
+
+CASE_SECONDS, SEARCH_SECONDS = 600, 15
+_LEAST_SECONDS, _LEAST_SHARE_SECONDS = 10, 120  # for a reduction to be worth its start
+_REPORT_INTERVAL_SECONDS = 30  # since a job may be killed without warning
+
+
+@dataclass(frozen=True)
+class Plan:
+    output: Path
+    budget: float | None = None
+    case_budget: float = CASE_SECONDS
+    search_budget: float = SEARCH_SECONDS
+    check_only: bool = False
+    experiments: bool = True
+    fresh: bool = False
+    baseline: Path | None = None
+    update_baseline: bool = False
+    scheduler: str | None = None
+
+
+def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
+    """`settings.source` is the folder."""
+    started = time.monotonic()
+    settings.validate()
+    names, baseline = discovery.find_inputs(settings.source, plan.output), _baseline(plan)
+    with ExitStack() as stack:
+        folder = stack.enter_context(BatchFolder.opened(plan.output, settings.source, plan.fresh))
+        ledger = stack.enter_context(closing(Ledger(plan.output)))
+        crew = stack.enter_context(closing(_crew(settings, plan, watcher, ledger, stack)))
+        records = {name: Record(name) for name in names}
+        summary = Summary(records, baseline, plan.output, started=started)
+        batch = _Batch(plan, crew, ledger, watcher, folder, summary)
+        try:
+            batch.take_in(settings)
+            batch.work()
+        except KeyboardInterrupt:
+            summary.was_interrupted = True
+        with system.uninterrupted():
+            summary.has_ended = True
+            if plan.baseline and plan.update_baseline and not summary.was_interrupted:
+                summary.baseline = baseline.updated(summary.groups, records)
+                summary.forgotten = baseline.fixed(summary.groups, records)
+                with writing_to(plan.baseline, "--baseline"):
+                    replace_file(plan.baseline, summary.baseline.as_json().encode())
+            batch.report()
+    return summary
+
+
+def _baseline(plan: Plan) -> Baseline:
+    if plan.baseline is None and plan.update_baseline:
+        raise InputError("--update-baseline: name its file with --baseline FILE")
+    if plan.baseline is None:
+        return Baseline()
+    if plan.update_baseline and not plan.baseline.exists():
+        if not plan.baseline.parent.is_dir():
+            raise InputError(f"{plan.baseline.parent}: no such folder; make it, for --baseline")
+        return Baseline()
+    return Baseline.load(plan.baseline)
+
+
+def _crew(
+    settings: Settings, plan: Plan, watcher: Watcher, ledger: Ledger, stack: ExitStack
+) -> Crew:
+    if plan.scheduler is None:
+        scratch = stack.enter_context(system.scratch_folder())
+        return LocalCrew(settings, scratch, watcher, ledger.put)
+    try:
+        from kreduce.batch.cluster import ClusterCrew
+    except ModuleNotFoundError:
+        raise InputError("--scheduler: it needs Dask; pip install 'kreduce[cluster]'") from None
+    return ClusterCrew(plan.scheduler, settings, watcher)
+
+
+class _Batch:
+    def __init__(
+        self,
+        plan: Plan,
+        crew: Crew,
+        ledger: Ledger,
+        watcher: Watcher,
+        folder: BatchFolder,
+        summary: Summary,
+    ) -> None:
+        self._plan, self._crew, self._ledger = plan, crew, ledger
+        self._watcher, self._folder, self._summary = watcher, folder, summary
+        self._records = summary.records
+        self._inputs: dict[str, intake.Input] = {}
+        self._seconds_before: dict[str, float] = {}  # of earlier commands
+        self._turns = Counter[str]()
+        self._reported_at = -math.inf
+
+    def take_in(self, settings: Settings) -> None:
+        plan, devices = self._plan, self._crew.devices()
+        self._summary.device = devices[0]
+        terms = intake.terms_of(settings, devices, plan.search_budget)
+        self._inputs = intake.take_in([*self._records], settings, plan.output, terms, self._ledger)
+        self._records.clear()
+        self._records |= {name: each.record for name, each in self._inputs.items()}
+        self._seconds_before = {name: each.seconds for name, each in self._records.items()}
+        self._watcher.plan(self._records)
+        for record in self._records.values():
+            if record.status == Status.BROKEN:
+                self._watcher.ended(self._task(Step.CHECK, record))
+
+    def work(self) -> None:
+        self.report()
+        self._crew.run(self._checks(), self._done)
+        self._summary.check_seconds = self._summary.seconds
+        if not self._plan.check_only:
+            self.report()
+            # A second round gives the time that is left to those that had only a share.
+            for is_shared in (True, False):
+                self._crew.run(self._reductions(is_shared), self._done)
+            self._crew.run(self._explanations(), self._done)
+        self._summary.is_out_of_time = self._remaining < _LEAST_SECONDS
+
+    def report(self) -> None:
+        self._summary.loss, self._summary.driver_seconds = (
+            self._crew.loss,
+            self._crew.driver_seconds,
+        )
+        self._folder.write_reports(self._summary)
+        self._reported_at = time.monotonic()
+
+    def _done(self, task: Task) -> None:
+        with system.uninterrupted():
+            self._ledger.put(task.record)
+            self._watcher.ended(task)
+            is_due = time.monotonic() - self._reported_at > _REPORT_INTERVAL_SECONDS
+            if is_due or task.step != Step.CHECK:
+                self.report()
+
+    @property
+    def _remaining(self) -> float:
+        return (self._plan.budget or math.inf) - self._summary.seconds
+
+    def _allowance(self, record: Record) -> float:
+        spent = record.seconds - self._seconds_before[record.name]
+        return min(self._plan.case_budget - spent, self._remaining)
+
+    def _task(self, step: Step, record: Record, seconds: float = math.inf) -> Task:
+        each, plan = self._inputs[record.name], self._plan
+        # A check's own limits bound it, and a verdict must not depend on --case-budget.
+        seconds = min(seconds, self._remaining if step == Step.CHECK else self._allowance(record))
+        others = (o for o in self._records.values() if o.is_reduced and o is not record)
+        is_due = step != Step.CHECK and not record.is_reduced
+        self._turns[record.name] += step != Step.CHECK
+        return Task(
+            step,
+            record,
+            each.settings,
+            each.files,
+            plan.output / record.folder,
+            None if seconds == math.inf else seconds,
+            plan.search_budget,
+            is_fresh=plan.fresh and self._turns[record.name] == 1,
+            known={key: o.tokens for o in others for key in o.clues} if is_due else {},
+        )
+
+    def _checks(self) -> Iterator[Task]:
+        for record in self._records.values():
+            if record.status == Status.NOT_RUN and self._remaining > 0:
+                yield self._task(Step.CHECK, record)
+
+    def _is_worth_a_start(self, record: Record) -> bool:
+        return self._allowance(record) >= min(_LEAST_SECONDS, self._plan.case_budget / 2)
+
+    def _reductions(self, is_shared: bool) -> Iterator[Task]:
+        failing = (each for each in self._records.values() if each.status == Status.FAILING)
+        order = triage.likely_distinct_first(failing)
+        order = [each for each in order if each[1].stage in (Stage.CHECKED, Stage.STOPPED)]
+        begun: set[str] = set()
+        for index, (turn, record) in enumerate(order):
+            wholes = set(filter(clues.is_of_a_whole_case, record.clues))
+            if self._has_a_reduced_twin(record, wholes):
+                record.stage = Stage.DUPLICATE
+                self._ledger.put(record)
+            elif self._is_worth_a_start(record) and begun.isdisjoint(wholes):
+                begun |= wholes
+                peers = sum(later == turn for later, _ in order[index:])
+                share = max(self._remaining * self._crew.slots / peers, _LEAST_SHARE_SECONDS)
+                # The first of a signature is surely a bug of its own.
+                step = Step.EXPLAIN if self._plan.experiments and not turn else Step.REDUCE
+                yield self._task(step, record, share if is_shared else math.inf)
+
+    def _has_a_reduced_twin(self, record: Record, wholes: set[str]) -> bool:
+        return any(
+            (other.is_reduced or other.stage == Stage.DUPLICATE) and wholes & other.clues.keys()
+            for other in self._records.values()
+        )
+
+    def _explanations(self) -> Iterator[Task]:
+        for group in self._summary.groups if self._plan.experiments else ():
+            if group.smallest.stage == Stage.REDUCED and self._is_worth_a_start(group.smallest):
+                yield self._task(Step.EXPLAIN, group.smallest)

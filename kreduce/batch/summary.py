@@ -1,0 +1,138 @@
+"""The outcome of a batch, and summary.json."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kreduce.batch.baseline import Baseline, Bug
+from kreduce.batch.records import Record, Stage, Status
+from kreduce.batch.triage import Group, groups_of
+from kreduce.report.pages import HTML
+from kreduce.trials.folder import KERNEL
+
+FORMAT = 1
+BUGS = "bugs"
+
+
+@dataclass
+class Summary:
+    records: dict[str, Record]
+    baseline: Baseline
+    folder: Path
+    device: str = ""
+    started: float = field(default_factory=time.monotonic)
+    check_seconds: float = 0
+    driver_seconds: float = 0
+    was_interrupted: bool = False
+    is_out_of_time: bool = False
+    has_ended: bool = False
+    loss: str = ""
+    forgotten: list[Bug] = field(default_factory=list)  # by --update-baseline
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def groups(self) -> list[Group]:
+        """New ones first."""
+        groups = groups_of(self.records.values())
+        self.baseline.mark(groups)
+        return sorted(groups, key=lambda group: group.is_known)
+
+    @property
+    def fixed(self) -> list[Bug]:
+        return self.forgotten + self.baseline.fixed(self.groups, self.records)
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        counted = Counter(record.status for record in self.records.values())
+        return {status: counted[status] for status in Status}
+
+    @property
+    def status(self) -> str:
+        stages = {record.stage for record in self.records.values()}
+        is_unfinished = Stage.STOPPED in stages or (self.is_out_of_time and Stage.CHECKED in stages)
+        if self.was_interrupted:
+            return "interrupted"
+        if self.loss:
+            return "device-lost"
+        if not self.has_ended:
+            return "running"
+        return "stopped" if is_unfinished or self.counts[Status.NOT_RUN] else "finished"
+
+    @property
+    def headline(self) -> str:
+        groups = self.groups
+        counted = ", ".join(f"{n:,} {s.replace('-', ' ')}" for s, n in self.counts.items() if n)
+        new = sum(not group.is_known for group in groups)
+        bugs = f"{len(groups):,} bug{'s' * (len(groups) != 1)}, {new:,} new" if groups else "No bug"
+        return f"{bugs}. Of {len(self.records):,} input{'s' * (len(self.records) != 1)}: {counted}."
+
+    @property
+    def caveat(self) -> str:
+        return {
+            "interrupted": "The batch was interrupted; the same command resumes.",
+            "device-lost": f"The device is lost: {self.loss}. The same command resumes.",
+            "running": "The batch had not ended when this was written.",
+            "stopped": "Time ran out, so bugs may be missed or split; the same command resumes.",
+        }.get(self.status, "")
+
+    def file_of(self, record: Record, name: str = HTML) -> str | None:
+        """Of its reduction, from the output folder."""
+        is_current = record.status == Status.FAILING and record.has_a_folder
+        path = f"{record.folder}/{name}"
+        return path if is_current and (self.folder / path).exists() else None
+
+    def as_json(self) -> str:
+        groups = self.groups
+        group_of = {member.name: group.id for group in groups for member in group.members}
+        document = {
+            "format": FORMAT,
+            "status": self.status,
+            "device": self.device,
+            "seconds": round(self.seconds, 1),
+            "checks": {
+                "seconds": round(self.check_seconds, 1),
+                "driver_seconds": round(self.driver_seconds, 1),
+            },
+            "counts": self.counts,
+            "groups": [self._group_entry(group) for group in groups],
+            "fixed": [
+                {"id": bug.id, "signature": bug.signature, "members": sorted(bug.members)}
+                for bug in self.fixed
+            ],
+            "inputs": [
+                self._input_entry(record) | {"group": group_of.get(record.name)}
+                for record in self.records.values()
+            ],
+        }
+        return json.dumps(document, indent=2) + "\n"
+
+    def _group_entry(self, group: Group) -> dict[str, object]:
+        smallest = group.smallest
+        return {
+            "id": group.id,
+            "new": not group.is_known,
+            "signature": smallest.signature,
+            "members": sorted(member.name for member in group.members),
+            "smallest": smallest.name,
+            "tokens": smallest.tokens,
+            "case": self.file_of(smallest, KERNEL) and f"{BUGS}/{group.id}/{KERNEL}",
+            "findings": smallest.findings,
+            "reasons": group.reasons,
+        }
+
+    def _input_entry(self, record: Record) -> dict[str, object]:
+        return {
+            "path": record.name,
+            "status": record.status,
+            "stage": record.stage,
+            "text": record.whole_text,
+            "signature": record.signature or None,
+            "tokens": {"before": record.tokens_before, "after": record.tokens or None},
+            "seconds": round(record.seconds, 1),
+            "report": self.file_of(record),
+        }

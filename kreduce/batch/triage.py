@@ -1,0 +1,69 @@
+"""Groups failing inputs into bugs, and puts them in the order in which to reduce them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import networkx as nx
+
+from kreduce.batch.records import Record, Stage, Status
+
+
+@dataclass
+class Group:
+    members: list[Record]  # the smallest first
+    reasons: dict[str, str]  # by name, for all but the smallest
+    id: str
+    is_known: bool = False
+
+    @property
+    def smallest(self) -> Record:
+        return self.members[0]
+
+    @property
+    def clues(self) -> set[str]:
+        return {key for member in self.members for key in member.clues}
+
+
+def _size(record: Record) -> tuple[bool, bool, int, bool, str]:
+    """A finished result comes first, since only that has had its long wait."""
+    is_unexplained = record.stage != Stage.EXPLAINED
+    return not record.is_reduced, not record.tokens, record.tokens, is_unexplained, record.name
+
+
+def groups_of(records: Iterable[Record]) -> list[Group]:
+    """Inputs that share no clue, even through others, stay apart. The largest group comes first."""
+    failing = sorted((each for each in records if each.status == Status.FAILING), key=_size)
+    graph: nx.Graph[int | str] = nx.Graph()
+    graph.add_nodes_from(range(len(failing)))
+    graph.add_edges_from((i, key) for i, each in enumerate(failing) for key in each.clues)
+    groups = []
+    for component in nx.connected_components(graph):
+        indices = sorted(node for node in component if isinstance(node, int))
+        before, reasons = dict(nx.bfs_predecessors(graph, indices[0])), {}
+        for index in indices[1:]:
+            key = before[index]
+            other = before[key]
+            assert isinstance(key, str) and isinstance(other, int)
+            reasons[failing[index].name] = f"As {failing[other].name}: {failing[index].clues[key]}."
+        members = [failing[index] for index in indices]
+        groups.append(Group(members, reasons, _id_of(members[0])))
+    return sorted(groups, key=lambda group: (-len(group.members), _size(group.smallest)))
+
+
+def _id_of(record: Record) -> str:
+    digest = hashlib.sha256(ascii(sorted(record.clues) or record.name).encode()).hexdigest()
+    return f"{record.signature.partition(':')[0]}-{digest[:8]}"
+
+
+def likely_distinct_first(records: Iterable[Record]) -> list[tuple[int, Record]]:
+    """One of each signature, then a second of each, and so on, each with that number.
+
+    Small ones come first, since they are quick, and those that lose the device last.
+    """
+    turns, seen = [], Counter[str]()
+    for record in sorted(records, key=lambda each: (each.stage == Stage.CHECKED, _size(each))):
+        turns.append((seen[record.signature], record))
+        seen[record.signature] += 1
+    return sorted(turns, key=lambda each: (each[1].has_lost_the_device, each[0], _size(each[1])))

@@ -1,0 +1,116 @@
+"""A batch's progress: a live table on a terminal, plain lines in a log; and its last screen."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Column, Table
+from rich.text import Text
+from typer import echo
+
+from kreduce.batch import folder
+from kreduce.batch.records import Record, Status
+from kreduce.batch.summary import BUGS, Summary
+from kreduce.batch.tasks import Step, Task, Watcher
+from kreduce.cli.display import LOG_INTERVAL_SECONDS, error_console, is_a_terminal
+from kreduce.report.rendering import printable
+from kreduce.trials.folder import KERNEL
+
+_MOST_LISTED = 20
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", " ")
+
+
+class _Log(Watcher):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._logged_at = time.monotonic()
+
+    def _say(self, text: str) -> None:
+        self._console.print(_one_line(text))
+        self._logged_at = time.monotonic()
+
+    def warn(self, text: str) -> None:
+        self._say(f"kreduce: {text}")
+
+    def plan(self, records: Mapping[str, Record]) -> None:
+        new = sum(each.status in (Status.NOT_RUN, Status.BROKEN) for each in records.values())
+        self._say(f"{len(records):,} inputs, {len(records) - new:,} of them checked before")
+
+    def update(self, task: Task, line: str) -> None:
+        if time.monotonic() - self._logged_at > LOG_INTERVAL_SECONDS:
+            self._say(f"{task.step:<10} {task.record.name}: {line}")
+
+    def ended(self, task: Task) -> None:
+        record, label = task.record, str(task.record.status)
+        detail = record.text if record.status != Status.PASSING else ""
+        if record.status == Status.FAILING and task.step != Step.CHECK:
+            label, detail = (
+                str(record.stage),
+                f"{record.tokens_before:,} -> {record.tokens:,} tokens",
+            )
+        elif record.status == Status.FAILING:
+            detail = record.signature
+        self._say(f"{label:<10} {record.name}{': ' * bool(detail)}{detail}")
+
+
+class _LiveTable(_Log):
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        self._records: list[Record] = []
+        self._running: dict[str, tuple[str, str]] = {}
+
+    def plan(self, records: Mapping[str, Record]) -> None:
+        self._records = list(records.values())
+
+    def update(self, task: Task, line: str) -> None:
+        self._running[task.record.name] = task.step, line
+
+    def ended(self, task: Task) -> None:
+        self._running.pop(task.record.name, None)
+        if task.record.status != Status.PASSING:
+            super().ended(task)
+
+    def __rich__(self) -> Group:
+        counts = Counter(str(each.stage or each.status) for each in self._records)
+        names = {"not-run": "waiting", "checked": "to reduce"}
+        head = " | ".join(f"{n:,} {names.get(k, k)}" for k, n in sorted(counts.items()))
+        columns = (Column(title, no_wrap=True) for title in ("input", "step", "progress"))
+        table = Table(*columns, box=None, pad_edge=False)
+        for name, (step, line) in list(self._running.items()):
+            table.add_row(Text(_one_line(name)[-30:]), step, Text(_one_line(line)))
+        return Group(Text(head or "finding the inputs and the device"), table)
+
+
+@contextmanager
+def shown_batch() -> Iterator[Watcher]:
+    if not is_a_terminal(console := error_console()):
+        yield _Log(console)
+        return
+    with Live(table := _LiveTable(console), console=console, transient=True):
+        yield table
+
+
+def show_batch(summary: Summary) -> None:
+    lines = ["", summary.headline]
+    for group in summary.groups:
+        best, count = group.smallest, len(group.members)
+        has_a_case = summary.file_of(best, KERNEL)
+        lines += [
+            f"  {'known' if group.is_known else 'new':<6} {best.signature}",
+            f"         {count:,} input{'s' * (count > 1)}; {best.tokens:,} tokens in "
+            f"{summary.folder / BUGS / group.id / KERNEL if has_a_case else best.name}",
+        ]
+    for bug in summary.fixed:
+        lines.append(f"  fixed  {bug.signature} ({bug.id}: {', '.join(list(bug.members)[:3])})")
+    broken = [each for each in summary.records.values() if each.status == Status.BROKEN]
+    lines += [f"  broken {each.name}" for each in broken[:_MOST_LISTED]]
+    lines += filter(None, [summary.caveat])
+    others = f"{folder.JUNIT}, {folder.JSON} and {folder.MARKDOWN}"
+    lines.append(f"Report: {summary.folder / folder.HTML}, beside {others}")
+    echo("\n".join(map(_one_line, lines)))

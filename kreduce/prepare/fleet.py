@@ -1,0 +1,64 @@
+"""Devices and their workers. A batch keeps them warm from one case to the next."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from kreduce.device import catalog
+from kreduce.device.catalog import Driver
+from kreduce.device.protocol import Device
+from kreduce.device.recovery import Recovery
+from kreduce.device.runner import Runner
+from kreduce.prepare.probes import Prober
+from kreduce.prepare.settings import Settings
+from kreduce.trials.progress import Progress
+
+
+class Fleet:
+    def __init__(
+        self, settings: Settings, scratch: Path, progress: Progress, awaited: str | None = None
+    ) -> None:
+        """`awaited` is the device that is resumed on."""
+        self.scratch, self.progress = scratch, progress
+        self._jobs, self._awaited = settings.jobs, awaited
+        self._recovery = Recovery(
+            settings.recover, progress.heartbeat, progress.listener.warn, bool(awaited)
+        )
+        self._listings: dict[str, list[Device]] = {}
+        self._runners: list[Runner] = []
+        self._shared: dict[object, Runner] = {}
+        self._prober: tuple[object, Prober] | None = None
+
+    def close(self) -> None:
+        """Ends the workers. New ones start when they are needed."""
+        for runner in self._runners:
+            runner.close()
+
+    @property
+    def driver_seconds(self) -> float:
+        return sum(runner.driver_seconds for runner in self._runners)
+
+    def devices(self, driver: Driver | None) -> list[Device]:
+        """With None, this machine's, which can serve as references."""
+        if (key := repr(driver)) not in self._listings:
+            terms = (self._recovery, self._awaited) if driver else (None, None)
+            self._listings[key] = catalog.find_devices(self.scratch, driver, *terms)
+        return self._listings[key]
+
+    def new_runner(self, device: Device, environment: Mapping[str, str] | None) -> Runner:
+        """`environment` is None for any device but the one under test."""
+        recovery = None if environment is None else self._recovery
+        terms = self.progress.heartbeat, self._jobs, recovery, environment
+        self._runners.append(Runner(device, self.scratch, *terms))
+        return self._runners[-1]
+
+    def runner(self, role: str, device: Device, environment: Mapping[str, str] | None) -> Runner:
+        """The same one each time."""
+        if (key := (role, device, repr(environment))) not in self._shared:
+            self._shared[key] = self.new_runner(device, environment)
+        return self._shared[key]
+
+    def prober(self, runner: Runner, options: tuple[str, ...]) -> Prober:
+        """The last one again if it fits, since it remembers the device's macros."""
+        if not self._prober or self._prober[0] != (runner, options):
+            self._prober = (runner, options), Prober(runner, options)
+        return self._prober[1]

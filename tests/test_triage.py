@@ -1,0 +1,204 @@
+"""Clues, groups and baselines, without a device."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from support import OUT_16, case_of, kernel_with
+
+from kreduce.batch import clues, discovery, triage
+from kreduce.batch.baseline import Baseline
+from kreduce.batch.folder import BatchFolder
+from kreduce.batch.records import Ledger, Record, Stage, Status
+from kreduce.batch.summary import Summary
+from kreduce.device.protocol import Phase
+from kreduce.errors import InputError
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.prepare.settings import Settings
+
+WRONG, HANG = Failure(Kind.WRONG, Phase.READ), Failure(Kind.HANG, Phase.RUNNING)
+SEGFAULT = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")
+SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
+GUARD = f"{SYNC} if (i) {{ if (out[9]) return; BODY }} {SYNC}"
+
+
+def aborting(message):
+    return Failure(Kind.CRASH, Phase.QUEUED, "SIGABRT", message)
+
+
+def are_one(first, second):
+    keys = (clues.of_a_result(case_of(kernel_with(b), OUT_16), f) for b, f in (first, second))
+    return not set(next(keys)).isdisjoint(next(keys))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("int a = i; out[a] = a / 3;", WRONG), ("int b = i; out[b] = b / 3;", WRONG)),
+        (("out[0] = sin((float2)i).x;", WRONG), ("float4 v = i; out[1] = sin(v).w;", WRONG)),
+        ((GUARD.replace("BODY", "out[i] = 1;"), WRONG), (GUARD.replace("BODY", "while (out[i]);"), HANG)),
+        (("out[0] = 1;", aborting("a.cc:N: Assertion `x' failed")), ("", aborting("a.cc:N: Assertion `x' failed"))),
+    ],
+)  # fmt: skip
+def test_one_bug_is_recognised(first, second):
+    assert are_one(first, second)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("out[i] = i / 3;", WRONG), ("out[i] = i << 3;", WRONG)),
+        (("out[i] = i / 3;", WRONG), ("out[i] = i / 3;", SEGFAULT)),
+        (("out[0] = sin((float2)i).x;", WRONG), ("out[0] = cos((float2)i).x;", WRONG)),
+        (("out[0] = sin((float2)i).x;", WRONG), ("out[0] = sin((float)i);", WRONG)),
+        ((f"{SYNC} out[i] = 1;", SEGFAULT), (f"out[i] = i / 3; {SYNC}", SEGFAULT)),
+        ((f"if (out[0]) {SYNC}", WRONG), (f"int j = i + 1; if (!j) {SYNC}", WRONG)),
+        ((f"if (out[0]) {SYNC}", WRONG), (f"if (out[0]) {SYNC} out[1] = 0;", SEGFAULT)),
+        (("out[0] = 1;", aborting("Casting.h:N: Assertion `isa' failed")), ("", aborting("Casting.h:N: Assertion `isa' failed"))),
+        (("out[0] = 1;", aborting("double free")), ("", aborting("double free"))),
+    ],
+)  # fmt: skip
+def test_what_may_be_two_bugs_stays_apart(first, second):
+    assert not are_one(first, second)
+
+
+def failing(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUCED):
+    reasons = {key: f"because of {key}" for key in keys}
+    terms = {"signature": signature, "stage": stage, "tokens": tokens, "clues": reasons}
+    return Record(name, f"files of {name}", status=Status.FAILING, **terms)
+
+
+@given(st.lists(st.sets(st.sampled_from("abcdefgh"), max_size=2), max_size=9), st.randoms())
+def test_groups_part_the_failures_by_their_clues_in_any_order(keys, chance):
+    records = [failing(f"{i}.cl", *sorted(each), tokens=1 + i % 3) for i, each in enumerate(keys)]
+    groups = triage.groups_of(records)
+    assert sorted(m.name for g in groups for m in g.members) == sorted(r.name for r in records)
+    assert sum(len(group.clues) for group in groups) == len(set().union(*keys))
+    assert len({group.id for group in groups}) == len(groups)
+    for group in groups:
+        assert group.smallest.tokens == min(member.tokens for member in group.members)
+        assert set(group.reasons) == {member.name for member in group.members[1:]}
+        assert len(group.members) == 1 or all(member.clues for member in group.members)
+    chance.shuffle(records)
+    assert triage.groups_of(records) == groups
+
+
+def test_each_signature_gets_a_turn_before_any_gets_two():
+    sizes = {"a1": 10, "a2": 20, "a3": 30, "b1": 900, "b2": 901, "c1": 5}
+    records = [failing(n, signature=n[0], tokens=t, stage=Stage.CHECKED) for n, t in sizes.items()]
+    records[-1].has_lost_the_device = True
+    order = [record.name for _, record in triage.likely_distinct_first(records)]
+    assert order == ["a1", "b1", "a2", "b2", "a3", "c1"]
+
+
+def summary_of(records, baseline=None, folder=Path()):
+    return Summary({each.name: each for each in records}, baseline or Baseline(), folder)
+
+
+def test_a_baseline_knows_its_bugs_again_and_lists_the_fixed(tmp_path):
+    old = summary_of([failing(name, name.upper()) for name in "abcd"])
+    (path := tmp_path / "known.json").write_text(
+        Baseline().updated(old.groups, old.records).as_json()
+    )
+    tonight = [
+        failing("another", "A"),
+        failing("b", stage=Stage.CHECKED),
+        Record("c", status=Status.PASSING),
+        Record("d", status=Status.NOT_RUN),
+        failing("e", "E"),
+    ]
+    new = summary_of(tonight, Baseline.load(path))
+    known = {group.smallest.name: group.is_known for group in new.groups}
+    assert known == {"another": True, "b": True, "e": False}
+    assert [list(bug.members) for bug in new.fixed] == [["c"]]
+    updated = new.baseline.updated(new.groups, new.records)
+    assert sorted(sorted(bug.members) for bug in updated.bugs) == [
+        ["a", "another"],
+        ["b"],
+        ["d"],
+        ["e"],
+    ]
+
+
+def test_a_known_input_that_fails_in_another_way_is_new():
+    old = summary_of([failing("a", "A")])
+    baseline = Baseline().updated(old.groups, old.records)
+    assert not summary_of([failing("a", signature="crash")], baseline).groups[0].is_known
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("<<<<<<< HEAD", "known.json:1: not JSON"),
+        ("[]", "not a baseline"),
+        ('{"format": 1, "bugs": [{"id": 3, "signature": ""}]}', "not a baseline"),
+        ('{"format": 1, "bugs": [{"id": "..", "signature": ""}]}', "not a baseline"),
+        ('{"format": 2}', "a newer kreduce"),
+    ],
+)
+def test_a_bad_baseline_is_refused(tmp_path, text, said):
+    (tmp_path / "known.json").write_text(text)
+    with pytest.raises(InputError, match=said):
+        Baseline.load(tmp_path / "known.json")
+
+
+HOSTILE = [
+    "<b>x</b>",
+    "`",
+    "``a",
+    "[a](http://b)",
+    "]]>",
+    "&amp;",
+    "\n# ",
+    "\x1b",
+    "\udce9",
+    "*",
+    '"',
+]
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from(HOSTILE), min_size=1, max_size=4).map("".join))
+def test_names_and_messages_stay_text(tmp_path_factory, text):
+    def written(text):
+        folder = tmp_path_factory.mktemp("out")
+        records = [failing(f"{n}{text}", "A", signature=f"crash: {text}") for n in "ab"]
+        records[0].kernel = records[0].text = f"k{text}"
+        records.append(Record(f"c{text}", status=Status.BROKEN, text=f"d{text}"))
+        BatchFolder(folder).write_reports(summary_of(records, folder=folder))
+        (ledger := Ledger(folder)).put(records[0])
+        assert ledger.get(records[0].name) == records[0]
+        ledger.close()
+        assert (
+            json.loads((folder / "summary.json").read_text())["groups"][0]["members"][0]
+            == f"a{text}"
+        )
+        page = MarkdownIt().render((folder / "summary.md").read_text())
+        cases = ElementTree.parse(folder / "junit.xml").iter()
+        return (
+            page.count("<"),
+            (folder / "index.html").read_text().count("<"),
+            [e.tag for e in cases],
+        )
+
+    assert written(text) == written("plain")
+
+
+def test_every_file_that_a_case_may_read_is_found(tmp_path):
+    files = {
+        "k/k.cl": '#ifdef NEVER\n#include "a.h"\n#endif\n#define N "m.h"\n#include N\n#include <far.h>\nint x;',
+        "k/k.toml": 'options = "-I../inc"\nlink = [{source = "l.cl"}]\n[args]\nx = {file = "d/x.bin"}',
+        "k/a.h": '#include "a.h"\n#include "d/b.h"',
+        **dict.fromkeys(["k/d/b.h", "k/d/x.bin", "k/m.h", "k/l.cl", "inc/far.h", "k/unused.h"], ""),
+    }  # fmt: skip
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    found = discovery.files_of(Settings(tmp_path / "k/k.cl"))
+    assert {p.resolve().relative_to(tmp_path).as_posix() for p in found} == files.keys() - {
+        "k/unused.h"
+    }
