@@ -50,12 +50,12 @@ def test_the_users_own_preprocessor(tmp_path):
     (tmp_path / "h.h").write_text("\nint HEAD;\n")
     (tmp_path / "k.cl").write_text('#include "h.h"\n#pragma unroll\n\nint __COUNTER__;')
     unit = Unit(tmp_path / "k.cl", (), ("HEAD=x",))
-    source = preprocess_with("clang -E -x cl", unit)
+    source = preprocess_with(["clang", "-E", "-x", "cl"], unit)
     assert words(source.text) == "int x ; #pragma unroll int 0 ;"
     assert [str(source.place(source.text.index(word)))[-5:] for word in "x0"] == ["h.h:2", ".cl:4"]
     for command, message in (("no-such-cpp", "No such file"), ("false", "exit status 1")):
         with pytest.raises(InputError, match=message):
-            preprocess_with(command, unit)
+            preprocess_with(command.split(), unit)
 
 
 def test_opaque_spans_are_reduced():

@@ -13,6 +13,7 @@ from kreduce.device import system
 from kreduce.errors import InputError, writing_to
 from kreduce.report.rendering import printable, render
 from kreduce.trials.folder import KERNEL
+from kreduce.trials.switching import replace_file
 
 JUNIT, JSON, MARKDOWN, HTML = "junit.xml", "summary.json", "summary.md", "index.html"
 _COPY = ".copy"  # marks a folder under bugs/ as kreduce's own
@@ -63,10 +64,3 @@ class BatchFolder:
                 for file in (self._path / group.smallest.folder).iterdir():
                     if file.is_file() and not file.name.startswith((".", "found")):
                         shutil.copy(file, target)
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    """At once, so that a reader never sees half of it."""
-    spare = path.with_name(f".{path.name}.partial")
-    spare.write_bytes(data)
-    spare.replace(path)

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from kreduce.batch.folder import replace_file
 from kreduce.errors import InputError, writing_to
 from kreduce.trials import journal
+from kreduce.trials.switching import is_scaffolding, replace_file
 
 Files = dict[str, bytes]
 
@@ -31,7 +31,7 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
     files = {}
     for path in filter(Path.is_file, folder.rglob("*")):
         name = path.relative_to(folder)
-        is_passing = name.parts[0].startswith((".version-", ".current", ".partial", "previous-"))
+        is_passing = is_scaffolding(name.parts[0]) or name.parts[0].startswith("previous-")
         is_journal = name.name.startswith(journal.FILE)
         if not is_passing and (with_journal or not is_journal):
             data, is_named = path.read_bytes(), root and path.suffix in _TEXT

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kreduce.batch import clues, discovery, intake, triage
 from kreduce.batch.baseline import Baseline
-from kreduce.batch.folder import BatchFolder, replace_file
+from kreduce.batch.folder import BatchFolder
 from kreduce.batch.local import LocalCrew
 from kreduce.batch.records import Ledger, Record, Stage, Status
 from kreduce.batch.summary import Summary
@@ -18,6 +18,7 @@ from kreduce.batch.tasks import Crew, Step, Task, Watcher
 from kreduce.device import system
 from kreduce.errors import InputError, writing_to
 from kreduce.prepare.settings import Settings
+from kreduce.trials.switching import replace_file
 
 CASE_SECONDS, SEARCH_SECONDS = 600, 15
 _LEAST_SECONDS, _LEAST_SHARE_SECONDS = 10, 120  # for a reduction to be worth its start

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from kreduce.device import system
 from kreduce.device.process import load_only
 from kreduce.errors import InputError, last_line
 
@@ -20,6 +21,11 @@ NEVER_LOADED = (
 
 
 def built(folder: Path) -> Path:
+    if not system.CAN_CAPTURE:
+        raise InputError(
+            "capture needs Linux; here, record with the Intercept Layer for OpenCL Applications, "
+            "and give its folder to kreduce"
+        )
     library, compiler = folder / "libkreduce-capture.so", os.environ.get("CC") or "cc"
     sources = sorted(SOURCES.glob("*.c"))
     try:

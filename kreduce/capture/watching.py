@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -16,7 +15,6 @@ from kreduce.oracle.failures import Kind
 
 _POLL_SECONDS = 0.1
 _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
-_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
 
 @dataclass(frozen=True)
@@ -113,18 +111,18 @@ def _death_in(
         return Blame(entry, "crashed: its process died in it", Kind.CRASH)
     if not (status := process.poll()):  # another thread has ended the program, as planned
         return None
-    if status < 0 and -status not in _CRASHES:
+    if status < 0 and -status not in system.CRASH_SIGNALS:
         return Blame(entry, f"was running when the program got {system.describe_exit(status)}")
     return Blame(entry, f"crashed ({system.describe_exit(status)})", Kind.CRASH)
 
 
 def _last_suspect(recording: Recording, status: int) -> Blame | None:
     """Programs try builds and sizes that may fail, so an error counts only as the last word."""
-    if -status in _CRASHES and (unrecorded := recording.state.unrecorded):
+    if -status in system.CRASH_SIGNALS and (unrecorded := recording.state.unrecorded):
         return Blame(None, f"Launch {unrecorded:,} crashed", Kind.CRASH)
     last = next(reversed(recording.entries()), None)
     if last and status and last.error:
         return Blame(last, f"failed ({last.error})", None if last.is_launch else Kind.COMPILE)
-    if last and -status in _CRASHES and not recording.state.kept:
+    if last and -status in system.CRASH_SIGNALS and not recording.state.kept:
         return Blame(last, f"was the last before a crash ({system.describe_exit(status)})")
     return None

@@ -1,35 +1,49 @@
-"""The commands. Each returns its exit status."""
+"""The commands and their flags. actions.py has a function for each."""
 
-import shlex
-from collections import Counter
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated
 
 import typer
-from typer import Argument, Option, echo
+from typer import Argument, Option
 
-from kreduce.api import reduction, reporting, survey
-from kreduce.capture import importing
 from kreduce.cli import options as o
-from kreduce.cli.display import shown_progress
-from kreduce.cli.exits import Exit, after_check, after_reduction
-from kreduce.cli.screens import show_reduction, show_report
-from kreduce.device import agent as remote_agent
-from kreduce.device import system
-from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
-from kreduce.errors import InputError
-from kreduce.report.reporter import Wishes
+from kreduce.cli.helping import Command, Commands
 
 app = typer.Typer(
-    help="Reduce an OpenCL kernel that hangs, crashes or miscomputes to a small, valid test case."
-    "\n\n`kreduce KERNEL.cl` is short for `kreduce reduce KERNEL.cl`.",
-    add_completion=False,
+    cls=Commands,
+    help="""Reduce an OpenCL kernel that hangs, crashes or miscomputes to a small test.
+
+    \b
+    kreduce KERNEL.cl --oracle hang    reduce it; or crash, wrong, compile
+    kreduce capture --reduce -- APP    take the kernel from a program first""",
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
 
-@app.command()
+def _do(action: str, flags: dict[str, object]) -> int:
+    return int(getattr(import_module("kreduce.cli.actions"), action)(SimpleNamespace(**flags)))
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"kreduce {import_module('importlib.metadata').version('kreduce')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(cls=Command)
 def reduce(
     source: o.Source,
     oracle: o.Oracle = None,
@@ -64,45 +78,10 @@ def reduce(
     no_experiments: o.NoExperiments = False,
 ) -> int:
     """Shrink a failing kernel until no edit keeps the failure."""
-    settings = o.settings_from(locals())
-    with shown_progress(budget, max_failures) as progress:
-        wishes = Wishes(not no_experiments, anonymize, zip_, fresh)
-        output = output or reduction.default_output(source)
-        settings = importing.as_a_case(settings, output, progress.listener.warn)
-        result = reduction.reduce(settings, output, wishes, progress)
-    show_reduction(result, wishes)
-    return after_reduction(result)
+    return _do("reduce", locals())
 
 
-@app.command()
-def report(
-    source: Annotated[Path, Argument(metavar="DIR", help="A reduction's output folder.")],
-    anonymize: o.Anonymize = False,
-    zip_: o.Zip = False,
-    fresh: Annotated[bool, Option("--fresh", help="Run finished experiments again.")] = False,
-    no_experiments: o.NoExperiments = False,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    reference: o.Reference = None,
-    timeout: o.Timeout = None,
-    tolerance: o.Tolerance = None,
-    budget: o.Budget = None,
-    max_failures: o.MaxFailures = None,
-    tries: o.Tries = None,
-    recover: o.Recover = None,
-    resets_per_minute: o.ResetsPerMinute = None,
-    cpp: o.Cpp = None,
-    disassemble: o.Disassemble = None,
-) -> int:
-    """Write a folder's findings, workarounds, repro.c and report again."""
-    settings, wishes = o.settings_from(locals()), Wishes(not no_experiments, anonymize, zip_, fresh)
-    with shown_progress(budget, max_failures) as progress:
-        result = reporting.report(settings, wishes, progress)
-    show_report(result, wishes)
-    return after_reduction(result)
-
-
-@app.command()
+@app.command(cls=Command)
 def check(
     source: o.Source,
     oracle: o.Oracle = None,
@@ -124,17 +103,10 @@ def check(
     disassemble: o.Disassemble = None,
 ) -> int:
     """Run a kernel once and say what happens."""
-    settings = o.settings_from(locals())
-    with shown_progress() as progress, system.scratch_folder() as scratch:
-        settings = importing.as_a_case(settings, scratch, progress.listener.warn)
-        results = survey.check(settings, progress, all_devices)
-    for result in results:
-        row = f"{result.device.name:<36} {result.label:<8} " if result.device else ""
-        echo(row + result.text)
-    return max(after_check(each.state) for each in results)
+    return _do("check", locals())
 
 
-@app.command()
+@app.command(cls=Command)
 def init(
     source: o.Source,
     kernel: Annotated[
@@ -148,13 +120,10 @@ def init(
     cpp: o.Cpp = None,
 ) -> int:
     """Write a launch file from the kernel's signature."""
-    path = survey.init(o.settings_from(locals()), kernel)
-    command = ["kreduce", "check", str(source), *(["--launch", str(launch)] if launch else [])]
-    echo(f"Wrote {path}. Put in the real sizes and data, then run: {shlex.join(command)}")
-    return Exit.DONE
+    return _do("init", locals())
 
 
-@app.command()
+@app.command(cls=Command)
 def devices(
     address: Annotated[
         str | None, Argument(metavar="[ssh://HOST]", help="Another machine.")
@@ -166,30 +135,168 @@ def devices(
     ] = None,
 ) -> int:
     """List the devices, and try a known-good kernel on each."""
-    driver, listed = survey.driver_at(address, icd), []
-    rate, ways = survey.measure_listing(driver, tries) if tries else (None, Counter[str]())
-    if rate:
-        echo(f"Starts that failed while listing devices: {rate}")
-        for text, times in ways.most_common():
-            echo(f"  {times} times: {text}")
-        if rate.failures == rate.launches:
-            return Exit.FAILURE_FOUND
-    for number, (device, problem) in enumerate(survey.try_devices(driver)):
-        role = "reference" if device.is_oclgrind else device.kind
-        echo(f"{number}  {device}  [{role}]  {problem or 'ok'}")
-        listed.append((device, problem))
-    if not any(device.is_oclgrind for device, _ in listed):
-        echo(f"The reference, Oclgrind, is missing: {INSTALL_OCLGRIND}")
-    tested = [problem for device, problem in listed if not device.is_oclgrind]
-    if not tested:
-        raise InputError(f"no OpenCL device found; {INSTALL_DRIVER}")
-    if ways:
-        return Exit.FAILURE_FOUND
-    return Exit.DONE if None in tested else Exit.BAD_INPUT
+    return _do("devices", locals())
+
+
+@app.command(cls=Command, context_settings={"allow_interspersed_args": False})
+def capture(
+    command: Annotated[list[str], Argument(metavar="-- COMMAND", help="Any OpenCL program.")],
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="DIR", help="Where to write. Default: kreduce-capture."),
+    ] = None,
+    reduce: Annotated[bool, Option("--reduce", help="Go on to reduce the case.")] = False,
+    kernel: o.Kernel = None,
+    launch_number: o.LaunchNumber = None,
+    window: Annotated[
+        int | None,
+        Option(
+            "--window", metavar="N", min=1, max=300, help="The launches that are kept. Default: 32."
+        ),
+    ] = None,
+    disk: Annotated[
+        int | None,
+        Option(
+            "--disk", metavar="MB", min=1, max=10**9, help="The data that is kept. Default: 2000."
+        ),
+    ] = None,
+    no_replay: Annotated[bool, Option("--no-replay", help="Only save the case.")] = False,
+    timeout: Annotated[
+        float | None,
+        Option(
+            "--timeout",
+            parser=o.duration,
+            metavar="SECONDS",
+            help="When the program's launch counts as hung. Default: 20.",
+        ),
+    ] = None,
+    oracle: o.Oracle = None,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    reference: o.Reference = None,
+    match: o.Match = None,
+    tolerance: o.Tolerance = None,
+    allow: o.Allow = None,
+    tries: o.Tries = None,
+    recover: o.Recover = None,
+    budget: o.Budget = None,
+    max_failures: o.MaxFailures = None,
+    resets_per_minute: o.ResetsPerMinute = None,
+    jobs: o.Jobs = 1,
+    anonymize: o.Anonymize = False,
+    zip_: o.Zip = False,
+    no_experiments: o.NoExperiments = False,
+) -> int:
+    """Save a program's hanging or crashing launch as a case."""
+    return _do("capture", locals())
+
+
+@app.command("import", cls=Command)
+def import_(
+    source: Annotated[
+        Path,
+        Argument(
+            metavar="PATH",
+            help="An Intercept Layer capture, an Oclgrind .sim file, a piglit test or a recording.",
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="DIR", help="Where to write. Default: NAME.imported."),
+    ] = None,
+    kernel: o.Kernel = None,
+    launch_number: o.LaunchNumber = None,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    include_dirs: o.Includes = None,
+    defines: o.Defines = None,
+) -> int:
+    """Turn another tool's files into a case."""
+    return _do("import_", locals())
+
+
+@app.command(cls=Command)
+def batch(
+    source: Annotated[Path, Argument(metavar="DIR", help="A folder of kernels, at any depth.")],
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="DIR", help="Where to write. Default: DIR.reduced."),
+    ] = None,
+    budget: o.Budget = None,
+    case_budget: Annotated[
+        float | None,
+        Option(
+            "--case-budget", parser=o.duration, metavar="TIME", help="For each case. Default: 10m."
+        ),
+    ] = None,
+    search_budget: Annotated[
+        float | None,
+        Option(
+            "--search-budget",
+            parser=o.duration,
+            metavar="TIME",
+            help="For finding a launch, where there is no launch file. Default: 15s.",
+        ),
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option("--baseline", metavar="FILE", help="The known bugs.")
+    ] = None,
+    update_baseline: Annotated[
+        bool, Option("--update-baseline", help="Write this run's bugs to it.")
+    ] = False,
+    check_only: Annotated[bool, Option("--check-only", help="Reduce nothing.")] = False,
+    scheduler: Annotated[
+        str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    fresh: o.Fresh = False,
+    oracle: o.Oracle = None,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    reference: o.Reference = None,
+    match: o.Match = None,
+    timeout: o.Timeout = None,
+    tolerance: o.Tolerance = None,
+    include_dirs: o.Includes = None,
+    defines: o.Defines = None,
+    cpp: o.Cpp = None,
+    allow: o.Allow = None,
+    jobs: o.Jobs = 1,
+    tries: o.Tries = None,
+    recover: o.Recover = None,
+    resets_per_minute: o.ResetsPerMinute = None,
+    disassemble: o.Disassemble = None,
+    no_experiments: o.NoExperiments = False,
+) -> int:
+    """Check, reduce and group a folder of kernels into bugs."""
+    return _do("batch", locals())
+
+
+@app.command(cls=Command)
+def report(
+    source: Annotated[Path, Argument(metavar="DIR", help="A reduction's output folder.")],
+    anonymize: o.Anonymize = False,
+    zip_: o.Zip = False,
+    fresh: Annotated[bool, Option("--fresh", help="Run finished experiments again.")] = False,
+    no_experiments: o.NoExperiments = False,
+    device: o.Device = None,
+    icd: o.Icd = None,
+    reference: o.Reference = None,
+    timeout: o.Timeout = None,
+    tolerance: o.Tolerance = None,
+    budget: o.Budget = None,
+    max_failures: o.MaxFailures = None,
+    tries: o.Tries = None,
+    recover: o.Recover = None,
+    resets_per_minute: o.ResetsPerMinute = None,
+    cpp: o.Cpp = None,
+    disassemble: o.Disassemble = None,
+) -> int:
+    """Write a folder's findings, workarounds, repro.c and report again."""
+    return _do("report", locals())
 
 
 @app.command(hidden=True)
 def agent() -> int:
     """Serve a kreduce on another machine, which starts this through ssh."""
-    remote_agent.main()
-    return Exit.DONE
+    import_module("kreduce.device.agent").main()
+    return 0

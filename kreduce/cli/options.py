@@ -2,22 +2,12 @@
 
 import math
 import re
-from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from kreduce.prepare.settings import Settings
-
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
-
-
-def settings_from(flags: dict[str, Any]) -> Settings:
-    """From a command's parameters, which are named after the settings."""
-    given = {f.name: flags[f.name] for f in fields(Settings) if flags.get(f.name) is not None}
-    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
-    return Settings(**{"source": Path(), **frozen})
 
 
 def duration(text: str) -> float:
@@ -35,9 +25,7 @@ def _tolerance(value: float | None) -> float | None:
 
 Source = Annotated[
     Path,
-    Argument(
-        metavar="KERNEL.cl", help="OpenCL C, or what `import` takes; any source under --script."
-    ),
+    Argument(metavar="KERNEL.cl", help="OpenCL C, or what `import` takes."),
 ]
 Launch = Annotated[
     Path | None, Option("--launch", metavar="FILE", help="The launch file. Default: KERNEL.toml.")
@@ -161,3 +149,16 @@ NoExperiments = Annotated[
     bool, Option("--no-experiments", help="Write the report without further runs on the device.")
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Start anew; do not resume.")]
+Kernel = Annotated[
+    str | None, Option("--kernel", metavar="NAME", help="Take this kernel's launch.")
+]
+LaunchNumber = Annotated[
+    int | None,
+    Option(
+        "--launch-number",
+        metavar="N",
+        min=1,
+        max=2**62,
+        help="Take the Nth launch; with --kernel, the Nth of that kernel.",
+    ),
+]

@@ -3,7 +3,6 @@
 It keeps one worker, and ends with its connection.
 """
 
-import select
 import sys
 import time
 from contextlib import closing, suppress
@@ -25,7 +24,7 @@ def serve(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
     def pulse() -> None:
         nonlocal last_pulse
         # Nothing is sent here during a job, so whatever can be read is the connection's end.
-        if select.select([incoming], [], [], 0)[0]:
+        if system.readable([incoming.fileno()], 0):
             raise BrokenPipeError
         if time.monotonic() - last_pulse > _PULSE_SECONDS:
             last_pulse = time.monotonic()

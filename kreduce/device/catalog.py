@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kreduce.device import system
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Device, Ending, Start
 from kreduce.device.recovery import Problem, Recovery
@@ -117,7 +118,7 @@ def _oclgrind_library() -> Path | None:
     ]
     if (spec := importlib.util.find_spec("pyopencl")) and spec.origin:
         folders.append(Path(spec.origin).parent / ".libs")  # where the wheel puts it
-    found = (path for folder in folders for path in folder.glob("liboclgrind-rt-icd*.so"))
+    found = (path for folder in folders for path in folder.glob(system.OCLGRIND_LIBRARY))
     return next(found, None)
 
 

@@ -1,8 +1,8 @@
 """A compiled program as text to search."""
 
-import shlex
 import subprocess
 import tempfile
+from pathlib import Path
 
 from kreduce.device import system
 from kreduce.errors import InputError, last_line
@@ -15,10 +15,9 @@ def as_text(binary: bytes, command: str | None, must_work: bool) -> str:
     on its standard input; if it fails on a later candidate, that one has no text."""
     if command is None:
         return binary.decode("latin-1")
-    with tempfile.NamedTemporaryFile(prefix="kreduce-", suffix=".bin") as file:
-        file.write(binary)
-        file.flush()
-        path = shlex.quote(file.name)
+    with tempfile.TemporaryDirectory(prefix="kreduce-") as folder:
+        (file := Path(folder, "program.bin")).write_bytes(binary)
+        path = system.join_command([str(file)])
         line = command.replace("{}", path) if "{}" in command else f"{command} {path}"
         try:
             done = subprocess.run(

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from kreduce.device import protocol
+from kreduce.device import protocol, system
 from kreduce.device.protocol import (
     Device,
     Ending,
@@ -207,7 +207,7 @@ class Session:
         pyopencl's own callbacks come too late for that, from a thread that it starts.
         """
         if _kind(self._device) == "CPU":
-            set_callback = ctypes.CDLL(cl._cl.__file__).clSetEventCallback
+            set_callback = system.opencl_library(cl._cl.__file__).clSetEventCallback
             running = cl.command_execution_status.RUNNING
             if set_callback(ctypes.c_void_p(event.int_ptr), running, self._on_running, None) == 0:
                 return

@@ -3,13 +3,12 @@
 import contextlib
 import json
 import os
-import selectors
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +42,8 @@ def load_only(icd: str, environment: dict[str, str]) -> None:
     """Makes the OpenCL loader pass over the registered drivers."""
     environment["OCL_ICD_VENDORS"] = icd
     environment.pop("OCL_ICD_FILENAMES", None)
+    if icd.lower().endswith(".dll"):  # Windows's loader can only be given one driver more
+        environment["OCL_ICD_FILENAMES"] = icd
 
 
 class _Capture:
@@ -72,9 +73,11 @@ class WorkerProcess:
         return cls(folder, environment, "kreduce.device.worker", *start["arguments"])
 
     @classmethod
-    def for_script(cls, scratch: Path, command: str) -> "WorkerProcess":
+    def for_script(
+        cls, scratch: Path, command: str, variables: Mapping[str, str]
+    ) -> "WorkerProcess":
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        environment = os.environ | {"TMPDIR": str(folder)}
+        environment = {**variables, "TMPDIR": str(folder)}
         return cls(folder, environment, "kreduce.device.script_worker", command)
 
     def __init__(
@@ -84,30 +87,30 @@ class WorkerProcess:
         self.is_alive, self._is_closed = True, False
         lifeline, self._lifeline = os.pipe()
         self._messages, messages = os.pipe()
-        module = ["-m", main, str(lifeline), str(messages)]
-        self._process = subprocess.Popen(
+        module = ["-m", main, *(str(system.shared_number(each)) for each in (lifeline, messages))]
+        self._process = system.start_process(
             [sys.executable, *module, *arguments],
+            (lifeline, messages),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
             cwd=self.folder,
             env=environment,
-            pass_fds=(lifeline, messages),
-            start_new_session=True,
         )
         os.close(lifeline)
         os.close(messages)
         self._stdout, self._stderr, self._unread = _Capture(), _Capture(), bytearray()
-        self._selector = selectors.DefaultSelector()
         assert self._process.stdout and self._process.stderr
-        self._selector.register(self._process.stdout, selectors.EVENT_READ, self._stdout.add)
-        self._selector.register(self._process.stderr, selectors.EVENT_READ, self._stderr.add)
-        self._selector.register(self._messages, selectors.EVENT_READ, self._unread.extend)
+        self._sinks: dict[int, Callable[[bytes], None]] = {
+            self._process.stdout.fileno(): self._stdout.add,
+            self._process.stderr.fileno(): self._stderr.add,
+            self._messages: self._unread.extend,
+        }
 
     def start_job(self) -> None:
         assert self._process.stdin
-        with contextlib.suppress(BrokenPipeError):  # `watch` reports the death
+        with contextlib.suppress(OSError):  # `watch` reports the death
             self._process.stdin.write(b"\n")
 
     def watch(self, limits: Limits, heartbeat: Callable[[], None]) -> Observation:
@@ -160,12 +163,12 @@ class WorkerProcess:
         return {"ending": Ending.TIMEOUT if is_late else Ending.MEMORY}
 
     def _read(self, timeout: float) -> bool:
-        ready = self._selector.select(timeout)
-        for key, _ in ready:
-            if chunk := os.read(key.fd, 1 << 16):
-                key.data(chunk)
+        ready = system.readable(self._sinks, timeout)
+        for pipe in ready:
+            if chunk := os.read(pipe, 1 << 16):
+                self._sinks[pipe](chunk)
             else:
-                self._selector.unregister(key.fileobj)
+                del self._sinks[pipe]
         return bool(ready)
 
     def _drain(self) -> None:
@@ -188,7 +191,6 @@ class WorkerProcess:
             return
         self._is_closed = True
         self._kill()
-        self._selector.close()
         for stream in (self._process.stdin, self._process.stdout, self._process.stderr):
             if stream:
                 stream.close()

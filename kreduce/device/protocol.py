@@ -4,6 +4,8 @@ Messages are single lines of JSON, short enough to cross a pipe whole even if th
 Bulky things (the job, data, the build log) are files in the worker's folder.
 """
 
+import json
+import os
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypedDict, final
@@ -153,3 +155,7 @@ class Observation:
     @property
     def driver_seconds(self) -> float:
         return sum(self.seconds.values()) - self.seconds.get(Phase.INIT, 0)
+
+
+def say(pipe: int, message: Message) -> None:
+    os.write(pipe, f"{json.dumps(message)}\n".encode())

@@ -65,12 +65,12 @@ class RemoteStation:
         self._host = host
         self._errors = Path(tempfile.mkdtemp(dir=scratch)) / "errors"
         with self._errors.open("wb") as errors:
-            self._ssh = subprocess.Popen(
+            self._ssh = system.start_process(
                 _ssh_command(host),
+                (),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                start_new_session=True,
             )
         self._received: queue.SimpleQueue[frames.Frame | None] = queue.SimpleQueue()
         threading.Thread(target=self._receive, daemon=True).start()

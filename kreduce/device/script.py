@@ -2,12 +2,12 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
-from kreduce.device import protocol
+from kreduce.device import protocol, system
 from kreduce.device.pool import Pool
 from kreduce.device.process import Limits, WorkerProcess
 from kreduce.device.protocol import Observation
@@ -21,11 +21,15 @@ _SCRIPT = re.compile(
 
 class ScriptRunner:
     def __init__(
-        self, command: str, scratch: Path, heartbeat: Callable[[], None], jobs: int = 1
+        self,
+        command: str,
+        scratch: Path,
+        heartbeat: Callable[[], None],
+        jobs: int = 1,
+        environment: Mapping[str, str] = os.environ,
     ) -> None:
-        self._pool = Pool(
-            [_ScriptSeat(_anchored(command), scratch, heartbeat) for _ in range(jobs)]
-        )
+        start = partial(WorkerProcess.for_script, scratch, _anchored(command), environment)
+        self._pool = Pool([_ScriptSeat(start, heartbeat) for _ in range(jobs)])
 
     def close(self) -> None:
         self._pool.close()
@@ -37,9 +41,8 @@ class ScriptRunner:
 
 
 class _ScriptSeat:
-    def __init__(self, command: str, scratch: Path, heartbeat: Callable[[], None]) -> None:
-        self._command = command
-        self._scratch = scratch
+    def __init__(self, start: Callable[[], WorkerProcess], heartbeat: Callable[[], None]) -> None:
+        self._start = start
         self._heartbeat = heartbeat
         self._worker: WorkerProcess | None = None
 
@@ -49,7 +52,7 @@ class _ScriptSeat:
             worker.close()
 
     def run(self, files: Mapping[str, bytes], limits: Limits) -> Observation:
-        worker = self._worker or WorkerProcess.for_script(self._scratch, self._command)
+        worker = self._worker or self._start()
         self._worker = worker
         folder = worker.folder / protocol.SCRIPT_FOLDER
         folder.mkdir()
@@ -70,11 +73,11 @@ def _anchored(command: str) -> str:
     """The command with its script's path made absolute, since it runs in another folder."""
     # os.path, since Path.is_file raises on a long command.
     if os.path.isfile(command):  # noqa: PTH113
-        command = shlex.quote(command)
+        command = system.join_command([command])
     found = _SCRIPT.match(command)
     if not found or not os.path.isfile(name := found["path"].strip("'\"")):  # noqa: PTH113
         return command
     if not found["interpreter"] and not os.access(name, os.X_OK):
         raise InputError(f"--script {name}: it is not executable; run chmod +x on it")
-    absolute = shlex.quote(str(Path(name).absolute()))
+    absolute = system.join_command([str(Path(name).absolute())])
     return command[: found.start("path")] + absolute + command[found.end() :]

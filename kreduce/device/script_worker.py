@@ -3,22 +3,20 @@
 It adopts all that the script starts, even in new sessions, so that none of it can be left behind.
 """
 
-import json
 import os
 import subprocess
 import sys
 import threading
+from functools import partial
 
 from kreduce.device import protocol, system
-from kreduce.device.protocol import Ending, Message, Phase
+from kreduce.device.protocol import Ending, Phase
 
 
 def main(lifeline: int, messages: int, command: str) -> None:
-    system.adopt_orphans()
+    system.adopt_orphans(True)
+    say = partial(protocol.say, messages)
     system.forbid_core_dumps()
-
-    def say(message: Message) -> None:
-        os.write(messages, f"{json.dumps(message)}\n".encode())
 
     def end_with_controller() -> None:
         os.read(lifeline, 1)
@@ -38,4 +36,4 @@ def main(lifeline: int, messages: int, command: str) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    main(system.inherited(int(sys.argv[1])), system.inherited(int(sys.argv[2])), sys.argv[3])

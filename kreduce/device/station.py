@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from kreduce.device import protocol
+from kreduce.device import protocol, system
 from kreduce.device.process import Limits, WorkerProcess
 from kreduce.device.protocol import Ending, Job, Observation, Start
 from kreduce.errors import InputError
@@ -60,7 +60,7 @@ class LocalStation:
             for index, folder in enumerate(job["include_dirs"]):
                 link = self._folder / protocol.include_link(index)
                 link.unlink(missing_ok=True)
-                link.symlink_to(folder)
+                system.link_folder(link, Path(folder))
         self._worker.start_job()
 
     def collect(self, heartbeat: Callable[[], None]) -> Observation:

@@ -1,61 +1,66 @@
 """The worker's main program: `python -m kreduce.device.worker LIFELINE MESSAGES MODE [P D]`.
 
-MODE is `list`, `warm` (one context for all jobs) or `fork` (a new process for each job). Each line
-on standard input asks it to run the job file in its folder.
+MODE is `list`, `warm` (one context for all jobs), `fork` (a new process for each job) or `once`.
+Each line on standard input asks it to run the job file in its folder.
 """
 
-import ctypes
 import json
 import os
+import subprocess
 import sys
-import traceback
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kreduce.device import protocol, system
-from kreduce.device.protocol import Ending, Job, Message
+from kreduce.device.protocol import Ending, Job
 
 if TYPE_CHECKING:
     from kreduce.device.opencl import Session
 
 
-def main(lifeline: int, messages: int, mode: str, indices: list[int]) -> None:
+def main(lifeline: int, messages: int, mode: str, indices: list[str]) -> None:
     system.die_with_controller(lifeline)
     system.forbid_core_dumps()
     from kreduce.device import opencl  # only now, since loading a driver can hang
 
-    def say(message: Message) -> None:
-        os.write(messages, f"{json.dumps(message)}\n".encode())
-
+    say = partial(protocol.say, messages)
     if mode == "list":
         devices = [asdict(device) for device in opencl.list_devices()]
         Path(protocol.LOG_FILE).write_text(json.dumps(devices), encoding="utf-8")
         say({"ending": Ending.DONE})
         return
-    session = opencl.Session(indices[0], indices[1], say)
-    for _ in sys.stdin:
+    session = opencl.Session(int(indices[0]), int(indices[1]), say)
+    for _ in [""] if mode == "once" else sys.stdin:
         job = json.loads(Path(protocol.JOB_FILE).read_text(encoding="utf-8"))
-        if mode == "warm":
-            say(_run(session, job))
-        elif (child := os.fork()) == 0:
-            try:
-                os.environ.update(job["environment"])
-                say(_run(session, job))
-                os._exit(0)
-            except BaseException:
-                traceback.print_exc()
-                os._exit(1)
-        elif status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+        work = partial(_run, session, job, messages)
+        if mode != "fork":
+            work()
+            continue
+        if (status := system.run_forked(work, job["environment"])) is None:
+            status = _run_in_a_new_worker(job, (lifeline, messages), indices)
+        if status:
             say({"ending": Ending.DIED, "code": system.describe_exit(status)})
 
 
-def _run(session: "Session", job: Job) -> Message:
+def _run(session: "Session", job: Job, messages: int) -> None:
     ending = session.run(job)
-    ctypes.CDLL(None).fflush(None)  # what the driver printed belongs to this job
-    return ending
+    system.flush_c_streams()  # what the driver printed belongs to this job
+    protocol.say(messages, ending)
+
+
+def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], indices: list[str]) -> int:
+    numbers = (str(system.shared_number(each)) for each in pipes)
+    command = [sys.executable, "-m", "kreduce.device.worker", *numbers, "once", *indices]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": sys.stdout, "stderr": sys.stderr}
+    process = system.start_process(command, pipes, env=os.environ | job["environment"], **streams)
+    status = process.wait()
+    system.kill_group(process.pid)
+    return status
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3], [int(index) for index in sys.argv[4:]])
+    lifeline, messages = (system.inherited(int(number)) for number in sys.argv[1:3])
+    main(lifeline, messages, sys.argv[3], sys.argv[4:])
     os._exit(0)  # releasing a sick driver's objects can hang

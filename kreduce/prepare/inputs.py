@@ -82,7 +82,7 @@ class Inputs:
 
     def _joined(self, prober: Prober | None) -> tuple[Program, dict[Recipes, dict[str, str]]]:
         """Each program is linked first, so that a new name reaches all of its sources."""
-        cpp, probe = self.settings.cpp, _macros_of(prober)
+        cpp, probe = self.settings.cpp_words, _macros_of(prober)
         units = [[unit_of(self.settings, recipe) for recipe in each] for each in self.programs]
         linked = [
             joined([preprocess_with(cpp, u) if cpp else preprocess(u, probe) for u in each])[0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kreduce.case.tables import Table
+from kreduce.device import system
 from kreduce.device.remote import split_address
 from kreduce.errors import InputError, suggest
 from kreduce.oracle.checks import ALLOWABLE
@@ -59,6 +60,13 @@ class Settings:
         self.kept_lines()
         for check in self.allowed_checks.difference(ALLOWABLE):
             raise InputError(f"--allow {check}: no such check; {suggest(check, ALLOWABLE)}")
+
+    @property
+    def cpp_words(self) -> list[str]:
+        try:
+            return system.split_command(self.cpp or "")
+        except ValueError as error:
+            raise InputError(f"--cpp {self.cpp}: {error}; balance its quotes") from None
 
     def kept_lines(self) -> list[re.Pattern[str]]:
         return [_compiled("--keep", pattern) for pattern in self.keep]

@@ -1,7 +1,6 @@
 """Builds repro.c, and runs it on the device and on the reference."""
 
 import os
-import shlex
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict
 
+from kreduce.device import system
+from kreduce.device.process import load_only
 from kreduce.device.protocol import Device, Ending, Observation, Phase
 from kreduce.device.script import ScriptRunner
 from kreduce.errors import last_line
@@ -21,6 +22,7 @@ from kreduce.trials.bench import Order
 from kreduce.trials.runs import Run
 
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror")
+_PROGRAM = "repro.exe"  # Windows needs the suffix
 _COMPILE_SECONDS = 120
 # The limits of repro.c itself come first: it has one for each of its phases.
 _PHASES = 5
@@ -80,10 +82,10 @@ def verify(lab: Lab, files: dict[str, bytes], terms: repro.Terms, scratch: Path)
 
 def _build(folder: Path) -> str | None:
     """Why it could not."""
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    compiler = system.split_command(os.environ.get("CC") or system.C_COMPILER)
     if not shutil.which(compiler[0]):
         return f"there is no C compiler to build it with; {_INSTALL}"
-    command = [*compiler, *_FLAGS, repro.FILE, "-lOpenCL"]
+    command = [*compiler, *_FLAGS, repro.FILE, "-o", _PROGRAM, *system.OPENCL_FLAGS]
     try:
         done = subprocess.run(
             command, cwd=folder, capture_output=True, errors="replace", timeout=_COMPILE_SECONDS
@@ -100,16 +102,17 @@ def _build(folder: Path) -> str | None:
 
 def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Terms) -> Observation:
     bench = lab.bench
-    variables = [f"{name}={folder}" for name in ("XDG_CACHE_HOME", "CUDA_CACHE_PATH")]
+    variables = os.environ | dict.fromkeys(("XDG_CACHE_HOME", "CUDA_CACHE_PATH"), str(folder))
     if device.icd:
+        load_only(device.icd, variables)
         # As a folder, since CUDA's loader takes no single driver there.
         vendors, icd = Path(tempfile.mkdtemp(dir=folder)), Path(device.icd)
         (vendors / "only.icd").write_bytes(icd.read_bytes() if icd.suffix == ".icd" else bytes(icd))
-        variables = ["-u", "OCL_ICD_FILENAMES", f"OCL_ICD_VENDORS={vendors}/", *variables]
-    words = ["env", *variables, "./a.out", device.name, f"{seconds:g}"]
-    command = f"cd {shlex.quote(str(folder))} && {shlex.join(words)}"
+        variables["OCL_ICD_VENDORS"] = f"{vendors}/"
+    run = system.join_command([str(folder / _PROGRAM), device.name, f"{seconds:g}"])
+    command = f"cd {system.join_command([str(folder)])} && {run}"
     limits = replace(bench.patience.long, running=_PHASES * terms.seconds + terms.tries)
-    with closing(ScriptRunner(command, folder, bench.progress.heartbeat)) as runner:
+    with closing(ScriptRunner(command, folder, bench.progress.heartbeat, 1, variables)) as runner:
         return runner.run({}, limits)
 
 

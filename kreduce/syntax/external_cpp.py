@@ -18,21 +18,25 @@ _SECONDS = 60
 _LINE_MARKER = re.compile(r'#\s*(?:line\s+)?(\d+)\s+"(.*)"(.*)')
 
 
-def preprocess_with(command: str, unit: Unit) -> Source:
+def preprocess_with(words: list[str], unit: Unit) -> Source:
     """The command gets -I and -D flags and the file's path, and prints the result."""
     flags = [f"-I{folder}" for folder in unit.include_dirs] + [f"-D{d}" for d in unit.defines]
     path = f"./{unit.path}" if str(unit.path).startswith("-") else str(unit.path)
-    with tempfile.NamedTemporaryFile(prefix="kreduce-cpp-") as output:
+    command = shlex.join(words)
+    with (
+        tempfile.TemporaryDirectory(prefix="kreduce-cpp-") as folder,
+        Path(folder, "output").open("wb") as output,
+    ):
         try:
             done = subprocess.run(
-                [*shlex.split(command), *flags, path],
+                [*words, *flags, path],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.PIPE,
                 errors="replace",
                 timeout=_SECONDS,
             )
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        except (OSError, subprocess.TimeoutExpired) as error:
             raise InputError(f"--cpp {command}: {error}; give one such as 'cpp -undef'") from None
         if done.returncode:
             lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]

@@ -1,13 +1,8 @@
-"""The output folder. Whenever the process dies, kernel.cl and kernel.toml there belong together.
-
-Two files cannot change at once, so during a run both are links through one link that is switched.
-"""
+"""The output folder. Whenever the process dies, kernel.cl and kernel.toml there belong together."""
 
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -19,12 +14,11 @@ from kreduce.device import system
 from kreduce.errors import InputError, writing_to
 from kreduce.syntax.files import encoded
 from kreduce.trials.attachments import Attachments
+from kreduce.trials.switching import DATA_FILES, Switch
 
 KERNEL, LAUNCH, RESULT = "kernel.cl", "kernel.toml", "result.json"
 FOUND_LAUNCH = "found.toml"
 _STATE, _STATE_FORMAT = ".resume.json", 1
-_CURRENT, _VERSION_PREFIX = ".current", ".version-"
-_DATA_FILES = f"data-{'[0-9a-f]' * 12}.bin"  # as the writer names them, and no file of the user's
 
 
 class OutputFolder:
@@ -32,6 +26,7 @@ class OutputFolder:
         self.path = path
         # The files that change together: the pair, and a copy of the source under `own_name`.
         self._switched = list(dict.fromkeys(filter(None, (KERNEL, LAUNCH, own_name))))
+        self._switch = Switch(path, self._switched, system.HAS_SYMLINKS)
         self._fingerprint = ""
         self._on_set_aside: Callable[[Path], None] = lambda path: None
         self._is_this_runs = False  # until then, an earlier result stands untouched
@@ -65,7 +60,7 @@ class OutputFolder:
             yield folder
         finally:
             with folder._writing():
-                folder._settle()
+                folder._switch.settle()
                 if is_new and {file.name for file in path.iterdir()} <= {_STATE}:
                     (path / _STATE).unlink(missing_ok=True)
                     path.rmdir()
@@ -75,7 +70,7 @@ class OutputFolder:
         """Says which job this is. An earlier result of the same job can be resumed."""
         self._fingerprint, self._on_set_aside = fingerprint, on_set_aside
         with self._writing():
-            self._settle()
+            self._switch.settle()
             self.can_resume = not fresh and self._is_resumable()
 
     def _take_over(self) -> None:
@@ -146,7 +141,7 @@ class OutputFolder:
     def set_aside(self) -> None:
         """Moves an earlier result to a folder of its own, so that nothing is lost."""
         with self._writing():
-            self._settle()
+            self._switch.settle()
             if (self.path / KERNEL).exists() or (self.path / LAUNCH).exists():
                 target = self._new_previous()
                 for file in self._files():
@@ -190,13 +185,13 @@ class OutputFolder:
         with self._writing():
             self.can_resume = False
             self._take_over()
-            self._settle()
+            self._switch.settle()
             for file in self._files():
                 file.unlink()
 
     def _files(self) -> list[Path]:
         named = (self.path / name for name in (*self._switched, RESULT))
-        return [*(path for path in named if path.exists()), *self.path.glob(_DATA_FILES)]
+        return [*(path for path in named if path.exists()), *self.path.glob(DATA_FILES)]
 
     def save(self, case: Case, failure: Mapping[str, str | float], label: str = "") -> None:
         """`label` heads both files as a comment."""
@@ -209,14 +204,10 @@ class OutputFolder:
             for name, data in launch.data_files.items():
                 if not (self.path / name).exists():
                     self.write(name, data)
-            if self.has_case and not (self.path / KERNEL).is_symlink():
-                self._switch_to(
-                    {name: (self.path / name).read_bytes() for name in (KERNEL, LAUNCH)}
-                )
             entry = {"pair": _digest(files), "marks": case.source.runs}
             self._write_state(entry | {"before": self._pair_entry()})
-            self._switch_to(files)
-            for stale in self.path.glob(_DATA_FILES):
+            self._switch.to(files)
+            for stale in self.path.glob(DATA_FILES):
                 if stale.name not in launch.data_files:
                     stale.unlink()
 
@@ -236,51 +227,7 @@ class OutputFolder:
     def write(self, name: str, data: bytes) -> None:
         """Replaces a file at once."""
         with self._writing():
-            _write_durably(self._spare(), data).replace(self.path / name)
-            system.sync_folder(self.path)
-
-    def _spare(self) -> Path:
-        spare = self.path / ".partial"
-        spare.unlink(missing_ok=True)
-        return spare
-
-    def _link(self, name: str, target: str) -> None:
-        spare = self._spare()
-        spare.symlink_to(target)
-        spare.replace(self.path / name)
-
-    def _switch_to(self, pair: Mapping[str, bytes]) -> None:
-        version = Path(tempfile.mkdtemp(prefix=_VERSION_PREFIX, dir=self.path))
-        shutil.copymode(self.path, version)
-        for name, data in pair.items():
-            _write_durably(version / name, data)
-        for data_file in self.path.glob(_DATA_FILES):  # for readers that resolve the links
-            (version / data_file.name).symlink_to(f"../{data_file.name}")
-        system.sync_folder(version)
-        for name in pair:
-            if not (self.path / name).exists():
-                self._link(name, f"{_CURRENT}/{name}")
-        self._link(_CURRENT, version.name)
-        for name in pair:
-            self._link(name, f"{_CURRENT}/{name}")
-        system.sync_folder(self.path)
-        self._remove_versions(but=version)
-
-    def _settle(self) -> None:
-        """Turns the links into plain files."""
-        for link in (self.path / name for name in self._switched):
-            if link.is_symlink() and link.exists():
-                self.write(link.name, link.read_bytes())
-            elif link.is_symlink():
-                link.unlink()
-        (self.path / _CURRENT).unlink(missing_ok=True)
-        self._spare()
-        self._remove_versions()
-
-    def _remove_versions(self, but: Path | None = None) -> None:
-        for version in self.path.glob(f"{_VERSION_PREFIX}*"):
-            if but is None or version.name != but.name:
-                shutil.rmtree(version)
+            self._switch.write(name, data)
 
 
 def case_files(case: Case, failure: Mapping[str, str | float]) -> dict[str, bytes]:
@@ -290,11 +237,3 @@ def case_files(case: Case, failure: Mapping[str, str | float]) -> dict[str, byte
 
 def _digest(pair: Mapping[str, bytes]) -> str:
     return hashlib.sha256(pair[KERNEL] + b"\0" + pair[LAUNCH]).hexdigest()
-
-
-def _write_durably(path: Path, data: bytes) -> Path:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    return path

@@ -9,19 +9,26 @@
  */
 #define _POSIX_C_SOURCE 200809L
 #define CL_TARGET_OPENCL_VERSION 120
+#define CL_SILENCE_DEPRECATION
 
 #include <ctype.h>
 {% if is_lenient %}
 #include <math.h>
 {% endif %}
-#include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef _WIN32
+#include <io.h>
+#include <windows.h>
+#else
+#include <poll.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#endif
 
 #ifdef __APPLE__
 #include <OpenCL/opencl.h>
@@ -257,5 +264,7 @@ static void child(const char *wanted)
 {% endif %}
     leave(CHILD_PASSED);
 }
+
+{% include "repro_system.c" %}
 
 {% include "repro_parent.c" %}

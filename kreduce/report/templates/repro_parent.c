@@ -6,20 +6,9 @@ struct outcome {
     double launch_seconds; /* that the last launch ran */
 };
 
-static double now(void)
-{
-    struct timespec reading;
-    clock_gettime(CLOCK_MONOTONIC, &reading);
-    return (double)reading.tv_sec + (double)reading.tv_nsec / 1e9;
-}
-
 static enum ending ending_of(int status)
 {
-    if (WIFSIGNALED(status)) {
-        printf("the process died of signal %d (%s)\n", WTERMSIG(status), strsignal(WTERMSIG(status)));
-        return DIED;
-    }
-    switch (WEXITSTATUS(status)) {
+    switch (status) {
     case CHILD_PASSED:
         return ENDED;
     case CHILD_SAW_IT:
@@ -29,7 +18,8 @@ static enum ending ending_of(int status)
     case CHILD_GAVE_UP:
         return GAVE_UP;
     }
-    printf("the driver ended the process with status %d\n", WEXITSTATUS(status));
+    if (status > 0)
+        printf("the driver ended the process with status %d\n", status);
     return DIED;
 }
 
@@ -37,45 +27,36 @@ static enum ending ending_of(int status)
 static struct outcome watch(const char *wanted, double launch_limit)
 {
     struct outcome seen = {GAVE_UP, SETTING_UP, 0};
-    int ends[2], status;
-    const pid_t pid = pipe(ends) == 0 ? fork() : -1;
-    if (pid < 0) {
-        perror("cannot start a process");
+    struct process process;
+    if (!start(&process, wanted)) {
+        printf("cannot start a process\n");
         return seen;
     }
-    if (pid == 0) {
-        close(ends[0]);
-        to_parent = ends[1];
-        child(wanted);
-    }
-    /* The writing end stays open here, so that poll waits instead of reporting its closing. */
-    struct pollfd news = {ends[0], POLLIN, 0};
     for (double since = now();;) {
-        const int has_ended = waitpid(pid, &status, WNOHANG) == pid;
-        const int has_news = poll(&news, 1, has_ended ? 0 : 20) > 0;
-        const double waited = now() - since;
+        int status = 0;
         char byte;
+        const int is_over = has_ended(&process, &status);
+        const int has_news = hear(&process, &byte, is_over ? 0 : 20);
+        const double waited = now() - since;
         if (seen.phase == RUNNING)
             seen.launch_seconds = waited;
-        if (has_news && read(ends[0], &byte, 1) == 1) {
+        if (has_news) {
             seen.phase = (enum phase)byte;
             since = now();
         }
-        if (has_ended) {
-            while (poll(&news, 1, 0) > 0 && read(ends[0], &byte, 1) == 1)
+        if (is_over) {
+            while (hear(&process, &byte, 0))
                 seen.phase = (enum phase)byte;
             seen.ending = ending_of(status);
             break;
         }
         if (!has_news && waited > (seen.phase == RUNNING ? launch_limit : LONG_SECONDS)) {
             printf("no end after %.0f s of %s\n", waited, phase_names[seen.phase]);
-            kill(pid, SIGKILL); /* and no wait: a process that is stuck in a driver may never end */
             seen.ending = HUNG;
             break;
         }
     }
-    close(ends[0]);
-    close(ends[1]);
+    dismiss(&process, seen.ending == HUNG);
     return seen;
 }
 

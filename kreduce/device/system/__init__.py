@@ -1,10 +1,7 @@
-"""All that depends on the operating system. Only Linux is supported."""
+"""All that depends on the operating system. posix.py and windows.py offer the same names."""
 
 import contextlib
-import ctypes
-import fcntl
 import os
-import resource
 import shutil
 import signal
 import sys
@@ -15,40 +12,51 @@ from pathlib import Path
 
 import psutil
 
+if sys.platform == "win32":
+    from kreduce.device.system import windows as _this
+else:
+    from kreduce.device.system import posix as _this
+
+CAN_CAPTURE = _this.CAN_CAPTURE
+C_COMPILER = _this.C_COMPILER
+CRASH_SIGNALS = _this.CRASH_SIGNALS
+HAS_SYMLINKS = _this.HAS_SYMLINKS
+OCLGRIND_LIBRARY = _this.OCLGRIND_LIBRARY
+OPENCL_FLAGS = _this.OPENCL_FLAGS
+STOP_SIGNALS = _this.STOP_SIGNALS
+adopt_orphans = _this.adopt_orphans
+boot_id = _this.boot_id
+describe_exit = _this.describe_exit
+die_with_controller = _this.die_with_controller
+flush_c_streams = _this.flush_c_streams
+forbid_core_dumps = _this.forbid_core_dumps
+inherited = _this.inherited
+is_mine = _this.is_mine
+join_command = _this.join_command
+kill_group = _this.kill_group
+link_folder = _this.link_folder
+lock_folder = _this.lock_folder
+opencl_library = _this.opencl_library
+readable = _this.readable
+reap_children = _this.reap_children
+run_forked = _this.run_forked
+shared_number = _this.shared_number
+split_command = _this.split_command
+start_process = _this.start_process
+sync_file = _this.sync_file
+sync_folder = _this.sync_folder
+
 _SCRATCH_PREFIX = "kreduce-scratch-"
 _IN_USE = "in-use"
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def die_with_controller(lifeline: int) -> None:
-    """Has the kernel kill this process group when the pipe's other end closes.
-
-    That holds if the controller gets SIGKILL, and while a driver holds the interpreter's lock.
-    """
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
-    with contextlib.suppress(BlockingIOError):
-        os.read(lifeline, 1)
-        sys.exit("the controller is already gone")
-
-
-def forbid_core_dumps() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-
-def adopt_orphans() -> None:
-    """Keeps every process that this one starts among its descendants, daemons too."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 @contextlib.contextmanager
 def orphans_adopted() -> Iterator[None]:
-    adopt_orphans()
+    adopt_orphans(True)
     try:
         yield
     finally:
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+        adopt_orphans(False)
 
 
 def is_running(pid: int) -> bool:
@@ -78,17 +86,6 @@ def reap(killed: set[psutil.Process], seconds: float) -> None:
     reap_children()
 
 
-def reap_children() -> None:
-    with contextlib.suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-
-
-def kill_group(leader: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(leader, signal.SIGKILL)
-
-
 def resident_bytes(pid: int) -> int:
     """The memory of a process and of all that it started."""
     try:
@@ -98,30 +95,12 @@ def resident_bytes(pid: int) -> int:
         return 0
 
 
-def describe_exit(status: int) -> str:
-    """`status` as subprocess gives it."""
-    with contextlib.suppress(ValueError):
-        return signal.Signals(-status).name
-    return f"exit status {status}"
-
-
-def lock_folder(folder: Path) -> int | None:
-    """A descriptor that holds the lock until it is closed, or None if another process has it."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
-
-
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder. Those that a killed kreduce left behind are removed on the way."""
     for marker in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*/{_IN_USE}"):
         with contextlib.suppress(OSError):
-            if marker.stat().st_uid == os.getuid() and (stale := lock_folder(marker.parent)):
+            if is_mine(marker) and (stale := lock_folder(marker.parent)):
                 shutil.rmtree(marker.parent, ignore_errors=True)
                 os.close(stale)
     with contextlib.ExitStack() as stack:
@@ -139,9 +118,8 @@ def uninterrupted() -> Iterator[None]:
     """Puts Ctrl-C and its like off until the block is done."""
     received: list[int] = []
     # Only the main thread gets them; a handler that is not Python's could not be put back.
-    wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [each for each in wanted if is_main and signal.getsignal(each) is not None]
+    numbers = [each for each in STOP_SIGNALS if is_main and signal.getsignal(each) is not None]
     before = {each: signal.signal(each, lambda got, _: received.append(got)) for each in numbers}
     try:
         yield
@@ -150,17 +128,3 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
     if received:
         signal.raise_signal(received[0])
-
-
-def boot_id() -> str:
-    """Differs after each start of the machine."""
-    return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes new names in it outlast a loss of power."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

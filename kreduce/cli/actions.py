@@ -1,0 +1,193 @@
+"""What each command does with its flags. Imported only then, since `--help` must be quick."""
+
+import shlex
+from collections import Counter
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace as Flags
+from typing import Any
+
+from typer import echo
+
+from kreduce.api import reduction, reporting, survey
+from kreduce.batch import running
+from kreduce.capture import capturing, importing
+from kreduce.capture.draft import Choice
+from kreduce.cli import statuses
+from kreduce.cli.batch_display import show_batch, shown_batch
+from kreduce.cli.display import shown_progress
+from kreduce.cli.exits import Exit
+from kreduce.cli.screens import show_reduction, show_report
+from kreduce.device import system
+from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
+from kreduce.errors import InputError
+from kreduce.prepare.original import State
+from kreduce.prepare.settings import Settings
+from kreduce.report.reporter import Wishes
+from kreduce.report.result import Status
+from kreduce.trials.folder import KERNEL, LAUNCH
+
+
+def _settings(flags: Flags, **changes: object) -> Settings:
+    """A command's parameters are named after the settings."""
+    named = vars(flags) | changes
+    given = {f.name: named[f.name] for f in fields(Settings) if named.get(f.name) is not None}
+    frozen: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
+    return Settings(**{"source": Path(), **frozen})
+
+
+def _wishes(flags: Flags) -> Wishes:
+    is_fresh = getattr(flags, "fresh", False)
+    return Wishes(not flags.no_experiments, flags.anonymize, flags.zip_, is_fresh)
+
+
+def reduce(flags: Flags) -> Exit:
+    output, wishes = flags.output or reduction.default_output(flags.source), _wishes(flags)
+    with shown_progress(flags.budget, flags.max_failures) as progress:
+        settings = importing.as_a_case(_settings(flags), output, progress.listener.warn)
+        result = reduction.reduce(settings, output, wishes, progress)
+    show_reduction(result, wishes)
+    return statuses.after_reduction(result)
+
+
+def report(flags: Flags) -> Exit:
+    with shown_progress(flags.budget, flags.max_failures) as progress:
+        result = reporting.report(_settings(flags), _wishes(flags), progress)
+    show_report(result, _wishes(flags))
+    return statuses.after_reduction(result)
+
+
+def check(flags: Flags) -> Exit:
+    with shown_progress() as progress, system.scratch_folder() as scratch:
+        settings = importing.as_a_case(_settings(flags), scratch, progress.listener.warn)
+        results = survey.check(settings, progress, flags.all_devices)
+    for result in results:
+        row = f"{result.device.name:<36} {result.label:<8} " if result.device else ""
+        echo(row + result.text)
+    return max(statuses.after_check(each.state) for each in results)
+
+
+def init(flags: Flags) -> Exit:
+    path = survey.init(_settings(flags), flags.kernel)
+    launch = ["--launch", str(flags.launch)] if flags.launch else []
+    command = shlex.join(["kreduce", "check", str(flags.source), *launch])
+    echo(f"Wrote {path}. Put in the real sizes and data, then run: {command}")
+    return Exit.DONE
+
+
+def devices(flags: Flags) -> Exit:
+    driver, listed, ways = survey.driver_at(flags.address, flags.icd), [], Counter[str]()
+    if flags.tries:
+        rate, ways = survey.measure_listing(driver, flags.tries)
+        echo(f"Starts that failed while listing devices: {rate}")
+        for text, times in ways.most_common():
+            echo(f"  {times} times: {text}")
+        if rate.failures == rate.launches:
+            return Exit.FAILURE_FOUND
+    for number, (device, problem) in enumerate(survey.try_devices(driver)):
+        role = "reference" if device.is_oclgrind else device.kind
+        echo(f"{number}  {device}  [{role}]  {problem or 'ok'}")
+        listed.append((device, problem))
+    if not any(device.is_oclgrind for device, _ in listed):
+        echo(f"The reference, Oclgrind, is missing: {INSTALL_OCLGRIND}")
+    tested = [problem for device, problem in listed if not device.is_oclgrind]
+    if not tested:
+        raise InputError(f"no OpenCL device found; {INSTALL_DRIVER}")
+    if ways:
+        return Exit.FAILURE_FOUND
+    return Exit.DONE if None in tested else Exit.BAD_INPUT
+
+
+def batch(flags: Flags) -> Exit:
+    plan = running.Plan(
+        flags.output or reduction.default_output(flags.source),
+        flags.budget,
+        flags.case_budget or running.CASE_SECONDS,
+        flags.search_budget or running.SEARCH_SECONDS,
+        flags.check_only,
+        not flags.no_experiments,
+        flags.fresh,
+        flags.baseline,
+        flags.update_baseline,
+        flags.scheduler,
+    )
+    with shown_batch() as watcher:
+        summary = running.run(_settings(flags), plan, watcher)
+    show_batch(summary)
+    return statuses.after_batch(summary)
+
+
+def capture(flags: Flags) -> Exit:
+    if flags.reduce and flags.no_replay:
+        raise InputError("--no-replay: --reduce has to replay the launch; drop one of them")
+    plan = capturing.Plan(
+        flags.command,
+        Choice(flags.kernel, flags.launch_number),
+        flags.window or capturing.WINDOW,
+        flags.disk or capturing.MOST_MEGABYTES,
+        flags.timeout,
+    )
+    captured = capturing.capture(plan, _settings(flags, timeout=None), flags.output)
+    settings = captured.settings
+    _tell(*captured.lines, f"Saved as {settings.source} and {LAUNCH}.")
+    if captured.was_interrupted:
+        return Exit.INTERRUPTED
+    if flags.reduce:
+        return _reduce_captured(captured, flags)
+    if not flags.no_replay:
+        _replay(settings)
+    _tell(*capturing.hints(settings, was_replayed=not flags.no_replay))
+    return Exit.DONE
+
+
+def _tell(*lines: str) -> None:
+    """Standard output is the program's."""
+    echo("\n".join(f"kreduce: {line}" for line in lines), err=True)
+
+
+def _reduce_captured(captured: capturing.Captured, flags: Flags) -> Exit:
+    settings, wishes = captured.settings, _wishes(flags)
+    _tell(f"To resume: {capturing.command_for(settings)}")
+    with shown_progress(flags.budget, flags.max_failures) as progress:
+        result = capturing.replayed(
+            settings,
+            partial(reduction.reduce, settings, None, wishes, progress),
+            lambda result: result.status == Status.NOT_REPRODUCED,
+            progress.listener.warn,
+        )
+    show_reduction(result, wishes)
+    if captured.kind and result.failure and result.failure.kind != captured.kind:
+        echo(f"The program's own failure was of another kind ({captured.kind}).")
+    return statuses.after_reduction(result)
+
+
+def _replay(settings: Settings) -> None:
+    try:
+        with shown_progress() as progress:
+            (checked,) = capturing.replayed(
+                settings,
+                lambda is_last: survey.check(settings, progress),
+                lambda results: results[0].state == State.PASSES,
+                progress.listener.warn,
+            )
+    except InputError as error:
+        _tell(f"It cannot be replayed: {error}")
+    else:
+        _tell(f"Replayed: {checked.text}", *capturing.comparison(settings, checked.output_bytes))
+
+
+def import_(flags: Flags) -> Exit:
+    source, output = flags.source, flags.output
+    draft = importing.read(source, Choice(flags.kernel, flags.launch_number))
+    was_there = bool(output and output.exists())
+    folder = importing.new_folder(output, Path(f"{source.resolve().stem}.imported"))
+    try:
+        settings = importing.write(draft, _settings(flags), folder)
+    except InputError as error:
+        importing.empty(folder, removes=not was_there)
+        said = str(error).replace(str(folder / KERNEL), f"{source}, its source")
+        raise InputError(said) from None
+    wrote = f"Wrote {settings.source} and {LAUNCH}."
+    echo("\n".join([*draft.notes, wrote, *capturing.hints(settings)]))
+    return Exit.DONE

@@ -1,0 +1,49 @@
+"""Help that fits a screen, and `reduce` as the command that needs no name."""
+
+from itertools import takewhile
+from typing import Any
+
+from typer import Exit, echo
+from typer.core import TyperCommand, TyperGroup
+
+HELP_ALL = "--help-all"
+_MOST_SHOWN = 12
+_COMMON = {
+    *("source", "command", "output", "device", "budget", "oracle"),
+    *("launch", "fresh", "zip_", "reduce", "kernel", "baseline", "update_baseline", "check_only"),
+}
+_SHORTER = {"install_completion": "Set up tab completion.", "show_completion": "Print its script."}
+
+
+class Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        is_short = len(self.params) > _MOST_SHOWN and not ctx.meta.get(HELP_ALL)
+        shown = [each for each in self.params if each.name in _COMMON or not is_short]
+        rows = [row for each in shown if (row := each.get_help_record(ctx))]
+        if is_short:
+            rows.append((HELP_ALL, f"Show {len(self.params) - len(shown)} more flags."))
+        formatter.write_paragraph()
+        formatter.write_dl([(f"  {flag}", text) for flag, text in rows], col_max=22)
+
+
+class Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        own = {name for each in self.get_params(ctx) for name in each.opts}
+        if args and args[0] not in self.commands and args[0] not in own:
+            args = ["reduce", *args]
+        # A captured program's own flags come after its name.
+        flags = set(
+            takewhile(lambda word: word != "--", args[: 2 if args[:1] == ["capture"] else None])
+        )
+        if args and not ctx.resilient_parsing and flags & {HELP_ALL, *ctx.help_option_names}:
+            # At once, since parsing loads typer's converters, which take a fifth of a second.
+            ctx.meta[HELP_ALL], command = HELP_ALL in flags, self.commands.get(args[0])
+            inner = command.context_class(command, ctx, args[0]) if command else ctx
+            echo(inner.get_help())
+            raise Exit
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        for each in self.params:
+            vars(each)["help"] = _SHORTER.get(str(each.name), vars(each)["help"])
+        super().format_options(ctx, formatter)

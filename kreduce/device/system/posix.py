@@ -1,0 +1,173 @@
+"""Linux and macOS."""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import resource
+import selectors
+import shlex
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+assert sys.platform != "win32"
+
+_IS_MACOS = sys.platform == "darwin"
+_PR_SET_CHILD_SUBREAPER = 36
+
+CAN_CAPTURE = not _IS_MACOS  # Apple's OpenCL has no loader, and so no layers
+HAS_SYMLINKS = True
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+CRASH_SIGNALS = signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE
+OCLGRIND_LIBRARY = f"liboclgrind-rt-icd*.{'dylib' if _IS_MACOS else 'so'}"
+C_COMPILER = "cc"
+OPENCL_FLAGS = ("-framework", "OpenCL") if _IS_MACOS else ("-lOpenCL",)
+
+split_command, join_command = shlex.split, shlex.join
+
+
+def start_process(
+    command: Sequence[str], shared: Sequence[int], **terms: Any
+) -> "subprocess.Popen[bytes]":
+    """In a group of its own, for `kill_group`, and with the `shared` descriptors."""
+    return subprocess.Popen(command, pass_fds=shared, start_new_session=True, **terms)
+
+
+def shared_number(descriptor: int) -> int:
+    """What tells a new process of a shared descriptor; see `inherited`."""
+    return descriptor
+
+
+def inherited(number: int) -> int:
+    return number
+
+
+def readable(descriptors: Collection[int], seconds: float) -> list[int]:
+    """The pipes that hold data or are closed, as soon as there is one."""
+    with selectors.PollSelector() as selector:
+        for descriptor in descriptors:
+            selector.register(descriptor, selectors.EVENT_READ)
+        return [key.fd for key, _ in selector.select(seconds)]
+
+
+def run_forked(work: Callable[[], None], environment: Mapping[str, str]) -> int | None:
+    """Its exit status; None where a process that has loaded a driver cannot be copied."""
+    if _IS_MACOS:
+        return None
+    if (child := os.fork()) == 0:
+        try:
+            os.environ.update(environment)
+            work()
+            os._exit(0)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def die_with_controller(lifeline: int) -> None:
+    """Has this process group killed when the pipe's other end closes.
+
+    That holds if the controller gets SIGKILL, and while a driver holds the interpreter's lock.
+    """
+    if sys.platform != "linux":
+        post_a_sentry(lifeline)
+    else:
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+        with contextlib.suppress(BlockingIOError):
+            os.read(lifeline, 1)
+            sys.exit("the controller is already gone")
+
+
+def post_a_sentry(lifeline: int) -> None:
+    """For systems on which a pipe cannot send SIGKILL."""
+    if os.fork() == 0:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+
+def forbid_core_dumps() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def adopt_orphans(adopts: bool) -> None:
+    """On Linux, keeps every process that this one starts among its descendants, daemons too."""
+    if not _IS_MACOS:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0)
+
+
+def reap_children() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def kill_group(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, if all are zombies
+        os.killpg(leader, signal.SIGKILL)
+
+
+def describe_exit(status: int) -> str:
+    """`status` as subprocess gives it."""
+    with contextlib.suppress(ValueError):
+        return signal.Signals(-status).name
+    return f"exit status {status}"
+
+
+def lock_folder(folder: Path) -> int | None:
+    """A descriptor that holds the lock until it is closed, or None if another process has it."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def is_mine(path: Path) -> bool:
+    return path.stat().st_uid == os.getuid()
+
+
+def link_folder(link: Path, target: Path) -> None:
+    link.symlink_to(target)
+
+
+def boot_id() -> str:
+    """Differs after each start of the machine."""
+    if _IS_MACOS:
+        command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
+        return subprocess.check_output(command, text=True).strip()
+    return Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii").strip()
+
+
+def sync_file(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # whose fsync leaves the data in the drive's cache
+        with contextlib.suppress(OSError):  # not every file system can
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes new names in it outlast a loss of power."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        sync_file(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def opencl_library(client: str) -> ctypes.CDLL:
+    """The loader that the extension module `client` is linked with."""
+    return ctypes.CDLL(client)
+
+
+def flush_c_streams() -> None:
+    ctypes.CDLL(None).fflush(None)
