@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -157,3 +158,23 @@ def compiles(*sources):
         command = ["clang", "-cl-std=CL1.2", "-fsyntax-only", "-w", *names]
         errors = subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr
     return [f"\n{name}:" not in f"\n{errors}" for name in names]
+
+
+def commands_in(page):
+    """The shell blocks of a page under docs/."""
+    return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def start_shell(script, cwd, variables=None, **terms):
+    """With this installation's commands on the PATH."""
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path} | (variables or {})
+    return subprocess.Popen(["bash", "-ec", script], cwd=cwd, env=environment, text=True, **terms)
+
+
+def shell(script, cwd, **variables):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with start_shell(script, cwd, variables, **pipes) as process:
+        said = process.communicate()
+    assert "Traceback" not in said[1], said[1]
+    return subprocess.CompletedProcess(script, process.returncode, *said)

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from functools import cached_property
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +59,13 @@ def _whole_of(image: JobArgument) -> dict[str, Any]:
     return {"origin": (0,) * len(size), "region": tuple(size)}
 
 
+def _include_flag(index: int, folder: str) -> str:
+    """Through a link where there is one, since drivers differ on quotes."""
+    link = Path(protocol.include_link(index)).absolute()
+    path = str(link) if link.exists() else folder
+    return f'-I"{path}"' if " " in path else f"-I{path}"
+
+
 class _LaunchFailedError(Exception):
     """clFinish succeeded, but the event has an error for its status."""
 
@@ -110,8 +117,7 @@ class Session:
     def _program(self, job: Job, own_options: str) -> Any:
         # The bare program object: pyopencl's wrapper adds options and a cache of its own.
         program = cl._cl._Program(self._queue.context, job["source"])
-        links = map(protocol.include_link, range(len(job["include_dirs"])))
-        options = " ".join([own_options, *(f"-I{Path(link).absolute()}" for link in links)])
+        options = " ".join([own_options, *starmap(_include_flag, enumerate(job["include_dirs"]))])
         self._say({"phase": Phase.BUILD})
         try:
             program._build(options.encode())

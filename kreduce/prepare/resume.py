@@ -64,8 +64,7 @@ def begun(
                 if is_settled():  # the same command then sees whether it still fails
                     record.forget(RUN)
                     record.note(_choice_of(settings), "")
-                if not record.jobs:
-                    path.unlink()
+                record.remove_if_empty()
 
 
 @contextmanager
@@ -78,8 +77,7 @@ def journalled(folder: OutputFolder, bench: DeviceBench, case: Case, fresh: bool
         bench.resume_from(record, time.time())
         yield
         record.forget()
-        if not record.jobs:
-            path.unlink()
+        record.remove_if_empty()
 
 
 def device_in_use(folder: OutputFolder, settings: Settings) -> str | None:

@@ -75,6 +75,11 @@ class Journal:
         self.went_down = bool(self._execute(select, self._job))
         self._execute(update, WENT_DOWN)
 
+    def remove_if_empty(self) -> None:
+        if self._path and not self.jobs:
+            self.close()  # Windows removes no open file
+            self._path.unlink()
+
     def close(self) -> None:
         self._db.close()
 

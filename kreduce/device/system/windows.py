@@ -179,8 +179,9 @@ def is_mine(path: Path) -> bool:
 
 
 def link_folder(link: Path, target: Path) -> None:
-    """A junction, which needs no privilege."""
-    _winapi.CreateJunction(str(target), str(link))
+    """A junction, which needs no privilege. There is none to a network drive."""
+    with contextlib.suppress(OSError):
+        _winapi.CreateJunction(str(target), str(link))
 
 
 def boot_id() -> str:
@@ -199,7 +200,9 @@ def sync_folder(folder: Path) -> None:
 
 
 def opencl_library(client: str) -> ctypes.CDLL:
-    return ctypes.WinDLL("OpenCL")
+    """pyopencl's wheel brings a loader of its own."""
+    bundled = Path(client).parent.parent.glob("pyopencl.libs/opencl*.dll")
+    return ctypes.WinDLL(str(next(bundled, "OpenCL")))
 
 
 def flush_c_streams() -> None:
