@@ -2,10 +2,10 @@
 
     python benchmarks/batches.py mixed WORK      100 inputs of all kinds
     python benchmarks/batches.py cluster WORK    the same on two Dask workers, one killed midway
-    python benchmarks/batches.py triage WORK     104 variants of the triggers
+    python benchmarks/batches.py triage WORK     102 variants of the triggers
     python benchmarks/batches.py checks WORK     1,000 passing kernels
 
-Each resumes. `triage` after `mixed` in one folder reuses its reductions. Exit 1 on a miss.
+Each resumes. `cluster` comes after `mixed`. Exit 1 on a miss.
 """
 
 import argparse
@@ -132,10 +132,11 @@ def cluster(work: Path) -> bool:
 
 
 def triage(work: Path) -> bool:
-    # Each failing run of a compiler that hangs takes 20 s.
-    write_failing(work / "variants", lambda name: 4 if name.startswith("compile-hang") else 10)
-    start(work / "variants", work / "local", "--case-budget", "5m").wait()
-    return judge_groups(summary_in(work / "local"))
+    # Fewer of those that take longest: each failing run of a compiler that hangs takes 20 s.
+    fewer = {"compile": 2, "hang": 6}
+    write_failing(work / "variants", lambda name: fewer.get(name.partition("-")[0], 11))
+    start(work / "variants", work / "triage", "--case-budget", "5m").wait()
+    return judge_groups(summary_in(work / "triage"))
 
 
 def checks(work: Path) -> bool:

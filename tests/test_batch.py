@@ -98,6 +98,7 @@ def test_a_signal_or_the_budget_still_writes_every_report(tmp_path):
         next(line for line in process.stderr if line.startswith("passing"))
         assert "another kreduce" in kreduce("batch", tmp_path / "in").stderr
         process.send_signal(signal.SIGTERM)
+        process.communicate()
     first = summary_in(out)
     assert (process.returncode, first["status"]) == (130, "interrupted")
     assert first["counts"]["passing"] + first["counts"]["not-run"] == 200
@@ -116,7 +117,9 @@ def test_a_simulated_wedge_is_put_down_to_its_own_input(tmp_path, faulty_driver)
     fault = {"BUG": "loop", "FACE": "error:-5", "DELAY": "0.8", "WEDGE": "1", "STATE": str(state)}
     flags = "--icd", faulty_driver, "--recover", shlex.join(["rm", "-f", f"{state}/dead"])
     variables = {f"FAULTY_{name}": value for name, value in fault.items()}
-    done = kreduce("batch", tmp_path / "in", "--check-only", *flags, **variables)
+    done = kreduce(
+        "batch", tmp_path / "in", "--check-only", "--resets-per-minute=0", *flags, **variables
+    )
     assert done.returncode == 5
     assert by_input(tmp_path / "in.reduced") == {"a": "passing", "b": "failing", "c": "passing"}
 

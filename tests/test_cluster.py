@@ -55,6 +55,7 @@ def test_a_case_goes_on_from_its_best_when_its_worker_is_killed(tmp_path, cluste
     def is_reducing(worker):
         return any(".journal" in file.path for file in psutil.Process(worker.pid).open_files())
 
+    assert batch.poll() is None, batch.stderr.read()
     next(filter(is_reducing, workers)).kill()
     said = batch.communicate()[1]
     assert (batch.returncode, "its worker went down" in said) == (5, True), said

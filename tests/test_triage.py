@@ -13,6 +13,7 @@ from support import OUT_16, case_of, kernel_with
 from kreduce.batch import clues, discovery, triage
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.folder import BatchFolder
+from kreduce.batch.outcomes import Trail
 from kreduce.batch.records import Ledger, Record, Stage, Status
 from kreduce.batch.summary import Summary
 from kreduce.device.protocol import Phase
@@ -202,3 +203,14 @@ def test_every_file_that_a_case_may_read_is_found(tmp_path):
     assert {p.resolve().relative_to(tmp_path).as_posix() for p in found} == files.keys() - {
         "k/unused.h"
     }
+
+
+def test_a_reduction_is_known_by_the_control_flow_that_it_had_near_its_end():
+    guarded = case_of(kernel_with(GUARD.replace("BODY", "")), OUT_16)
+    first = Trail({})
+    first.add(guarded, HANG)
+    assert not first.shortly_before(guarded.tokens // 3)
+    (key,) = first.shortly_before(guarded.tokens - 9)
+    for tokens, shared in {guarded.tokens // 2 + 1: [key], guarded.tokens // 3: []}.items():
+        (second := Trail({key: tokens})).add(guarded, WRONG)
+        assert list(second.shared) == shared

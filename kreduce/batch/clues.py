@@ -29,6 +29,10 @@ def is_of_a_whole_case(key: str) -> bool:
     return key.startswith("case-")
 
 
+def is_of_control_flow(key: str) -> bool:
+    return key.startswith("shape-")
+
+
 def _without_names(case: Case) -> list[str]:
     own, numbers = {each.symbol.name for each in case.program.all(n.Declarator)}, dict[str, str]()
     words = (case.kernel, *(token.text for token in case.program.tokens))
@@ -65,7 +69,7 @@ def of_a_result(case: Case, failure: Failure) -> Clues:
             key = _key(
                 "shape", failure.phase in ("running", "read"), failure.message, listed, terms
             )
-            clues[key] = f"another symptom, but the same constructs left: {listed}"
+            clues[key] = f"the same control flow, at or near the end: {listed}"
     return clues
 
 

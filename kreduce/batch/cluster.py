@@ -44,9 +44,7 @@ class ClusterCrew:
         self._last_problem = ""
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it would log tracebacks
         try:
-            self._client: Any = Client(
-                address, timeout=_CONNECT_SECONDS, security=Security(), set_as_default=False
-            )
+            self._client: Any = Client(address, timeout=_CONNECT_SECONDS, security=Security())
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             remedy = "check the address, and the TLS files in Dask's configuration"
             raise InputError(f"--scheduler {address}: {error}; {remedy}") from None

@@ -29,7 +29,7 @@ class _Relay(Listener):
 
     def __init__(self) -> None:
         self.to = Listener()
-        self.task: Task | None = None
+        self.trail = outcomes.Trail({})
 
     def warn(self, text: str) -> None:
         self.to.warn(text)
@@ -41,7 +41,8 @@ class _Relay(Listener):
         self.to.saved()
 
     def is_enough(self, case: Case, failure: Failure) -> bool:
-        return bool(self.task and outcomes.known_clues(self.task, case, failure))
+        self.trail.add(case, failure)
+        return bool(self.trail.shared)
 
 
 class Hand:
@@ -70,7 +71,7 @@ class Hand:
 
     def perform(self, task: Task, listener: Listener) -> None:
         """Raises DeviceLostError only if the device was lost before the task."""
-        self._relay.to, self._relay.task = listener, task
+        self._relay.to, self._relay.trail = listener, outcomes.Trail(task.known)
         progress = self._fleet.progress
         try:
             if self._is_in_doubt:
@@ -122,7 +123,7 @@ class Hand:
         wishes = Wishes(experiments=task.step == Step.EXPLAIN, fresh=task.is_fresh)
         progress = Progress(self._relay, task.seconds, resets=self._fleet.progress.resets)
         result = reduction.reduce(task.settings, task.folder, wishes, progress, is_waited_out=True)
-        outcomes.note_result(task, result)
+        outcomes.note_result(task, result, self._relay.trail)
         task.record.has_lost_the_device |= result.status == Status.DEVICE_LOST
         if result.interrupted:
             raise KeyboardInterrupt

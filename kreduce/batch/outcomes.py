@@ -1,5 +1,7 @@
 """Writes what a task has come to into its record."""
 
+from collections.abc import Mapping
+
 from kreduce.batch import clues
 from kreduce.batch.records import Record, Stage, Status
 from kreduce.batch.tasks import Step, Task
@@ -11,8 +13,9 @@ from kreduce.report import result as reduced
 from kreduce.report import wording
 
 _MOST_SHOWN_CHARACTERS = 4000
-# Up to here, what a case has is taken for what its failure needs.
-_MOST_TIMES_A_KNOWN_RESULT = 2
+# Up to so many times the size of a result, what a case has is taken for what its failure needs.
+_NEAR = 2
+_MOST_TRAIL_TOKENS = 1000
 _OF_STATE = {
     State.PASSES: Status.PASSING,
     State.SLOW: Status.SLOW,
@@ -37,14 +40,28 @@ def note_check(record: Record, found: Examination, rig: Rig) -> None:
         record.clues = clues.of_any_case(found.case, failure)
 
 
-def known_clues(task: Task, case: Case, failure: Failure) -> dict[str, str]:
-    """Those that a case on its way down shares with a finished result of about its size."""
-    near = {k for k, n in task.known.items() if case.tokens <= _MOST_TIMES_A_KNOWN_RESULT * n}
-    found = clues.of_a_result(case.expanded, failure) if near else {}
-    return {key: reason for key, reason in found.items() if key in near}
+class Trail:
+    """The cases that a reduction has gone through, as far as they say which bug it is."""
+
+    def __init__(self, known: Mapping[str, int]) -> None:
+        self._known = known
+        self._steps: list[tuple[int, clues.Clues]] = []
+        self.shared: clues.Clues = {}  # by the last case, with a finished result of about its size
+
+    def add(self, case: Case, failure: Failure) -> None:
+        most = max(_MOST_TRAIL_TOKENS, _NEAR * max(self._known.values(), default=0))
+        found = clues.of_a_result(case.expanded, failure) if case.tokens <= most else {}
+        self._steps.append((case.tokens, found))
+        near = {key for key in found if case.tokens <= _NEAR * self._known.get(key, 0)}
+        self.shared = {key: why for key, why in found.items() if key in near}
+
+    def shortly_before(self, tokens: int) -> clues.Clues:
+        """The last few edits may take a result out of the control flow that its siblings keep."""
+        near = (found for size, found in self._steps if size <= _NEAR * tokens)
+        return {k: why for found in near for k, why in found.items() if clues.is_of_control_flow(k)}
 
 
-def note_result(task: Task, result: reduced.Result) -> None:
+def note_result(task: Task, result: reduced.Result, trail: Trail) -> None:
     record, case, failure = task.record, result.case, result.failure
     if result.status in _OF_RESULT:
         record.status, record.stage, record.text = _OF_RESULT[result.status], None, result.summary
@@ -56,10 +73,13 @@ def note_result(task: Task, result: reduced.Result) -> None:
         record.clues |= clues.of_any_case(case.expanded, failure)
         if result.is_finished:
             record.stage = Stage.REDUCED
+            record.clues |= trail.shortly_before(case.tokens)
             record.clues |= clues.of_a_result(case.expanded, failure)
         else:
-            record.clues |= (shared := known_clues(task, case, failure))
-            record.stage = Stage.DUPLICATE if shared else Stage.STOPPED
+            if not trail.shared:  # after a replay, the case on disk may be further on
+                trail.add(case, failure)
+            record.clues |= trail.shared
+            record.stage = Stage.DUPLICATE if trail.shared else Stage.STOPPED
         if answer := result.answer:
             record.findings = [each["text"] for each in answer.findings]
             record.clues |= clues.of_findings(answer.findings)
