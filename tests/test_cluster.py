@@ -86,3 +86,16 @@ def test_a_simulated_killer_of_workers_is_set_aside(tmp_path, cluster):
 def test_a_parcel_stays_in_its_folder(tmp_path, name):
     with pytest.raises(InputError, match="outside its folder"):
         parcels.unpack({name: b""}, tmp_path / "folder")
+
+
+@pytest.mark.slow
+def test_losing_the_scheduler_still_writes_the_reports(tmp_path, cluster):
+    _, start = cluster
+    for number in range(100):
+        write_case(tmp_path / f"kernels/{number}", kernel_with(f"out[i] = {number};"))
+    batch = start("")
+    next(line for line in batch.stderr if line.startswith("passing"))
+    next(each for each in psutil.Process().children() if "scheduler" in each.cmdline()).kill()
+    said = batch.communicate()[1]
+    assert (batch.returncode, "Traceback" in said) == (3, False), said
+    assert json.loads((tmp_path / "reduced/summary.json").read_text())["status"] == "device-lost"

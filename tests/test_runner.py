@@ -13,6 +13,7 @@ from kreduce.device.protocol import Device, Ending, Phase
 from kreduce.device.runner import Runner
 from kreduce.device.supervisor import Request
 from kreduce.errors import DeviceLostError, InputError
+from kreduce.prepare.launch_errors import launch_error
 
 LIMITS = Limits(running=30, other=60, memory=4 << 30)
 SPIN = "while (((volatile __global int *)out)[i] == 0);"
@@ -111,3 +112,16 @@ def test_the_reference_is_oclgrind_else_a_cpu_else_the_device():
         CPU,
         GPUS[1],
     ]
+
+
+def test_a_build_log_need_not_be_utf_8(pocl):
+    source = '#line 1 "caf\\351.h"\n#warning mind this\n' + kernel_with("")
+    seen = pocl.run(Request(source, "k", None), LIMITS)
+    assert (seen.ending, "mind this" in seen.build_log) == (Ending.DONE, True)
+
+
+def test_more_local_memory_than_the_device_has_is_no_crash(pocl):
+    source = "kernel void k(global int *out, local int *p) { *p = 1; *out = *p; }"
+    case = case_of(source, "global = [1]\nargs = { out.count = 1, p.count = 100_000_000 }")
+    seen = pocl.run(Request(source, "k", case.launch), LIMITS)
+    assert "__local memory" in launch_error(seen.code)

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -50,7 +51,7 @@ class ClusterCrew:
             raise InputError(f"--scheduler {address}: {error}; {remedy}") from None
 
     def close(self) -> None:
-        with suppress(OSError):
+        with suppress(Exception):  # as in `run`
             self._client.set_metadata([self._batch, "ended"], True)
             self._client.run(cluster_worker.dismiss, self._batch, on_error="ignore")
         self._client.close()
@@ -118,8 +119,11 @@ class ClusterCrew:
         flights: list[_Flight] = []
         try:
             self._run(tasks, done, flights)
-        except OSError as error:
-            self.loss = f"the scheduler no longer answers ({error})"
+        except Exception as error:
+            # A client that has lost its scheduler raises errors of all kinds.
+            if self._client.status == "running" and not isinstance(error, OSError | CancelledError):
+                raise
+            self.loss = f"the scheduler at {self._address} no longer answers"
         finally:
             for flight in flights:
                 self._abandon(flight)
@@ -179,7 +183,7 @@ class ClusterCrew:
             outcomes.set_aside(record)
         except Exception as error:  # whatever the worker's Python raises
             if flight.future.cancelled():
-                raise OSError("it has dropped a task") from None
+                raise
             outcomes.give_up(record, f"On a worker: {error!r}")
         else:
             if reply.loss:
@@ -190,7 +194,7 @@ class ClusterCrew:
             parcels.unpack(reply.folder, flight.task.folder)
             self.driver_seconds += reply.driver_seconds
         finally:
-            self._client.set_metadata([flight.key], None)
+            self._client.set_metadata([flight.key], {})
         return True
 
     def _abandon(self, flight: _Flight) -> None:

@@ -17,6 +17,7 @@ from kreduce.batch.tasks import MOST_DEATHS, Step, Task
 from kreduce.device import system
 from kreduce.errors import DeviceLostError, InputError
 from kreduce.prepare.settings import Settings
+from kreduce.report.rendering import printable
 from kreduce.trials.progress import Listener, Progress
 
 RESOURCE = "opencl:"
@@ -90,7 +91,8 @@ class _ToScheduler(Listener):
         self._client.set_metadata([self._order.key, "state"], self._state)
 
     def warn(self, text: str) -> None:
-        self._tell(warnings=[*self._state.get("warnings", []), text.replace(str(self._root), "")])
+        text = printable(text.replace(str(self._root), ""))
+        self._tell(warnings=[*self._state.get("warnings", []), text])
 
     def update(self, progress: Progress) -> None:
         if time.monotonic() - self._told_at > _TELLING_SECONDS:

@@ -59,5 +59,5 @@ def environment(
     if kernel:
         variables["KREDUCE_KERNEL"] = kernel
     if icd:
-        load_only(str(icd.absolute()), variables)
+        load_only(icd.absolute(), variables, library.parent)
     return variables

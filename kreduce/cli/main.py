@@ -1,6 +1,7 @@
 """The entry point: turns signals into Ctrl-C, and expected errors into one line."""
 
 import gc
+import io
 import signal
 import sys
 from typing import NoReturn
@@ -17,6 +18,8 @@ def main() -> NoReturn:
         # nohup's wish is respected; a shell's, that background jobs ignore `kill -INT`, is not.
         if name != "SIGHUP" or signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:
             signal.signal(signal.Signals[name], signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Syntax trees are many small objects: by default, collecting takes a third of a parse.
     gc.set_threshold(100_000)
     sys.exit(run(sys.argv[1:]))

@@ -70,6 +70,10 @@ class _LaunchFailedError(Exception):
     """clFinish succeeded, but the event has an error for its status."""
 
 
+class _UnfitError(Exception):
+    """The launch asks for more than the device says it has."""
+
+
 def _error(origin: str, status: int) -> Message:
     name = cl.status_code.to_string(status, "%d")  # type: ignore[operator]
     return {"ending": Ending.ERROR, "code": f"{origin}: {name}", "status": status}
@@ -98,6 +102,8 @@ class Session:
             return _error(str(error.routine), error.code)
         except _LaunchFailedError as error:
             return _error("the launch's event", error.args[0])
+        except _UnfitError as error:
+            return {"ending": Ending.ERROR, "code": str(error)}
         return {"ending": Ending.DONE}
 
     def _build(self, job: Job) -> Kernels:
@@ -122,9 +128,14 @@ class Session:
         try:
             program._build(options.encode())
         finally:
-            log = program.get_build_info(self._device, cl.program_build_info.LOG)
-            Path(protocol.LOG_FILE).write_text(str(log), encoding="utf-8")
+            Path(protocol.LOG_FILE).write_bytes(self._log_of(program))
         return program
+
+    def _log_of(self, program: Any) -> bytes:
+        try:
+            return str(program.get_build_info(self._device, cl.program_build_info.LOG)).encode()
+        except UnicodeDecodeError as error:  # pyopencl insists on UTF-8; drivers do not
+            return error.object
 
     def _launch(self, kernels: Kernels, launch: JobLaunch) -> None:
         self._say({"phase": Phase.QUEUED})
@@ -154,7 +165,13 @@ class Session:
             for each in call["arguments"]
         ]
         for index, value in enumerate(values):
-            kernel.set_arg(index, value)
+            if value is None:  # set_arg takes that only from pyopencl 2026.1.5 on
+                kernel._set_arg_null(index)  # type: ignore[attr-defined]
+            else:
+                kernel.set_arg(index, value)
+        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
+        if needed > self._device.local_mem_size:  # drivers abort, or give a crash's error code
+            raise _UnfitError(f"the launch: {protocol.TOO_MUCH_LOCAL_MEMORY}")
         for _ in range(call["repeat"]):
             self._say({"phase": Phase.QUEUED})
             sizes = call["global_size"], call["local_size"], call["offset"]

@@ -38,12 +38,16 @@ class Limits:
         return self.running if phase == Phase.RUNNING else self.other
 
 
-def load_only(icd: str, environment: dict[str, str]) -> None:
+def load_only(icd: Path, environment: dict[str, str], scratch: Path) -> None:
     """Makes the OpenCL loader pass over the registered drivers."""
-    environment["OCL_ICD_VENDORS"] = icd
+    # As a folder, since Khronos's and CUDA's loaders take no single driver there.
+    vendors, is_a_list = Path(tempfile.mkdtemp(dir=scratch)), icd.suffix.lower() == ".icd"
+    with contextlib.suppress(FileNotFoundError):  # it then offers no device
+        (vendors / "only.icd").write_bytes(icd.read_bytes() if is_a_list else bytes(icd))
+    environment["OCL_ICD_VENDORS"] = f"{vendors}/"
     environment.pop("OCL_ICD_FILENAMES", None)
-    if icd.lower().endswith(".dll"):  # Windows's loader can only be given one driver more
-        environment["OCL_ICD_FILENAMES"] = icd
+    if icd.suffix.lower() == ".dll":  # Windows's loader can only be given one driver more
+        environment["OCL_ICD_FILENAMES"] = str(icd)
 
 
 class _Capture:
@@ -69,7 +73,7 @@ class WorkerProcess:
         environment |= {"OPENBLAS_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
         environment |= start["environment"]
         if icd := start["icd"]:
-            load_only(icd, environment)
+            load_only(Path(icd), environment, folder)
         return cls(folder, environment, "kreduce.device.worker", *start["arguments"])
 
     @classmethod

@@ -32,6 +32,9 @@ def output_file(index: int) -> str:
     return f"out-{index}"
 
 
+TOO_MUCH_LOCAL_MEMORY = "DEVICE_LOCAL_MEM_SIZE"
+
+
 class Phase(StrEnum):
     INIT = "init"
     BUILD = "build"

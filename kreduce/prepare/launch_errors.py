@@ -1,6 +1,9 @@
 """OpenCL errors that mean that a launch does not suit its kernel or device."""
 
+from kreduce.device.protocol import TOO_MUCH_LOCAL_MEMORY
+
 _ADVICE = {
+    TOO_MUCH_LOCAL_MEMORY: "it needs more __local memory than the device has; lower the counts",
     "INVALID_WORK_GROUP_SIZE": "local does not suit this kernel and device; choose another",
     "INVALID_WORK_ITEM_SIZE": "local is too large for this device; lower it",
     "INVALID_GLOBAL_WORK_SIZE": "global is too large for this device; lower it",

@@ -91,7 +91,7 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
         lines=re.findall(r"[^\n]*\n|[^\n]+", case.source.text),
         terms=terms,
         kind=str(failure.kind),
-        is_an_error=not failure.code.startswith(("SIG", "exit status")),
+        is_an_error=": " in failure.code,  # a call, and what it returned
         launch=launch,
         stored=stored,
         steps=steps,

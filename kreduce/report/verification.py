@@ -104,11 +104,7 @@ def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Te
     bench = lab.bench
     variables = os.environ | dict.fromkeys(("XDG_CACHE_HOME", "CUDA_CACHE_PATH"), str(folder))
     if device.icd:
-        load_only(device.icd, variables)
-        # As a folder, since CUDA's loader takes no single driver there.
-        vendors, icd = Path(tempfile.mkdtemp(dir=folder)), Path(device.icd)
-        (vendors / "only.icd").write_bytes(icd.read_bytes() if icd.suffix == ".icd" else bytes(icd))
-        variables["OCL_ICD_VENDORS"] = f"{vendors}/"
+        load_only(Path(device.icd), variables, folder)
     run = system.join_command([str(folder / _PROGRAM), device.name, f"{seconds:g}"])
     command = f"cd {system.join_command([str(folder)])} && {run}"
     limits = replace(bench.patience.long, running=_PHASES * terms.seconds + terms.tries)

@@ -37,7 +37,7 @@ class DeviceBench(Bench):
         self.journal = journal
         for at, answer in journal.answers(RUN):
             if (run := Run.from_answer(answer)).failure:
-                self._note_reset(run, at)
+                self._note_reset(run, at)  # a batch may count it twice, which is safe
                 self.progress.failures_before += at > last_ending
 
     @property

@@ -59,12 +59,17 @@ class OutputFolder:
         try:
             yield folder
         finally:
-            with folder._writing():
-                folder._switch.settle()
-                if is_new and {file.name for file in path.iterdir()} <= {_STATE}:
-                    (path / _STATE).unlink(missing_ok=True)
-                    path.rmdir()
-            os.close(lock)
+            try:
+                folder._leave(is_new)
+            finally:
+                os.close(lock)
+
+    def _leave(self, is_new: bool) -> None:
+        with self._writing():
+            self._switch.settle()
+            if is_new and {file.name for file in self.path.iterdir()} <= {_STATE}:
+                (self.path / _STATE).unlink(missing_ok=True)
+                self.path.rmdir()
 
     def begin(self, fingerprint: str, fresh: bool, on_set_aside: Callable[[Path], None]) -> None:
         """Says which job this is. An earlier result of the same job can be resumed."""

@@ -70,7 +70,9 @@ class Journal:
     def _settle_runs_in_flight(self) -> None:
         """Under the same boot, only kreduce was killed, which says nothing of the kernel."""
         self._execute("DELETE FROM entries WHERE answer IS NULL AND boot = ?", self._boot)
-        update = "UPDATE entries SET answer = json_object(?, launch) WHERE answer IS NULL"
+        update = (
+            """UPDATE entries SET answer = printf('{"%s":%d}', ?, launch) WHERE answer IS NULL"""
+        )
         select = "SELECT 1 FROM entries WHERE answer IS NULL AND job = ?"
         self.went_down = bool(self._execute(select, self._job))
         self._execute(update, WENT_DOWN)
@@ -125,9 +127,9 @@ class Journal:
         number = self._next_number(question)
         self._write(question, number, None)
         try:
-            update = "UPDATE entries SET launch = ?4 WHERE (job, question, number) = (?1, ?2, ?3)"
+            update = "UPDATE entries SET launch = ? WHERE (job, question, number) = (?, ?, ?)"
             yield Flight(
-                partial(self._execute, update, self._job, question, number),
+                lambda launch: self._execute(update, launch, self._job, question, number),
                 partial(self._write, question, number),
             )
         except BaseException:  # an orderly end: a later reboot is not this run's doing

@@ -15,7 +15,7 @@ class Pacer:
 
     def delay(self, now: float) -> float:
         """Until one more reset would be safe."""
-        recent = sorted(at for at in set(self.resets) if 0 <= now - at < _WINDOW_SECONDS)
+        recent = sorted(at for at in self.resets if 0 <= now - at < _WINDOW_SECONDS)
         if not (self.applies and self.most) or len(recent) < self.most:
             return 0
         return recent[-self.most] + _WINDOW_SECONDS - now
