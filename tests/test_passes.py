@@ -14,6 +14,7 @@ from kreduce.passes import (
     aggregates,
     calls,
     declarations,
+    expressions,
     flow,
     inlining,
     lanes,
@@ -236,7 +237,7 @@ def test_what_would_mislead_or_break_is_not_offered(pass_, before):
     assert outputs(pass_, case_of(whole(before))) == []
 
 
-@pytest.mark.parametrize("pass_", [replace_expressions, delete_variables])
+@pytest.mark.parametrize("pass_", [expressions.replace_expressions, delete_variables])
 def test_no_zero_is_put_in_for_a_divisor(pass_):
     found = outputs(pass_, case_of(whole("float x = n; *o = 2.f / x;")))
     assert any("/ 1.f" in text for text in found)

@@ -63,7 +63,13 @@ def test_the_reference_keeps_its_checks_where_it_cannot_fork(tmp_path):
 @pytest.mark.parametrize("kind", [Kind.HANG, Kind.CRASH, Kind.WRONG, Kind.COMPILE, Kind.BINARY])
 def test_repro_c_compiles_for_windows(tmp_path, kind):
     case = case_of(kernel_with("out[i] = i;"), OUT_16)
-    failure = Failure(kind, Phase.RUNNING, "an access violation", "", frozenset({"out"}))
+    failure = Failure(
+        kind,
+        Phase.RUNNING,
+        "an access violation",
+        "",
+        frozenset({"out"} if kind == Kind.WRONG else ()),
+    )
     failure = replace(failure, output={"out": b"1" * 64})
     terms = Terms(failure, Device("d", "p", "1", "GPU", 0, 0), {"out": bytes(64)}, 0, 20, 3, False)
     source = repro_files(case, terms)["repro.c"]

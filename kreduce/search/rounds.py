@@ -44,7 +44,8 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
         return Ending()
     except OutOfTimeError:
         ending = Ending()
-        progress.listener.warn("the budget is nearly spent")
+        is_time = progress.remaining <= progress.reserve
+        progress.listener.warn(f"{'the budget' if is_time else '--max-failures'} is nearly spent")
     except KeyboardInterrupt:
         if bench.takes_the_device_down:  # not while the user, or a shutdown, wants it to stop
             return Ending(was_interrupted=True)

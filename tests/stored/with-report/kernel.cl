@@ -1,0 +1,5 @@
+typedef int INTTYPE;
+
+kernel void twice()
+{
+}

@@ -1,0 +1,83 @@
+"""What earlier releases stored still opens, whole."""
+
+import json
+import shutil
+from contextlib import closing
+
+import pytest
+from support import ROOT, kreduce
+
+import kreduce as api
+from kreduce.batch import clues
+from kreduce.batch.baseline import Baseline
+from kreduce.batch.records import Ledger, Stage
+from kreduce.device.protocol import Phase
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.prepare.inputs import Inputs
+from kreduce.prepare.probes import Prober
+from kreduce.prepare.resume import saved_case
+from kreduce.prepare.settings import Settings
+from kreduce.report.answer import Answer
+from kreduce.trials.attachments import Attachments
+from kreduce.trials.folder import OutputFolder
+from kreduce.trials.journal import Journal
+from kreduce.trials.runs import RUN, Run
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(ROOT / "tests/stored", tmp_path / "stored")
+
+
+def case_in(folder, runner):
+    return Inputs.read(Settings(folder / "kernel.cl")).cases(Prober(runner, ()))[0]
+
+
+@pytest.mark.parametrize(("name", "tokens"), [("without-report", 28), ("with-report", 11)])
+def test_an_output_folder_gives_its_case_with_its_origins(stored, pocl, name, tokens):
+    with OutputFolder.opened(stored / name, []) as folder:
+        state = json.loads((folder.path / ".resume.json").read_text())
+        folder.begin(state["fingerprint"], False, print)
+        case = saved_case(folder, case_in(stored / "kernels", pocl))
+    assert (folder.can_resume, case.tokens) == (True, tokens)
+    assert case.source.place(case.source.text.index("twice")).line == 3
+
+
+def test_a_journal_gives_its_runs(stored):
+    path = stored / "without-report/.journal.sqlite"
+    with closing(Journal(path)) as journal:
+        (job,) = journal.jobs
+    with closing(Journal(path, job, "another boot")) as journal:
+        runs = [Run.from_answer(answer) for _, answer in journal.answers(RUN)]
+    assert [run.failure.kind for run in runs if run.failure] == [Kind.COMPILE] * 6
+
+
+def test_a_report_s_files_open(stored):
+    assert "INTTYPE" in "".join(Answer.load(stored / "with-report").sources.values())
+    assert Attachments(stored / "with-report", print).names == [".report.json"]
+
+
+def test_a_folder_from_before_reports_gets_one(stored, pocl_3_1):
+    assert kreduce("report", stored / "without-report", "--no-experiments").returncode == 0
+    result = json.loads((stored / "without-report/result.json").read_text())
+    assert result["tokens"] == {"before": 40, "after": 28}
+    assert "INTTYPE" in (stored / "without-report/report.html").read_text()
+
+
+def test_a_sequence_and_a_recording_run(stored):
+    outcome = api.check(api.Case.from_files(stored / "sequence/kernel.cl"))
+    assert outcome.outputs["counts"].tolist() == [2, 8]
+    assert kreduce("import", "recording", cwd=stored).returncode == 0
+    case = api.Case.from_files(stored / "recording.imported/kernel.cl")
+    assert api.check(case, device="pocl").outputs["sum"].tolist() == list(range(3, 19, 2))
+
+
+def test_a_batch_s_clues_keep_their_meaning(stored, pocl):
+    with closing(Ledger(stored / "batch")) as ledger:
+        record = ledger.get("kernel.cl")
+    (bug,) = Baseline.load(stored / "baseline.json").bugs
+    assert (record.stage, record.tokens, sorted(record.clues)) == (Stage.REDUCED, 11, bug.clues)
+    failure = Failure(Kind.COMPILE, Phase.BUILD, bug.signature.removeprefix("compile: build: "))
+    today = clues.of_any_case(case_in(stored / "kernels", pocl), failure)
+    today |= clues.of_a_result(case_in(stored / "with-report", pocl), failure)
+    assert sorted(today) == bug.clues
