@@ -66,7 +66,7 @@ def test_a_folder_from_before_reports_gets_one(stored, pocl_3_1):
 
 def test_a_sequence_and_a_recording_run(stored):
     outcome = api.check(api.Case.from_files(stored / "sequence/kernel.cl"))
-    assert outcome.outputs["counts"].tolist() == [2, 8]
+    assert [each.tolist() for each in outcome.outputs.values()] == [[2, 8]]
     assert kreduce("import", "recording", cwd=stored).returncode == 0
     case = api.Case.from_files(stored / "recording.imported/kernel.cl")
     assert api.check(case, device="pocl").outputs["sum"].tolist() == list(range(3, 19, 2))

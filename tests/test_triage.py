@@ -1,6 +1,9 @@
 """Clues, groups and baselines, without a device."""
 
 import json
+import re
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support import OUT_16, case_of, kernel_with
+from support import OUT_16, case_of, kernel_with, write_case
 
-from kreduce.batch import clues, discovery, triage
+from kreduce.batch import clues, discovery, intake, triage
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.outcomes import Trail
@@ -28,7 +31,9 @@ GUARD = f"{SYNC} if (i) {{ if (out[9]) return; BODY }} {SYNC}"
 
 
 def aborting(message):
-    return Failure(Kind.CRASH, Phase.QUEUED, "SIGABRT", message)
+    return Failure(
+        Kind.CRASH, Phase.QUEUED, "SIGABRT", re.sub(r"\d+", "N", message), detail=message
+    )
 
 
 def are_one(first, second):
@@ -60,6 +65,7 @@ def test_one_bug_is_recognised(first, second):
         ((f"if (out[0]) {SYNC}", WRONG), (f"int j = i + 1; if (!j) {SYNC}", WRONG)),
         ((f"if (out[0]) {SYNC}", WRONG), (f"if (out[0]) {SYNC} out[1] = 0;", SEGFAULT)),
         (("out[0] = 1;", aborting("Casting.h:N: Assertion `isa' failed")), ("", aborting("Casting.h:N: Assertion `isa' failed"))),
+        (("out[0] = 1;", aborting("UNREACHABLE executed at a.cc:1!")), ("", aborting("UNREACHABLE executed at a.cc:2!"))),
         (("out[0] = 1;", aborting("double free")), ("", aborting("double free"))),
     ],
 )  # fmt: skip
@@ -101,7 +107,7 @@ def summary_of(records, baseline=None, folder=Path()):
 
 
 def test_a_baseline_knows_its_bugs_again_and_lists_the_fixed(tmp_path):
-    old = summary_of([failing(name, name.upper()) for name in "abcd"])
+    old = summary_of([failing(name, name.upper()) for name in "abcdf"])
     (path := tmp_path / "known.json").write_text(
         Baseline().updated(old.groups, old.records).as_json()
     )
@@ -116,12 +122,14 @@ def test_a_baseline_knows_its_bugs_again_and_lists_the_fixed(tmp_path):
     known = {group.smallest.name: group.is_known for group in new.groups}
     assert known == {"another": True, "b": True, "e": False}
     assert [list(bug.members) for bug in new.fixed] == [["c"]]
+    assert [list(bug.members) for bug in new.unseen] == [["f"]]
     updated = new.baseline.updated(new.groups, new.records)
     assert sorted(sorted(bug.members) for bug in updated.bugs) == [
         ["a", "another"],
         ["b"],
         ["d"],
         ["e"],
+        ["f"],
     ]
 
 
@@ -214,3 +222,47 @@ def test_a_reduction_is_known_by_the_control_flow_that_it_had_near_its_end():
     for tokens, shared in {guarded.tokens // 2 + 1: [key], guarded.tokens // 3: []}.items():
         (second := Trail({key: tokens})).add(guarded, WRONG)
         assert list(second.shared) == shared
+
+
+def taken_in(folder, files, *earlier):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    names = discovery.find_inputs(folder, folder / "out")
+    with closing(Ledger(folder)) as ledger:
+        for record in earlier:
+            record.content = discovery.digest_of([folder / record.name])
+            ledger.put(record)
+        inputs = intake.take_in(names, Settings(folder), folder / "out", "", ledger)
+    return {name: each.record for name, each in inputs.items()}
+
+
+def test_only_a_file_that_is_really_included_is_no_input_and_odd_ones_stop_nothing(tmp_path):
+    (tmp_path / "loop.cl").symlink_to("loop.cl")
+    long = f"{'x' * 251}.cl"
+    main = '#include "part.cl"\n/*\n#include "own.cl"\n*/\n'
+    files = {"MAIN.CL": main} | dict.fromkeys(["part.cl", "own.cl", long], kernel_with(""))
+    statuses = {name: each.status for name, each in taken_in(tmp_path, files).items()}
+    assert statuses == {
+        "MAIN.CL": "not-run",
+        "own.cl": "not-run",
+        "loop.cl": "broken",
+        long: "broken",
+    }
+
+
+def test_a_duplicate_of_an_input_that_has_gone_is_reduced_after_all(tmp_path):
+    orphan = failing("a.cl", "A", stage=Stage.DUPLICATE)
+    assert taken_in(tmp_path, {"a.cl": kernel_with("")}, orphan)["a.cl"].stage == Stage.CHECKED
+
+
+def test_a_user_s_files_beside_a_bug_s_copy_stay(tmp_path):
+    record = replace(failing("a.cl", "A"), has_a_folder=True)
+    write_case(tmp_path / record.folder, "reduced")
+    summary = replace(summary_of([record], folder=tmp_path), is_taken_in=True)
+    BatchFolder(tmp_path).write_reports(summary)
+    (copy,) = (tmp_path / "bugs").iterdir()
+    (copy / "kernel.cl").write_text("edited")
+    (copy / "notes").write_text("mine")
+    record.status = Status.PASSING
+    BatchFolder(tmp_path).write_reports(summary)
+    assert {each.name for each in copy.glob("[!.]*")} == {"kernel.cl", "notes"}

@@ -10,6 +10,7 @@ from kreduce.batch.records import Record, Status
 from kreduce.batch.triage import Group
 from kreduce.errors import InputError
 from kreduce.syntax.files import read_text
+from kreduce.trials.folder import KERNEL
 
 FORMAT = 1
 _ID = re.compile(r"\w[\w .-]{0,99}")  # it names a folder
@@ -23,6 +24,14 @@ class Bug:
     kernel: str = ""  # for people
     clues: list[str] = field(default_factory=list)
     members: dict[str, str] = field(default_factory=dict)  # the key of each input, by its name
+
+    def inputs_among(self, records: Mapping[str, Record]) -> list[Record]:
+        """Its members, and its smallest case under the name that a batch gave that."""
+        return [
+            record
+            for name, record in records.items()
+            if name in self.members or f"/{name}".endswith(f"/{self.id}/{KERNEL}")
+        ]
 
     def is_shown_by(self, group: Group) -> bool:
         same_inputs = not set(self.members.values()).isdisjoint(map(_key_of, group.members))
@@ -67,16 +76,18 @@ class Baseline:
                 taken.add(bug.id)
 
     def fixed(self, groups: list[Group], records: Mapping[str, Record]) -> list[Bug]:
-        """Not one whose inputs could not be run, or still fail in the same way."""
+        """Those that no group shows, and whose inputs have all run without their signature."""
 
-        def may_remain(bug: Bug) -> bool:
-            return any(bug.is_shown_by(group) for group in groups) or any(
-                record.status in (Status.NOT_RUN, Status.BROKEN, Status.INVALID)
-                or (record.signature == bug.signature and record.status == Status.FAILING)
-                for record in filter(None, map(records.get, bug.members))
+        def is_fixed(bug: Bug) -> bool:
+            inputs = bug.inputs_among(records)
+            is_gone = all(
+                each.status in (Status.PASSING, Status.SLOW)
+                or (each.status == Status.FAILING and each.signature != bug.signature)
+                for each in inputs
             )
+            return bool(inputs) and is_gone and not any(map(bug.is_shown_by, groups))
 
-        return [bug for bug in self.bugs if not may_remain(bug)]
+        return list(filter(is_fixed, self.bugs))
 
     def updated(self, groups: list[Group], records: Mapping[str, Record]) -> "Baseline":
         fixed = self.fixed(groups, records)

@@ -15,7 +15,8 @@ from kreduce.syntax import nodes as n
 
 Clues = dict[str, str]
 
-_ASSERTION = re.compile(r"assert|unreachable", re.IGNORECASE)
+_ASSERTION = re.compile(r"assert", re.IGNORECASE)
+_UNREACHABLE = re.compile(r"unreachable.*?(\w+\.\w+:\d+)", re.IGNORECASE)  # only its line tells it
 # Those of a compiler's casts and containers fail for all sorts of causes.
 _IN_A_HEADER = re.compile(r"\.h(pp)?:")
 _CALLED = re.compile(r"`(\w+)\(\)`")
@@ -50,8 +51,10 @@ def of_any_case(case: Case, failure: Failure) -> Clues:
     whole = failure.family, _without_names(case), case.options, case.environment, launches, data
     clues = {_key("case", *whole): "the same kernel and launch, up to naming"}
     said = failure.message
-    if failure.kind == Kind.CRASH and _ASSERTION.search(said) and not _IN_A_HEADER.search(said):
-        clues[_key("assertion", failure.family)] = "the same assertion fails in the driver"
+    place = _UNREACHABLE.findall(failure.detail)
+    is_particular = (place or _ASSERTION.search(said)) and not _IN_A_HEADER.search(said)
+    if failure.kind == Kind.CRASH and is_particular:
+        clues[_key("assertion", failure.family, *place)] = "the same assertion fails in the driver"
     return clues
 
 

@@ -17,13 +17,14 @@ from kreduce.batch import cluster_worker, outcomes, parcels
 from kreduce.batch.cluster_worker import RESOURCE, Order, Reply
 from kreduce.batch.records import Stage
 from kreduce.batch.tasks import MOST_DEATHS, Step, Task, Watcher
-from kreduce.errors import InputError, suggest
+from kreduce.errors import DeviceLostError, InputError, suggest
 from kreduce.prepare.settings import Settings
 from kreduce.trials.folder import RESULT
 
 _CONNECT_SECONDS, _POLL_SECONDS = 15, 0.5
 _FIRST_WORKER_SECONDS = 30
 _NO_WORKER_SECONDS = 120  # for one to restart, or its machine to reboot
+_GRACE_SECONDS = 20  # past the budget, for a task that had to wait for a worker
 _START_A_WORKER = f"start one with: dask worker ADDRESS --resources {RESOURCE}NAME=1"
 
 
@@ -38,7 +39,8 @@ class _Flight:
 
 
 class ClusterCrew:
-    def __init__(self, address: str, settings: Settings, watcher: Watcher) -> None:
+    def __init__(self, address: str, settings: Settings, watcher: Watcher, deadline: float) -> None:
+        self._deadline = deadline + _GRACE_SECONDS
         self._address, self._shared, self._watcher = address, settings, watcher
         self._batch = f"kreduce-{uuid.uuid4().hex}"
         self.loss, self.driver_seconds = "", 0.0
@@ -82,9 +84,13 @@ class ClusterCrew:
         self._shared = replace(self._shared, device=(name := wanted or names[0]))
         if any(each == name and amount != 1 for each, amount in declared):
             raise InputError(f"{RESOURCE}{name}: a device runs one case at a time; declare it as 1")
+        future = self._submit(cluster_worker.devices, self._batch, self._shared)
+        while not future.done():  # another batch may have every worker
+            if not self.slots or time.monotonic() > self._deadline:
+                raise DeviceLostError(f"{self._address}: no worker has become free; run it again")
+            time.sleep(_POLL_SECONDS)
         try:
-            future = self._submit(cluster_worker.devices, self._batch, self._shared)
-            found: list[str] | InputError = future.result(_NO_WORKER_SECONDS)
+            found: list[str] | InputError = future.result()
         except Exception as error:  # whatever the worker's Python raises
             remedy = "install this very version of kreduce[cluster] on the scheduler and workers"
             raise InputError(f"{self._address}: a worker failed ({error!r}); {remedy}") from None
@@ -133,7 +139,7 @@ class ClusterCrew:
         self, tasks: Iterator[Task], done: Callable[[Task], None], flights: list[_Flight]
     ) -> None:
         again, manned_at = deque[Task](), time.monotonic()
-        while not self.loss:
+        while not self.loss and time.monotonic() < self._deadline:
             slots = self.slots
             while len(flights) < max(slots, 1) and (
                 task := again.popleft() if again else next(tasks, None)
@@ -157,6 +163,8 @@ class ClusterCrew:
             manned_at = time.monotonic() if slots else manned_at
             if time.monotonic() - manned_at > _NO_WORKER_SECONDS:
                 self.loss = self._last_problem or "no worker is left"
+                for flight in flights:  # each worker that began it has gone down
+                    flight.task.record.deaths += flight.starts
 
     def _follow(self, flight: _Flight) -> None:
         state = self._client.get_metadata([flight.key, "state"], None) or {}
@@ -201,7 +209,5 @@ class ClusterCrew:
         record = flight.task.record
         if flight.saves and record.stage == Stage.CHECKED:
             record.stage, record.has_a_folder = Stage.STOPPED, True
-        if self.loss and flight.starts:  # every worker that began it has gone down
-            record.deaths += flight.starts
-            if record.deaths >= MOST_DEATHS:
-                outcomes.set_aside(record)
+        if record.deaths >= MOST_DEATHS:
+            outcomes.set_aside(record)

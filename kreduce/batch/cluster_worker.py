@@ -67,7 +67,7 @@ def dismiss(batch: str) -> None:
 def devices(batch: str, settings: Settings) -> list[str] | InputError:
     """The error is returned, since Dask would log one that is raised as a crash."""
     try:
-        return [str(device) for device in _hand_for(batch, settings).devices()]
+        return _hand_for(batch, settings).devices()
     except InputError as error:
         return error
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kreduce.capture import intercept, oclgrind_sim, recorded
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import Inputs, launch_file_beside, unit_of
+from kreduce.prepare.inputs import Inputs, unit_of
 from kreduce.prepare.settings import Settings
 from kreduce.syntax.files import read_text
 from kreduce.trials.folder import RESULT
@@ -57,16 +57,17 @@ def _walk(root: Path, output: Path) -> Iterator[Path]:
     yield from (Path(error.filename) for error in unreadable)  # to be reported, not missed
 
 
-def is_only_a_part(path: Path, used_by_others: set[Path]) -> bool:
-    """A .cl file that another input includes, links or names, and that has no launch itself."""
-    return path.resolve() in used_by_others and not launch_file_beside(path)
-
-
-def parts_of(path: Path, files: list[Path]) -> set[Path]:
-    named = []
-    with suppress(InputError):
-        named = [oclgrind_sim.program_of(path)] if oclgrind_sim.recognizes(path) else []
-    return {each.resolve() for each in (*files, *named)} - {path.resolve()}
+def parts_of(path: Path, settings: Settings, files: list[Path]) -> set[str]:
+    """The real paths of the other sources that an input includes, links or names."""
+    parts = [oclgrind_sim.program_of(path)] if oclgrind_sim.recognizes(path) else []
+    if sum(each.suffix.lower() == ".cl" for each in files) > 1:
+        inputs = Inputs.read(settings)
+        parts += [recipe.path for each in inputs.programs for recipe in each if recipe.path]
+        try:
+            parts += inputs.files(None)
+        except InputError:  # it needs a device's macros
+            parts += files
+    return set(map(os.path.realpath, parts)) - {os.path.realpath(path)}
 
 
 def files_of(settings: Settings) -> list[Path]:

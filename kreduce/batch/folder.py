@@ -12,11 +12,11 @@ from kreduce.batch.summary import BUGS, Summary
 from kreduce.device import system
 from kreduce.errors import InputError, writing_to
 from kreduce.report.rendering import printable, render
+from kreduce.trials.attachments import LIST, Attachments
 from kreduce.trials.folder import KERNEL
 from kreduce.trials.switching import replace_file
 
 JUNIT, JSON, MARKDOWN, HTML = "junit.xml", "summary.json", "summary.md", "index.html"
-_COPY = ".copy"  # marks a folder under bugs/ as kreduce's own
 
 
 class BatchFolder:
@@ -46,21 +46,44 @@ class BatchFolder:
 
     def write_reports(self, summary: Summary) -> None:
         pages = {MARKDOWN: "batch.md", HTML: "batch.html"}
-        values = {"s": summary, "groups": summary.groups, "fixed": summary.fixed}
+        values = {
+            "s": summary,
+            "groups": summary.groups,
+            "fixed": summary.fixed,
+            "unseen": summary.unseen,
+        }
         files = {name: printable(render(page, **values)).encode() for name, page in pages.items()}
         files |= {JUNIT: junit(summary), JSON: summary.as_json().encode()}
         with writing_to(self._path):
             for name, data in files.items():
                 replace_file(self._path / name, data)
-            self._copy_bugs(summary)
+            if summary.is_taken_in:
+                self._copy_bugs(summary)
 
     def _copy_bugs(self, summary: Summary) -> None:
-        for mark in self._path.glob(f"{BUGS}/*/{_COPY}"):
-            shutil.rmtree(mark.parent)
+        """Only a copy that nobody has changed is removed or replaced."""
+        for folder in filter(Path.is_dir, self._path.glob(f"{BUGS}/*")):
+            copies = _copies_in(folder)
+            copies.remove(set(copies.names) - set(copies.foreign(copies.names)))
+            if [each.name for each in folder.iterdir()] == [LIST]:
+                shutil.rmtree(folder)
         for group in summary.groups:
             if summary.file_of(group.smallest, KERNEL):
                 (target := self._path / BUGS / group.id).mkdir(parents=True, exist_ok=True)
-                (target / _COPY).touch()
-                for file in (self._path / group.smallest.folder).iterdir():
-                    if file.is_file() and not file.name.startswith((".", "found")):
-                        shutil.copy(file, target)
+                files = filter(Path.is_file, (self._path / group.smallest.folder).iterdir())
+                _copies_in(target).add(
+                    {
+                        file.name: file.read_bytes()
+                        for file in files
+                        if not (
+                            file.name.startswith((".", "found")) or (target / file.name).exists()
+                        )
+                    }
+                )
+
+
+def _copies_in(folder: Path) -> Attachments:
+    def write(name: str, data: bytes) -> None:
+        (folder / name).write_bytes(data)
+
+    return Attachments(folder, write)

@@ -1,6 +1,5 @@
 """Does tasks on this machine's device. Whatever goes wrong stays in the task's own record."""
 
-import traceback
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from kreduce.batch.tasks import Step, Task
 from kreduce.case.case import Case
 from kreduce.device import catalog
 from kreduce.device.catalog import Driver
-from kreduce.device.protocol import Device
 from kreduce.device.remote import split_address
 from kreduce.errors import DeviceLostError, InputError, OutOfTimeError
 from kreduce.oracle.failures import Failure
@@ -58,8 +56,11 @@ class Hand:
     def driver_seconds(self) -> float:
         return self._fleet.driver_seconds
 
-    def devices(self) -> list[Device]:
-        """The one under test first. Returns once that has run the known-good kernel."""
+    def devices(self) -> list[str]:
+        """The one under test, then all that tells this driver from another.
+
+        Returns once that has run the known-good kernel.
+        """
         host, name = split_address(self._settings.device)
         offered = self._fleet.devices(Driver(self._settings.icd, host))
         device = catalog.choose_device(offered, name)
@@ -67,17 +68,21 @@ class Hand:
         catalog.choose_reference(here, self._settings.reference, device)
         self._fleet.runner("tested", device, {}).check_health()
         self._is_in_doubt = False
-        return [device, *offered]
+        icd = None if host else self._settings.icd
+        return [*map(str, (device, *offered, icd and icd.stat().st_mtime_ns))]
 
-    def perform(self, task: Task, listener: Listener) -> None:
-        """Raises DeviceLostError only if the device was lost before the task."""
-        self._relay.to, self._relay.trail = listener, outcomes.Trail(task.known)
-        progress = self._fleet.progress
+    def require_health(self) -> None:
         try:
             if self._is_in_doubt:
                 self.devices()
         except InputError as error:
             raise DeviceLostError(str(error)) from None
+
+    def perform(self, task: Task, listener: Listener) -> None:
+        """Raises DeviceLostError only if the device was lost before the task."""
+        self._relay.to, self._relay.trail = listener, outcomes.Trail(task.known)
+        progress = self._fleet.progress
+        self.require_health()
         progress.start_anew(task.seconds)
         try:
             self._check(task) if task.step == Step.CHECK else self._reduce(task)
@@ -91,7 +96,7 @@ class Hand:
             outcomes.give_up(task.record, str(error))
         except Exception:
             self.close()
-            outcomes.give_up(task.record, f"A bug in kreduce:\n{traceback.format_exc()}")
+            outcomes.note_own_bug(task.record)
         finally:
             task.record.seconds += progress.seconds
             progress.budget = None

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from kreduce.batch import discovery
-from kreduce.batch.records import Ledger, Record, Status
+from kreduce.batch import discovery, outcomes, triage
+from kreduce.batch.records import Ledger, Record, Stage, Status
 from kreduce.capture import importing
 from kreduce.errors import InputError
+from kreduce.prepare.inputs import launch_file_beside
 from kreduce.prepare.settings import Settings
 
 _IMPORTED = "imported"
@@ -24,35 +25,52 @@ class Input:
 
 def terms_of(settings: Settings, devices: list[str], search_seconds: float) -> str:
     """All but its own files that can change what an input does."""
-    built = settings.icd.stat().st_mtime_ns if settings.icd and settings.icd.exists() else None
     flags = settings.timeout, settings.reference, settings.defines, settings.cpp, settings.tries
-    parts = version("kreduce"), devices, built, settings.judgement, flags, search_seconds
+    terms = settings.judgement, flags, settings.disassemble, search_seconds
+    parts = version("kreduce"), devices, terms
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
 def take_in(
     names: list[str], shared: Settings, output: Path, terms: str, ledger: Ledger
 ) -> dict[str, Input]:
-    inputs, parts = {}, set[Path]()
+    inputs, parts, launchless = {}, set[str](), set()
     for name in names:
         record, path = Record(name, terms=terms), shared.source / name
         settings, files = replace(shared, source=path), []
         try:
+            if not launch_file_beside(path):
+                launchless.add(name)
             if path.is_dir() and not os.access(path, os.R_OK | os.X_OK):
                 raise InputError(f"{path}: this folder cannot be read; check its permissions")
             settings = importing.as_a_case(settings, output / _IMPORTED, record.notes.append)
             files = discovery.files_of(settings)
             record.content = discovery.digest_of(files)
+            parts |= discovery.parts_of(path, settings, files)
         except InputError as error:
-            record.status, record.text = Status.BROKEN, str(error)
-        parts |= discovery.parts_of(path, files)
+            outcomes.give_up(record, str(error))
+        except OSError as error:
+            outcomes.give_up(record, f"{path}: {error.strerror}; rename it, or mend it")
+        except Exception:
+            outcomes.note_own_bug(record)
         old = ledger.get(name)
-        # What was broken may have been mended by something that is not among its files.
-        if old and (old.content, old.terms) == (record.content, terms) and old.status != "broken":
+        if old and (old.content, old.terms) == (record.content, terms) and _still_holds(old):
             record = old
         inputs[name] = Input(record, settings, files)
-    return {
-        name: each
-        for name, each in inputs.items()
-        if not discovery.is_only_a_part(shared.source / name, parts)
-    }
+    for name in launchless:
+        if os.path.realpath(shared.source / name) in parts:
+            del inputs[name]
+    _revive_orphans([each.record for each in inputs.values()])
+    return inputs
+
+
+def _still_holds(record: Record) -> bool:
+    """An error may have been mended by something that is not among the input's files."""
+    return record.status != Status.BROKEN and record.stage != Stage.GIVEN_UP
+
+
+def _revive_orphans(records: list[Record]) -> None:
+    """Duplicates of an input that has gone or changed are reduced after all."""
+    for group in triage.groups_of(records):
+        for member in group.members if not group.smallest.is_reduced else ():
+            member.stage = Stage.CHECKED if member.stage == Stage.DUPLICATE else member.stage

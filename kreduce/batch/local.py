@@ -45,7 +45,7 @@ class LocalCrew:
         return self._hand.driver_seconds
 
     def devices(self) -> list[str]:
-        return [str(device) for device in self._hand.devices()]
+        return self._hand.devices()
 
     def run(self, tasks: Iterator[Task], done: Callable[[Task], None]) -> None:
         boot = system.boot_id()
@@ -65,3 +65,12 @@ class LocalCrew:
             finally:
                 record.running_in = ""
                 done(task)
+            if record.has_lost_the_device and not self.loss:
+                self._wait_for_the_device()
+
+    def _wait_for_the_device(self) -> None:
+        """Now, since there may be no next task to find it lost."""
+        try:
+            self._hand.require_health()
+        except DeviceLostError as error:
+            self.loss = str(error)

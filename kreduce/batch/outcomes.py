@@ -1,5 +1,6 @@
 """Writes what a task has come to into its record."""
 
+import traceback
 from collections.abc import Mapping
 
 from kreduce.batch import clues
@@ -105,6 +106,10 @@ def give_up(record: Record, why: str) -> None:
     else:
         record.text += f"\nIt could not be reduced further: {why}"
         record.stage = record.stage if record.is_reduced else Stage.GIVEN_UP
+
+
+def note_own_bug(record: Record) -> None:
+    give_up(record, f"A bug in kreduce:\n{traceback.format_exc()}")
 
 
 def set_aside(record: Record) -> None:

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from kreduce.batch.records import Ledger, Record, Stage, Status
 from kreduce.batch.summary import Summary
 from kreduce.batch.tasks import Crew, Step, Task, Watcher
 from kreduce.device import system
-from kreduce.errors import InputError, writing_to
+from kreduce.errors import DeviceLostError, InputError, writing_to
 from kreduce.prepare.settings import Settings
 from kreduce.trials.switching import replace_file
 
@@ -56,6 +56,11 @@ def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
             batch.work()
         except KeyboardInterrupt:
             summary.was_interrupted = True
+        except (InputError, DeviceLostError) as error:
+            summary.error = str(error)  # or an earlier command's reports would pass for these
+            with suppress(InputError):
+                batch.report()
+            raise
         with system.uninterrupted():
             summary.has_ended = True
             if plan.baseline and plan.update_baseline and not summary.was_interrupted:
@@ -89,7 +94,9 @@ def _crew(
         from kreduce.batch.cluster import ClusterCrew
     except ModuleNotFoundError:
         raise InputError("--scheduler: it needs Dask; pip install 'kreduce[cluster]'") from None
-    return ClusterCrew(plan.scheduler, settings, watcher)
+    return ClusterCrew(
+        plan.scheduler, settings, watcher, time.monotonic() + (plan.budget or math.inf)
+    )
 
 
 class _Batch:
@@ -118,6 +125,7 @@ class _Batch:
         self._records.clear()
         self._records |= {name: each.record for name, each in self._inputs.items()}
         self._seconds_before = {name: each.seconds for name, each in self._records.items()}
+        self._summary.is_taken_in = True
         self._watcher.plan(self._records)
         for record in self._records.values():
             if record.status == Status.BROKEN:
@@ -189,6 +197,8 @@ class _Batch:
     def _reductions(self, is_shared: bool) -> Iterator[Task]:
         failing = (each for each in self._records.values() if each.status == Status.FAILING)
         order = triage.likely_distinct_first(failing)
+        known = {m.name for group in self._summary.groups if group.is_known for m in group.members}
+        order.sort(key=lambda each: (each[1].has_lost_the_device, each[1].name in known))
         order = [each for each in order if each[1].stage in (Stage.CHECKED, Stage.STOPPED)]
         begun: set[str] = set()
         for index, (turn, record) in enumerate(order):

@@ -28,6 +28,8 @@ class Summary:
     was_interrupted: bool = False
     is_out_of_time: bool = False
     has_ended: bool = False
+    is_taken_in: bool = False  # until then, the records are blank
+    error: str = ""
     loss: str = ""
     forgotten: list[Bug] = field(default_factory=list)  # by --update-baseline
 
@@ -47,6 +49,13 @@ class Summary:
         return self.forgotten + self.baseline.fixed(self.groups, self.records)
 
     @property
+    def unseen(self) -> list[Bug]:
+        """Known bugs of which this batch has no input."""
+        groups, bugs = self.groups, self.baseline.bugs
+        bugs = [bug for bug in bugs if not any(map(bug.is_shown_by, groups))]
+        return [bug for bug in bugs if not bug.inputs_among(self.records)]
+
+    @property
     def counts(self) -> dict[Status, int]:
         counted = Counter(record.status for record in self.records.values())
         return {status: counted[status] for status in Status}
@@ -55,6 +64,8 @@ class Summary:
     def status(self) -> str:
         stages = {record.stage for record in self.records.values()}
         is_unfinished = Stage.STOPPED in stages or (self.is_out_of_time and Stage.CHECKED in stages)
+        if self.error:
+            return "error"
         if self.was_interrupted:
             return "interrupted"
         if self.loss:
@@ -69,11 +80,13 @@ class Summary:
         counted = ", ".join(f"{n:,} {s.replace('-', ' ')}" for s, n in self.counts.items() if n)
         new = sum(not group.is_known for group in groups)
         bugs = f"{len(groups):,} bug{'s' * (len(groups) != 1)}, {new:,} new" if groups else "No bug"
+        bugs += " so far" * bool(self.counts[Status.NOT_RUN])
         return f"{bugs}. Of {len(self.records):,} input{'s' * (len(self.records) != 1)}: {counted}."
 
     @property
     def caveat(self) -> str:
         return {
+            "error": f"The batch could not go on: {self.error}",
             "interrupted": "The batch was interrupted; the same command resumes.",
             "device-lost": f"The device is lost: {self.loss}. The same command resumes.",
             "running": "The batch had not ended when this was written.",
@@ -100,10 +113,8 @@ class Summary:
             },
             "counts": self.counts,
             "groups": [self._group_entry(group) for group in groups],
-            "fixed": [
-                {"id": bug.id, "signature": bug.signature, "members": sorted(bug.members)}
-                for bug in self.fixed
-            ],
+            "fixed": [*map(_bug_entry, self.fixed)],
+            "unseen": [*map(_bug_entry, self.unseen)],
             "inputs": [
                 self._input_entry(record) | {"group": group_of.get(record.name)}
                 for record in self.records.values()
@@ -136,3 +147,7 @@ class Summary:
             "seconds": round(record.seconds, 1),
             "report": self.file_of(record),
         }
+
+
+def _bug_entry(bug: Bug) -> dict[str, object]:
+    return {"id": bug.id, "signature": bug.signature, "members": sorted(bug.members)}

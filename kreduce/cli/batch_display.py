@@ -106,8 +106,10 @@ def show_batch(summary: Summary) -> None:
             f"         {count:,} input{'s' * (count > 1)}; {best.tokens:,} tokens in "
             f"{summary.folder / BUGS / group.id / KERNEL if has_a_case else best.name}",
         ]
-    for bug in summary.fixed:
-        lines.append(f"  fixed  {bug.signature} ({bug.id}: {', '.join(list(bug.members)[:3])})")
+    for label, bugs in {"fixed": summary.fixed, "unseen": summary.unseen}.items():
+        for bug in bugs:
+            members = ", ".join(list(bug.members)[:3])
+            lines.append(f"  {label:<6} {bug.signature} ({bug.id}: {members})")
     broken = [each for each in summary.records.values() if each.status == Status.BROKEN]
     lines += [f"  broken {each.name}" for each in broken[:_MOST_LISTED]]
     lines += filter(None, [summary.caveat])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-_LIST, _FORMAT = ".attached.json", 1
+LIST, _FORMAT = ".attached.json", 1
 
 
 class Attachments:
@@ -16,7 +16,7 @@ class Attachments:
     def _listed(self) -> dict[str, list[str]]:
         """Each name with the digests that it may have, since a kill can come between two writes."""
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-            stored = json.loads((self._path / _LIST).read_text(encoding="utf-8"))
+            stored = json.loads((self._path / LIST).read_text(encoding="utf-8"))
             inside = self._path.resolve()
             return {
                 name: digests
@@ -45,7 +45,7 @@ class Attachments:
         listed |= {
             name: [*listed.get(name, [])[-1:], _digest(data)] for name, data in files.items()
         }
-        self._write(_LIST, json.dumps({"format": _FORMAT, "files": listed}).encode())
+        self._write(LIST, json.dumps({"format": _FORMAT, "files": listed}).encode())
         for name, data in files.items():
             (self._path / name).parent.mkdir(parents=True, exist_ok=True)
             self._write(name, data)
