@@ -14,7 +14,7 @@ import tomli_w
 from kreduce.api.reduction import default_output
 from kreduce.case.recipes import recipes_in
 from kreduce.case.tables import Table
-from kreduce.errors import InputError
+from kreduce.errors import InputError, writing_to
 from kreduce.prepare.settings import Settings
 from kreduce.syntax.files import encoded, read_text
 from kreduce.syntax.types import NUMBERS
@@ -142,12 +142,10 @@ def on_disk(case: Case, home: Path) -> Settings:
         return case._settings
     digests = [hashlib.sha256(data).digest() for data in case._files.values()]
     folder = home / f"input-{hashlib.sha256(b''.join(digests)).hexdigest()[:8]}"
-    try:
+    with writing_to(folder, "output="):
         folder.mkdir(parents=True, exist_ok=True)
         for name, data in case._files.items():
             (folder / name).write_bytes(data)
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}; give another output") from None
     return replace(case._settings, source=folder / KERNEL)
 
 

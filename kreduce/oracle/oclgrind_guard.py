@@ -11,7 +11,6 @@ from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.device.runner import Runner
 from kreduce.instrument.recording import BUFFER, Recording
-from kreduce.instrument.rounding import DIRECTIONS, nudge_results
 from kreduce.oracle.checks import PROMISES, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN, Fault
 from kreduce.oracle.failures import Failure
 from kreduce.oracle.guard import Approval, SourceGuard
@@ -24,7 +23,7 @@ from kreduce.oracle.oclgrind import (
     traps_in,
     visits_in,
 )
-from kreduce.oracle.outputs import differences
+from kreduce.oracle.second_opinions import optimized_fault, rounding_fault
 from kreduce.oracle.static import misleads_uninitialized_check, only_counts
 from kreduce.syntax.source import Place
 
@@ -210,22 +209,12 @@ class OclgrindGuard(SourceGuard):
         return fault
 
     def _rounding_fault(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
-        """Whether a device that rounds otherwise, within its rights, could fail in this way."""
-        if not (case.launch and any(nudge_results(case.program, case.options, DIRECTIONS[0]))):
-            return None
-        outputs = []
-        for directions in DIRECTIONS:
+        def run_nudged(directions: tuple[int, ...]) -> tuple[Observation, Fault | None]:
             checks = self.probing.checks & {"termination"}
             report = self.run(case, replace(self.probing, checks=checks, nudge=directions))
-            fault = self._first_new(report.faults)
-            if fault and fault.check not in ("build", UNSUPPORTED):
-                return Fault("precision", f"with other rounding, {fault}", fault.place)
-            outputs += [] if fault else [report.seen.buffers]
-        if failure.output and approval.expected:
-            terms = failure.output, approval.expected, self._tolerance, outputs
-            if not differences(case.launch, *terms):
-                return Fault("precision", "other rounding changes each of the wrong values")
-        return None
+            return report.seen, self._first_new(report.faults)
+
+        return rounding_fault(case, approval, failure, self._tolerance, run_nudged)
 
     def facts(self, case: Case) -> Facts:
         facts = Facts(lambda: self._recorded_values(case), "bounds" in self.promises(case))
@@ -245,18 +234,8 @@ class OclgrindGuard(SourceGuard):
         return {}
 
     def _optimized_fault(self, case: Case, approval: Approval) -> Fault | None:
-        """Oclgrind cannot run some valid optimised code, so only a clear disagreement counts."""
         seen = self._runner.run(optimized_request(case), self._limits)
-        if seen.ending == Ending.ERROR and "error:" in seen.build_log:
-            return Fault("build", "it does not build on the reference with all warnings on")
-        differs = seen.ending == Ending.TIMEOUT
-        if case.launch and approval.expected and seen.buffers and not seen.stderr.strip():
-            differs = bool(
-                differences(case.launch, seen.buffers, approval.expected, self._tolerance)
-            )
-        return (
-            Fault("optimization", "optimising changes the reference's output") if differs else None
-        )
+        return optimized_fault(case, approval, self._tolerance, seen)
 
     def tighten(self, case: Case, failure: Failure | None = None) -> None:
         super().tighten(case)

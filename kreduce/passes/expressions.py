@@ -147,9 +147,7 @@ def delete_initializers(case: Case) -> Iterator[Edit]:
     for values in case.program.all(n.InitializerList):
         for item in reversed(values.items[1:]):
             yield s.edit(s.delete_item(item))
-    tokens = case.program.tokens
     for declarator in case.program.all(n.Declarator):
         # A scalar keeps its own: a reader would suspect it even if no path reads it unset.
         if declarator.initializer and not isinstance(declarator.symbol.type, Number | Pointer):
-            equals = tokens[case.program.index_at(declarator.initializer.start) - 1]
-            yield s.edit(Splice(equals.start, declarator.end))
+            yield s.edit(Splice(case.program.start_of_value(declarator), declarator.end))

@@ -75,11 +75,7 @@ def merge_declarations(case: Case) -> Iterator[Edit]:
             if isinstance(block, n.Block) and all(
                 statement.end <= u.start < block.end for u in uses[1:]
             ):
-                end = (
-                    case.program.tokens[case.program.index_at(start.start) - 1].start
-                    if start
-                    else declarator.end
-                )
+                end = case.program.start_of_value(declarator)
                 moved = Splice(
                     *statement.span, (Span(declaration.start, end), "=", value.span, ";")
                 )

@@ -85,6 +85,11 @@ class Program:
     def tokens_in(self, span: Span) -> Sequence[Token]:
         return self.tokens[self.index_at(span.start) : self.index_at(span.end)]
 
+    def start_of_value(self, declarator: n.Declarator) -> int:
+        """Where its `=` stands; without one, its end."""
+        value = declarator.initializer
+        return self.tokens[self.index_at(value.start) - 1].start if value else declarator.end
+
     def name_of(self, declarator: n.Declarator) -> Span | None:
         """Where a declarator spells its name."""
         end = declarator.initializer.start if declarator.initializer else declarator.end
