@@ -365,3 +365,9 @@ def test_a_full_disk_is_named(tmp_path):
         journal._execute("PRAGMA max_page_count = 3")  # simulated
         with pytest.raises(InputError, match="disk is full; free some space"):
             journal.record("question", {"text": "x" * 99_999})
+
+
+def test_the_journal_waits_for_the_disk(tmp_path):
+    """No test can cut the power, so this holds SQLite to its strictest setting."""
+    with closing(Journal(tmp_path / "journal")) as journal:
+        assert journal._execute("PRAGMA synchronous") == [(3,)]

@@ -70,7 +70,7 @@ def merge_declarations(case: Case) -> Iterator[Edit]:
         is_alone = isinstance(declaration, n.Declaration) and len(declaration.declarators) == 1
         uses = sorted(symbol.uses, key=lambda use: use.start)
         if declaration and is_alone and uses and (store := _plain_store(uses[0])):
-            (statement, value), start = store, declarator.initializer
+            statement, value = store
             block = statement.parent
             if isinstance(block, n.Block) and all(
                 statement.end <= u.start < block.end for u in uses[1:]
