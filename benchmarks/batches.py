@@ -2,7 +2,7 @@
 
     python benchmarks/batches.py mixed WORK      100 inputs of all kinds
     python benchmarks/batches.py cluster WORK    the same on two Dask workers, one killed midway
-    python benchmarks/batches.py triage WORK     102 variants of the triggers
+    python benchmarks/batches.py triage WORK     110 variants of the triggers
     python benchmarks/batches.py checks WORK     1,000 passing kernels
 
 Each resumes. `cluster` comes after `mixed`. Exit 1 on a miss.
@@ -134,7 +134,7 @@ def cluster(work: Path) -> bool:
 def triage(work: Path) -> bool:
     # Fewer of those that take longest: each failing run of a compiler that hangs takes 20 s.
     fewer = {"compile": 2, "hang": 6}
-    write_failing(work / "variants", lambda name: fewer.get(name.partition("-")[0], 11))
+    write_failing(work / "variants", lambda name: fewer.get(name.partition("-")[0], 12))
     start(work / "variants", work / "triage", "--case-budget", "5m").wait()
     return judge_groups(summary_in(work / "triage"))
 
