@@ -96,6 +96,13 @@ def test_a_search_leaves_sequences_that_can_be_read_back(before, last, random):
         assert case_of(case.source.text, write_launch(case, {}).text).digest == case.digest
 
 
+def test_a_write_to_part_of_a_buffer_leaves_the_rest_initialised(oclgrind):
+    case = case_of(SOURCE, text_of([("write", "b", 3), ("bump", "b", 1)]))
+    assert OclgrindGuard(oclgrind, LIMITS, 0).calibrate(case).expected == {
+        "b": np.uint32([6, 7, 8, 78]).tobytes()
+    }
+
+
 def test_a_step_is_replaced_by_its_data(oclgrind):
     listed = [("bump", "b", 2), ("write", "a", 1), ("blend", "c", "b"), ("blend", "a", "c")]
     case, guard = case_of(SOURCE, text_of(listed)), OclgrindGuard(oclgrind, LIMITS, 0)

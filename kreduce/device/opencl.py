@@ -182,10 +182,16 @@ class Session:
                 raise _LaunchFailedError(status)
 
     def _write(self, target: Any, shape: JobArgument, data: bytes, start: int = 0) -> None:
-        if shape["kind"] == "buffer":
-            cl.enqueue_copy(self._queue, target, data, dst_offset=start)
-        else:
+        if shape["kind"] != "buffer":
             cl._cl._enqueue_write_image(self._queue, target, hostbuf=data, **_whole_of(shape))
+        elif self._device.platform.name == protocol.OCLGRIND:
+            # After a write to part of a buffer, it takes the rest for uninitialised.
+            whole = bytearray(shape["size"])
+            cl.enqueue_copy(self._queue, whole, target)
+            whole[start : start + len(data)] = data
+            cl.enqueue_copy(self._queue, target, whole)
+        else:
+            cl.enqueue_copy(self._queue, target, data, dst_offset=start)
 
     def _value(self, argument: JobArgument) -> Any:
         context, detail = self._queue.context, argument["detail"]

@@ -11,6 +11,7 @@ from enum import StrEnum
 from typing import Any, TypedDict, final
 
 VERSION = 2  # of all in this file and in frames.py; two machines must agree on it
+OCLGRIND = "Oclgrind"  # the name of its platform
 
 JOB_FILE = "job.json"
 LOG_FILE = "build.log"  # a worker that lists writes its devices there, as JSON
@@ -130,7 +131,7 @@ class Device:
 
     @property
     def is_oclgrind(self) -> bool:
-        return self.platform == "Oclgrind"
+        return self.platform == OCLGRIND
 
     @property
     def isolates_failures(self) -> bool:
