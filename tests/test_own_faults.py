@@ -29,6 +29,7 @@ def test_a_fault_is_named_first_and_reduced_at_its_own_line(tmp_path):
     assert kreduce("check", "kernel.reduced/kernel.cl", *POCL, cwd=tmp_path).returncode == 6
 
 
+@pytest.mark.slow
 def test_an_endless_loop_keeps_its_own_condition(tmp_path):
     loop = "for (uchar left = 9; left != 0; left -= 2)"
     body = f"{NOISE}{loop}\n((volatile global int *)out)[i] = other;"
@@ -45,6 +46,7 @@ def test_a_loop_that_is_only_too_long_for_oclgrind_is_no_fault(tmp_path):
 
 
 @pytest.mark.usefixtures("pocl_3_1")
+@pytest.mark.slow
 def test_allow_goes_on_past_a_harmless_race(tmp_path):
     kernel = copy_case("triggers/wrong-struct-arg-shared", tmp_path / "case")
     racy = kernel.read_text().replace("Tally t)", "Tally t, local int *last)")

@@ -22,7 +22,7 @@ def test_macros_are_kept_where_preprocessing_loses_the_failure(tmp_path):
     (tmp_path / "compat.h").write_text("#pragma once\n#undef cos\n#undef sin\n#define GAIN 2\n")
     helpers = '#include "compat.h"\n#ifdef FAST\n#define WAVE(x) sin(x * GAIN)\n#endif\n'
     kernel = write_case(tmp_path, kernel_with("out[i] = WAVE(1.f) + i; // remark", helpers))
-    done = kreduce(kernel, *POCL, "-DFAST")
+    done = kreduce(kernel, *POCL, "-DFAST", "--no-experiments")
     assert (done.returncode, "macros are kept" in done.stderr) == (0, True)
     folder = kernel.with_suffix(".reduced")
     assert "#undef sin" in (folder / "kernel.cl").read_text()

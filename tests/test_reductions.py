@@ -49,7 +49,7 @@ def test_interrupting_keeps_a_failing_case_and_the_same_command_resumes(tmp_path
     assert first["tokens"]["after"] < first["tokens"]["before"]
     assert judge("cases/dedup", folder).startswith("valid, wrong")
 
-    done = kreduce(kernel, *POCL)
+    done = kreduce(kernel, *POCL, "--no-experiments")
     assert f"resuming from {first['tokens']['after']:,} tokens" in done.stderr
     assert result_of(kernel)["tokens"]["after"] <= 50
     assert judge("cases/dedup", folder).startswith("valid, wrong")

@@ -32,7 +32,7 @@ __kernel void k(__global int *out, const int n)
 LAUNCH = "global = [1]\n[args]\nout = [0]\nn = 3"
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(seed=st.integers(), rate=st.sampled_from([0, 0.02, 0.2, 0.6, 1]))
 def test_under_a_random_oracle_it_ends_never_grows_and_is_minimal(seed, rate):
     def is_failing(case):

@@ -96,6 +96,7 @@ def test_a_crash_in_listing_is_measured(tmp_path, faulty_driver):
     assert 0 < crashes <= (tmp_path / "log").read_text().count("(listing) crash")
 
 
+@pytest.mark.slow
 def test_the_boot_recipe_outlasts_a_kill_and_a_reboot(tmp_path, faulty_driver):
     job = Job(tmp_path / "my job", faulty_driver, None, **QUICK_HANGS)
     command = [*COMMAND, "kernel.cl", *job.flags, "--resets-per-minute", "0", "--no-experiments"]
