@@ -90,7 +90,9 @@ def test_a_reduction_with_include_files_runs_only_its_worker_there(host, tmp_pat
 
     watcher = threading.Thread(target=watch)
     watcher.start()
-    done = kreduce(kernel, "--device", f"ssh://{host.name}/pocl", "--oracle", "compile", "--no-experiments")
+    done = kreduce(
+        kernel, "--device", f"ssh://{host.name}/pocl", "--oracle", "compile", "--no-experiments"
+    )
     is_running = False
     watcher.join()
     assert done.returncode == 0

@@ -28,7 +28,10 @@ def script(folder, text):
 
 @pytest.mark.parametrize(
     ("name", "most_tokens", "kept"),
-    [("cuda/blur.cu", 35, "__shared__"), pytest.param("cpp/pool.cpp", 45, "virtual", marks=pytest.mark.slow)],
+    [
+        ("cuda/blur.cu", 35, "__shared__"),
+        pytest.param("cpp/pool.cpp", 45, "virtual", marks=pytest.mark.slow),
+    ],
 )
 def test_examples_reduce_under_their_scripts(tmp_path, name, most_tokens, kept):
     folder, file = name.split("/")
