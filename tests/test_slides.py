@@ -14,6 +14,7 @@ from kreduce.device.protocol import Phase
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Approval
 from kreduce.oracle.oclgrind_guard import OclgrindGuard
+from kreduce.report.wording import rounding_doubt
 from kreduce.search.engine import shrink
 from kreduce.search.schedule import PASSES
 
@@ -95,3 +96,15 @@ def test_a_wrong_value_counts_if_rounding_cannot_explain_it_though_it_explains_a
 
     assert opinion(0) is None
     assert opinion(4).check == "precision"
+
+
+@pytest.mark.parametrize(("offset", "is_doubted"), [(0, False), (4, True)])
+def test_a_failure_that_rounding_explains_is_reported_with_a_doubt(oclgrind, offset, is_doubted):
+    case = kernel("out[i] = i * 1e7f * sin(1.f);")
+    guard = guard_for(oclgrind, case)
+    seen = guard.inspect(case)
+    wrong = bytearray(seen.expected["out"])
+    wrong[offset] ^= 1
+    guard.calibrate_on(case, seen, Failure(Kind.WRONG, Phase.READ, output={"out": wrong}))
+    guard.drop("precision", "trying other rounding takes too long")
+    assert bool(list(rounding_doubt(guard))) == is_doubted

@@ -30,6 +30,8 @@ class Guard:
         self.inherited: list[Fault] = []
         # Checks that the reference gets wrong on the original, with the reason.
         self.dropped: dict[str, str] = {}
+        # Whether `precision` was dropped because rounding could explain the original's failure.
+        self.blames_rounding = False
 
     def calibrate(self, original: Case) -> Approval | Fault:
         """Inspects the original, and learns from it what to ask of candidates."""

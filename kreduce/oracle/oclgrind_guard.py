@@ -200,6 +200,7 @@ class OclgrindGuard(SourceGuard):
         is_on = "precision" in self.probing.checks
         if is_on and (fault := self._rounding_fault(original, approval, failure)):
             self.drop("precision", fault.text)
+            self.blames_rounding = True
 
     def second_opinion(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
         checks = self.probing.checks

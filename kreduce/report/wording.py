@@ -125,7 +125,7 @@ def doubts(
 
 
 def rounding_doubt(guard: Guard) -> Iterator[str]:
-    if (why := guard.dropped.get("precision")) and "rounding" in why:
+    if guard.blames_rounding and (why := guard.dropped.get("precision")):
         yield f"This may be no bug, as devices may round differently: {why}."
 
 
