@@ -163,6 +163,21 @@ def test_a_budget_that_ends_while_the_device_is_unwell_ends_with_a_lost_device()
         recovery.ensure(lambda: SICK)
 
 
+@pytest.mark.parametrize(
+    ("failed", "ending"), [(0, OutOfTimeError), (1, DeviceLostError), (2, DeviceLostError)]
+)
+def test_a_budget_that_ends_inside_a_health_check_goes_by_the_one_before(failed, ending):
+    answers = [SICK] * failed
+
+    def check():
+        if not answers:
+            raise OutOfTimeError
+        return answers.pop()
+
+    with pytest.raises(ending):
+        Recovery(has_worked=True).ensure(check)
+
+
 def test_a_failure_that_wedges_the_device_is_repeated_only_the_first_time():
     bench = bench_for(lambda source: "wedges")
     assert [bench.test(case(body)).verdict for body in ("1;", "2;")] == [Verdict.SAME_FAILURE] * 2

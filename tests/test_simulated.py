@@ -82,7 +82,7 @@ def test_a_pattern_in_the_binary_is_reduced_without_a_launch(tmp_path, faulty_dr
 def test_a_dead_device_ends_with_exit_3_and_the_next_command_goes_on(tmp_path, faulty_driver):
     job = Job(tmp_path / "job", faulty_driver, None, FAULTY_WEDGE="1", **QUICK_HANGS)
     recover, job.flags = job.flags[2:], job.flags[:2]
-    assert job.start("--budget", "12s").wait() == 3
+    assert job.start().wait() == 3
     assert json.loads((job.output / "result.json").read_text())["status"] == "device-lost"
     result = job.reduce(*recover, "--max-failures", "2")
     assert (result["status"], job.pair() is not None) == ("stopped", True)

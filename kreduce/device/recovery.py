@@ -45,12 +45,8 @@ class Recovery:
     def ensure(self, check: Check) -> None:
         """Returns once the check passes."""
         sicknesses = self.sicknesses
-        for _ in range(_TRIES_AT_ONCE):
-            if not (problem := check()):
-                return
-            if not problem.is_quick or problem.is_unreachable:
-                break
-        assert problem
+        if not (problem := self._try_at_once(check)):
+            return
         # A host that has never answered is more likely mistyped than in need of the command.
         if not self.has_worked and (problem.is_unreachable or not self.command):
             raise InputError(problem.text)
@@ -69,6 +65,20 @@ class Recovery:
         while (left := end - self.clock()) > 0:
             self.heartbeat()
             self.sleep(min(left, 0.2))
+
+    def _try_at_once(self, check: Check) -> Problem | None:
+        problem = None
+        try:
+            for _ in range(_TRIES_AT_ONCE):
+                problem = check()
+                if not problem or not problem.is_quick or problem.is_unreachable:
+                    break
+        except OutOfTimeError:
+            # A device that was last seen unwell must not end in a quiet exit 0.
+            if problem and self.has_worked:
+                raise DeviceLostError(problem.text) from None
+            raise
+        return problem
 
     def _cure(self, check: Check) -> Problem | None:
         if not self.command:
