@@ -109,6 +109,7 @@ def test_a_signal_or_the_budget_still_writes_every_report(tmp_path):
     assert "Time ran out" in (out / "summary.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_simulated_wedge_is_put_down_to_its_own_input(tmp_path, faulty_driver):
     loop = kernel_with("while (atomic_cmpxchg(out + i, 0, 0));")
     for name, source in {"a": GOOD, "b": loop, "c": GOOD}.items():

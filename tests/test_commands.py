@@ -69,6 +69,7 @@ def test_a_kernel_that_passes_exits_4_and_sees_the_devices_macros(tmp_path):
     assert not (tmp_path / "kernel.reduced" / "kernel.cl").exists()
 
 
+@pytest.mark.slow
 def test_a_kernel_that_ends_late_is_slow_not_hung(tmp_path):
     body = "if (!i) for (volatile uint j = 0; j < 500000000; j++);"
     kernel = write_case(tmp_path, kernel_with(body))

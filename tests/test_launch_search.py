@@ -37,6 +37,7 @@ def test_guesses_are_seeded_and_can_be_written_as_launch_files(tmp_path, number,
 
 
 @pytest.mark.usefixtures("pocl_3_1")
+@pytest.mark.slow
 def test_the_failing_kernel_and_its_launch_are_found(tmp_path):
     name = "triggers/wrong-if-after-conditional-barrier"
     kernel = copy_case(name, tmp_path / "case")

@@ -62,6 +62,7 @@ def test_allow_goes_on_past_a_harmless_race(tmp_path):
     assert result["kernel_faults"][0]["check"] == "race"
 
 
+@pytest.mark.slow
 def test_a_wrong_result_that_rests_on_an_address_is_the_kernels_own(tmp_path):
     kernel = write_case(tmp_path, kernel_with(f"{NOISE}out[i] = other + (int)(long)out;"))
     done = kreduce(kernel, *POCL)

@@ -17,6 +17,7 @@ def no_macros(names):
 
 
 @pytest.mark.usefixtures("pocl_3_1")
+@pytest.mark.slow
 def test_macros_are_kept_where_preprocessing_loses_the_failure(tmp_path):
     # PoCL's sin is a macro, so `#undef sin` breaks a valid program there.
     (tmp_path / "compat.h").write_text("#pragma once\n#undef cos\n#undef sin\n#define GAIN 2\n")

@@ -37,18 +37,27 @@ def test_reduction(tmp_path, name, flags, oracle, most_tokens):
     assert {path: path.read_bytes() for path in left} == inputs
 
 
-def test_interrupting_keeps_a_failing_case_and_the_same_command_resumes(tmp_path):
-    kernel = copy_case("cases/dedup", tmp_path / "case")
-    folder, log = kernel.with_suffix(".reduced"), tmp_path / "log"
+def interrupt(kernel, log):
     command = [*COMMAND, kernel, *POCL]
     with log.open("w") as file, subprocess.Popen(command, stderr=file, stdout=file) as process:
         wait_until(lambda: log.read_text().count("| delete") >= 2)
         process.send_signal(signal.SIGINT)
-    first = result_of(kernel)
-    assert (process.returncode, first["status"], first["minimal"]) == (130, "stopped", False)
-    assert first["tokens"]["after"] < first["tokens"]["before"]
-    assert judge("cases/dedup", folder).startswith("valid, wrong")
+    assert process.returncode == 130
+    return result_of(kernel)
 
+
+def test_interrupting_keeps_a_failing_case(tmp_path):
+    kernel = copy_case("cases/dedup", tmp_path / "case")
+    result = interrupt(kernel, tmp_path / "log")
+    assert (result["status"], result["minimal"]) == ("stopped", False)
+    assert result["tokens"]["after"] < result["tokens"]["before"]
+    assert judge("cases/dedup", kernel.with_suffix(".reduced")).startswith("valid, wrong")
+
+
+@SLOW
+def test_the_same_command_resumes_an_interrupted_reduction(tmp_path):
+    kernel = copy_case("cases/dedup", tmp_path / "case")
+    folder, first = kernel.with_suffix(".reduced"), interrupt(kernel, tmp_path / "log")
     done = kreduce(kernel, *POCL, "--no-experiments")
     assert f"resuming from {first['tokens']['after']:,} tokens" in done.stderr
     assert result_of(kernel)["tokens"]["after"] <= 50

@@ -77,6 +77,7 @@ def host(tmp_path_factory, monkeypatch):
     host.stop()
 
 
+@pytest.mark.slow
 def test_a_reduction_with_include_files_runs_only_its_worker_there(host, tmp_path, pocl_3_1):
     kernel = copy_case("cases/mesh", tmp_path / "case")
     seen, is_running = set(), True
