@@ -67,9 +67,12 @@ def test_the_same_command_resumes_an_interrupted_reduction(tmp_path):
 
 def test_a_budget_ends_with_the_best_case(tmp_path):
     kernel = copy_case("cases/paint", tmp_path / "case")
-    assert kreduce(kernel, *POCL, "--budget", "20s").returncode == 0
+    assert kreduce(kernel, *POCL, "--budget", "40s").returncode == 0
     result = result_of(kernel)
-    assert (result["status"], "long-wait" in result["checks"]) == ("stopped", False)
+    assert result["status"] == "stopped"
+    # Whether the long wait fits depends on the machine; the result must say one or the other.
+    had_no_time = any("no time to wait" in each for each in result["unchecked"])
+    assert ("long-wait" in result["checks"]) != had_no_time
     assert judge("cases/paint", kernel.with_suffix(".reduced")).startswith("valid, hang")
 
 

@@ -1,6 +1,7 @@
 import random
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SimulatedArbiter, case_of, words
@@ -32,6 +33,7 @@ __kernel void k(__global int *out, const int n)
 LAUNCH = "global = [1]\n[args]\nout = [0]\nn = 3"
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(seed=st.integers(), rate=st.sampled_from([0, 0.02, 0.2, 0.6, 1]))
 def test_under_a_random_oracle_it_ends_never_grows_and_is_minimal(seed, rate):

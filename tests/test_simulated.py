@@ -79,6 +79,7 @@ def test_a_pattern_in_the_binary_is_reduced_without_a_launch(tmp_path, faulty_dr
     assert (done.returncode, "a hang" in done.stdout) == (5, True)
 
 
+@pytest.mark.slow
 def test_a_dead_device_ends_with_exit_3_and_the_next_command_goes_on(tmp_path, faulty_driver):
     job = Job(tmp_path / "job", faulty_driver, None, FAULTY_WEDGE="1", **QUICK_HANGS)
     recover, job.flags = job.flags[2:], job.flags[:2]
