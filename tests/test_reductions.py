@@ -71,7 +71,9 @@ def test_a_budget_ends_with_the_best_case(tmp_path):
     result = result_of(kernel)
     assert result["status"] == "stopped"
     # Whether the long wait fits depends on the machine; the result must say one or the other.
-    had_no_time = "no time to wait" in (kernel.with_suffix(".reduced") / "report.md").read_text()
+    reports = kernel.with_suffix(".reduced").glob("report.md")  # none without the time for one
+    said = result["summary"] + "".join(each.read_text() for each in reports)
+    had_no_time = "no time to wait" in said or "before the hang was waited out" in said
     assert ("long-wait" in result["checks"]) != had_no_time
     assert judge("cases/paint", kernel.with_suffix(".reduced")).startswith("valid, hang")
 
