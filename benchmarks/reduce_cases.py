@@ -3,7 +3,8 @@
     python benchmarks/reduce_cases.py OUT [NAME ...] [--triggers]
 
 kreduce sees only a copy of a case's sources and launch file, and the name of its oracle.
-With --triggers it sees no launch file either, and is stopped after 3 minutes.
+With --triggers it sees no launch file either. A case has 10 minutes and a trigger 3; a run that is
+late may take three times that, so that its result is still judged.
 Exit 1 if any case misses a limit. The judge needs Debian's clang.
 """
 
@@ -48,9 +49,9 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
     sheet = tomllib.loads((case / "case.toml").read_text())
     oracle, target = sheet["oracle"], sheet.get("target", MOST_TOKENS_WITHOUT_A_TARGET)
     command = [sys.executable, "-m", "kreduce", str(out / "kernel.cl"), "--oracle", oracle]
-    run, reduced = run_watched(command, out / "log.txt", limit), out / "kernel.reduced"
+    run, reduced = run_watched(command, out / "log.txt", 3 * limit), out / "kernel.reduced"
     if run.status:
-        ending = "over the time limit" if run.seconds > limit else f"exit {run.status}"
+        ending = "stopped" if run.seconds > 3 * limit else f"exit {run.status}"
         print(f"| {case.name} | {oracle} | {ending} |", flush=True)
         return False
     pair = [str(reduced / "kernel.cl"), str(reduced / "kernel.toml")]
@@ -67,7 +68,8 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
         flush=True,
     )
     is_sound = verdict.returncode == 0 and result["repro"]["verified"]
-    return is_sound and run.peak_bytes < MAX_BYTES and tokens["after"] <= target
+    is_cheap = run.seconds <= limit and run.peak_bytes < MAX_BYTES
+    return is_sound and is_cheap and tokens["after"] <= target
 
 
 def main() -> int:

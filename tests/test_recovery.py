@@ -164,9 +164,18 @@ def test_a_budget_that_ends_while_the_device_is_unwell_ends_with_a_lost_device()
 
 
 @pytest.mark.parametrize(
-    ("failed", "ending"), [(0, OutOfTimeError), (1, DeviceLostError), (2, DeviceLostError)]
+    ("failed", "has_worked", "ending"),
+    [
+        (0, True, OutOfTimeError),
+        (0, False, OutOfTimeError),
+        (1, True, DeviceLostError),
+        (1, False, InputError),
+        (4, True, DeviceLostError),
+    ],
 )
-def test_a_budget_that_ends_inside_a_health_check_goes_by_the_one_before(failed, ending):
+def test_a_budget_that_ends_inside_a_health_check_goes_by_the_one_before(
+    failed, has_worked, ending
+):
     answers = [SICK] * failed
 
     def check():
@@ -175,7 +184,7 @@ def test_a_budget_that_ends_inside_a_health_check_goes_by_the_one_before(failed,
         return answers.pop()
 
     with pytest.raises(ending):
-        Recovery(has_worked=True).ensure(check)
+        Clock().recovery(has_worked=has_worked).ensure(check)
 
 
 def test_a_failure_that_wedges_the_device_is_repeated_only_the_first_time():
@@ -359,6 +368,17 @@ def test_the_limit_on_failing_runs_covers_the_confirmation():
     assert len(code) < len(case(MANY).code)
     with pytest.raises(OutOfTimeError):
         bench.test(case("sin(1.f);"))
+
+
+@pytest.mark.parametrize(("budget", "last_wait"), [(40, 3), (60, 20)])
+def test_the_long_wait_is_kept_only_if_it_takes_under_half_of_the_budget(budget, last_wait):
+    bench = bench_for(
+        lambda source: "hangs" if "sin" in source else "passes", budget=budget, clock=lambda: 0
+    )
+    bench.oracle.accepts(hang := Run.frozen("", True).failure)
+    trials = Trials(bench, case(MANY), hang, lambda *_: None)
+    assert search(trials, bench, DELETING).is_finished
+    assert trials.confirmed_seconds == last_wait
 
 
 @pytest.mark.parametrize(

@@ -65,19 +65,6 @@ def test_the_same_command_resumes_an_interrupted_reduction(tmp_path):
     assert kreduce("check", folder / "kernel.cl", *POCL).returncode == 5
 
 
-def test_a_budget_ends_with_the_best_case(tmp_path):
-    kernel = copy_case("cases/paint", tmp_path / "case")
-    assert kreduce(kernel, *POCL, "--budget", "40s").returncode == 0
-    result = result_of(kernel)
-    assert result["status"] == "stopped"
-    # Whether the long wait fits depends on the machine; the result must say one or the other.
-    reports = kernel.with_suffix(".reduced").glob("report.md")  # none without the time for one
-    said = result["summary"] + "".join(each.read_text() for each in reports)
-    had_no_time = "no time to wait" in said or "before the hang was waited out" in said
-    assert ("long-wait" in result["checks"]) != had_no_time
-    assert judge("cases/paint", kernel.with_suffix(".reduced")).startswith("valid, hang")
-
-
 def test_another_failure_than_the_one_asked_for_is_named(tmp_path):
     kernel = copy_case("triggers/wrong-sin-vector-lane", tmp_path / "case")
     done = kreduce(kernel, *POCL, "--oracle", "crash")

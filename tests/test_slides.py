@@ -82,29 +82,16 @@ def test_without_the_check_the_trigger_is_lost(oclgrind, check, body, helpers):
     assert "rotate" in reduced(guard_for(oclgrind, original))
 
 
-def test_a_wrong_value_counts_if_rounding_cannot_explain_it_though_it_explains_another(oclgrind):
-    case = kernel("out[i] = i * 1e7f * sin(1.f);")
-    guard = guard_for(oclgrind, case)
-    seen = guard.inspect(case)
-
-    def opinion(offset):
-        wrong = bytearray(seen.expected["out"])
-        wrong[offset] ^= 1
-        return guard.second_opinion(
-            case, seen, Failure(Kind.WRONG, Phase.READ, output={"out": wrong})
-        )
-
-    assert opinion(0) is None
-    assert opinion(4).check == "precision"
-
-
-@pytest.mark.parametrize(("offset", "is_doubted"), [(0, False), (4, True)])
-def test_a_failure_that_rounding_explains_is_reported_with_a_doubt(oclgrind, offset, is_doubted):
+@pytest.mark.parametrize(("offset", "is_rounding"), [(0, False), (4, True)])
+def test_a_wrong_value_is_doubted_only_where_rounding_explains_it(oclgrind, offset, is_rounding):
     case = kernel("out[i] = i * 1e7f * sin(1.f);")
     guard = guard_for(oclgrind, case)
     seen = guard.inspect(case)
     wrong = bytearray(seen.expected["out"])
     wrong[offset] ^= 1
-    guard.calibrate_on(case, seen, Failure(Kind.WRONG, Phase.READ, output={"out": wrong}))
+    failure = Failure(Kind.WRONG, Phase.READ, output={"out": wrong})
+    opinion = guard.second_opinion(case, seen, failure)
+    assert (opinion and opinion.check) == ("precision" if is_rounding else None)
+    guard.calibrate_on(case, seen, failure)
     guard.drop("precision", "trying other rounding takes too long")
-    assert bool(list(rounding_doubt(guard))) == is_doubted
+    assert bool(list(rounding_doubt(guard))) == is_rounding

@@ -11,6 +11,7 @@ import kreduce as api
 from kreduce.batch import clues
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.records import Ledger, Stage
+from kreduce.capture.importing import as_a_case
 from kreduce.device.protocol import Phase
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.prepare.inputs import Inputs
@@ -70,6 +71,14 @@ def test_a_sequence_and_a_recording_run(stored):
     assert kreduce("import", "recording", cwd=stored).returncode == 0
     case = api.Case.from_files(stored / "recording.imported/kernel.cl")
     assert api.check(case, device="pocl").outputs["sum"].tolist() == list(range(3, 19, 2))
+
+
+def test_a_stored_case_and_an_imported_one_keep_their_digests(stored, pocl):
+    """Or else a report would be made again, and a reduction would not resume."""
+    subject = Answer.load(stored / "with-report").subject
+    assert subject.startswith(case_in(stored / "with-report", pocl).digest)
+    imported = as_a_case(Settings(stored / "recording"), stored, print)
+    assert imported.source == stored / "input-c4985a76/kernel.cl"
 
 
 def test_a_batch_s_clues_keep_their_meaning(stored, pocl):

@@ -44,19 +44,18 @@ class Recovery:
 
     def ensure(self, check: Check) -> None:
         """Returns once the check passes."""
-        sicknesses = self.sicknesses
-        if not (problem := self._try_at_once(check)):
-            return
-        # A host that has never answered is more likely mistyped than in need of the command.
-        if not self.has_worked and (problem.is_unreachable or not self.command):
-            raise InputError(problem.text)
-        with self._turn:
-            # Another thread may have cured it meanwhile.
-            is_news, self.sicknesses = self.sicknesses == sicknesses, self.sicknesses + 1
-            try:
-                left = self._cure(check) if is_news or check() else None
-            except OutOfTimeError:
-                left = problem
+        answers: list[Problem | None] = [None]
+
+        def noted_check() -> Problem | None:
+            answers.append(check())
+            return answers[-1]
+
+        try:
+            left = self._lasting_problem(noted_check)
+        except OutOfTimeError:
+            # A device that was last seen unwell must not end in a quiet exit 0.
+            if not (left := answers[-1]):
+                raise
         if left:
             raise (DeviceLostError if self.has_worked else InputError)(left.text)
 
@@ -66,19 +65,17 @@ class Recovery:
             self.heartbeat()
             self.sleep(min(left, 0.2))
 
-    def _try_at_once(self, check: Check) -> Problem | None:
-        problem = None
-        try:
-            for _ in range(_TRIES_AT_ONCE):
-                problem = check()
-                if not problem or not problem.is_quick or problem.is_unreachable:
-                    break
-        except OutOfTimeError:
-            # A device that was last seen unwell must not end in a quiet exit 0.
-            if problem and self.has_worked:
-                raise DeviceLostError(problem.text) from None
-            raise
-        return problem
+    def _lasting_problem(self, check: Check) -> Problem | None:
+        sicknesses = self.sicknesses
+        if not (problem := _try_at_once(check)):
+            return None
+        # A host that has never answered is more likely mistyped than in need of the command.
+        if not self.has_worked and (problem.is_unreachable or not self.command):
+            return problem
+        with self._turn:
+            # Another thread may have cured it meanwhile.
+            is_news, self.sicknesses = self.sicknesses == sicknesses, self.sicknesses + 1
+            return self._cure(check) if is_news or check() else None
 
     def _cure(self, check: Check) -> Problem | None:
         if not self.command:
@@ -119,3 +116,12 @@ class Recovery:
                 output.seek(0)
                 last_words = last_line(output.read())
                 self.warn(f"--recover failed with {system.describe_exit(status)}: {last_words}")
+
+
+def _try_at_once(check: Check) -> Problem | None:
+    problem = None
+    for _ in range(_TRIES_AT_ONCE):
+        problem = check()
+        if not problem or not problem.is_quick or problem.is_unreachable:
+            break
+    return problem

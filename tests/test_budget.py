@@ -1,0 +1,42 @@
+"""What a budget leaves of a real hang. The clock is simulated, so any machine gives one answer."""
+
+import json
+
+import pytest
+from support import copy_case, judge
+
+from kreduce.api.reduction import reduce
+from kreduce.prepare.settings import Settings
+from kreduce.report.reporter import Wishes
+from kreduce.trials.progress import Progress
+
+pytestmark = pytest.mark.usefixtures("pocl_3_1")
+HANG = "triggers/hang-guard-return-between-barriers"
+
+
+def reduced_within(folder, budget, seconds_at):
+    progress = Progress()
+    progress.clock = lambda: seconds_at(progress)
+    progress.start_anew(budget)
+    kernel = copy_case(HANG, folder / "case")
+    kernel.write_text("int spare(void) { return 1; }\n" + kernel.read_text())  # an early win
+    settings = Settings(kernel, device="pocl", oracle="hang")
+    reduce(settings, folder / "out", Wishes(), progress, is_waited_out=True)
+    result = json.loads((folder / "out/result.json").read_text())
+    assert (result["status"], result["minimal"]) == ("stopped", False)
+    assert "long-wait" not in result["checks"]
+    return result
+
+
+def test_a_budget_too_short_for_the_last_wait_ends_with_the_best_case_and_says_so(tmp_path):
+    result = reduced_within(tmp_path, 40, lambda progress: 35 * bool(progress.sizes))
+    assert result["tokens"]["after"] < result["tokens"]["before"]
+    assert "there was no time to wait" in (tmp_path / "out/report.md").read_text()
+    assert judge(HANG, tmp_path / "out").startswith("valid, hang")
+
+
+def test_a_budget_that_ends_in_the_first_wait_keeps_the_original(tmp_path):
+    result = reduced_within(tmp_path, 40, lambda progress: 40 * ("up to" in progress.activity))
+    assert result["summary"] == "The budget ran out before the hang was waited out."
+    assert result["tokens"]["after"] == result["tokens"]["before"]
+    assert "barrier" in (tmp_path / "out/kernel.cl").read_text()
