@@ -43,4 +43,6 @@ set_up() {
     [ -x .venv/bin/pip ] || "$(find_python)" -m venv .venv
     .venv/bin/pip install --quiet --disable-pip-version-check --editable "$target"
     export PATH="$PWD/.venv/bin:$PATH"
+    # Where PYTHONDONTWRITEBYTECODE is set, every command and worker would compile it again.
+    python -m compileall -q kreduce
 }

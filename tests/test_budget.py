@@ -12,6 +12,7 @@ from kreduce.trials.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 HANG = "triggers/hang-guard-return-between-barriers"
+LARGE_CUT = f"int spare(int x) {{ {'x += 1;' * 20} return x; }}\n"  # for an early win
 
 
 def reduced_within(folder, budget, seconds_at):
@@ -19,7 +20,7 @@ def reduced_within(folder, budget, seconds_at):
     progress.clock = lambda: seconds_at(progress)
     progress.start_anew(budget)
     kernel = copy_case(HANG, folder / "case")
-    kernel.write_text("int spare(void) { return 1; }\n" + kernel.read_text())  # an early win
+    kernel.write_text(LARGE_CUT + kernel.read_text())
     settings = Settings(kernel, device="pocl", oracle="hang")
     reduce(settings, folder / "out", Wishes(), progress, is_waited_out=True)
     result = json.loads((folder / "out/result.json").read_text())
