@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from kreduce.device import catalog, system
 from kreduce.device.runner import Runner
+from kreduce.syntax.limits import allow_deep_recursion
 
+allow_deep_recursion()  # Hypothesis warns if the parser raises the limit during a test
 settings.register_profile(
     "seeded",
     derandomize=True,

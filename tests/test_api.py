@@ -46,14 +46,16 @@ def test_every_kind_of_argument_arrives():
 
 
 @pytest.mark.usefixtures("pocl_3_1")
-def test_a_named_oracle_from_another_thread(tmp_path):
+def test_a_build_error_without_a_launch_file_from_another_thread(tmp_path):
     name = "triggers/build-error-leaked-macro"
-    case = Case.from_files(copy_case(name, tmp_path / "a case"))
+    kernel = copy_case(name, tmp_path / "a case")
+    kernel.with_suffix(".toml").unlink()
+    case = Case.from_files(kernel)
     with ThreadPoolExecutor() as pool:
         result = pool.submit(kreduce.reduce, case, "compile", device="pocl").result()
     assert (result.status, result.failure, result.minimal) == ("reduced", "compile", True)
     assert (bool(result.findings), (result.folder / "repro.c").exists()) == (True, True)
-    assert judge(name, result.folder).startswith("valid")
+    assert judge(name, result.folder) == "valid, compile, 11 tokens\n"
 
 
 def test_a_predicate_that_raises_on_the_original_is_not_silenced(tmp_path):

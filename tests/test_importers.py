@@ -18,9 +18,6 @@ from kreduce.capture import intercept, oclgrind_sim, piglit
 from kreduce.capture.draft import Choice, Draft, Given
 from kreduce.case.launch import MAX_DATA_BYTES, Image, Sampler
 from kreduce.errors import InputError
-from kreduce.syntax.limits import allow_deep_recursion
-
-allow_deep_recursion()  # Hypothesis warns if the parser raises the limit during a test
 
 KERNEL = "kernel void blend(global int *out) {}\n"
 A, B, C = (pack("Q", handle) for handle in (0xA0, 0xB0, 0xC0))

@@ -70,11 +70,3 @@ def test_another_failure_than_the_one_asked_for_is_named(tmp_path):
     done = kreduce(kernel, *POCL, "--oracle", "crash")
     assert (done.returncode, "it shows a wrong result" in done.stdout) == (4, True)
     assert kreduce("check", kernel, *POCL, "--tolerance", "0.1").returncode == 0
-
-
-def test_a_build_error_needs_no_launch_file(tmp_path):
-    kernel = copy_case("triggers/build-error-leaked-macro", tmp_path / "case")
-    kernel.with_suffix(".toml").unlink()
-    assert kreduce(kernel, *POCL, "--oracle", "compile").returncode == 0
-    verdict = judge("triggers/build-error-leaked-macro", kernel.with_suffix(".reduced"))
-    assert verdict == "valid, compile, 11 tokens\n"

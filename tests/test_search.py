@@ -30,17 +30,21 @@ __kernel void k(__global int *out, const int n)
     out[get_global_id(0)] = n > 2 ? total : -total;
 }
 """
+SHORT = "kernel void k(global int *out, int n) { int a = n + 1; if (a > 2) out[0] = abs(a) * n; }"
 LAUNCH = "global = [1]\n[args]\nout = [0]\nn = 3"
 
 
-@pytest.mark.slow
-@settings(max_examples=3)
-@given(seed=st.integers(), rate=st.sampled_from([0, 0.02, 0.2, 0.6, 1]))
-def test_under_a_random_oracle_it_ends_never_grows_and_is_minimal(seed, rate):
+@pytest.mark.parametrize(
+    "source",
+    [pytest.param(SHORT, id="short"), pytest.param(SOURCE, id="long", marks=pytest.mark.slow)],
+)
+@settings(max_examples=4)
+@given(seed=st.integers(), rate=st.sampled_from([0.2, 0.02, 0.6, 0, 1]))
+def test_under_a_random_oracle_it_ends_never_grows_and_is_minimal(source, seed, rate):
     def is_failing(case):
         return case.function and random.Random(f"{seed}{case.digest}").random() < rate
 
-    original = case_of(SOURCE, LAUNCH)
+    original = case_of(source, LAUNCH)
     arbiter = SimulatedArbiter(original, is_failing)
     shrink(arbiter)
     best, sizes = arbiter.best, [case.tokens for case in arbiter.accepted]
