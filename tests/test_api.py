@@ -56,6 +56,8 @@ def test_a_build_error_without_a_launch_file_from_another_thread(tmp_path):
     assert (result.status, result.failure, result.minimal) == ("reduced", "compile", True)
     assert (bool(result.findings), (result.folder / "repro.c").exists()) == (True, True)
     assert judge(name, result.folder) == "valid, compile, 11 tokens\n"
+    (result.folder / "kernel.cl").write_text(ONE)  # as the folder's next user would
+    assert kreduce.check(result.case, "compile", device="pocl").status == "fails"
 
 
 def test_a_predicate_that_raises_on_the_original_is_not_silenced(tmp_path):

@@ -14,7 +14,8 @@ from support import COMMAND, OUT_16, ROOT, commands_in, kernel_with, kreduce, sh
 from kreduce.batch import running
 from kreduce.batch.hand import Hand
 from kreduce.batch.tasks import Watcher
-from kreduce.device import system
+from kreduce.cli.main import run
+from kreduce.device import recovery, system
 from kreduce.prepare.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
@@ -146,6 +147,49 @@ def test_a_simulated_freeze_sets_its_input_aside_and_a_bug_of_ours_stays_in_one(
         running.run(Settings(tmp_path / "in"), running.Plan(out), Watcher())
     assert by_input(out) == {"a-freezes": "failing", "b-raises": "broken", "c": "passing"}
     assert (len(frozen), by_input(out, "stage")["a-freezes"]) == (2, "set-aside")
+
+
+def test_a_simulated_loss_between_two_inputs_does_not_end_green(
+    tmp_path, faulty_driver, monkeypatch
+):
+    for name in "ab":
+        write_case(tmp_path / "in" / name, GOOD)
+    monkeypatch.setenv("FAULTY_WEDGE", "1")
+    monkeypatch.setenv("FAULTY_STATE", str(tmp_path))
+    monkeypatch.setattr(recovery, "_PAUSES", (0,))
+    check = Hand._check
+
+    def then_lost(hand, task):
+        check(hand, task)
+        hand.close()
+        (tmp_path / "dead").touch()
+
+    monkeypatch.setattr(Hand, "_check", then_lost)
+    assert run(["batch", str(tmp_path / "in"), "--icd", str(faulty_driver)]) == 3
+    assert by_input(tmp_path / "in.reduced") == {"a": "passing", "b": "not-run"}
+
+
+@pytest.mark.slow
+def test_a_simulated_flaky_failure_is_not_cleared_by_one_pass(tmp_path, faulty_driver):
+    for number in range(8):
+        body = f"vstore4(round(vload4(i, out) + {number}), i, out);"
+        source = kernel_with(body).replace("int *out", "float *out")
+        write_case(tmp_path / "in" / str(number), source, OUT_16.replace("= 16 }", "= 64 }"))
+    fault = {
+        "BUG": "round",
+        "FACE": "abort:amd",
+        "DELAY": "0",
+        "RATE": "0.4",
+        "STATE": str(tmp_path),
+    }
+    variables = {f"FAULTY_{name}": value for name, value in fault.items()}
+    flags = "--check-only", "--resets-per-minute=0", "--icd", faulty_driver
+    kreduce("batch", tmp_path / "in", *flags, **variables)
+    failing, hangs = (
+        summary_in(tmp_path / "in.reduced")["counts"]["failing"],
+        (tmp_path / "log").read_text().count(" hang"),
+    )
+    assert hangs == 2 * failing > 0
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ from support import (
     write_case,
 )
 
+from kreduce.cli.main import run
+
 GOOD = kernel_with("out[i] = i;")
 POCL = "--device", "pocl"
 
@@ -94,6 +96,9 @@ def test_a_stand_in_may_not_call_a_kernel_invalid(tmp_path):
         (GOOD, "Global = [16]", [], "did you mean 'global'"),
         (GOOD, "format = 3", [], "upgrade kreduce"),
         (GOOD, OUT_16 + "[failure]\noracle = 'hung'", [], "failure.oracle hung"),
+        (GOOD, OUT_16 + "[failure]\nallow = 'rase'", [], "kernel.toml: failure.allow rase"),
+        (GOOD, OUT_16 + "[failure]\nallow = ['race']", [], '"race,bounds"'),
+        (GOOD, OUT_16 + "[failure]\ndevice = 'gone'", [], "kernel.toml: failure.device gone"),
         (GOOD, OUT_16.replace("[16]", "[99999]").replace("[4]", "[99999]"), POCL, "local"),
         (GOOD, OUT_16, ["--oracle", "hung"], "did you mean 'hang'"),
         (GOOD, OUT_16, ["--device", "voodoo"], "no such device; use one of 0"),
@@ -115,6 +120,25 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, source, launch, fl
     (line,) = (line for line in done.stderr.splitlines() if " tokens | " not in line)
     assert (done.returncode, message in line) == (2, True), line
     assert sorted(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["."], "use kreduce batch"),
+        (["check", "."], "use kreduce batch"),
+        (["check", "/"], "use kreduce batch"),
+        (["init", "."], "not a regular file"),
+        (["chek", "k.cl"], "did you mean 'check'"),
+        (["batch", "x" * 300], "File name too long"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_what_is_no_kernel_gets_one_line(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    assert run(words) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
 
 
 def test_no_worker_outlives_sigkill_and_the_next_run_clears_up(tmp_path):

@@ -90,3 +90,13 @@ def test_a_run_that_gets_nowhere_leaves_the_earlier_result_in_place(tmp_path):
     save_all(tmp_path, "a")
     save_all(tmp_path, "", job="another")
     assert name_in_pair(tmp_path) == "a"
+
+
+def test_a_user_s_link_and_hidden_folder_stay(tmp_path):
+    (mine := tmp_path / "mine.cl").write_text("mine")
+    (out := tmp_path / "out").mkdir()
+    (out / "kernel.cl").symlink_to(mine)
+    (out / ".version-notes").mkdir()
+    with OutputFolder.opened_as_it_is(out, print):
+        pass
+    assert ((out / "kernel.cl").is_symlink(), (out / ".version-notes").is_dir()) == (True, True)

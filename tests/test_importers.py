@@ -16,8 +16,10 @@ from support import kreduce
 
 from kreduce.capture import intercept, oclgrind_sim, piglit
 from kreduce.capture.draft import Choice, Draft, Given
+from kreduce.capture.importing import as_a_case
 from kreduce.case.launch import MAX_DATA_BYTES, Image, Sampler
 from kreduce.errors import InputError
+from kreduce.prepare.settings import Settings
 
 KERNEL = "kernel void blend(global int *out) {}\n"
 A, B, C = (pack("Q", handle) for handle in (0xA0, 0xB0, 0xC0))
@@ -311,3 +313,15 @@ def test_the_commands_take_a_sim_file(tmp_path):
     )
     done = kreduce("check", "a run.sim", cwd=tmp_path)
     assert (done.returncode, "Invalid write" in done.stdout) == (6, True)
+
+
+def test_a_copy_of_an_imported_file_gets_its_own_headers(tmp_path, monkeypatch):
+    cases = set()
+    for name in "ab":
+        (folder := tmp_path / name).mkdir()
+        monkeypatch.chdir(folder)
+        Path("k.cl").write_text('#include "n.h"\nkernel void k(global int *out) { *out = N; }')
+        Path("n.h").write_text("#define N 1")
+        Path("k.sim").write_text("k.cl\nk\n1 1 1\n1 1 1\n<size=4 fill=0>")
+        cases.add(as_a_case(Settings(Path("k.sim")), tmp_path, print).source)
+    assert len(cases) == 2

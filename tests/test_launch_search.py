@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -6,8 +7,15 @@ from hypothesis import strategies as st
 from support import case_of, copy_case, judge, kreduce, result_of, write_case
 
 from kreduce.case.writer import write_launch
+from kreduce.cli.statuses import after_check
+from kreduce.device import system
 from kreduce.prepare.guesses import Guess
 from kreduce.prepare.hints import Hints
+from kreduce.prepare.inputs import Inputs
+from kreduce.prepare.original import examine
+from kreduce.prepare.rig import rigged
+from kreduce.prepare.settings import Settings
+from kreduce.trials.progress import Progress
 
 POCL = "--device", "pocl"
 VARIED = case_of(
@@ -62,3 +70,13 @@ def test_if_nothing_fails_it_says_what_was_tried(tmp_path):
     assert "launches of k were tried" in done.stdout
     assert "kreduce init" in done.stdout
     assert result_of(kernel)["runs"]["device"] > 0
+
+
+def test_a_kernel_that_never_ran_has_not_passed(tmp_path):
+    kernel = write_case(tmp_path, "kernel void k(global int *out) { out[-1] = 1; }", launch=None)
+    with (
+        system.scratch_folder() as scratch,
+        rigged(Inputs.read(Settings(kernel)), scratch, Progress()) as rig,
+    ):
+        found = examine(replace(rig, search_seconds=2))
+    assert (found.tried.valid, after_check(found.state)) == (0, 4)

@@ -8,7 +8,7 @@ import zipfile
 from html.parser import HTMLParser
 
 import pytest
-from support import kreduce, result_of
+from support import kreduce, result_of, write_case
 
 POCL = "--device", "pocl"
 HOSTILE = "</div><script>document.title = 'run'</script> ``` café"
@@ -130,6 +130,14 @@ def test_all_that_one_reduction_ends_with(kernel, tmp_path):
     check_page_in_chromium(kernel, tmp_path)
     check_report_command(kernel, tmp_path)
     check_edited_case_without_compiler_or_failures(kernel, tmp_path)
+
+
+def test_another_program_s_result_file_is_not_overwritten(tmp_path):
+    write_case(tmp_path, "kernel void k(global int *out) {}")
+    (tmp_path / "result.json").write_text('{"mine": 1}')
+    done = kreduce("report", tmp_path)
+    assert (done.returncode, "did not write it" in done.stderr) == (2, True)
+    assert (tmp_path / "result.json").read_text() == '{"mine": 1}'
 
 
 def test_a_folder_without_a_case_is_refused(tmp_path):

@@ -9,9 +9,14 @@ import subprocess
 import sys
 import tomllib
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from support import BENCHMARKS, COMMAND, ROOT, kreduce, wait_until
+
+from kreduce.api import reduction
+from kreduce.cli.main import run
+from kreduce.errors import DeviceLostError
 
 sys.path.insert(0, str(BENCHMARKS))
 from simulated import QUICK_HANGS, Job, misses
@@ -135,3 +140,14 @@ def test_the_boot_recipe_outlasts_a_kill_and_a_reboot(tmp_path, faulty_driver):
     assert tomllib.loads(job.pair()[1])["env"] == {"FAULTY_BUG": "round"}
     before = launches(job, "")
     assert (boot().wait(), launches(job, "")) == (0, before)
+
+
+def test_a_device_that_is_dead_on_resuming_does_not_cost_the_earlier_result(
+    tmp_path, faulty_driver, monkeypatch
+):
+    job = Job(tmp_path / "job", faulty_driver, None, **QUICK_HANGS)
+    earlier = job.reduce("--max-failures", "2")
+    monkeypatch.setattr(reduction, "rigged", Mock(side_effect=DeviceLostError("simulated")))
+    assert run([str(job.folder / "kernel.cl")]) == 3
+    assert json.loads((job.output / "result.json").read_text())["status"] == "device-lost"
+    assert json.loads((job.output / "previous-1/result.json").read_text()) == earlier

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from support import OUT_16, case_of, kernel_with, write_case
 
-from kreduce.batch import clues, discovery, intake, triage
+from kreduce.batch import clues, discovery, intake, running, triage
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.outcomes import Trail
@@ -144,8 +144,10 @@ def test_a_known_input_that_fails_in_another_way_is_new():
     [
         ("<<<<<<< HEAD", "known.json:1: not JSON"),
         ("[]", "not a baseline"),
-        ('{"format": 1, "bugs": [{"id": 3, "signature": ""}]}', "not a baseline"),
-        ('{"format": 1, "bugs": [{"id": "..", "signature": ""}]}', "not a baseline"),
+        ('{"format": 1, "bugs": [{"id": "a", "signature": 3}]}', "not a baseline"),
+        ('{"format": 1, "bugs": [{"id": 3, "signature": ""}]}', "bug 3: an id names a folder"),
+        ('{"format": 1, "bugs": [{"id": "a", "clue": []}]}', "did you mean 'clues'"),
+        ('{"format": 1, "bugs": [{"id": "..", "signature": ""}]}', "an id names a folder"),
         ('{"format": 2}', "a newer kreduce"),
     ],
 )
@@ -266,3 +268,21 @@ def test_a_user_s_files_beside_a_bug_s_copy_stay(tmp_path):
     record.status = Status.PASSING
     BatchFolder(tmp_path).write_reports(summary)
     assert {each.name for each in copy.glob("[!.]*")} == {"kernel.cl", "notes"}
+
+
+@pytest.mark.parametrize(("marker", "found"), [("result.json", 2), (".resume.json", 1)])
+def test_only_kreduce_s_own_folder_hides_its_inputs(tmp_path, marker, found):
+    write_case(tmp_path, "")
+    write_case(tmp_path / "input-images", "")
+    (tmp_path / marker).write_text("{}")
+    assert len(discovery.find_inputs(tmp_path, tmp_path / "out")) == found
+
+
+def test_the_order_of_include_folders_is_among_a_batch_s_terms():
+    orders = (Path("a"), Path("b")), (Path("b"), Path("a"))
+    terms = {intake.terms_of(Settings(Path(), include_dirs=each), [], 1) for each in orders}
+    assert len(terms) == 2
+
+
+def test_folders_that_differ_after_a_dot_get_their_own_output():
+    assert running.default_output(Path("tests-1.2")) == Path("tests-1.2.reduced")

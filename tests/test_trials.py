@@ -98,3 +98,9 @@ def test_the_case_at_which_a_search_was_cut_short_gets_one_run(hope, saved):
     assert bench.trials.best.source.text.count(";") == (hope if saved else 20)
     assert bench.trials.confirm(bench.patience.checkpoint)
     assert bench.tests == 1
+
+
+def test_a_case_from_an_earlier_command_does_not_inherit_the_original_s_long_wait():
+    bench = SimulatedBench(lambda size: 1e9)
+    assert bench.trials.confirmed_seconds == 20
+    assert Trials(bench, sized(20), HANG, print, earlier=sized(3)).confirmed_seconds == 0

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from kreduce.api import reduction, survey
-from kreduce.api.public_case import Case, PathLike, default_folder, on_disk
+from kreduce.api.public_case import Case, PathLike, as_it_is_in, default_folder, on_disk
 from kreduce.device import system
 from kreduce.errors import DeviceLostError, InputError
 from kreduce.oracle.outputs import Outputs, Predicate
@@ -18,15 +18,15 @@ from kreduce.prepare.settings import Settings
 from kreduce.report.reporter import Wishes
 from kreduce.report.result import Status
 from kreduce.trials import progress as totals
-from kreduce.trials.folder import KERNEL
 
-OutcomeStatus = Literal["passes", "fails", "fails-otherwise", "slow", "kernel-fault"]
+OutcomeStatus = Literal["passes", "fails", "fails-otherwise", "slow", "kernel-fault", "not-run"]
 _STATUS_OF_STATE: dict[State | None, OutcomeStatus] = {
     State.PASSES: "passes",
     State.FAILS: "fails",
     State.FAILS_OTHERWISE: "fails-otherwise",
     State.SLOW: "slow",
     State.INVALID: "kernel-fault",
+    State.UNTRIED: "not-run",
 }
 
 
@@ -136,7 +136,7 @@ def reduce(
         status=written["status"],
         summary=result.summary,
         failure=str(result.failure.kind) if result.failure else None,
-        case=Case.from_files(folder / KERNEL) if result.case else None,
+        case=as_it_is_in(folder) if result.case else None,
         folder=folder,
         minimal=result.is_minimal,
         tokens_before=written["tokens"]["before"],

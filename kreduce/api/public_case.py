@@ -19,6 +19,7 @@ from kreduce.prepare.settings import Settings
 from kreduce.syntax.files import encoded, read_text
 from kreduce.syntax.types import NUMBERS
 from kreduce.trials.folder import KERNEL, LAUNCH
+from kreduce.trials.switching import DATA_FILES
 
 PathLike = str | os.PathLike[str]
 Sizes = int | Sequence[int]
@@ -147,6 +148,12 @@ def on_disk(case: Case, home: Path) -> Settings:
         for name, data in case._files.items():
             (folder / name).write_bytes(data)
     return replace(case._settings, source=folder / KERNEL)
+
+
+def as_it_is_in(folder: Path) -> Case:
+    """A reduction's result, which stays the same when the folder is used again."""
+    paths = folder / KERNEL, folder / LAUNCH, *sorted(folder.glob(DATA_FILES))
+    return Case(Settings(folder / KERNEL), {path.name: path.read_bytes() for path in paths})
 
 
 def default_folder(case: Case) -> Path:

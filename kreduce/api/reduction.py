@@ -28,7 +28,7 @@ from kreduce.search.schedule import DATA, Pass, all_but
 from kreduce.trials.bench import Bench, Order, Verdict
 from kreduce.trials.device_bench import DeviceBench
 from kreduce.trials.fault_bench import FaultBench
-from kreduce.trials.folder import FOUND_LAUNCH, RESULT, OutputFolder
+from kreduce.trials.folder import FOUND_LAUNCH, RESULT, OutputFolder, result_in
 from kreduce.trials.measuring import measured_anew
 from kreduce.trials.odds import Rate
 from kreduce.trials.progress import Progress
@@ -88,8 +88,10 @@ def reduce(
             again = "without --fresh" if fresh else "again"
             result.summary = f"The device is lost: {error}. Run the same command {again} to resume."
         if result.failure is None and folder.holds_an_earlier_result:
-            result.summary += f" The earlier result in {path} is untouched."
+            result.summary += f" The earlier case in {path} is untouched."
             if result.status == Status.DEVICE_LOST:
+                if result_in(path).get("signature"):
+                    folder.set_result_aside()
                 folder.write(RESULT, result.as_json().encode())
         else:
             folder.write_result(result.as_json())

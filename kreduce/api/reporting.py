@@ -1,7 +1,7 @@
 """`kreduce report`: the report of a case that is already in an output folder."""
 
 import json
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,15 @@ from kreduce.report.answer import Answer
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
 from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.folder import FOUND_LAUNCH, KERNEL, LAUNCH, RESULT, OutputFolder
+from kreduce.trials.folder import (
+    FOUND_LAUNCH,
+    KERNEL,
+    LAUNCH,
+    RESULT,
+    STATE,
+    OutputFolder,
+    result_in,
+)
 from kreduce.trials.measuring import measured_anew
 from kreduce.trials.odds import Rate
 from kreduce.trials.progress import Progress
@@ -39,7 +47,9 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         raise InputError(
             f"{path}: no {KERNEL} and {LAUNCH} in it; give a reduction's output folder"
         )
-    job, earlier = Answer.load(path).job, _earlier_result(path)
+    job, earlier = Answer.load(path).job, result_in(path)
+    if (path / RESULT).exists() and not ("signature" in earlier or (path / STATE).exists()):
+        raise InputError(f"{path / RESULT}: kreduce did not write it; move it")
     first = recollection.from_stored(job["settings"]) if job else given
     if first.launch and first.launch.name == FOUND_LAUNCH and (path / FOUND_LAUNCH).is_file():
         first = replace(first, launch=path / FOUND_LAUNCH)  # the folder may have been moved
@@ -85,14 +95,6 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
                 document = new | known | result.answer.entries | {"tokens": new["tokens"]}
                 folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
     return result
-
-
-def _earlier_result(path: Path) -> dict[str, Any]:
-    """Nothing if the reduction was killed."""
-    with suppress(OSError, ValueError):
-        document = json.loads((path / RESULT).read_text(encoding="utf-8"))
-        return document if isinstance(document, dict) else {}
-    return {}
 
 
 def _report(

@@ -104,8 +104,8 @@ def any_prober(settings: Settings) -> Iterator[Prober | None]:
 
 
 def init(settings: Settings, kernel_name: str | None) -> Path:
-    path = settings.launch or settings.source.with_suffix(".toml")
     inputs = Inputs.read(settings, use_launch_file=False)
+    path = settings.launch or settings.source.with_suffix(".toml")
     if path.exists():
         raise InputError(f"{path}: it exists already; remove it, or name another with --launch")
     with any_prober(settings) as prober:

@@ -3,17 +3,18 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 from kreduce.batch.records import Record, Status
 from kreduce.batch.triage import Group
-from kreduce.errors import InputError
+from kreduce.errors import InputError, suggest
 from kreduce.syntax.files import read_text
 from kreduce.trials.folder import KERNEL
 
 FORMAT = 1
-_ID = re.compile(r"\w[\w .-]{0,99}")  # it names a folder
+_ID = re.compile(r"\w[\w .-]{0,99}")
 _MOST_BYTES = 100 * 10**6
 
 
@@ -38,6 +39,23 @@ class Bug:
         return same_inputs or not group.clues.isdisjoint(self.clues)
 
 
+def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
+    """People edit it, and a mistake must not wait until morning."""
+    where, keys = f"{path}: bug {stored['id']!r}", [each.name for each in fields(Bug)]
+    for key in stored.keys() - keys:
+        raise InputError(f"{where}: unknown key {key!r}; {suggest(key, keys)}")
+    bug = Bug(**stored)
+    if not (isinstance(bug.id, str) and _ID.fullmatch(bug.id)):
+        raise InputError(
+            f"{where}: an id names a folder; write up to 100 letters, digits, spaces, dots, "
+            "- or _ in quotes, with a letter or digit first"
+        )
+    texts = bug.signature, bug.kernel, *bug.clues, *bug.members.values()
+    if not all(isinstance(each, str) for each in texts):
+        raise TypeError
+    return bug
+
+
 def _key_of(record: Record) -> str:
     """The same files, failing in the same way, need no reduction to be recognised."""
     return f"{record.content} {record.signature}"
@@ -56,11 +74,7 @@ class Baseline:
             stored = json.loads(read_text(path, _MOST_BYTES))
             if stored["format"] > FORMAT:
                 raise InputError(f"{path}: a newer kreduce wrote it; upgrade kreduce")
-            bugs = [Bug(**each) for each in stored["bugs"]]
-            for bug in bugs:  # people edit it, and a wrong type must not wait until morning
-                texts = bug.id, bug.signature, bug.kernel, *bug.clues, *bug.members.values()
-                if not all(isinstance(each, str) for each in texts) or not _ID.fullmatch(bug.id):
-                    raise TypeError
+            bugs = [_bug_from(each, path) for each in stored["bugs"]]
         except json.JSONDecodeError as error:
             raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg}); {remedy}") from None
         except (KeyError, TypeError, AttributeError, RecursionError):

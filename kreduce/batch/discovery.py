@@ -12,7 +12,7 @@ from kreduce.errors import InputError
 from kreduce.prepare.inputs import Inputs, unit_of
 from kreduce.prepare.settings import Settings
 from kreduce.syntax.files import read_text
-from kreduce.trials.folder import RESULT
+from kreduce.trials.folder import STATE
 
 MOST_INPUTS = 100_000
 _SUFFIXES = (".cl", ".sim", ".program_test")
@@ -43,7 +43,7 @@ def _walk(root: Path, output: Path) -> Iterator[Path]:
             yield here
             continue
         # An output folder keeps its own input and its earlier results.
-        passed_over = (".", "previous-", "input-") if RESULT in files else (".",)
+        passed_over = (".", "previous-", "input-") if STATE in files else (".",)
         folders[:] = [
             each
             for each in folders

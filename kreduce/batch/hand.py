@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kreduce.api import reduction
-from kreduce.batch import outcomes
+from kreduce.batch import outcomes, records
 from kreduce.batch.tasks import Step, Task
 from kreduce.case.case import Case
 from kreduce.device import catalog
@@ -79,9 +79,9 @@ class Hand:
             raise DeviceLostError(str(error)) from None
 
     def perform(self, task: Task, listener: Listener) -> None:
-        """Raises DeviceLostError only if the device was lost before the task."""
+        """Raises DeviceLostError only if the device was lost before the input was run."""
         self._relay.to, self._relay.trail = listener, outcomes.Trail(task.known)
-        progress = self._fleet.progress
+        progress, is_lost = self._fleet.progress, False
         self.require_health()
         progress.start_anew(task.seconds)
         try:
@@ -90,7 +90,7 @@ class Hand:
             self._is_in_doubt = True
             outcomes.note_lack_of_time(task)
         except DeviceLostError as error:
-            self._is_in_doubt = True
+            self._is_in_doubt = is_lost = True
             outcomes.note_loss(task.record, str(error), was_run=progress.device_runs > 0)
         except InputError as error:
             outcomes.give_up(task.record, str(error))
@@ -100,18 +100,23 @@ class Hand:
         finally:
             task.record.seconds += progress.seconds
             progress.budget = None
+        if is_lost and task.record.status == records.Status.NOT_RUN:
+            self.require_health()
+            outcomes.give_up(task.record, task.record.text)  # or the batch would end green
 
     def _check(self, task: Task) -> None:
         inputs = Inputs.read(task.settings)
         try:
-            rig, found = self._examined(inputs, task)
-            if found.failure or found.state == State.SLOW:
-                rig, found = self._examined(inputs, task, found)
+            rig, screened = self._examined(inputs, task)
+            found = screened
+            if screened.failure or screened.state == State.SLOW:
+                if not screened.tried:
+                    rig, found = self._examined(inputs, task, screened)
                 self.close()  # a stray write must not be put down to the next input
         finally:
             if inputs.environment or inputs.settings.device != self._settings.device:
                 self.close()  # or workers would pile up
-        outcomes.note_check(task.record, found, rig)
+        outcomes.note_check(task.record, found, rig, screened)
 
     def _examined(
         self, inputs: Inputs, task: Task, screened: Examination | None = None
@@ -120,6 +125,8 @@ class Hand:
         if screened and screened.case.launch and not rig.cases[0].launch:
             rig = replace(rig, cases=[screened.case])
         rig = replace(rig, is_a_screening=not screened, search_seconds=task.search_seconds)
+        # What has failed once may be flaky, so one pass does not clear it.
+        rig = replace(rig, is_persistent=bool(screened and screened.failure))
         return rig, examine(rig)
 
     def _reduce(self, task: Task) -> None:

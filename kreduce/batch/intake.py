@@ -26,7 +26,7 @@ class Input:
 def terms_of(settings: Settings, devices: list[str], search_seconds: float) -> str:
     """All but its own files that can change what an input does."""
     flags = settings.timeout, settings.reference, settings.defines, settings.cpp, settings.tries
-    terms = settings.judgement, flags, settings.disassemble, search_seconds
+    terms = settings.judgement, flags, settings.disassemble, search_seconds, *settings.include_dirs
     parts = version("kreduce"), devices, terms
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 

@@ -21,20 +21,21 @@ _OF_STATE = {
     State.PASSES: Status.PASSING,
     State.SLOW: Status.SLOW,
     State.INVALID: Status.INVALID,
+    State.UNTRIED: Status.INVALID,
     State.FAILS: Status.FAILING,
     State.FAILS_OTHERWISE: Status.FAILING,
 }
 _OF_RESULT = {reduced.Status.SLOW: Status.SLOW, reduced.Status.KERNEL_FAULT: Status.INVALID}
 
 
-def note_check(record: Record, found: Examination, rig: Rig) -> None:
+def note_check(record: Record, found: Examination, rig: Rig, screened: Examination) -> None:
     record.status, record.tokens_before = _OF_STATE[found.state], found.case.tokens
     describe = wording.describe if record.status == Status.PASSING else wording.verdict
     record.text, failure = describe(found, rig), found.failure
-    if found.tried and (failure := next(iter(found.tried.other_failures.values()), None)):
-        record.status = Status.FAILING
-    elif found.tried and not found.tried.valid:
-        record.status = Status.INVALID
+    if record.status == Status.PASSING and screened.failure:
+        once = f"It failed once, in a worker that had run other kernels, with {screened.failure}"
+        record.text += f"\n{once}"
+        rig.bench.progress.listener.warn(once)
     if record.status == Status.FAILING and failure:
         record.stage = Stage.CHECKED if found.state == State.FAILS else Stage.GIVEN_UP
         record.signature, record.tokens = failure.family, found.case.tokens

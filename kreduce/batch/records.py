@@ -109,5 +109,5 @@ class Ledger:
         try:
             yield
         except sqlite3.Error as error:
-            remedy = "free some space, or if it is damaged, use --fresh"
+            remedy = "it needs a writable folder with free space; if it is damaged, use --fresh"
             raise InputError(f"{self._path}: {error}; {remedy}") from None

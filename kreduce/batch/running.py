@@ -39,6 +39,12 @@ class Plan:
     scheduler: str | None = None
 
 
+def default_output(folder: Path) -> Path:
+    """After the whole name, since `tests-1.1` and `tests-1.2` are two batches."""
+    named = folder if folder.name not in ("", "..") else folder.resolve()
+    return named.parent / f"{named.name or 'kernel'}.reduced"
+
+
 def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
     """`settings.source` is the folder."""
     started = time.monotonic()

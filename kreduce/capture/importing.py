@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kreduce.api.survey import any_prober
 from kreduce.capture import casting, intercept, oclgrind_sim, piglit, recorded
-from kreduce.capture.draft import Choice, Draft
+from kreduce.capture.draft import Choice, Draft, DraftLaunch
 from kreduce.errors import InputError, writing_to
 from kreduce.prepare.inputs import launch_file_beside
 from kreduce.prepare.settings import Settings
@@ -72,12 +72,20 @@ def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Se
     if not (reader := reader_for(path)):
         if (path / KERNEL).is_file():
             raise InputError(f"{path}: this is a folder; give {path / KERNEL}")
+        if path.is_dir():
+            raise InputError(f"{path}: this is a folder; give one kernel, or use kreduce batch")
         return settings
     draft = reader(path, Choice())
     for note in draft.notes:
         tell(note)
-    contents = [replace(each, origin=Path()) for each in draft.launches]
+    contents = [_wherever_it_is_read_from(each) for each in draft.launches]
     folder = home / f"input-{hashlib.sha256(repr(contents).encode()).hexdigest()[:8]}"
     if not (folder / LAUNCH).exists():
         write(draft, settings, folder)
     return replace(settings, source=folder / KERNEL)
+
+
+def _wherever_it_is_read_from(launch: DraftLaunch) -> DraftLaunch:
+    """With the folders that the case will name, so that a copy gets its own headers."""
+    units = (replace(each, folder=each.folder and each.folder.absolute()) for each in launch.units)
+    return replace(launch, origin=Path(), units=tuple(units))

@@ -101,7 +101,7 @@ def devices(flags: Flags) -> Exit:
 
 def batch(flags: Flags) -> Exit:
     plan = running.Plan(
-        flags.output or reduction.default_output(flags.source),
+        flags.output or running.default_output(flags.source),
         flags.budget,
         flags.case_budget or running.CASE_SECONDS,
         flags.search_budget or running.SEARCH_SECONDS,

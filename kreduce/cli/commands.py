@@ -108,7 +108,7 @@ def check(
 
 @app.command(cls=Command)
 def init(
-    source: o.Source,
+    source: Annotated[Path, Argument(metavar="KERNEL.cl", help="OpenCL C.")],
     kernel: Annotated[
         str | None, Option("--kernel", metavar="NAME", help="Which, if there are several.")
     ] = None,

@@ -1,10 +1,13 @@
 """Help that fits a screen, and `reduce` as the command that needs no name."""
 
+import os
 from itertools import takewhile
 from typing import Any
 
 from typer import Exit, echo
 from typer.core import TyperCommand, TyperGroup
+
+from kreduce.errors import InputError, suggest
 
 HELP_ALL = "--help-all"
 _MOST_SHOWN = 12
@@ -30,6 +33,8 @@ class Commands(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         own = {name for each in self.get_params(ctx) for name in each.opts}
         if args and args[0] not in self.commands and args[0] not in own:
+            if not ctx.resilient_parsing:
+                self._refuse_a_typo(args[0])
             args = ["reduce", *args]
         # A captured program's own flags come after its name.
         flags = set(
@@ -42,6 +47,12 @@ class Commands(TyperGroup):
             echo(inner.get_help())
             raise Exit
         return super().parse_args(ctx, args)
+
+    def _refuse_a_typo(self, word: str) -> None:
+        shown = [name for name, command in self.commands.items() if not command.hidden]
+        is_a_path = not word.isalpha() or os.path.lexists(word)
+        if not is_a_path:
+            raise InputError(f"{word}: no such command or file; {suggest(word, shown)}")
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         for each in self.params:

@@ -34,6 +34,12 @@ def run(arguments: list[str]) -> int:
         context = getattr(error, "ctx", None)
         hint = f"see {context.command_path if context else 'kreduce'} --help"
         return _complain(f"{error.format_message().rstrip('.')}; {hint}", Exit.BAD_INPUT)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        # Even asking whether a file exists fails below a folder that may not be entered.
+        remedy = "check the path and its permissions"
+        return _complain(f"{error.filename}: {error.strerror}; {remedy}", Exit.BAD_INPUT)
     except DeviceLostError as error:
         return _complain(str(error), Exit.DEVICE_LOST)
     except (KeyboardInterrupt, typer.Abort):

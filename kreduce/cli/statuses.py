@@ -17,6 +17,7 @@ _OF_STATUS = {
 _OF_STATE = {
     State.PASSES: Exit.DONE,
     State.SLOW: Exit.NOT_REPRODUCED,
+    State.UNTRIED: Exit.NOT_REPRODUCED,
     State.FAILS_OTHERWISE: Exit.FAILURE_FOUND,
     State.FAILS: Exit.FAILURE_FOUND,
     State.INVALID: Exit.KERNEL_FAULT,

@@ -148,9 +148,11 @@ def choose_device(devices: list[Device], name: str | None, flag: str = "--device
     )
 
 
-def choose_reference(devices: list[Device], name: str | None, tested: Device) -> Device | None:
+def choose_reference(
+    devices: list[Device], name: str | None, tested: Device, flag: str = "--reference"
+) -> Device | None:
     """By default Oclgrind, else a CPU device, else the tested device itself."""
     if name is not None:
-        return None if name.lower() == "none" else choose_device(devices, name, "--reference")
+        return None if name.lower() == "none" else choose_device(devices, name, flag)
     candidates = [d for d in devices if d.is_oclgrind] + [d for d in devices if d.kind == "CPU"]
     return candidates[0] if candidates else tested

@@ -67,6 +67,13 @@ class Inputs:
     def paths(self) -> list[Path]:
         return [self.unit.path, *([self.launch_file.table.path] if self.launch_file else [])]
 
+    def origin_of(self, setting: str) -> str:
+        """For a message: the launch file's entry that gave the value, or else its flag."""
+        failure = self.launch_file.table.table("failure") if self.launch_file else None
+        if failure and failure.text(setting) == getattr(self.settings, setting):
+            return f"{failure.path}: failure.{setting}"
+        return f"--{setting}"
+
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:
         return self.launch_file.environment if self.launch_file else ()
@@ -196,5 +203,5 @@ def _macros_of(prober: Prober | None) -> MacroProbe:
 
 
 def launch_file_beside(source: Path) -> Path | None:
-    paths = (source.with_suffix(suffix) for suffix in (".toml", ".TOML"))
+    paths = (source.parent / f"{source.stem}{suffix}" for suffix in (".toml", ".TOML"))
     return next((path for path in paths if path.exists()), None)

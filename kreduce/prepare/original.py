@@ -24,6 +24,7 @@ class State(Enum):
     PASSES = auto()
     SLOW = auto()
     INVALID = auto()
+    UNTRIED = auto()  # no guessed launch was valid
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,12 @@ def _examine_guesses(rig: Rig, on_valid: OnValid) -> Examination:
         does_not_build = found.failure and found.failure.kind == Kind.COMPILE
         if found.state == State.FAILS or does_not_build:
             return found
-    faults = () if tried.valid else tuple(fault for fault, _ in tried.faults.most_common(1))
-    return Examination(State.PASSES, rig.cases[0], faults=faults, tried=tried)
+    if not tried.valid:
+        faults = tuple(fault for fault, _ in tried.faults.most_common(1))
+        return Examination(State.UNTRIED, rig.cases[0], faults=faults, tried=tried)
+    other = next(iter(tried.other_failures.values()), None)
+    state = State.FAILS_OTHERWISE if other else State.PASSES
+    return Examination(state, rig.cases[0], failure=other, tried=tried)
 
 
 def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:

@@ -97,7 +97,7 @@ def rig_on(
     has_only_oclgrind = all(each.is_oclgrind for each in offered)
     name = split_address(settings.device)[1]
     wanted = name or ("oclgrind" if script and has_only_oclgrind else None)
-    device = device or catalog.choose_device(offered, wanted)
+    device = device or catalog.choose_device(offered, wanted, inputs.origin_of("device"))
     devices = fleet.devices(None) if driver.host else offered
 
     def new_runner(chosen: Device, environment: Mapping[str, str]) -> Runner:
@@ -106,9 +106,10 @@ def rig_on(
     def reference_runner(chosen: Device) -> Runner:
         return fleet.runner("reference", chosen, driver.environment if chosen == device else None)
 
-    reference = catalog.choose_reference(devices, settings.reference, device)
+    origin = inputs.origin_of("reference")
+    reference = catalog.choose_reference(devices, settings.reference, device, origin)
     if reference is None and oracle.kinds and Kind.WRONG in oracle.kinds:
-        raise InputError("--reference none: the wrong oracle needs a reference; name one")
+        raise InputError(f"{origin} none: the wrong oracle needs a reference; name one")
     others = [each for each in devices if not each.is_oclgrind]
     fallback = None if settings.reference else catalog.choose_reference(others, None, device)
     tested = fleet.runner("tested", device, driver.environment)

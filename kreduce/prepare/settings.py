@@ -58,6 +58,9 @@ class Settings:
             if (command := getattr(self, flag)) is not None and not command.strip():
                 raise InputError(f"--{flag}: the command is empty; give one, or drop the flag")
         self.kept_lines()
+        self._validate_allowed_checks()
+
+    def _validate_allowed_checks(self) -> None:
         for check in self.allowed_checks.difference(ALLOWABLE):
             raise InputError(f"--allow {check}: no such check; {suggest(check, ALLOWABLE)}")
 
@@ -84,17 +87,20 @@ class Settings:
 
     def with_defaults(self, failure: Table) -> "Settings":
         failure.allow_only((*_TEXT_DEFAULTS, *_NUMBER_DEFAULTS, "allow"))
+        if isinstance(failure.entries.get("allow"), list):
+            failure.refuse("allow", 'must be one text; write it as in "race,bounds"')
+        allow = self.allow or tuple(filter(None, [failure.text("allow")]))
         given = {key: failure.text(key) for key in _TEXT_DEFAULTS}
         numbers = {key: failure.number(key) for key in _NUMBER_DEFAULTS}
         try:
             Settings(self.source, oracle=given["oracle"], match=given["match"]).new_oracle()
+            Settings(self.source, allow=() if self.allow else allow)._validate_allowed_checks()
         except InputError as error:
             raise InputError(f"{failure.path}: failure.{str(error).removeprefix('--')}") from None
         if self.script or self.predicate:  # the flag wins over the file's oracle and its pattern
             given |= {"oracle": None, "match": None}
         if self.oracle and self.oracle.lower() != "binary" == (given["oracle"] or "").lower():
             given["match"] = None  # it is about the compiled program, not about messages
-        allow = self.allow or tuple(filter(None, [failure.text("allow")]))
         unset = {
             key: value for key, value in (given | numbers).items() if getattr(self, key) is None
         }

@@ -93,7 +93,8 @@ def _fruitless_search(tried: Tried, rig: Rig) -> Iterator[str]:
         offer = f" (if harmless: --allow {fault.check})" if fault.check in ALLOWABLE[:2] else ""
         yield f"  {times} were invalid on the reference: {fault}{offer}"
     command = shlex.join(["kreduce", "init", str(rig.inputs.settings.source)])
-    yield f"Supply the failing launch's sizes, scalars and data ({command}), or a longer --budget."
+    flag = "--search-budget" if rig.search_seconds else "--budget"
+    yield f"Supply the failing launch's sizes, scalars and data ({command}), or a longer {flag}."
 
 
 def own_fault(faults: Sequence[Fault]) -> str:

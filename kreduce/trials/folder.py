@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from kreduce.case.case import Case
 from kreduce.case.writer import write_launch
@@ -18,7 +19,7 @@ from kreduce.trials.switching import DATA_FILES, Switch
 
 KERNEL, LAUNCH, RESULT = "kernel.cl", "kernel.toml", "result.json"
 FOUND_LAUNCH = "found.toml"
-_STATE, _STATE_FORMAT = ".resume.json", 1
+STATE, _STATE_FORMAT = ".resume.json", 1
 
 
 class OutputFolder:
@@ -67,8 +68,8 @@ class OutputFolder:
     def _leave(self, is_new: bool) -> None:
         with self._writing():
             self._switch.settle()
-            if is_new and {file.name for file in self.path.iterdir()} <= {_STATE}:
-                (self.path / _STATE).unlink(missing_ok=True)
+            if is_new and {file.name for file in self.path.iterdir()} <= {STATE}:
+                (self.path / STATE).unlink(missing_ok=True)
                 self.path.rmdir()
 
     def begin(self, fingerprint: str, fresh: bool, on_set_aside: Callable[[Path], None]) -> None:
@@ -94,6 +95,11 @@ class OutputFolder:
             self._take_over()
             self.write(RESULT, text.encode())
 
+    def set_result_aside(self) -> None:
+        with self._writing():
+            (self.path / RESULT).rename((target := self._new_previous()) / RESULT)
+            self._on_set_aside(target)
+
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with writing_to(self.path), system.uninterrupted():
@@ -105,7 +111,7 @@ class OutputFolder:
             is_only_read = path.name == FOUND_LAUNCH and len(inputs) > 1  # given as --launch
             if not is_only_read and any(path.samefile(given) for given in inputs):
                 raise InputError(f"{path}: the output would overwrite this input; use another -o")
-            if not (self.path / _STATE).exists():
+            if not (self.path / STATE).exists():
                 raise InputError(f"{path}: kreduce did not write it; move it, or use another -o")
 
     @property
@@ -114,7 +120,7 @@ class OutputFolder:
 
     def _state(self) -> dict[str, object]:
         try:
-            state = json.loads((self.path / _STATE).read_text(encoding="utf-8"))
+            state = json.loads((self.path / STATE).read_text(encoding="utf-8"))
         except (FileNotFoundError, ValueError):
             return {}
         return state if isinstance(state, dict) and state.get("format") == _STATE_FORMAT else {}
@@ -227,12 +233,20 @@ class OutputFolder:
 
     def _write_state(self, entries: Mapping[str, object]) -> None:
         state = {"format": _STATE_FORMAT, "fingerprint": self._fingerprint, **entries}
-        self.write(_STATE, json.dumps(state).encode())
+        self.write(STATE, json.dumps(state).encode())
 
     def write(self, name: str, data: bytes) -> None:
         """Replaces a file at once."""
         with self._writing():
             self._switch.write(name, data)
+
+
+def result_in(path: Path) -> dict[str, Any]:
+    """Nothing if the reduction was killed."""
+    with suppress(OSError, ValueError):
+        document = json.loads((path / RESULT).read_text(encoding="utf-8"))
+        return document if isinstance(document, dict) else {}
+    return {}
 
 
 def case_files(case: Case, failure: Mapping[str, str | float]) -> dict[str, bytes]:

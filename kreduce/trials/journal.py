@@ -91,7 +91,7 @@ class Journal:
             with self._lock:
                 yield
         except sqlite3.OperationalError as error:
-            remedy = "free some space there, and run the same command to resume"
+            remedy = "it needs a writable folder with free space; then run the same command"
             raise InputError(f"{self._path}: {error}; {remedy}") from None
         except sqlite3.DatabaseError as error:
             raise InputError(

@@ -40,7 +40,7 @@ class Switch:
         plain = [
             path
             for path in (self._path / name for name in self._names)
-            if path.exists() and not path.is_symlink()
+            if path.exists() and not _is_our_link(path)
         ]
         if plain and self._uses_links:  # they become links first, with what they hold
             self._link_to({path.name: path.read_bytes() for path in plain})
@@ -57,10 +57,10 @@ class Switch:
             version = self._path / Path(current.read_text(encoding="utf-8")).name
             for file in version.glob("*") if is_scaffolding(version.name) else ():
                 self.write(file.name, file.read_bytes())
-        for link in (self._path / name for name in self._names):
-            if link.is_symlink() and link.exists():
+        for link in filter(_is_our_link, (self._path / name for name in self._names)):
+            if link.exists():
                 self.write(link.name, link.read_bytes())
-            elif link.is_symlink():
+            else:
                 link.unlink()
         current.unlink(missing_ok=True)
         (self._path / _SPARE).unlink(missing_ok=True)
@@ -94,9 +94,13 @@ class Switch:
         spare.replace(self._path / name)
 
     def _remove_versions(self, but: Path | None = None) -> None:
-        for version in self._path.glob(f"{_VERSION_PREFIX}*"):
+        for version in self._path.glob(_VERSION_PREFIX + "?" * 8):  # as mkdtemp names them
             if but is None or version.name != but.name:
                 shutil.rmtree(version)
+
+
+def _is_our_link(path: Path) -> bool:
+    return path.is_symlink() and path.readlink().parent.name == _CURRENT
 
 
 def _write_durably(path: Path, data: bytes) -> Path:

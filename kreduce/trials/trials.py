@@ -59,8 +59,8 @@ class Trials:
 
     @property
     def confirmed_seconds(self) -> float:
-        """The limit with which the saved case was confirmed."""
-        return self._held[max(self._held)][0]
+        """The limit with which the saved case was confirmed; 0 if an earlier command did that."""
+        return 0 if self._earlier else self._held[max(self._held)][0]
 
     @property
     def others(self) -> dict[str, Case]:
