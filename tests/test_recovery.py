@@ -398,7 +398,7 @@ def test_a_journal_that_cannot_be_read_is_named(tmp_path, damage, message):
 def test_a_full_disk_is_named(tmp_path):
     with closing(Journal(tmp_path / "journal")) as journal:
         journal._execute("PRAGMA max_page_count = 3")  # simulated
-        with pytest.raises(InputError, match="disk is full; .* free space"):
+        with pytest.raises(InputError, match=r"disk is full; .* free space"):
             journal.record("question", {"text": "x" * 99_999})
 
 
