@@ -12,7 +12,7 @@ from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
-from support import BENCHMARKS, COMMAND, ROOT, kreduce, wait_until
+from support import BENCHMARKS, COMMAND, ROOT, kreduce, result_of, wait_until, write_case
 
 from kreduce.api import reduction
 from kreduce.cli.main import run
@@ -70,6 +70,17 @@ def test_a_failure_that_needs_bulk_stays_large(tmp_path, faulty_driver):
     )
     assert 150 < result["tokens"]["after"] < result["tokens"]["before"]
     assert "erfc" in job.pair()[0] and job.output_fails()
+
+
+def test_a_case_that_fails_only_in_a_worker_is_not_the_result(tmp_path, faulty_driver):
+    source = "kernel void stray(global int *out) { out[get_global_id(0)] = 1; }"
+    kernel = write_case(tmp_path, source, "global = [8]\nlocal = [1]\nargs.out.count = 8\n")
+    done = kreduce(kernel, "--icd", faulty_driver, FAULTY_BUG="stray")
+    assert "fails only in kreduce's own process" in done.stderr
+    result = result_of(kernel)
+    assert (result["repro"]["verified"], result["minimal"]) == (True, True)
+    assert result["tokens"]["after"] == 7
+    assert tomllib.loads((tmp_path / "kernel.reduced/kernel.toml").read_text())["global"] == [4]
 
 
 def test_a_pattern_in_the_binary_is_reduced_without_a_launch(tmp_path, faulty_driver):

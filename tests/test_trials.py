@@ -1,5 +1,7 @@
 """Caching, checkpoints and rollback, on a simulated bench."""
 
+from dataclasses import replace
+
 import pytest
 from support import case_of, words
 
@@ -26,21 +28,25 @@ class SimulatedBench:
 
     are_failures_dear = False
 
-    def __init__(self, seconds_for, budget=None):
+    def __init__(self, seconds_for, budget=None, **extras):
         self.now, self.tests, self.saved = 0.0, 0, []
         self.seconds_for = seconds_for
         self.guard, self.oracle = Guard(), Oracle(None, None)
         self.oracle.accepts(HANG)
         self.patience, self.odds, self.journal = Patience(None, 0), Odds(), Journal()
         self.progress = Progress(budget=budget, clock=lambda: self.now)
-        self.trials = Trials(self, sized(20), HANG, lambda case, *_: self.saved.append(case))
+        self.trials = Trials(self, sized(20), HANG, self.save, **extras)
+
+    def save(self, case, failure, rate):
+        self.saved.append(case)
+        self.saved_failure = failure
 
     def test(self, case, confirm_with=None, effort=None):
         limit = (confirm_with or self.patience.search(0)).running
-        seconds = self.seconds_for(case.source.text.count(";"))
+        seconds = self.seconds_for(statements_in(case))
         self.now, self.tests = self.now + min(seconds, limit), self.tests + 1
         if seconds > limit:
-            return Outcome(Verdict.SAME_FAILURE, HANG, limit)
+            return Outcome(Verdict.SAME_FAILURE, replace(HANG, detail=case.digest), limit)
         return Outcome(Verdict.PASSES, None, seconds)
 
 
@@ -73,6 +79,42 @@ def test_a_slow_case_is_rolled_back_and_not_taken_again():
     assert trials.confirm(bench.patience.long)
 
 
+def test_a_rollback_brings_back_the_case_s_own_failure():
+    bench = SimulatedBench(lambda size: 1e9 if size == 20 else 8)
+    assert bench.trials.attempt(sized(19), "") and bench.trials.confirm(bench.patience.checkpoint)
+    assert bench.saved_failure.detail == sized(19).digest
+    assert not bench.trials.confirm(bench.patience.long)
+    assert bench.saved_failure is bench.trials.failure is HANG
+
+
+def shrunk_before(witness):
+    bench = SimulatedBench(lambda size: 1e9, witness=lambda case, _: witness(statements_in(case)))
+    assert all(bench.trials.attempt(sized(size), "") for size in (18, 15, 12, 9, 6))
+    assert bench.trials.confirm(bench.patience.long)
+    return bench
+
+
+def statements_in(case):
+    return case.source.text.count(";")
+
+
+def test_a_case_that_the_witness_does_not_see_fail_is_rolled_back_and_so_are_later_ones():
+    bench = shrunk_before(lambda size: size >= 10)
+    trials = bench.trials
+    assert not trials.stands_alone()
+    assert statements_in(trials.best) == statements_in(bench.saved[-1]) == 12
+    assert [trials.attempt(sized(size), "") for size in (8, 10, 7)] == [False, True, False]
+    assert trials.confirm(bench.patience.long) and trials.stands_alone()
+    assert statements_in(bench.saved[-1]) == 10
+
+
+@pytest.mark.parametrize("answer", [True, False, None])
+def test_a_witness_that_says_the_same_of_the_original_changes_nothing(answer):
+    bench = shrunk_before(lambda size: answer)
+    assert bench.trials.stands_alone()
+    assert statements_in(bench.saved[-1]) == 6
+
+
 def test_the_budget_keeps_its_reserve():
     bench = SimulatedBench(lambda size: 1e9, budget=10)
     bench.progress.reserve, bench.now = 4, 6
@@ -94,8 +136,8 @@ def test_the_case_at_which_a_search_was_cut_short_gets_one_run(hope, saved):
     bench = SimulatedBench(lambda size: 1e9 if size > 5 else 0)
     bench.trials.hope_for(sized(hope))
     assert bench.trials.confirm_the_hope(bench.patience.checkpoint) == bool(saved)
-    assert [case.source.text.count(";") for case in bench.saved] == saved
-    assert bench.trials.best.source.text.count(";") == (hope if saved else 20)
+    assert [statements_in(case) for case in bench.saved] == saved
+    assert statements_in(bench.trials.best) == (hope if saved else 20)
     assert bench.trials.confirm(bench.patience.checkpoint)
     assert bench.tests == 1
 

@@ -23,6 +23,7 @@ from kreduce.report import conclusions, wording
 from kreduce.report.answer import Answer, Job
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
+from kreduce.report.verification import reproduces
 from kreduce.search.rounds import search
 from kreduce.search.schedule import DATA, Pass, all_but
 from kreduce.trials.bench import Bench, Order, Verdict
@@ -32,7 +33,7 @@ from kreduce.trials.folder import FOUND_LAUNCH, RESULT, OutputFolder, result_in
 from kreduce.trials.measuring import measured_anew
 from kreduce.trials.odds import Rate
 from kreduce.trials.progress import Progress
-from kreduce.trials.trials import Trials
+from kreduce.trials.trials import Trials, Witness
 
 
 def default_output(source: Path) -> Path:
@@ -69,7 +70,8 @@ def reduce(
             stack.enter_context(begun(folder, rig, fresh, lambda: result.is_settled))
             is_waited_out &= bool(inputs.launch_file)  # a search may find another launch
             rig = replace(rig, is_persistent=persists, is_waited_out=is_waited_out)
-            reduced = _Reduction(rig, folder, result, passes).run()
+            witness = _repro_as_witness(rig, wishes, scratch)
+            reduced = _Reduction(rig, folder, result, passes, witness).run()
             # A predicate, like a script, cannot be put into a vendor's test case.
             reduced = None if settings.predicate else reduced
             if reduced and result.case and result.failure and isinstance(rig.bench, DeviceBench):
@@ -98,10 +100,26 @@ def reduce(
     return result
 
 
+def _repro_as_witness(rig: Rig, wishes: Wishes, scratch: Path) -> Witness:
+    def witness(case: Case, failure: Failure) -> bool | None:
+        is_reported = failure.kind != Kind.FAULT and not rig.inputs.settings.predicate
+        if is_reported and wishes.experiments and isinstance(rig.bench, DeviceBench):
+            return reproduces(Lab(rig, rig.bench, case, failure), scratch)
+        return None
+
+    return witness
+
+
 class _Reduction:
     def __init__(
-        self, rig: Rig, folder: OutputFolder, result: Result, passes: Sequence[Pass]
+        self,
+        rig: Rig,
+        folder: OutputFolder,
+        result: Result,
+        passes: Sequence[Pass],
+        witness: Witness,
     ) -> None:
+        self.witness = witness
         self.rig = rig
         self.passes = passes
         self.bench: Bench = rig.bench
@@ -210,7 +228,14 @@ class _Reduction:
         if isinstance(self.bench, DeviceBench):
             self._note_the_job(original)
         trials = Trials(
-            self.bench, original, failure, self._save, settings.jobs, earlier, self.folder.set_aside
+            self.bench,
+            original,
+            failure,
+            self._save,
+            settings.jobs,
+            earlier,
+            self.folder.set_aside,
+            self.witness,
         )
         before = self.progress.costs
         with closing(trials):

@@ -12,16 +12,15 @@ from kreduce.experiments.anonymity import anonymized
 from kreduce.experiments.findings import findings
 from kreduce.experiments.lab import Lab
 from kreduce.experiments.workarounds import NoBaselineError, Workshop
-from kreduce.oracle.failures import Kind
 from kreduce.prepare.inputs import Inputs
-from kreduce.report import bundle, repro
+from kreduce.report import bundle
 from kreduce.report.answer import Answer
 from kreduce.report.dossier import Dossier
 from kreduce.report.lanes import lane_origins
 from kreduce.report.others import FOLDER as OTHERS
 from kreduce.report.others import other_bugs
 from kreduce.report.result import Result
-from kreduce.report.verification import Verification, verify
+from kreduce.report.verification import repro_files, verify
 from kreduce.syntax.files import read_text
 from kreduce.trials.folder import OutputFolder
 
@@ -58,10 +57,10 @@ class Reporter:
         lab, result = self._lab, self._result
         self._begin(wishes.fresh)
         may_run = wishes.experiments and not result.interrupted and result.is_finished
-        files = self._repro_files(lab)
+        files = repro_files(lab)
         try:
             if may_run and not self._answer.repro["verified"]:
-                self._answer.repro = self._verified(lab, files)
+                self._answer.repro = verify(lab, files, self._scratch)
             if may_run and not self._answer.is_complete:
                 self._write(files)  # the next runs may take the machine down
                 self._experiment()
@@ -147,26 +146,6 @@ class Reporter:
             known[entry["signature"]] = entry
             self._answer.others = list(known.values())
 
-    def _terms(self, lab: Lab) -> repro.Terms:
-        bench, odds = lab.bench, lab.bench.odds
-        is_flaky = odds.current.is_flaky or odds.given_tries
-        return repro.Terms(
-            lab.failure,
-            bench.runner.device,
-            (lab.failure.kind == Kind.WRONG and lab.expected) or {},
-            bench.tolerance,
-            bench.patience.long.running,
-            odds.for_a_confirmation.launches if is_flaky else 1,
-            bench.disassembler is not None,
-        )
-
-    def _repro_files(self, lab: Lab) -> dict[str, bytes]:
-        with lab.bench.progress.overtime():  # a wrong result takes one run of the reference
-            return repro.repro_files(lab.case, self._terms(lab))
-
-    def _verified(self, lab: Lab, files: dict[str, bytes]) -> Verification:
-        return verify(lab, files, self._terms(lab), self._scratch)
-
     def _dossier(self) -> Dossier:
         lab, result = self._lab, self._result
         return Dossier(
@@ -189,9 +168,9 @@ class Reporter:
 
     def _anonymize(self, wishes: Wishes) -> None:
         found = anonymized(self._lab)
-        files = self._repro_files(found.lab)
+        files = repro_files(found.lab)
         dossier = self._dossier().anonymized(found.lab.case, found.lab.failure, found.names)
-        checked = self._verified(found.lab, files) if wishes.experiments else Answer().repro
+        checked = verify(found.lab, files, self._scratch) if wishes.experiments else Answer().repro
         # What stands in parentheses is the compiler's or the driver's, and may hold a path.
         dossier.answer.repro = checked | {"text": re.sub(r" \(.*\)", "", checked["text"])}
         shared = bundle.vendors_files(dossier, files)

@@ -1,4 +1,4 @@
-"""Builds repro.c, and runs it on the device and on the reference."""
+"""Builds a case's repro.c, and runs it on the device and on the reference."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ from kreduce.device import system
 from kreduce.device.process import load_only
 from kreduce.device.protocol import Device, Ending, Observation, Phase
 from kreduce.device.script import ScriptRunner
-from kreduce.errors import last_line
+from kreduce.errors import OutOfTimeError, last_line
 from kreduce.experiments.lab import Lab
 from kreduce.oracle.failures import Kind
 from kreduce.oracle.guard import Approval
@@ -26,6 +26,7 @@ _PROGRAM = "repro.exe"  # Windows needs the suffix
 _COMPILE_SECONDS = 120
 # The limits of repro.c itself come first: it has one for each of its phases.
 _PHASES = 5
+_ON_RECORD = "as before"
 _INSTALL = "apt-get install gcc ocl-icd-opencl-dev, then run kreduce report on the folder"
 
 
@@ -38,33 +39,41 @@ def unverified(why: str) -> Verification:
     return Verification(verified=False, text=f"repro.c is not verified: {why}.")
 
 
-def verify(lab: Lab, files: dict[str, bytes], terms: repro.Terms, scratch: Path) -> Verification:
-    bench, device = lab.bench, terms.device
-    bench.progress.begin("verifying repro.c")
+def repro_files(lab: Lab) -> dict[str, bytes]:
+    with lab.bench.progress.overtime():  # a wrong result takes one run of the reference
+        return repro.repro_files(lab.case, _terms(lab))
+
+
+def reproduces(lab: Lab, scratch: Path) -> bool | None:
+    """Whether repro.c fails on the device; None if it cannot be run. `verify` reuses the run."""
+    bench = lab.bench
+    try:
+        lacks_output = lab.failure.kind == Kind.WRONG and lab.expected is None
+        if lacks_output or bench.runner.device.host or bench.disassembler is not None:
+            return None
+        bench.progress.begin("verifying repro.c")
+        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as name:
+            if _build(repro_files(lab), Path(name)):
+                return None
+            return _objection(lab, Path(name), repro.FILE) is None
+    except OutOfTimeError:  # the case itself is confirmed, and the report says the rest
+        return None
+
+
+def verify(lab: Lab, files: dict[str, bytes], scratch: Path) -> Verification:
+    terms, device = _terms(lab), lab.bench.runner.device
+    lab.bench.progress.begin("verifying repro.c")
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    if why := _build(folder):
+    if why := _build(files, folder):
         return unverified(why)
     if device.host:
         return unverified("it builds, but the device is on another machine")
     if terms.is_disassembled:
         return unverified("it builds, but only saves the binary for your disassembler")
-    seconds = (
-        bench.patience.checkpoint.running if terms.failure.phase == Phase.RUNNING else terms.seconds
-    )
-
-    def on_the_device() -> Run:
-        seen = _run(lab, folder, device, seconds, terms)
-        said.append(_last_words(seen))
-        return Run(terms.failure if seen.code == f"exit status {repro.REPRODUCES}" else None)
-
-    said: list[str] = []
-    order = Order(lab.case, Approval(), bench.patience.checkpoint, fresh=False)
-    if not bench.observe(replace(order, purpose=repro.FILE, program=on_the_device)).failure:
-        return unverified(
-            f"it does not reproduce on the device ({''.join(said[-1:]) or 'as before'})"
-        )
+    if (said := _objection(lab, folder, repro.FILE)) == _ON_RECORD:
+        said = _objection(lab, folder, f"{repro.FILE} again")  # the journal lacks its words
+    if said is not None:
+        return unverified(f"it does not reproduce on the device ({said})")
     if terms.failure.kind == Kind.BINARY:  # another compiler's binary is no control
         text = "repro.c is verified: it exits with 1 on the device."
         return Verification(verified=True, text=text)
@@ -80,8 +89,39 @@ def verify(lab: Lab, files: dict[str, bytes], terms: repro.Terms, scratch: Path)
     return Verification(verified=True, text=text)
 
 
-def _build(folder: Path) -> str | None:
+def _terms(lab: Lab) -> repro.Terms:
+    bench, odds = lab.bench, lab.bench.odds
+    is_flaky = odds.current.is_flaky or odds.given_tries
+    return repro.Terms(
+        lab.failure,
+        bench.runner.device,
+        (lab.failure.kind == Kind.WRONG and lab.expected) or {},
+        bench.tolerance,
+        bench.patience.long.running,
+        odds.for_a_confirmation.launches if is_flaky else 1,
+        bench.disassembler is not None,
+    )
+
+
+def _objection(lab: Lab, folder: Path, purpose: str) -> str | None:
+    """What the built program says on the device, unless it fails there as the case does."""
+    bench, terms, said = lab.bench, _terms(lab), [_ON_RECORD]
+    limits = bench.patience.checkpoint
+    seconds = limits.running if terms.failure.phase == Phase.RUNNING else terms.seconds
+
+    def on_the_device() -> Run:
+        seen = _run(lab, folder, terms.device, seconds, terms)
+        said.append(_last_words(seen))
+        return Run(terms.failure if seen.code == f"exit status {repro.REPRODUCES}" else None)
+
+    order = Order(lab.case, Approval(), limits, fresh=False, purpose=purpose, program=on_the_device)
+    return None if bench.observe(order).failure else said[-1]
+
+
+def _build(files: dict[str, bytes], folder: Path) -> str | None:
     """Why it could not."""
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
     compiler = system.split_command(os.environ.get("CC") or system.C_COMPILER)
     if not shutil.which(compiler[0]):
         return f"there is no C compiler to build it with; {_INSTALL}"

@@ -35,7 +35,7 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
             tries = _shrink_thoroughly(trials, bench, passes)
             progress.reserve = 0
             # The confirmation may show that the failure is rarer than the search took it to be.
-            if trials.confirm(final) and bench.odds.tries <= 2 * tries - 1:
+            if trials.confirm(final) and bench.odds.tries < 2 * tries and trials.stands_alone():
                 return Ending(is_finished=True)
         progress.listener.warn("results keep failing their confirmation, so the search ends early")
         return Ending()

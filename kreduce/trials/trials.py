@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
@@ -25,6 +26,15 @@ _SHRINKAGE_PER_REVIEW = 4
 _MOST_TOKENS_TO_WORK_AHEAD = 1000
 _BUDGET_SHARE_FOR_REPLAY = 0.25
 
+# Whether a case fails in the same way in a program of its own; None if that cannot be tried.
+Witness = Callable[[Case, Failure], bool | None]
+
+
+class _Confirmation(NamedTuple):
+    seconds: float  # the limit that it had
+    failure: Failure
+    rate: Rate
+
 
 class Trials:
     def __init__(
@@ -36,6 +46,7 @@ class Trials:
         jobs: int = 1,
         earlier: Case | None = None,
         set_aside: Callable[[], None] = lambda: None,
+        witness: Witness = lambda case, failure: None,
     ) -> None:
         """`original` has been confirmed with the long limit; `earlier` is on disk already, and
         no larger case replaces it unless it fails to confirm, when `set_aside` is called.
@@ -49,8 +60,9 @@ class Trials:
         self._earlier, self._set_aside = earlier, set_aside
         self._is_behind = earlier is not None  # the search may not have got that far again
         self._accepted = [original]
-        # For an index in _accepted, the limit with which it was confirmed, and how often it failed.
-        self._held = {0: (bench.patience.long.running, bench.odds.original)}
+        # By index in _accepted.
+        self._held = {0: _Confirmation(bench.patience.long.running, failure, bench.odds.original)}
+        self._witness, self._needs_witness = witness, False
         self._verdicts = Verdicts(bench, jobs)
         self._facts: tuple[Case, Facts] | None = None
         self._reviewed_at = _bulk(original)
@@ -60,7 +72,7 @@ class Trials:
     @property
     def confirmed_seconds(self) -> float:
         """The limit with which the saved case was confirmed; 0 if an earlier command did that."""
-        return 0 if self._earlier else self._held[max(self._held)][0]
+        return 0 if self._earlier else self._held[max(self._held)].seconds
 
     @property
     def others(self) -> dict[str, Case]:
@@ -145,6 +157,7 @@ class Trials:
                 and not (bench.are_failures_dear and bench.journal.is_durable)
             )
             or self.rollbacks >= _ROLLBACKS_BEFORE_CAUTION
+            or self._needs_witness
         )
         if must_confirm and self.confirm(bench.patience.checkpoint) and is_review:
             self._tighten()
@@ -178,15 +191,45 @@ class Trials:
     def confirm(self, limits: Limits) -> bool:
         """Confirms and saves the best case, or else goes back to the last one that confirms."""
         needed = limits.running if Kind.HANG in self._bench.oracle.pinned else 0
-        good = max(index for index, (seconds, _) in self._held.items() if seconds >= needed)
-        bad = len(self._accepted) - 1
-        if good == bad or self._holds(bad, limits):
+        good = max(index for index, held in self._held.items() if held.seconds >= needed)
+        last = len(self._accepted) - 1
+        if good == last or self._holds(last, limits):
             return True
+        if not self._needs_witness:  # then it is routine
+            self._bench.progress.listener.warn(
+                "a smaller case did not fail again, or too seldom; going back to one that did"
+            )
+        self._go_back(good, limits)
+        return False
+
+    def stands_alone(self) -> bool:
+        """Whether the confirmed case fails outside a worker too, as far as the original does.
+
+        A stray write may be cut down until it hits something only in a worker's memory. Then this
+        goes back, and each later case needs the witness as well.
+        """
+        if self._needs_witness or len(self._accepted) == 1:
+            return True
+        self._verdicts.pause()
+        if self._witness(self.best.formatted(), self.failure) is not False:
+            return True
+        if not self._witness(self._accepted[0].formatted(), self._held[0].failure):
+            return True
+        self._needs_witness = True
+        self._bench.progress.listener.warn(
+            "the smallest case fails only in kreduce's own process; "
+            "going back to one that also fails as repro.c"
+        )
+        self._go_back(0, self._bench.patience.checkpoint)
+        return False
+
+    def _go_back(self, good: int, limits: Limits) -> None:
+        """To the last case that holds. The best does not, and the one at `good` does."""
+        bad = len(self._accepted) - 1
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (middle, bad) if self._holds(middle, limits) else (good, middle)
         self._roll_back(good)
-        return False
 
     def _holds(self, index: int, limits: Limits) -> bool:
         bench, case = self._bench, self._accepted[index].formatted()
@@ -197,6 +240,8 @@ class Trials:
         if outcome.verdict != Verdict.SAME_FAILURE or outcome.failure is None:
             if outcome.failure is None or outcome.failure.kind != Kind.HANG:
                 bench.patience.saw_end_after(outcome.seconds)
+            return False
+        if self._needs_witness and self._witness(case, outcome.failure) is False:
             return False
         rate = Rate(1, outcome.launches)
         if rate.is_flaky or bench.odds.current.is_flaky:
@@ -211,15 +256,12 @@ class Trials:
                 return False
             bench.odds.note(rate)
         self._held = {i: held for i, held in self._held.items() if i < index}
-        self._held[index] = limits.running, rate
+        self._held[index] = _Confirmation(limits.running, outcome.failure, rate)
         self._keep(case, outcome.failure, rate)
         return True
 
     def _roll_back(self, index: int) -> None:
         self.rollbacks += 1
-        self._bench.progress.listener.warn(
-            "a smaller case did not fail again, or too seldom; going back to one that did"
-        )
         self._verdicts.forget_failures()
         self._verdicts.refuse(self._accepted[index + 1])
         dropped = [case.digest for case in self._accepted[index + 1 :]]
@@ -230,7 +272,7 @@ class Trials:
         del self._accepted[index + 1 :]
         self._held = {i: held for i, held in self._held.items() if i <= index}
         self._set_best(self._accepted[index])
-        self._keep(self.best.formatted(), self.failure, self._held[index][1])
+        self._keep(self.best.formatted(), self._held[index].failure, self._held[index].rate)
 
     def _keep(self, case: Case, failure: Failure, rate: Rate) -> None:
         if (

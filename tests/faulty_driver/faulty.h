@@ -55,6 +55,7 @@ bool has_many_buffers(const Kernel *kernel);
 bool transposes_at_bad_size(const Launch *launch);
 bool has_bad_code(const Kernel *kernel);
 bool meets_leftover(const Kernel *kernel);
+bool strays_into_a_gap(const Launch *launch);
 
 /* assembly.c; the caller frees the results */
 char *pocl_binary(cl_program program, size_t *size);

@@ -185,6 +185,10 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel handle, cl_uint d
         return pocl.clEnqueueMarkerWithWaitList(queue, wait_count, wait_list, event);
     }
     Launch launch = {queue, kernel, dimensions, offset, global, local};
+    if (has_bug("stray") && global && strays_into_a_gap(&launch)) {
+        log_launch(kernel->name, "crash");
+        crash();
+    }
     pending.hangs =
         has_bad_code(kernel) || (has_bug("size") && global && transposes_at_bad_size(&launch));
     error = pocl.clEnqueueNDRangeKernel(queue, handle, dimensions, offset, global, local,

@@ -39,7 +39,7 @@ bool has_bug(const char *name)
     for (char *bug = strtok_r(list, ", ", &rest); bug; bug = strtok_r(NULL, ", ", &rest)) {
         char word[32];
         snprintf(word, sizeof word, " %s ", bug);
-        if (!strstr(" round size buffers loop listing pressure leftover ", word))
+        if (!strstr(" round size buffers loop listing pressure leftover stray ", word))
             give_up("unknown FAULTY_BUG", bug);
         found |= !strcmp(bug, name);
     }
