@@ -17,6 +17,8 @@ from support import BENCHMARKS, COMMAND, ROOT, kreduce, result_of, wait_until, w
 from kreduce.api import reduction
 from kreduce.cli.main import run
 from kreduce.errors import DeviceLostError
+from kreduce.report import verification
+from kreduce.search.schedule import LAUNCH
 
 sys.path.insert(0, str(BENCHMARKS))
 from simulated import QUICK_HANGS, Job, misses
@@ -72,6 +74,7 @@ def test_a_failure_that_needs_bulk_stays_large(tmp_path, faulty_driver):
     assert "erfc" in job.pair()[0] and job.output_fails()
 
 
+@pytest.mark.slow
 def test_a_case_that_fails_only_in_a_worker_is_not_the_result(tmp_path, faulty_driver):
     source = "kernel void stray(global int *out) { out[get_global_id(0)] = 1; }"
     kernel = write_case(tmp_path, source, "global = [8]\nlocal = [1]\nargs.out.count = 8\n")
@@ -81,6 +84,15 @@ def test_a_case_that_fails_only_in_a_worker_is_not_the_result(tmp_path, faulty_d
     assert (result["repro"]["verified"], result["minimal"]) == (True, True)
     assert result["tokens"]["after"] == 7
     assert tomllib.loads((tmp_path / "kernel.reduced/kernel.toml").read_text())["global"] == [4]
+
+
+def test_repro_c_costs_the_device_one_failure(tmp_path, faulty_driver, monkeypatch):
+    monkeypatch.setenv("FAULTY_BUG", "stray")
+    monkeypatch.setattr(verification, "_objection", runs := Mock(wraps=verification._objection))
+    kernel = write_case(tmp_path, "kernel void stray() { ; }", "global = [4]\nlocal = [4]\n")
+    flags = "--skip", ",".join(each.name for each in LAUNCH)
+    run([str(kernel), "--icd", str(faulty_driver), *flags])
+    assert (result_of(kernel)["repro"]["verified"], runs.call_count) == (True, 1)
 
 
 def test_a_pattern_in_the_binary_is_reduced_without_a_launch(tmp_path, faulty_driver):

@@ -23,7 +23,7 @@ from kreduce.report import conclusions, wording
 from kreduce.report.answer import Answer, Job
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
-from kreduce.report.verification import reproduces
+from kreduce.report.verification import Verifier
 from kreduce.search.rounds import search
 from kreduce.search.schedule import DATA, Pass, all_but
 from kreduce.trials.bench import Bench, Order, Verdict
@@ -70,15 +70,15 @@ def reduce(
             stack.enter_context(begun(folder, rig, fresh, lambda: result.is_settled))
             is_waited_out &= bool(inputs.launch_file)  # a search may find another launch
             rig = replace(rig, is_persistent=persists, is_waited_out=is_waited_out)
-            witness = _repro_as_witness(rig, wishes, scratch)
+            verifier = Verifier(scratch)
+            witness = _repro_as_witness(rig, wishes, verifier)
             reduced = _Reduction(rig, folder, result, passes, witness).run()
             # A predicate, like a script, cannot be put into a vendor's test case.
             reduced = None if settings.predicate else reduced
             if reduced and result.case and result.failure and isinstance(rig.bench, DeviceBench):
                 lab, (original, others) = Lab(rig, rig.bench, result.case, result.failure), reduced
-                Reporter(lab, folder, result, Original(inputs, original, True), scratch).report(
-                    wishes, others
-                )
+                whole = Original(inputs, original, True)
+                Reporter(lab, folder, result, whole, scratch, verifier).report(wishes, others)
         except OutOfTimeError:
             result.status = Status.STOPPED if result.answer else result.status
             what = "the hang was waited out" if result.case else "a failure was confirmed"
@@ -100,11 +100,11 @@ def reduce(
     return result
 
 
-def _repro_as_witness(rig: Rig, wishes: Wishes, scratch: Path) -> Witness:
+def _repro_as_witness(rig: Rig, wishes: Wishes, verifier: Verifier) -> Witness:
     def witness(case: Case, failure: Failure) -> bool | None:
         is_reported = failure.kind != Kind.FAULT and not rig.inputs.settings.predicate
         if is_reported and wishes.experiments and isinstance(rig.bench, DeviceBench):
-            return reproduces(Lab(rig, rig.bench, case, failure), scratch)
+            return verifier.reproduces(Lab(rig, rig.bench, case, failure))
         return None
 
     return witness

@@ -20,7 +20,7 @@ from kreduce.report.lanes import lane_origins
 from kreduce.report.others import FOLDER as OTHERS
 from kreduce.report.others import other_bugs
 from kreduce.report.result import Result
-from kreduce.report.verification import repro_files, verify
+from kreduce.report.verification import Verifier, repro_files
 from kreduce.syntax.files import read_text
 from kreduce.trials.folder import OutputFolder
 
@@ -48,9 +48,11 @@ class Reporter:
         result: Result,
         original: Original | None,
         scratch: Path,
+        verifier: Verifier | None = None,
     ) -> None:
         self._lab, self._folder, self._result = lab, folder, result
         self._original, self._scratch = original, scratch
+        self._verifier = verifier or Verifier(scratch)
         self._answer = result.answer = Answer.load(folder.path)
 
     def report(self, wishes: Wishes, others: Mapping[str, Case]) -> None:
@@ -60,7 +62,7 @@ class Reporter:
         files = repro_files(lab)
         try:
             if may_run and not self._answer.repro["verified"]:
-                self._answer.repro = verify(lab, files, self._scratch)
+                self._answer.repro = self._verifier.verify(lab, files)
             if may_run and not self._answer.is_complete:
                 self._write(files)  # the next runs may take the machine down
                 self._experiment()
@@ -170,7 +172,7 @@ class Reporter:
         found = anonymized(self._lab)
         files = repro_files(found.lab)
         dossier = self._dossier().anonymized(found.lab.case, found.lab.failure, found.names)
-        checked = verify(found.lab, files, self._scratch) if wishes.experiments else Answer().repro
+        checked = self._verifier.verify(found.lab, files) if wishes.experiments else Answer().repro
         # What stands in parentheses is the compiler's or the driver's, and may hold a path.
         dossier.answer.repro = checked | {"text": re.sub(r" \(.*\)", "", checked["text"])}
         shared = bundle.vendors_files(dossier, files)

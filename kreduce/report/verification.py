@@ -1,12 +1,13 @@
 """Builds a case's repro.c, and runs it on the device and on the reference."""
 
+import hashlib
 import os
 import shutil
 import subprocess
-import tempfile
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import TypedDict
 
 from kreduce.device import system
@@ -26,7 +27,6 @@ _PROGRAM = "repro.exe"  # Windows needs the suffix
 _COMPILE_SECONDS = 120
 # The limits of repro.c itself come first: it has one for each of its phases.
 _PHASES = 5
-_ON_RECORD = "as before"
 _INSTALL = "apt-get install gcc ocl-icd-opencl-dev, then run kreduce report on the folder"
 
 
@@ -44,49 +44,64 @@ def repro_files(lab: Lab) -> dict[str, bytes]:
         return repro.repro_files(lab.case, _terms(lab))
 
 
-def reproduces(lab: Lab, scratch: Path) -> bool | None:
-    """Whether repro.c fails on the device; None if it cannot be run. `verify` reuses the run."""
-    bench = lab.bench
-    try:
-        lacks_output = lab.failure.kind == Kind.WRONG and lab.expected is None
-        if lacks_output or bench.runner.device.host or bench.disassembler is not None:
-            return None
-        bench.progress.begin("verifying repro.c")
-        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as name:
-            if _build(repro_files(lab), Path(name)):
+class Verifier:
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        # By a program's digest. Another failing run would be another reset.
+        self._objections: dict[bytes, str | None] = {}
+
+    def reproduces(self, lab: Lab) -> bool | None:
+        """Whether repro.c fails on the device; None if it cannot be run."""
+        bench = lab.bench
+        try:
+            lacks_output = lab.failure.kind == Kind.WRONG and lab.expected is None
+            if lacks_output or bench.runner.device.host or bench.disassembler is not None:
                 return None
-            return _objection(lab, Path(name), repro.FILE) is None
-    except OutOfTimeError:  # the case itself is confirmed, and the report says the rest
-        return None
+            bench.progress.begin("verifying repro.c")
+            files = repro_files(lab)
+            with TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
+                if _build(files, Path(name)):
+                    return None
+                said = self._objections[_digest(files)] = _objection(lab, Path(name))
+            return said is None
+        except OutOfTimeError:  # the case itself is confirmed, and the report says the rest
+            return None
 
-
-def verify(lab: Lab, files: dict[str, bytes], scratch: Path) -> Verification:
-    terms, device = _terms(lab), lab.bench.runner.device
-    lab.bench.progress.begin("verifying repro.c")
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    if why := _build(files, folder):
-        return unverified(why)
-    if device.host:
-        return unverified("it builds, but the device is on another machine")
-    if terms.is_disassembled:
-        return unverified("it builds, but only saves the binary for your disassembler")
-    if (said := _objection(lab, folder, repro.FILE)) == _ON_RECORD:
-        said = _objection(lab, folder, f"{repro.FILE} again")  # the journal lacks its words
-    if said is not None:
-        return unverified(f"it does not reproduce on the device ({said})")
-    if terms.failure.kind == Kind.BINARY:  # another compiler's binary is no control
-        text = "repro.c is verified: it exits with 1 on the device."
+    def verify(self, lab: Lab, files: dict[str, bytes]) -> Verification:
+        terms, device = _terms(lab), lab.bench.runner.device
+        lab.bench.progress.begin("verifying repro.c")
+        folder = Path(mkdtemp(dir=self._scratch))
+        if why := _build(files, folder):
+            return unverified(why)
+        if device.host:
+            return unverified("it builds, but the device is on another machine")
+        if terms.is_disassembled:
+            return unverified("it builds, but only saves the binary for your disassembler")
+        known, digest = self._objections, _digest(files)
+        said = known[digest] if digest in known else _objection(lab, folder)
+        if said is not None:
+            return unverified(f"it does not reproduce on the device ({said})")
+        if terms.failure.kind == Kind.BINARY:  # another compiler's binary is no control
+            text = "repro.c is verified: it exits with 1 on the device."
+            return Verification(verified=True, text=text)
+        reference = lab.rig.references and lab.rig.references.reference
+        if not reference or reference == device:
+            return unverified(
+                "it exits with 1 on the device, but there is no reference to run it on"
+            )
+        if (
+            seen := _run(lab, folder, reference, terms.seconds, replace(terms, tries=1))
+        ).ending != Ending.DONE:
+            where = f"{reference.name} ({_last_words(seen)})"
+            return unverified(f"it exits with 1 on the device, but not with 0 on {where}")
+        text = (
+            f"repro.c is verified: it exits with 1 on the device, and with 0 on {reference.name}."
+        )
         return Verification(verified=True, text=text)
-    reference = lab.rig.references and lab.rig.references.reference
-    if not reference or reference == device:
-        return unverified("it exits with 1 on the device, but there is no reference to run it on")
-    if (
-        seen := _run(lab, folder, reference, terms.seconds, replace(terms, tries=1))
-    ).ending != Ending.DONE:
-        where = f"{reference.name} ({_last_words(seen)})"
-        return unverified(f"it exits with 1 on the device, but not with 0 on {where}")
-    text = f"repro.c is verified: it exits with 1 on the device, and with 0 on {reference.name}."
-    return Verification(verified=True, text=text)
+
+
+def _digest(files: dict[str, bytes]) -> bytes:
+    return hashlib.sha256(b"".join(files.values())).digest()
 
 
 def _terms(lab: Lab) -> repro.Terms:
@@ -103,9 +118,9 @@ def _terms(lab: Lab) -> repro.Terms:
     )
 
 
-def _objection(lab: Lab, folder: Path, purpose: str) -> str | None:
+def _objection(lab: Lab, folder: Path) -> str | None:
     """What the built program says on the device, unless it fails there as the case does."""
-    bench, terms, said = lab.bench, _terms(lab), [_ON_RECORD]
+    bench, terms, said = lab.bench, _terms(lab), ["as before"]
     limits = bench.patience.checkpoint
     seconds = limits.running if terms.failure.phase == Phase.RUNNING else terms.seconds
 
@@ -114,7 +129,9 @@ def _objection(lab: Lab, folder: Path, purpose: str) -> str | None:
         said.append(_last_words(seen))
         return Run(terms.failure if seen.code == f"exit status {repro.REPRODUCES}" else None)
 
-    order = Order(lab.case, Approval(), limits, fresh=False, purpose=purpose, program=on_the_device)
+    order = Order(
+        lab.case, Approval(), limits, fresh=False, purpose=repro.FILE, program=on_the_device
+    )
     return None if bench.observe(order).failure else said[-1]
 
 
