@@ -14,6 +14,7 @@ import atheris
 
 with atheris.instrument_imports(include=["kreduce", "pycparser", "pcpp"]):
     from kreduce.case.case import Case
+    from kreduce.case.facts import Facts
     from kreduce.case.reader import LaunchFile
     from kreduce.case.writer import write_launch
     from kreduce.errors import InputError
@@ -43,7 +44,7 @@ def fuzz_parser(text: str, folder: Path) -> None:
     case = Case(program.source, next(iter(program.kernels), ""), None)
     assert case.formatted().digest == case.digest
     for each in PASSES:
-        if edit := next(iter(each.edits(case)), None):
+        if edit := next(iter(each.offer(case, lambda _: Facts())), None):
             case.edited(edit)
 
 
