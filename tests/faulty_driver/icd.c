@@ -18,7 +18,7 @@ static unsigned kernels_seen, buffers_seen;
 static struct {
     cl_event event;
     Kernel kernel;
-    bool hangs;
+    bool hangs, crashes;
 } pending;
 
 void *pocl_symbol(const char *name)
@@ -150,6 +150,7 @@ static cl_int finish(cl_command_queue queue)
     bool hangs = (has_bug("round") && take_rounded_lanes()) || pending.hangs;
     hangs |= has_bug("leftover") && meets_leftover(kernel);
     bool crashes = has_bug("buffers") && kernel->launches >= 2 && has_many_buffers(kernel);
+    crashes |= pending.crashes;
     if (is_wedged("block")) {
         log_launch(kernel->name, "dead");
         block_forever();
@@ -185,10 +186,7 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel handle, cl_uint d
         return pocl.clEnqueueMarkerWithWaitList(queue, wait_count, wait_list, event);
     }
     Launch launch = {queue, kernel, dimensions, offset, global, local};
-    if (has_bug("stray") && global && strays_into_a_gap(&launch)) {
-        log_launch(kernel->name, "crash");
-        crash();
-    }
+    pending.crashes = has_bug("stray") && global && strays_into_a_gap(&launch);
     pending.hangs =
         has_bad_code(kernel) || (has_bug("size") && global && transposes_at_bad_size(&launch));
     error = pocl.clEnqueueNDRangeKernel(queue, handle, dimensions, offset, global, local,
