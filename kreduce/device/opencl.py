@@ -90,8 +90,13 @@ class Session:
         self._built: dict[tuple[str, ...], list[Any]] = {}
 
     @cached_property
+    def _context(self) -> cl.Context:
+        """Held here, since on some drivers a queue does not keep its context usable."""
+        return cl.Context([self._device])
+
+    @cached_property
     def _queue(self) -> cl.CommandQueue:
-        return cl.CommandQueue(cl.Context([self._device]))
+        return cl.CommandQueue(self._context)
 
     def run(self, job: Job) -> Message:
         try:
@@ -122,7 +127,7 @@ class Session:
 
     def _program(self, job: Job, own_options: str) -> Any:
         # The bare program object: pyopencl's wrapper adds options and a cache of its own.
-        program = cl._cl._Program(self._queue.context, job["source"])
+        program = cl._cl._Program(self._context, job["source"])
         options = " ".join([own_options, *starmap(_include_flag, enumerate(job["include_dirs"]))])
         self._say({"phase": Phase.BUILD})
         try:
@@ -194,7 +199,7 @@ class Session:
             cl.enqueue_copy(self._queue, target, data, dst_offset=start)
 
     def _value(self, argument: JobArgument) -> Any:
-        context, detail = self._queue.context, argument["detail"]
+        context, detail = self._context, argument["detail"]
         match argument["kind"]:
             case "local":
                 return cl.LocalMemory(argument["size"])
@@ -212,7 +217,7 @@ class Session:
         return None
 
     def _image(self, argument: JobArgument) -> cl.Image:
-        context, detail, flags = self._queue.context, argument["detail"], cl.mem_flags.READ_WRITE
+        context, detail, flags = self._context, argument["detail"], cl.mem_flags.READ_WRITE
         order = getattr(cl.channel_order, detail["order"])
         format_ = cl.ImageFormat(order, getattr(cl.channel_type, detail["channel"]))
         store = cl.Buffer(context, flags, argument["size"]) if "buffer" in detail["type"] else None
