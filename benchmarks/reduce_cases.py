@@ -1,9 +1,10 @@
 """Reduces each case as a user would, has the independent judge check it, and prints a table.
 
-    python benchmarks/reduce_cases.py OUT [NAME ...] [--triggers]
+    python benchmarks/reduce_cases.py OUT [NAME ...] [--triggers | --vendors]
 
 kreduce sees only a copy of a case's sources and launch file, and the name of its oracle.
-With --triggers it sees no launch file either. A case has 10 minutes and a trigger 3; a run that is
+With --vendors, the cases are bugs of other drivers, and it gets the prefix of each as --icd.
+With --triggers it sees no launch file. A case has 10 minutes and a trigger 3; a run that is
 late may take three times that, so that its result is still judged.
 Exit 1 if any case misses a limit. The judge needs Debian's clang.
 """
@@ -17,6 +18,8 @@ import time
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+
+import drivers
 
 from kreduce.device.system import resident_bytes
 
@@ -49,6 +52,10 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
     sheet = tomllib.loads((case / "case.toml").read_text())
     oracle, target = sheet["oracle"], sheet.get("target", MOST_TOKENS_WITHOUT_A_TARGET)
     command = [sys.executable, "-m", "kreduce", str(out / "kernel.cl"), "--oracle", oracle]
+    if driver := sheet.get("driver"):
+        if reason := drivers.install(driver):
+            sys.exit(f"{driver}: {reason}")
+        command += ["--icd", str(drivers.prefix(driver))]
     run, reduced = run_watched(command, out / "log.txt", 3 * limit), out / "kernel.reduced"
     if run.status:
         ending = "stopped" if run.seconds > 3 * limit else f"exit {run.status}"
@@ -77,9 +84,12 @@ def main() -> int:
     parser.add_argument("out", type=Path, help="gets a folder for each case")
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--triggers", action="store_true", help="those, without launch files")
+    parser.add_argument("--vendors", action="store_true", help="those, each on its own driver")
     arguments = parser.parse_intermixed_args()
     suite, hidden, limit = HERE / "cases", ["case.toml"], CASE_SECONDS
-    if arguments.triggers:
+    if arguments.vendors:
+        suite = HERE / "vendors"
+    elif arguments.triggers:
         suite, hidden, limit = HERE / "triggers", ["*.toml"], TRIGGER_SECONDS
     names = arguments.names or sorted(path.name for path in suite.iterdir())
     columns = "case, oracle, tokens, left, tested, device runs, failing, seconds, peak MB, judge"

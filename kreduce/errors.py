@@ -6,8 +6,24 @@ from difflib import get_close_matches
 from pathlib import Path
 
 
-class InputError(Exception):
-    """Bad input or set-up. The text is one line: the place, the cause and the remedy."""
+class UserError(Exception):
+    """Something that the user can mend. The text is one line: the place, the cause and the remedy.
+
+    None of its three kinds derives from another. Code that passes over bad input, such as a
+    candidate that cannot be preprocessed, therefore never hides a fault of the machine.
+    """
+
+
+class InputError(UserError):
+    """A file, a flag or a value cannot be used as it was given."""
+
+
+class DriverError(UserError):
+    """A driver, or the way to its machine, has not worked since the command began."""
+
+
+class StorageError(UserError):
+    """A file cannot be written, as on a full disk."""
 
 
 class DeviceLostError(Exception):
@@ -28,7 +44,7 @@ def writing_to(path: Path, flag: str = "-o") -> Iterator[None]:
         yield
     except OSError as error:
         remedy = f"choose a writable folder with free space with {flag}"
-        raise InputError(f"{path}: {error.strerror}; {remedy}") from None
+        raise StorageError(f"{path}: {error.strerror}; {remedy}") from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

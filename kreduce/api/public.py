@@ -11,7 +11,7 @@ from typing import Literal
 from kreduce.api import reduction, survey
 from kreduce.api.public_case import Case, PathLike, as_it_is_in, default_folder, on_disk
 from kreduce.device import system
-from kreduce.errors import DeviceLostError, InputError
+from kreduce.errors import DeviceLostError, DriverError, InputError, StorageError, UserError
 from kreduce.oracle.outputs import Outputs, Predicate
 from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
@@ -88,7 +88,7 @@ def check(
         gone = f"{settings.source.parent}/" if settings.source.is_relative_to(scratch) else "\0"
         try:
             (found,) = survey.check(settings, totals.Progress())
-        except InputError as error:
+        except UserError as error:
             raise InputError(str(error).replace(gone, "")) from None
     return Outcome(
         status=_STATUS_OF_STATE[found.state],
@@ -125,7 +125,10 @@ def reduce(
     settings = _settings(on_disk(case, folder), oracle, *terms)
     listener = _Relay(on_progress) if on_progress else totals.Listener()
     progress = totals.Progress(listener, budget, max_failures)
-    result = reduction.reduce(settings, folder, Wishes(experiments, fresh=fresh), progress)
+    try:
+        result = reduction.reduce(settings, folder, Wishes(experiments, fresh=fresh), progress)
+    except (DriverError, StorageError) as error:  # callers get one type for all of exit 2
+        raise InputError(str(error)) from None
     listener.update(progress)
     if result.interrupted:
         raise KeyboardInterrupt(f"the best case so far is in {folder}")

@@ -1,7 +1,7 @@
 """The commands that look and do not reduce: check, devices and init."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +9,10 @@ from pathlib import Path
 from kreduce.device import catalog, system
 from kreduce.device.catalog import Driver
 from kreduce.device.protocol import Device
-from kreduce.device.recovery import Problem
+from kreduce.device.recovery import Problem, Recovery
 from kreduce.device.remote import split_address
 from kreduce.device.runner import Runner
-from kreduce.errors import InputError
+from kreduce.errors import DriverError, InputError
 from kreduce.oracle.failures import Failure
 from kreduce.oracle.outputs import Outputs, as_arrays
 from kreduce.prepare.inputs import Inputs, choose_kernels
@@ -49,7 +49,7 @@ def check(settings: Settings, progress: Progress, all_devices: bool = False) -> 
         for device in (device for device in devices if not device.is_oclgrind):
             try:
                 results.append(_check(inputs, scratch, progress, device))
-            except InputError as error:
+            except (InputError, DriverError) as error:
                 results.append(Checked(device, None, "error", str(error)))
     if all(result.state is None for result in results):
         raise InputError(results[0].text)
@@ -72,10 +72,10 @@ def driver_at(address: str | None, icd: Path | None) -> Driver:
     return Driver(icd, host)
 
 
-def try_devices(driver: Driver) -> Iterator[tuple[Device, str | None]]:
+def try_devices(driver: Driver, warn: Callable[[str], None]) -> Iterator[tuple[Device, str | None]]:
     """Each device, with why it cannot run a known-good kernel, if it cannot."""
     with system.scratch_folder() as scratch:
-        for device in catalog.find_devices(scratch, driver):
+        for device in catalog.find_devices(scratch, driver, Recovery(warn=warn)):
             with closing(Runner(device, scratch)) as runner:
                 yield device, runner.health_problem()
 

@@ -7,10 +7,17 @@ from kreduce.api import reduction
 from kreduce.batch import outcomes, records
 from kreduce.batch.tasks import Step, Task
 from kreduce.case.case import Case
-from kreduce.device import catalog
+from kreduce.device import catalog, icd
 from kreduce.device.catalog import Driver
 from kreduce.device.remote import split_address
-from kreduce.errors import DeviceLostError, InputError, OutOfTimeError
+from kreduce.errors import (
+    DeviceLostError,
+    DriverError,
+    InputError,
+    OutOfTimeError,
+    StorageError,
+    UserError,
+)
 from kreduce.oracle.failures import Failure
 from kreduce.prepare.fleet import Fleet
 from kreduce.prepare.inputs import Inputs
@@ -68,18 +75,17 @@ class Hand:
         catalog.choose_reference(here, self._settings.reference, device)
         self._fleet.runner("tested", device, {}).check_health()
         self._is_in_doubt = False
-        icd = None if host else self._settings.icd
-        return [*map(str, (device, *offered, icd and icd.stat().st_mtime_ns))]
+        return [*map(str, (device, *offered, None if host else icd.changed_at(self._settings.icd)))]
 
     def require_health(self) -> None:
         try:
             if self._is_in_doubt:
                 self.devices()
-        except InputError as error:
+        except (InputError, DriverError) as error:
             raise DeviceLostError(str(error)) from None
 
     def perform(self, task: Task, listener: Listener) -> None:
-        """Raises DeviceLostError only if the device was lost before the input was run."""
+        """Raises StorageError, or DeviceLostError if the device was lost before this input ran."""
         self._relay.to, self._relay.trail = listener, outcomes.Trail(task.known)
         progress, is_lost = self._fleet.progress, False
         self.require_health()
@@ -92,7 +98,9 @@ class Hand:
         except DeviceLostError as error:
             self._is_in_doubt = is_lost = True
             outcomes.note_loss(task.record, str(error), was_run=progress.device_runs > 0)
-        except InputError as error:
+        except StorageError:  # it is not this input's doing, and would meet the next one too
+            raise
+        except UserError as error:
             outcomes.give_up(task.record, str(error))
         except Exception:
             self.close()

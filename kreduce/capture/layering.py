@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from kreduce.device import system
-from kreduce.device.process import load_only
+from kreduce.device.icd import load_only
 from kreduce.errors import InputError, last_line
 
 SOURCES = Path(__file__).parent / "layer"

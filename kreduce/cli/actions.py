@@ -21,7 +21,7 @@ from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_reduction, show_report
 from kreduce.device import system
 from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
-from kreduce.errors import InputError
+from kreduce.errors import DriverError, InputError
 from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
 from kreduce.report.reporter import Wishes
@@ -85,7 +85,7 @@ def devices(flags: Flags) -> Exit:
             echo(f"  {times} times: {text}")
         if rate.failures == rate.launches:
             return Exit.FAILURE_FOUND
-    for number, (device, problem) in enumerate(survey.try_devices(driver)):
+    for number, (device, problem) in enumerate(survey.try_devices(driver, _tell)):
         role = "reference" if device.is_oclgrind else device.kind
         echo(f"{number}  {device}  [{role}]  {problem or 'ok'}")
         listed.append((device, problem))
@@ -171,7 +171,7 @@ def _replay(settings: Settings) -> None:
                 lambda results: results[0].state == State.PASSES,
                 progress.listener.warn,
             )
-    except InputError as error:
+    except (InputError, DriverError) as error:
         _tell(f"It cannot be replayed: {error}")
     else:
         _tell(f"Replayed: {checked.text}", *capturing.comparison(settings, checked.output_bytes))

@@ -19,6 +19,12 @@ _SHORTER = {"install_completion": "Set up tab completion.", "show_completion": "
 
 
 class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        if [each.name for each in given].count("icd") > 1 and not ctx.resilient_parsing:
+            raise InputError("--icd is given twice, but one driver is tested at a time; drop one")
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         is_short = len(self.params) > _MOST_SHOWN and not ctx.meta.get(HELP_ALL)
         shown = [each for each in self.params if each.name in _COMMON or not is_short]

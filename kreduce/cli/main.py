@@ -10,7 +10,7 @@ import typer
 
 from kreduce.cli.commands import app
 from kreduce.cli.exits import Exit
-from kreduce.errors import DeviceLostError, InputError
+from kreduce.errors import DeviceLostError, UserError
 
 
 def main() -> NoReturn:
@@ -28,7 +28,7 @@ def main() -> NoReturn:
 def run(arguments: list[str]) -> int:
     try:
         return int(app(arguments or ["--help"], prog_name="kreduce", standalone_mode=False))
-    except InputError as error:
+    except UserError as error:
         return _complain(str(error), Exit.BAD_INPUT)
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)

@@ -78,7 +78,10 @@ Device = Annotated[
         "Default: the first GPU, else CPU.",
     ),
 ]
-Icd = Annotated[Path | None, Option("--icd", metavar="FILE", help="Load this driver by its path.")]
+Icd = Annotated[
+    Path | None,
+    Option("--icd", metavar="PATH", help="Load only this driver: a library, .icd file or prefix."),
+]
 Reference = Annotated[
     str | None,
     Option(

@@ -11,7 +11,7 @@ from typing import IO
 from kreduce.device import frames, protocol, system
 from kreduce.device.process import Limits
 from kreduce.device.station import LocalStation
-from kreduce.errors import InputError
+from kreduce.errors import StorageError
 
 _PULSE_SECONDS = 1
 
@@ -23,12 +23,15 @@ def serve(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
 
     def pulse() -> None:
         nonlocal last_pulse
-        # Nothing is sent here during a job, so whatever can be read is the connection's end.
-        if system.readable([incoming.fileno()], 0):
-            raise BrokenPipeError
         if time.monotonic() - last_pulse > _PULSE_SECONDS:
             last_pulse = time.monotonic()
             frames.write(outgoing, {}, {})
+
+    def during_a_job() -> None:
+        # Nothing is sent here during a job, so whatever can be read is the connection's end.
+        if system.readable([incoming.fileno()], 0):
+            raise BrokenPipeError
+        pulse()
 
     if not (first := frames.read(incoming)):
         return
@@ -37,13 +40,13 @@ def serve(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
             system.scratch_folder() as scratch,
             closing(LocalStation(scratch, first[0]["start"])) as station,
         ):
-            while frame := frames.read(incoming):
+            while frame := frames.read(incoming, on_bytes=pulse):
                 order, inputs = frame
                 station.submit(order["job"], inputs, Limits(**order["limits"]))
-                seen, blobs = frames.packed(station.collect(pulse))
+                seen, blobs = frames.packed(station.collect(during_a_job))
                 frames.write(outgoing, {"seen": seen, "is_alive": station.is_alive}, blobs)
-    except InputError as error:
-        frames.write(outgoing, {"refusal": str(error)}, {})
+    except StorageError as error:
+        frames.write(outgoing, {"unwritable": str(error)}, {})
 
 
 def main() -> None:

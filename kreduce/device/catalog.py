@@ -8,20 +8,27 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from kreduce.device import system
+from kreduce.device import icd, system
 from kreduce.device.process import Limits
-from kreduce.device.protocol import Device, Ending, Start
+from kreduce.device.protocol import Device, Ending, Listing, Start
 from kreduce.device.recovery import Problem, Recovery
 from kreduce.device.remote import station_at
 from kreduce.device.station import Station
-from kreduce.errors import InputError
+from kreduce.errors import DriverError, InputError
 
 INSTALL_OCLGRIND = "apt-get install oclgrind, or pip install 'kreduce[oclgrind]'"
 INSTALL_DRIVER = "install your GPU's OpenCL driver, or for the CPU: apt-get install pocl-opencl-icd"
 
+_ICD_FORMS = f"give a driver's library, its .icd file, or a folder with {icd.VENDORS.as_posix()}"
 _LISTING_LIMITS = Limits(running=30, other=30, memory=4 << 30)
 _ALIASES = {"pocl": "portable computing language"}
+
+
+class Listed(NamedTuple):
+    devices: list[Device]
+    load_errors: list[str]  # for each driver that did not load, the reason
 
 
 @dataclass(frozen=True)
@@ -37,8 +44,9 @@ class Driver:
         return str(self.icd if self.host else self.icd.absolute()) if self.icd else None
 
     def require_its_file(self) -> None:
-        if self.icd and not (self.host or self.icd.is_file()):
-            raise InputError(f"--icd {self.icd}: no such file; give a driver's .so or .icd file")
+        if self.icd and not self.host and not icd.libraries(self.icd.absolute()):
+            cause = "no .icd file in it" if self.icd.is_dir() else "no such file or folder"
+            raise InputError(f"--icd {self.icd}: {cause}; {_ICD_FORMS}")
 
     def start_listing(self, scratch: Path) -> Station:
         self.require_its_file()
@@ -47,14 +55,16 @@ class Driver:
         station.submit(None, {}, _LISTING_LIMITS)
         return station
 
-    def read_listing(self, station: Station) -> list[Device] | Problem:
+    def read_listing(self, station: Station) -> Listed | Problem:
         with closing(station):
             seen = station.collect(lambda: None)
         if seen.ending == Ending.DONE:
-            entries = json.loads(seen.build_log)
-            return [
-                replace(Device(**entry), icd=self._icd_path, host=self.host) for entry in entries
+            listing: Listing = json.loads(seen.build_log)
+            devices = [
+                replace(Device(**entry), icd=self._icd_path, host=self.host)
+                for entry in listing["devices"]
             ]
+            return Listed(devices, listing["load_errors"])
         how = " ".join([seen.code or seen.ending, *seen.stderr.strip().splitlines()[-1:]])
         if seen.ending == Ending.LOST:
             remedy = "ssh to it must work without a question or a password"
@@ -73,38 +83,50 @@ def find_devices(
     awaited: str | None = None,
 ) -> list[Device]:
     """The driver's devices, then this machine's Oclgrind whether it is registered or not."""
-    driver, library = driver or Driver(), _oclgrind_library()
+    driver = driver or Driver()
+    recovery = recovery or Recovery()
+    library = _oclgrind_library()
     with ExitStack() as stack:
         # Both at once, since each takes half a second.
         ahead = library and stack.enter_context(closing(Driver(library).start_listing(scratch)))
-        listed = _listing(driver, scratch, recovery or Recovery(), awaited)
-        if driver.icd and not listed:
-            raise InputError(
-                f"--icd {driver.icd}: it offers no device; give a driver's .so or .icd file"
-            )
-        if isinstance(found := Driver(library).read_listing(ahead) if ahead else [], Problem):
-            raise InputError(found.text)
+        listed = _listing(driver, scratch, recovery, awaited)
+        if driver.icd:
+            _require_a_device(driver.icd, listed)
+        for error in listed.load_errors:
+            recovery.warn(f"an OpenCL driver does not load, so its devices are missing: {error}")
+        found = Driver(library).read_listing(ahead) if ahead else Listed([], [])
+        if isinstance(found, Problem):
+            raise DriverError(found.text)
     # A driver that is registered twice lists its devices twice.
-    devices = list({(str(d), d.device_index): d for d in (*listed, *found)}.values())
+    devices = list({(d.identity, d.host): d for d in (*listed.devices, *found.devices)}.values())
     simulators = [device for device in devices if device.is_oclgrind and not device.host]
     return [device for device in devices if not device.is_oclgrind] + simulators[-1:]
 
 
-def _listing(
-    driver: Driver, scratch: Path, recovery: Recovery, awaited: str | None
-) -> list[Device]:
-    devices: list[Device] = []
+def _require_a_device(path: Path, listed: Listed) -> None:
+    # pyopencl's wheel may bring an Oclgrind, which is then listed whatever --icd says.
+    if listed.load_errors and all(device.is_oclgrind for device in listed.devices):
+        reasons = "; ".join(listed.load_errors)
+        raise DriverError(f"--icd {path}: it does not load ({reasons}); repair it, or {_ICD_FORMS}")
+    if not listed.devices:
+        remedy = "check that its hardware is there, and that you may use it"
+        raise DriverError(f"--icd {path}: it loads, but offers no device; {remedy}")
+
+
+def _listing(driver: Driver, scratch: Path, recovery: Recovery, awaited: str | None) -> Listed:
+    listings: list[Listed] = []
 
     def check() -> Problem | None:
         if isinstance(found := driver.read_listing(driver.start_listing(scratch)), Problem):
             return found
-        if awaited and "Oclgrind" not in awaited and awaited not in (d.model for d in found):
+        models = [device.model for device in found.devices]
+        if awaited and "Oclgrind" not in awaited and awaited not in models:
             return Problem(f"{awaited} is no longer listed; reset it, or start anew with --fresh")
-        devices.extend(found)
+        listings.append(found)
         return None
 
     recovery.ensure(check)
-    return devices
+    return listings[-1]
 
 
 def _oclgrind_library() -> Path | None:

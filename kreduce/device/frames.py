@@ -1,7 +1,7 @@
 """What crosses an ssh connection: a line of JSON, then the raw bytes that it announces."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import IO, Any
 
@@ -10,6 +10,7 @@ from kreduce.device.protocol import Ending, Observation, Phase
 # The agent's first line. The number after it is the protocol's version.
 GREETING = b"kreduce agent, protocol "
 _BINARY = "/binary"  # no buffer has such a name
+_PART_BYTES = 1 << 14
 
 Frame = tuple[dict[str, Any], dict[str, bytes]]
 
@@ -20,14 +21,25 @@ def write(stream: IO[bytes], header: Mapping[str, Any], blobs: Mapping[str, byte
     stream.flush()
 
 
-def read(stream: IO[bytes]) -> Frame | None:
-    """None once the stream has ended, also in the middle of a frame."""
+def read(stream: IO[bytes], on_bytes: Callable[[], None] = lambda: None) -> Frame | None:
+    """None once the stream has ended, also in the middle of a frame.
+
+    `on_bytes` is called whenever a part has arrived, since a whole frame can take minutes.
+    """
     if not (line := stream.readline()).endswith(b"\n"):
         return None
+    on_bytes()
     header = json.loads(line)
-    sizes = header.pop("sizes")
-    blobs = {name: stream.read(size) for name, size in sizes.items()}
-    return (header, blobs) if all(len(blobs[name]) == sizes[name] for name in sizes) else None
+    blobs = {}
+    for name, size in header.pop("sizes").items():
+        data = bytearray()
+        while len(data) < size:
+            if not (part := stream.read(min(size - len(data), _PART_BYTES))):
+                return None
+            data += part
+            on_bytes()
+        blobs[name] = bytes(data)
+    return header, blobs
 
 
 def packed(seen: Observation) -> Frame:

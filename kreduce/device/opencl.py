@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, starmap
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import pyopencl as cl
 
 from kreduce.device import protocol, system
+from kreduce.device.launch_phases import LaunchPhases
 from kreduce.device.protocol import (
     Device,
     Ending,
@@ -24,22 +26,37 @@ from kreduce.device.protocol import (
 Say = Callable[[Message], None]
 Kernels = dict[tuple[int, str], cl.Kernel]  # by program and name
 
-_EventCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
+# CL_DEVICE_UUID_KHR and CL_DEVICE_PCI_BUS_INFO_KHR, which have 16 bytes each.
+_UID_QUERIES = {"cl_khr_device_uuid": 0x106A, "cl_khr_pci_bus_info": 0x410F}
 
 
-def list_devices() -> list[Device]:
-    return [
-        Device(
-            name=device.name.strip(),
-            platform=platform.name.strip(),
-            driver_version=device.driver_version.strip(),
-            kind=_kind(device),
-            platform_index=platform_index,
-            device_index=device_index,
-        )
-        for platform_index, platform in enumerate(_or_none(cl.get_platforms))
-        for device_index, device in enumerate(_or_none(platform.get_devices))
-    ]
+def list_devices() -> list[tuple[Device, cl.Device]]:
+    """Each device's description, with its handle."""
+    listed = []
+    for platform in _or_none(cl.get_platforms):
+        handles = _or_none(platform.get_devices)
+        described = [_described(platform, handle) for handle in handles]
+        for index, (device, handle) in enumerate(zip(described, handles, strict=True)):
+            # Devices that nothing else tells apart go by their order, as long as all are there.
+            order = f"{described[: index + 1].count(device)} of {described.count(device)}"
+            listed.append((replace(device, instance=f"{device.instance} {order}".strip()), handle))
+    return listed
+
+
+def _described(platform: cl.Platform, device: cl.Device) -> Device:
+    version = device.driver_version.strip()
+    return Device(device.name.strip(), platform.name.strip(), version, _kind(device), _uid(device))
+
+
+def _uid(device: cl.Device) -> str:
+    """The device's UUID or PCI address in hexadecimal, if its driver tells either."""
+    query = system.opencl_library(cl._cl.__file__).clGetDeviceInfo
+    for extension, name in _UID_QUERIES.items():
+        value = ctypes.create_string_buffer(16)
+        terms = ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(len(value)), value, None
+        if extension in device.extensions.split() and query(*terms) == 0:
+            return value.raw.hex()
+    return ""
 
 
 def _or_none(query: Callable[[], Any]) -> list[Any]:
@@ -82,10 +99,11 @@ def _error(origin: str, status: int) -> Message:
 class Session:
     """Runs jobs on one device. Its context is made at the first job and kept."""
 
-    def __init__(self, platform_index: int, device_index: int, say: Say) -> None:
-        self._device = cl.get_platforms()[platform_index].get_devices()[device_index]
+    def __init__(self, device: cl.Device, say: Say) -> None:
+        self._device = device
         self._say = say
-        self._on_running = _EventCallback(lambda *_: say({"phase": Phase.RUNNING}))
+        self._opencl = system.opencl_library(cl._cl.__file__)
+        self._phases = LaunchPhases(self._opencl, say)
         # The known-good kernel's and the last candidate's, by source and options.
         self._built: dict[tuple[str, ...], list[Any]] = {}
 
@@ -109,6 +127,8 @@ class Session:
             return _error("the launch's event", error.args[0])
         except _UnfitError as error:
             return {"ending": Ending.ERROR, "code": str(error)}
+        except OSError as error:
+            return {"ending": Ending.UNWRITABLE, "code": str(error.strerror)}
         return {"ending": Ending.DONE}
 
     def _build(self, job: Job) -> Kernels:
@@ -179,10 +199,8 @@ class Session:
             raise _UnfitError(f"the launch: {protocol.TOO_MUCH_LOCAL_MEMORY}")
         for _ in range(call["repeat"]):
             self._say({"phase": Phase.QUEUED})
-            sizes = call["global_size"], call["local_size"], call["offset"]
-            event = cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes)
-            self._announce_start(event)
-            self._queue.finish()
+            launch = self._launch_on_a_cpu if _kind(self._device) == "CPU" else self._launch_once
+            event = launch(kernel, call)
             if (status := event.command_execution_status) < 0:
                 raise _LaunchFailedError(status)
 
@@ -235,15 +253,24 @@ class Session:
         self._write(image, argument, Path(argument["file"]).read_bytes())
         return image
 
-    def _announce_start(self, event: cl.Event) -> None:
-        """Starts the hang clock. A CPU driver may still be compiling, so it is asked to say when.
+    def _enqueue(self, kernel: cl.Kernel, call: JobCall, after: list[cl.Event]) -> cl.Event:
+        sizes = call["global_size"], call["local_size"], call["offset"]
+        return cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes, wait_for=after)
 
-        pyopencl's own callbacks come too late for that, from a thread that it starts.
-        """
-        if _kind(self._device) == "CPU":
-            set_callback = system.opencl_library(cl._cl.__file__).clSetEventCallback
-            running = cl.command_execution_status.RUNNING
-            if set_callback(ctypes.c_void_p(event.int_ptr), running, self._on_running, None) == 0:
-                return
+    def _launch_once(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
+        event = self._enqueue(kernel, call, after=[])
         self._say({"phase": Phase.RUNNING})  # first, since Oclgrind runs the kernel in the flush
         self._queue.flush()
+        self._queue.finish()
+        return event
+
+    def _launch_on_a_cpu(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
+        """The launch waits for a user event, so that it is followed from its very start."""
+        gate = cl.UserEvent(self._context)
+        event = self._enqueue(kernel, call, after=[gate])
+        with self._phases.following(event.int_ptr):
+            # Some drivers run the kernel in this call, and pyopencl's would stop other threads.
+            complete = cl.command_execution_status.COMPLETE
+            self._opencl.clSetUserEventStatus(ctypes.c_void_p(gate.int_ptr), complete)
+            self._queue.finish()
+        return event

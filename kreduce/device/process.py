@@ -13,12 +13,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kreduce.device import system
+from kreduce.device.icd import load_only
 from kreduce.device.protocol import Ending, Message, Observation, Phase, Start
+from kreduce.syntax.grammar import CACHES
 
 _POLL_SECONDS = 0.05
 _KEPT_OUTPUT_BYTES = 32_768  # of each end of each stream
 _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
-_CACHE_VARIABLES = ("TMPDIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
+_WORKER_VARIABLES = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYOPENCL_NO_CACHE": "1",
+    "PYTHONUNBUFFERED": "1",  # C's streams too, or an abort would lose what the driver printed
+}
 # Oclgrind's defaults are those of a small device; it must take what the tested one takes.
 _OCLGRIND_CAPACITY = {
     "OCLGRIND_GLOBAL_MEM_SIZE": str(2**31 - 1),
@@ -38,16 +44,10 @@ class Limits:
         return self.running if phase == Phase.RUNNING else self.other
 
 
-def load_only(icd: Path, environment: dict[str, str], scratch: Path) -> None:
-    """Makes the OpenCL loader pass over the registered drivers."""
-    # As a folder, since Khronos's and CUDA's loaders take no single driver there.
-    vendors, is_a_list = Path(tempfile.mkdtemp(dir=scratch)), icd.suffix.lower() == ".icd"
-    with contextlib.suppress(FileNotFoundError):  # it then offers no device
-        (vendors / "only.icd").write_bytes(icd.read_bytes() if is_a_list else bytes(icd))
-    environment["OCL_ICD_VENDORS"] = f"{vendors}/"
-    environment.pop("OCL_ICD_FILENAMES", None)
-    if icd.suffix.lower() == ".dll":  # Windows's loader can only be given one driver more
-        environment["OCL_ICD_FILENAMES"] = str(icd)
+def without_caches(folder: Path) -> dict[str, str]:
+    """Variables with which a driver really makes each build, and keeps its files in `folder`."""
+    switches: dict[str, str] = CACHES["switches"]
+    return dict.fromkeys(CACHES["folders"]["names"], str(folder)) | switches
 
 
 class _Capture:
@@ -69,8 +69,7 @@ class WorkerProcess:
     @classmethod
     def for_driver(cls, scratch: Path, start: Start) -> "WorkerProcess":
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        environment = _OCLGRIND_CAPACITY | os.environ | dict.fromkeys(_CACHE_VARIABLES, str(folder))
-        environment |= {"OPENBLAS_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
+        environment = _OCLGRIND_CAPACITY | os.environ | without_caches(folder) | _WORKER_VARIABLES
         environment |= start["environment"]
         if icd := start["icd"]:
             load_only(Path(icd), environment, folder)
@@ -122,6 +121,7 @@ class WorkerProcess:
         phase, since = Phase.INIT, time.monotonic()
         seconds: dict[Phase, float] = {}
         next_check, last_launch = since + _POLL_SECONDS, 0.0
+        may_be_running = False
         while True:
             message = self._next_message()
             now = time.monotonic()
@@ -129,12 +129,17 @@ class WorkerProcess:
             last_launch = now - since if phase == Phase.RUNNING else last_launch
             if "phase" in message:
                 phase, since = Phase(message["phase"]), now
+                may_be_running = message.get("may_be_running", False)
             elif not message and now >= next_check:
                 heartbeat()
                 message = self._broken_limit(limits, now - since > limits.seconds(phase))
                 next_check = now + _POLL_SECONDS
             if "ending" in message:
                 self._drain()
+                if may_be_running and self._has_crashed(message):  # see launch_phases.py
+                    phase = Phase.RUNNING
+                    seconds.setdefault(phase, 0)
+                    last_launch = 0
                 return Observation(
                     Ending(message["ending"]),
                     phase,
@@ -145,6 +150,10 @@ class WorkerProcess:
                     last_launch_seconds=last_launch,
                     status=message.get("status"),
                 )
+
+    def _has_crashed(self, ending: Message) -> bool:
+        """Whether a signal ended it, which a kernel can cause, and not a call of exit()."""
+        return ending["ending"] == Ending.DIED and self._process.poll() not in range(256)
 
     def _next_message(self) -> Message:
         """The next message, or an empty one after a short wait."""

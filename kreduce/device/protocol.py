@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypedDict, final
 
-VERSION = 2  # of all in this file and in frames.py; two machines must agree on it
+VERSION = 3  # of all in this file and in frames.py; two machines must agree on it
 OCLGRIND = "Oclgrind"  # the name of its platform
 
 JOB_FILE = "job.json"
-LOG_FILE = "build.log"  # a worker that lists writes its devices there, as JSON
+LOG_FILE = "build.log"  # a worker that lists writes its Listing there, as JSON
 BINARY_FILE = "program.bin"
 FINDINGS_FILE = "findings.log"
 SCRIPT_FOLDER = "test"
@@ -51,10 +51,13 @@ class Ending(StrEnum):
     TIMEOUT = "timeout"
     MEMORY = "memory"
     LOST = "lost"  # another machine stopped answering
+    ABSENT = "absent"  # the drivers no longer list the device
+    UNWRITABLE = "unwritable"  # the worker could not write one of its own files
 
 
 class Message(TypedDict, total=False):
     phase: str
+    may_be_running: bool  # the kernel can start before the next message says so
     ending: str
     code: str
     status: int
@@ -115,14 +118,18 @@ class Device:
     platform: str
     driver_version: str
     kind: str  # GPU, CPU or other
-    platform_index: int
-    device_index: int
+    instance: str = ""  # tells it from other devices of the same model, in any process
     icd: str | None = None  # the one driver to load; None for all that are registered
     host: str | None = None  # as in ssh://HOST; None for this machine
 
     def __str__(self) -> str:
         where = f" on {self.host}" if self.host else ""
         return f"{self.name} ({self.platform}, driver {self.driver_version}){where}"
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What a worker finds it by. Its place in the list changes when drivers come and go."""
+        return self.platform, self.name, self.driver_version, self.instance
 
     @property
     def model(self) -> str:
@@ -137,6 +144,11 @@ class Device:
     def isolates_failures(self) -> bool:
         """Whether a failure stays in its worker. A GPU's reset ends every worker's run."""
         return self.kind == "CPU" or self.is_oclgrind
+
+
+class Listing(TypedDict):
+    devices: list[dict[str, Any]]  # the fields of each Device
+    load_errors: list[str]  # for each driver that did not load, the reason
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from kreduce.device import system
-from kreduce.errors import DeviceLostError, InputError, OutOfTimeError, last_line
+from kreduce.device import sharing, system
+from kreduce.errors import DeviceLostError, DriverError, OutOfTimeError, last_line
 
 # Some drivers crash at one start in twenty; that is no sickness.
 _TRIES_AT_ONCE = 3
@@ -57,7 +57,7 @@ class Recovery:
             if not (left := answers[-1]):
                 raise
         if left:
-            raise (DeviceLostError if self.has_worked else InputError)(left.text)
+            raise (DeviceLostError if self.has_worked else DriverError)(left.text)
 
     def pause(self, seconds: float) -> None:
         end = self.clock() + seconds
@@ -86,7 +86,8 @@ class Recovery:
             if not self._retry(check, _PAUSES_BEFORE_THE_COMMAND):
                 return None
             self._does_waiting_help = False
-        self._run_command(self.command)
+        with sharing.all_stopped():
+            self._run_command(self.command)
         return self._retry(check, _PAUSES_AFTER_THE_COMMAND, is_last_resort=True)
 
     def _retry(

@@ -19,11 +19,11 @@ from kreduce.device import frames, protocol, system
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Job, Observation, Phase, Start
 from kreduce.device.station import LocalStation, Station
-from kreduce.errors import InputError
+from kreduce.errors import DriverError, InputError, StorageError
 
 _ADDRESS = re.compile(r"ssh://(?P<host>[^/]*)/?(?P<name>.*)", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(r"(?P<login>(\w[\w.-]*@)?(\w[\w.-]*|\[[\da-fA-F:]+\]))(:(?P<port>\d+))?")
-_SILENCE_SECONDS = 20  # the agent speaks every second during a job
+_SILENCE_SECONDS = 20  # the agent speaks every second while it receives or runs a job
 _CLOSING_SECONDS = 7  # more than it waits for a worker that cannot be killed
 _SSH_OPTIONS = (
     "BatchMode=yes",
@@ -51,7 +51,7 @@ def split_address(device: str | None) -> tuple[str | None, str | None]:
 def _ssh_command(host: str) -> list[str]:
     parts = _HOST.fullmatch(host)
     if not (parts and shutil.which("ssh")):
-        raise InputError(f"ssh://{host}: there is no ssh command; apt-get install openssh-client")
+        raise DriverError(f"ssh://{host}: there is no ssh command; apt-get install openssh-client")
     options = [f"-o{option}" for option in _SSH_OPTIONS] + (
         [f"-p{parts['port']}"] if parts["port"] else []
     )
@@ -73,6 +73,7 @@ class RemoteStation:
                 stderr=errors,
             )
         self._received: queue.SimpleQueue[frames.Frame | None] = queue.SimpleQueue()
+        self._heard_at = time.monotonic()
         threading.Thread(target=self._receive, daemon=True).start()
         self._send({"start": start}, {})
 
@@ -85,9 +86,12 @@ class RemoteStation:
             if greeting and version != str(protocol.VERSION):
                 refusal = f"its kreduce speaks protocol {version}, this one {protocol.VERSION}"
                 self._received.put(({"refusal": f"{refusal}; install one release on both"}, {}))
-            while frame := frames.read(stream):
+            while frame := frames.read(stream, on_bytes=self._restart_the_silence):
                 self._received.put(frame)
         self._received.put(None)
+
+    def _restart_the_silence(self) -> None:
+        self._heard_at = time.monotonic()
 
     def _send(self, header: Mapping[str, object], blobs: Mapping[str, bytes]) -> None:
         assert self._ssh.stdin
@@ -98,8 +102,8 @@ class RemoteStation:
         self._send({"job": job, "limits": asdict(limits)}, inputs)
 
     def collect(self, heartbeat: Callable[[], None]) -> Observation:
-        heard_at = time.monotonic()
-        while time.monotonic() - heard_at < _SILENCE_SECONDS:
+        self._restart_the_silence()
+        while time.monotonic() - self._heard_at < _SILENCE_SECONDS:
             try:
                 frame = self._received.get(timeout=0.1)
             except queue.Empty:
@@ -107,9 +111,11 @@ class RemoteStation:
                 continue
             if frame is None:
                 break
-            (header, blobs), heard_at = frame, time.monotonic()
+            header, blobs = frame
+            if "unwritable" in header:
+                raise StorageError(f"ssh://{self._host}: {header['unwritable']}")
             if "refusal" in header:
-                raise InputError(f"ssh://{self._host}: {header['refusal']}")
+                raise DriverError(f"ssh://{self._host}: {header['refusal']}")
             if "seen" in header:
                 self.is_alive = header["is_alive"]
                 return frames.unpacked(header["seen"], blobs)
@@ -119,7 +125,7 @@ class RemoteStation:
         said = self._errors.read_text(encoding="utf-8", errors="replace")
         self._hang_up(patience=1)
         if self._ssh.returncode == _NOT_FOUND:
-            raise InputError(
+            raise DriverError(
                 f"ssh://{self._host}: kreduce is not on its PATH; install it there too"
             )
         return Observation(Ending.LOST, Phase.INIT, "no answer from the host", stderr=said)

@@ -9,7 +9,7 @@ from kreduce.device.protocol import Device, Observation
 from kreduce.device.recovery import Recovery
 from kreduce.device.station import Station
 from kreduce.device.supervisor import Request, Supervisor
-from kreduce.errors import DeviceLostError, InputError
+from kreduce.errors import DeviceLostError, DriverError
 
 
 class Runner:
@@ -27,7 +27,8 @@ class Runner:
         self.driver_seconds = 0.0  # spent building, launching and reading
         self.recovery = recovery or Recovery(heartbeat=heartbeat)
         # A spare vouches for the device after a failure, and takes over while a successor starts.
-        count = (jobs if device.isolates_failures else 1) + (not device.is_oclgrind)
+        # A GPU has none; sharing.py says why.
+        count = jobs + (not device.is_oclgrind) if device.isolates_failures else 1
         terms = device, scratch, heartbeat, self.recovery, environment or {}
         self._pool = Pool([Supervisor(*terms) for _ in range(count)])
 
@@ -42,7 +43,7 @@ class Runner:
         """Why the device cannot run a known-good kernel, with the remedy; None if it can."""
         try:
             self.make_ready(fresh=False)
-        except (InputError, DeviceLostError) as error:
+        except (DriverError, DeviceLostError) as error:
             return str(error).removeprefix(f"{self.device}: ")
         return None
 
@@ -58,14 +59,15 @@ class Runner:
             self.driver_seconds += seen.driver_seconds
             if supervisor.is_cold and self.device.isolates_failures:
                 supervisor.warm_up()
-            elif supervisor.is_cold:
-                self.close()  # a reset ends every context, and a call into one may block
             return seen
 
     def check_health(self) -> None:
-        """Returns once the known-good kernel has run in a fresh worker; see Recovery.ensure."""
+        """Returns once the known-good kernel has run again; see Recovery.ensure.
+
+        It runs in a fresh worker, unless a GPU's only worker has outlived the last run.
+        """
         with self._pool.borrowed(_staleness) as supervisor:
-            if not supervisor.is_fresh:
+            if not supervisor.is_fresh and self.device.isolates_failures:
                 supervisor.close()
             self.recovery.ensure(lambda: supervisor.problem(anew=True))
 

@@ -11,7 +11,7 @@ from typing import Protocol
 from kreduce.device import protocol, system
 from kreduce.device.process import Limits, WorkerProcess
 from kreduce.device.protocol import Ending, Job, Observation, Start
-from kreduce.errors import InputError
+from kreduce.errors import StorageError
 
 _MAX_LOG_CHARACTERS = 1 << 20
 _LEAST_FREE_BYTES = 1 << 20
@@ -67,8 +67,11 @@ class LocalStation:
         assert self._submitted
         job, limits = self._submitted
         seen = self._worker.watch(limits, heartbeat)
-        # A driver that cannot write its files fails in ways that look like its own bugs.
-        if seen.ending != Ending.DONE and shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES:
+        if seen.ending == Ending.UNWRITABLE:
+            raise _unwritable(self._folder, seen.code)
+        # A driver that cannot write its files fails in ways that look like its own bugs, and a
+        # reference that cannot write its findings seems to have none.
+        if shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES:
             raise _unwritable(self._folder, "No space left on device")
         launch = job["launch"] if job and seen.ending == Ending.DONE else None
         buffers = {
@@ -88,8 +91,8 @@ class LocalStation:
         return path.read_bytes() if path.exists() else b""
 
 
-def _unwritable(folder: Path, cause: str | None) -> InputError:
-    return InputError(f"{folder}: {cause}; free some space, or set TMPDIR to another folder")
+def _unwritable(folder: Path, cause: str | None) -> StorageError:
+    return StorageError(f"{folder}: {cause}; free some space, or set TMPDIR to another folder")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Runs kernels in one worker, and replaces it whenever it can no longer be trusted."""
 
+import json
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from kreduce.case.launch import Apart, Argument, Image, Launch, Sampler, Step, Write
 from kreduce.case.sequences import as_a_call
-from kreduce.device import protocol
+from kreduce.device import protocol, sharing
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Device, Ending, Job, Observation, Phase, Start
 from kreduce.device.recovery import Problem, Recovery
@@ -51,7 +52,10 @@ class Supervisor:
         recovery: Recovery,
         environment: Mapping[str, str],
     ) -> None:
-        self._device, self._scratch, self._heartbeat = device, scratch, heartbeat
+        self.device = device
+        self.lock = sharing.lock_for(device)
+        self._scratch = scratch
+        self._heartbeat = heartbeat
         self._recovery, self._environment = recovery, environment
         self._station: Station | None = None
         self._staged: dict[str, int] = {}
@@ -59,12 +63,14 @@ class Supervisor:
         self.is_fresh = True  # its worker has run nothing but the known-good kernel
         self.is_starting = False  # that kernel's first answer has not been read
         self._sicknesses = 0  # that the device had had when it was last seen well here
+        sharing.register(self)
 
     def close(self) -> None:
-        station, self._station = self._station, None
-        self._staged, self._builds, self.is_fresh, self.is_starting = {}, 0, True, False
-        if station:
-            station.close()
+        with self.lock:
+            station, self._station = self._station, None
+            self._staged, self._builds, self.is_fresh, self.is_starting = {}, 0, True, False
+            if station:
+                station.close()
 
     @property
     def is_cold(self) -> bool:
@@ -72,17 +78,19 @@ class Supervisor:
 
     def warm_up(self) -> Station:
         """Starts a worker on the known-good kernel, if there is none, without waiting for it."""
-        if self._station is None:
-            device = self._device
-            # Oclgrind reads its checks from the environment once, and forks safely.
-            mode = "fork" if device.is_oclgrind else "warm"
-            arguments = [mode, str(device.platform_index), str(device.device_index)]
-            start = Start(icd=device.icd, environment=dict(self._environment), arguments=arguments)
-            self._station = station_at(device.host, self._scratch, start)
-            self._sicknesses = self._recovery.sicknesses
-            self._submit(_KNOWN_GOOD, self._health_limits)
-            self.is_starting = True
-        return self._station
+        with self.lock:
+            if self._station is None:
+                device = self.device
+                sharing.vacate(device)
+                # Oclgrind reads its checks from the environment once, and forks safely.
+                arguments = ["fork" if device.is_oclgrind else "warm", json.dumps(device.identity)]
+                variables = dict(self._environment)
+                start = Start(icd=device.icd, environment=variables, arguments=arguments)
+                self._station = station_at(device.host, self._scratch, start)
+                self._sicknesses = self._recovery.sicknesses
+                self._submit(_KNOWN_GOOD, self._health_limits)
+                self.is_starting = True
+            return self._station
 
     @property
     def _health_limits(self) -> Limits:
@@ -90,15 +98,16 @@ class Supervisor:
 
     def problem(self, anew: bool = False) -> Problem | None:
         """Why the known-good kernel fails. With `anew`, only a run that begins now counts."""
-        if self._sicknesses != self._recovery.sicknesses:
-            self.close()
-        is_older = anew and not self.is_cold
-        self.warm_up()
-        problem = self._known_good_problem() if self.is_starting else None
-        if is_older and not problem:
-            self._submit(_KNOWN_GOOD, self._health_limits)
-            problem = self._known_good_problem()
-        return problem
+        with self.lock:
+            if self._sicknesses != self._recovery.sicknesses:
+                self.close()
+            is_older = anew and not self.is_cold
+            self.warm_up()
+            problem = self._known_good_problem() if self.is_starting else None
+            if is_older and not problem:
+                self._submit(_KNOWN_GOOD, self._health_limits)
+                problem = self._known_good_problem()
+            return problem
 
     def _known_good_problem(self) -> Problem | None:
         seen, self.is_starting = self._collect(), False
@@ -106,7 +115,7 @@ class Supervisor:
             self._recovery.has_worked = True
             return None
         self.close()
-        text = f"{self._device}: {_explain_bad_health(seen)}"
+        text = f"{self.device}: {_explain_bad_health(seen)}"
         return Problem(text, seen.ending != Ending.TIMEOUT, seen.ending == Ending.LOST)
 
     def run(self, request: Request, limits: Limits, fresh: bool) -> Observation:
@@ -115,11 +124,17 @@ class Supervisor:
         ) > _STAGED_BYTES_PER_WORKER + (request.launch.data_bytes if request.launch else 0)
         if is_worn or (fresh and not self.is_fresh):
             self.close()
-        self._recovery.ensure(self.problem)
+        while True:
+            self._recovery.ensure(self.problem)
+            with self.lock:
+                if not self.is_cold:  # another thread may have stopped the worker meanwhile
+                    return self._run(request, limits)
+
+    def _run(self, request: Request, limits: Limits) -> Observation:
         self._submit(request, limits)
         seen = self._collect()
         self.is_fresh, self._builds = False, self._builds + (not request.reuses_build)
-        is_simulator = self._device.is_oclgrind
+        is_simulator = self.device.is_oclgrind
         is_clean = seen.ending == Ending.DONE or seen.phase == Phase.BUILD or is_simulator
         if not (self.warm_up().is_alive and is_clean):
             self.close()
@@ -144,7 +159,7 @@ class Supervisor:
         }
         new = {name: data for name, data in files.items() if name not in self._staged}
         # Oclgrind gets the guard's options only, so it runs all steps from one program.
-        calls = launch.calls if launch and not self._device.is_oclgrind else []
+        calls = launch.calls if launch and not self.device.is_oclgrind else []
         others = list(dict.fromkeys(call.program for call in calls if call.program))
         job = Job(
             source=request.source,
@@ -193,9 +208,14 @@ def _job_argument(argument: Argument) -> protocol.JobArgument:
 
 
 def _explain_bad_health(seen: Observation) -> str:
+    if seen.ending == Ending.ABSENT:
+        reason = f" ({seen.code})" if seen.code else ""
+        return f"its driver no longer lists it{reason}; bring it back, or choose another device"
     said = f"{seen.build_log}\n{seen.stderr}".strip()
     if "link" in said.lower() or '"ld"' in said or "-lgcc" in said:
         remedy = "the driver cannot link kernels: install a linker (apt-get install binutils gcc)"
+    elif seen.ending == Ending.ERROR and seen.phase == Phase.INIT:
+        remedy = "end any program that has it open in exclusive mode, or else reset it"
     else:
         remedy = "reset it or repair its driver, or choose another with --device"
     what = "wrong output" if seen.ending == Ending.DONE else f"{seen.code or seen.ending}"

@@ -1,6 +1,7 @@
-"""The worker's main program: `python -m kreduce.device.worker LIFELINE MESSAGES MODE [P D]`.
+"""The worker's main program: `python -m kreduce.device.worker LIFELINE MESSAGES MODE [DEVICE]`.
 
 MODE is `list`, `warm` (one context for all jobs), `fork` (a new process for each job) or `once`.
+DEVICE is the identity of the device to use, as JSON.
 Each line on standard input asks it to run the job file in its folder.
 """
 
@@ -13,25 +14,34 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kreduce.device import protocol, system
-from kreduce.device.protocol import Ending, Job
+from kreduce.device import icd, protocol, system
+from kreduce.device.protocol import Ending, Job, Listing
 
 if TYPE_CHECKING:
     from kreduce.device.opencl import Session
 
+_LONGEST_CODE = 400  # a message must cross the pipe in one piece
 
-def main(lifeline: int, messages: int, mode: str, indices: list[str]) -> None:
+
+def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
     system.die_with_controller(lifeline)
     system.forbid_core_dumps()
     from kreduce.device import opencl  # only now, since loading a driver can hang
 
     say = partial(protocol.say, messages)
+    listed = opencl.list_devices()
     if mode == "list":
-        devices = [asdict(device) for device in opencl.list_devices()]
-        Path(protocol.LOG_FILE).write_text(json.dumps(devices), encoding="utf-8")
+        devices = [asdict(device) for device, _ in listed]
+        listing = Listing(devices=devices, load_errors=list(icd.load_errors()))
+        Path(protocol.LOG_FILE).write_text(json.dumps(listing), encoding="utf-8")
         say({"ending": Ending.DONE})
         return
-    session = opencl.Session(int(indices[0]), int(indices[1]), say)
+    identity = tuple(json.loads(arguments[0]))
+    handles = [handle for device, handle in listed if device.identity == identity]
+    if not handles:
+        say({"ending": Ending.ABSENT, "code": "; ".join(icd.load_errors())[:_LONGEST_CODE]})
+        return
+    session = opencl.Session(handles[0], say)
     for _ in [""] if mode == "once" else sys.stdin:
         job = json.loads(Path(protocol.JOB_FILE).read_text(encoding="utf-8"))
         work = partial(_run, session, job, messages)
@@ -39,7 +49,7 @@ def main(lifeline: int, messages: int, mode: str, indices: list[str]) -> None:
             work()
             continue
         if (status := system.run_forked(work, job["environment"])) is None:
-            status = _run_in_a_new_worker(job, (lifeline, messages), indices)
+            status = _run_in_a_new_worker(job, (lifeline, messages), arguments)
         if status:
             say({"ending": Ending.DIED, "code": system.describe_exit(status)})
 
@@ -50,9 +60,9 @@ def _run(session: "Session", job: Job, messages: int) -> None:
     protocol.say(messages, ending)
 
 
-def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], indices: list[str]) -> int:
+def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], arguments: list[str]) -> int:
     numbers = (str(system.shared_number(each)) for each in pipes)
-    command = [sys.executable, "-m", "kreduce.device.worker", *numbers, "once", *indices]
+    command = [sys.executable, "-m", "kreduce.device.worker", *numbers, "once", *arguments]
     streams = {"stdin": subprocess.DEVNULL, "stdout": sys.stdout, "stderr": sys.stderr}
     process = system.start_process(command, pipes, env=os.environ | job["environment"], **streams)
     status = process.wait()

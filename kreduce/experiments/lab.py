@@ -78,7 +78,7 @@ class Lab:
     def inspect(self, case: Case) -> Approval | Fault:
         try:
             approval = self.bench.guard.inspect(case.expanded)
-        except InputError as error:
+        except InputError as error:  # the changed case cannot be preprocessed or parsed
             return Fault("build", str(error))
         if isinstance(approval, Fault) and approval.check in (TOO_BIG, UNSUPPORTED):
             # Unlike a candidate, an experiment may grow, or be too much for one of the checks.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kreduce.errors import DeviceLostError, InputError
+from kreduce.errors import DeviceLostError, DriverError
 from kreduce.experiments.finding import Experiment, Finding, Picture, finding, passes
 from kreduce.experiments.lab import Lab
 from kreduce.oracle.failures import Kind
@@ -62,9 +62,9 @@ def other_devices(lab: Lab) -> Iterator[Finding]:
         if device != tested and is_safe and not device.is_oclgrind:
             name = str(replace(device, host=None))
             with closing(rig.new_runner(device, {})) as runner:
-                bench = replace(lab.bench, runner=runner)
+                bench = lab.bench.on_another_device(runner)
                 try:
                     run = lab.run(f"on {name}", lab.case, bench, purpose=repr(device))
-                except (InputError, DeviceLostError) as error:
+                except (DriverError, DeviceLostError) as error:
                     run = Experiment(change=f"on {name}", result="could not run", detail=str(error))
             yield finding("device", f"On {name}, it {run['result']}.", [run])

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kreduce.case.launch import Launch
-from kreduce.device.protocol import Ending, Observation, Phase
-from kreduce.oracle.outputs import Predicate, as_arrays, differences
+from kreduce.device.protocol import Device, Ending, Observation, Phase
+from kreduce.oracle import driver_messages
+from kreduce.oracle.outputs import Predicate, WrongValues, as_arrays, differences, wrong_values
 from kreduce.oracle.watchdogs import sign_of_a_watchdog
 
 
@@ -33,6 +34,7 @@ class Failure:
     evidence: str = field(default="", compare=False, repr=False)  # what --match searches
     output: Mapping[str, bytes] | None = field(default=None, compare=False, repr=False)  # if wrong
     is_by_a_watchdog: bool = field(default=False, compare=False)
+    values: WrongValues | None = field(default=None, compare=False, repr=False)  # if wrong
 
     def __str__(self) -> str:
         what = ", ".join(filter(None, (self.code, self.detail)))
@@ -52,12 +54,14 @@ class Failure:
     @property
     def driver_words(self) -> str:
         """What the driver printed, without this machine's folders."""
-        lines = (_without(_PATHS, line[:600]) for line in self.evidence.splitlines()[1:])
+        lines = (driver_messages.without_paths(line) for line in self.evidence.splitlines()[1:])
         return "\n".join(filter(None, lines))
 
     def saying(self, line: str) -> "Failure":
         """With other words from the driver, if it had any."""
-        return replace(self, message=_without(_NUMBERING, line)) if self.message else self
+        return (
+            replace(self, message=driver_messages.without_numbers(line)) if self.message else self
+        )
 
     def is_like(self, pinned: "Failure") -> bool:
         """A wrong result must stay in a buffer that was wrong at first."""
@@ -75,39 +79,33 @@ _NOUNS = {
     Kind.PREDICATE: "what the predicate looks for",
     Kind.FAULT: "a fault of its own",
 }
-_TELLING_LINE = re.compile(r"^.*(?:error|assert|fatal|unreachable|abort).*$", re.I | re.MULTILINE)
-_ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.I | re.MULTILINE)
-# A compiler's warnings come and go with the candidate, and say nothing of a later crash.
-_WARNING_LINE = re.compile(r"^(\d+ warnings? generated\.|.*\bwarning: .*)$", re.MULTILINE)
-_PATHS = {
-    r"^python[\d.]*: ": "",  # how a failed assertion names the worker
-    r"(?<![\w.+~-])(?:[\w.+~-]*/)+": "",  # folders
-    r"(?<![\w.-])[\w.-]+\.cl\b": "source",  # a driver's temporary copy
-}
-_NUMBERING = {r"%[\w.]+": "%", r"\b0x[0-9a-fA-F]+|\d+": "N"}
 
 
 def failure_in(
     seen: Observation,
+    device: Device,
     launch: Launch | None,
     expected: Mapping[str, bytes] | None,
     tolerance: float,
     jittered: Sequence[Mapping[str, bytes]] = (),
 ) -> Failure | None:
     """None if the run passed. Without `expected`, any output passes."""
-    evidence = f"{seen.code}\n{seen.build_log}\n{seen.stderr}"
+    evidence = f"{seen.code}\n{seen.build_log}\n{seen.stdout}\n{seen.stderr}"
     if seen.ending == Ending.DONE:
-        wrong = (
-            differences(launch, seen.buffers, expected, tolerance, jittered)
-            if launch and expected
-            else []
-        )
-        if not wrong:
+        if not (launch and expected):
             return None
-        buffers, listed = frozenset(d.buffer for d in wrong), "\n".join(map(str, wrong))
-        detail, evidence = str(wrong[0]), evidence + listed
-        return Failure(Kind.WRONG, seen.phase, "", "", buffers, detail, evidence, seen.buffers)
-    if sign := sign_of_a_watchdog(seen):
+        if not (wrong := differences(launch, seen.buffers, expected, tolerance, jittered)):
+            return None
+        return Failure(
+            Kind.WRONG,
+            seen.phase,
+            buffers=frozenset(each.buffer for each in wrong),
+            detail=str(wrong[0]),
+            evidence=evidence + "\n".join(map(str, wrong)),
+            output=seen.buffers,
+            values=wrong_values(launch, seen.buffers, expected, tolerance),
+        )
+    if sign := sign_of_a_watchdog(seen, device):
         detail = f"a watchdog ended it after {seen.last_launch_seconds:.1f} s ({sign})"
         return Failure(
             Kind.HANG, Phase.RUNNING, detail=detail, evidence=evidence, is_by_a_watchdog=True
@@ -117,22 +115,14 @@ def failure_in(
         detail = f"no end after {seconds:.{int(seconds < 2)}f} s"
         return Failure(Kind.HANG, seen.phase, detail=detail, evidence=evidence)
     if seen.ending == Ending.ERROR and seen.phase == Phase.BUILD:
-        kind, lines = Kind.COMPILE, _ERROR_LINE.findall(seen.build_log)
+        kind, reason = Kind.COMPILE, driver_messages.build_error(seen)
     else:
-        kind = Kind.CRASH
-        said = _WARNING_LINE.sub("", seen.stderr)
-        lines = _TELLING_LINE.findall(said) or said.strip().splitlines()[-1:]
-    line = _without(_PATHS, lines[0][:600]) if lines else ""
+        kind, reason = Kind.CRASH, driver_messages.crash_reason(seen)
     code = "over the memory limit" if seen.ending == Ending.MEMORY else seen.code
-    return Failure(
-        kind, seen.phase, code, _without(_NUMBERING, line), detail=line, evidence=evidence
-    )
-
-
-def _without(noise: dict[str, str], line: str) -> str:
-    for pattern, replacement in noise.items():
-        line = re.sub(pattern, replacement, line)
-    return " ".join(line.split())
+    # A kernel's damage may end the process at once or only while its output is read.
+    is_delayed = seen.ending == Ending.DIED and seen.phase == Phase.READ
+    phase = Phase.RUNNING if is_delayed else seen.phase
+    return Failure(kind, phase, code, reason.key, detail=reason.line, evidence=evidence)
 
 
 class Oracle:

@@ -1,8 +1,9 @@
 """Compares the buffers of two runs: integers exactly, floats within a tolerance."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,6 +64,25 @@ def wrong_numbers(
     """A row for each element of a buffer, and in it a column for each lane or field."""
     fields = _fields(argument, [actual, expected], tolerance)
     return np.hstack([wrong.reshape(len(wrong), -1) for *_, wrong in fields])
+
+
+class WrongValues(NamedTuple):
+    digest: str  # of the places and the values that are wrong
+    are_all_meant_to_be_zero: bool
+
+
+def wrong_values(
+    launch: Launch, actual: Mapping[str, bytes], expected: Mapping[str, bytes], tolerance: float
+) -> WrongValues:
+    digest = hashlib.sha256()
+    are_all_zero = True
+    for argument in (each for each in launch.passed if each.name in actual):
+        runs = [actual[argument.name], expected[argument.name]]
+        for _, values, wanted, wrong in _fields(argument, runs, tolerance):
+            digest.update(wrong.tobytes() + values[wrong].tobytes())
+            slack = tolerance if wanted.dtype.kind == "f" else 0
+            are_all_zero &= bool(np.isclose(wanted[wrong], 0, atol=slack).all())
+    return WrongValues(digest.hexdigest()[:16], are_all_zero)
 
 
 def as_arrays(launch: Launch, buffers: Mapping[str, bytes]) -> Outputs:

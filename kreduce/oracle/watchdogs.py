@@ -2,27 +2,30 @@
 
 import re
 
-from kreduce.device.protocol import Ending, Observation, Phase
+from kreduce.device.protocol import Device, Ending, Observation, Phase
+from kreduce.oracle.driver_messages import crash_reason
 from kreduce.syntax.grammar import WATCHDOGS
 
 _HANG_MESSAGE = re.compile("|".join(WATCHDOGS["messages"]))
 _CRASH_MESSAGE = re.compile("|".join(WATCHDOGS["crash_messages"]))
+_ABORT_PLACE = re.compile("|".join(WATCHDOGS["abort_places"]))
 
 
-def sign_of_a_watchdog(seen: Observation) -> str | None:
-    """How the driver showed it, for people."""
+def sign_of_a_watchdog(seen: Observation, device: Device) -> str | None:
+    """How the driver showed that a watchdog ended the launch, or None if nothing says so."""
     if seen.ending in (Ending.DONE, Ending.MEMORY) or Phase.RUNNING not in seen.seconds:
         return None
-    if _CRASH_MESSAGE.search(seen.stderr):  # first, since a fault may be followed by a reset
+    printed = f"{seen.stdout}\n{seen.stderr}"
+    if _CRASH_MESSAGE.search(printed):  # first, since a fault may be followed by a reset
         return None
-    if said := _HANG_MESSAGE.search(seen.stderr):
+    if said := _HANG_MESSAGE.search(printed):
         return f"'{said[0]}'"
-    if seen.last_launch_seconds < WATCHDOGS["least_seconds"]:
+    if device.isolates_failures or seen.last_launch_seconds < WATCHDOGS["least_seconds"]:
         return None
     if seen.ending == Ending.TIMEOUT:
         return None if seen.phase == Phase.RUNNING else "the next call blocks"
-    return (
-        seen.code
-        if seen.status in WATCHDOGS["codes"] or seen.code in WATCHDOGS["signals"]
-        else None
-    )
+    if seen.code in WATCHDOGS["aborts"]:
+        names_hangs = device.platform in WATCHDOGS["platforms_that_name_hangs"]
+        has_another_reason = crash_reason(seen).line and not _ABORT_PLACE.search(printed)
+        return None if names_hangs or has_another_reason else seen.code
+    return seen.code if seen.status in WATCHDOGS["codes"] else None

@@ -52,7 +52,8 @@ class Fleet:
         return self._runners[-1]
 
     def runner(self, role: str, device: Device, environment: Mapping[str, str] | None) -> Runner:
-        """The same one each time."""
+        """The same one each time. A GPU has one for all roles, since it gets only one worker."""
+        role = role if device.isolates_failures else ""
         if (key := (role, device, repr(environment))) not in self._shared:
             self._shared[key] = self.new_runner(device, environment)
         return self._shared[key]

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from kreduce.case.case import Case, Form
 from kreduce.case.reader import LaunchFile
-from kreduce.device import system
-from kreduce.errors import InputError
+from kreduce.device import icd, system
+from kreduce.errors import InputError, StorageError
 from kreduce.prepare.protection import protected
 from kreduce.prepare.rig import Rig
 from kreduce.prepare.settings import Settings
@@ -32,7 +32,7 @@ def begun(
     """Tells the folder which job this is, and gives the bench its journal."""
     settings, bench, case = rig.inputs.settings, rig.bench, rig.cases[0]
     device = bench.runner.device if isinstance(bench, DeviceBench) else None
-    # What later releases add counts only where it is used, so that earlier results still resume.
+    # Stored folders hold this digest, so a part may be added only where it is in use.
     extras = sorted(protected(case, settings).kept), case.environment, settings.disassemble
     fingerprint = _digest(case.digest, settings.judgement, str(device), *filter(None, extras))
     warn = bench.progress.listener.warn
@@ -45,12 +45,11 @@ def begun(
     path = folder.path / journal.FILE
     if fresh:
         path.unlink(missing_ok=True)
-    built = settings.icd.stat().st_mtime_ns if settings.icd and settings.icd.exists() else None
-    job = _digest(fingerprint, settings.timeout, settings.reference, built)
+    job = _digest(fingerprint, settings.timeout, settings.reference, icd.changed_at(settings.icd))
     with closing(Journal(path, job, system.boot_id())) as record:
         if record.went_down:
             warn("the machine went down during a run, so that case is the suspect")
-        bench.resume_from(record, float(record.noted(_LAST_ENDING) or 0))
+        bench.resume_from(record, record.noted_time(_LAST_ENDING))
         record.note(_choice_of(settings), bench.runner.device.model)
         try:
             yield
@@ -59,7 +58,7 @@ def begun(
                 record.forget()
             raise
         finally:
-            with suppress(InputError):  # a full disk has been reported already
+            with suppress(StorageError):  # a full disk has been reported already
                 record.note(_LAST_ENDING, str(time.time()))
                 if is_settled():  # the same command then sees whether it still fails
                     record.forget(RUN)

@@ -118,6 +118,8 @@ def rig_on(
         reference_runner(reference).warm_up()
     prober = fleet.prober(tested, inputs.options)
     cases = inputs.cases(prober)
+    if script:
+        tested.close()  # the script may need the device to itself
     data = cases[0].launch.data_bytes if cases[0].launch else 0
     patience = Patience(settings.timeout, _DEVICE_MEMORY + _DEVICE_COPIES * data)
     warn = cache(progress.listener.warn)

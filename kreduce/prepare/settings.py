@@ -101,6 +101,9 @@ class Settings:
             given |= {"oracle": None, "match": None}
         if self.oracle and self.oracle.lower() != "binary" == (given["oracle"] or "").lower():
             given["match"] = None  # it is about the compiled program, not about messages
+        if self.icd:  # the stored name is that of another driver's device, but its host still holds
+            host, _ = split_address(given["device"])
+            given["device"] = host and f"ssh://{host}"
         unset = {
             key: value for key, value in (given | numbers).items() if getattr(self, key) is None
         }

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from contextlib import closing
@@ -11,7 +12,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import TypedDict
 
 from kreduce.device import system
-from kreduce.device.process import load_only
+from kreduce.device.icd import load_only
+from kreduce.device.process import without_caches
 from kreduce.device.protocol import Device, Ending, Observation, Phase
 from kreduce.device.script import ScriptRunner
 from kreduce.errors import OutOfTimeError, last_line
@@ -51,7 +53,10 @@ class Verifier:
         self._objections: dict[bytes, str | None] = {}
 
     def reproduces(self, lab: Lab) -> bool | None:
-        """Whether repro.c fails on the device; None if it cannot be run."""
+        """Whether repro.c fails on the device, each time if the failure is steady.
+
+        It is None if repro.c cannot be run.
+        """
         bench = lab.bench
         try:
             lacks_output = lab.failure.kind == Kind.WRONG and lab.expected is None
@@ -62,7 +67,8 @@ class Verifier:
             with TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
                 if _build(files, Path(name)):
                     return None
-                said = self._objections[_digest(files)] = _objection(lab, Path(name))
+                runs = (_objection(lab, Path(name)) for _ in range(1 + bench.repeats // 2))
+                said = self._objections[_digest(files)] = next(filter(None, runs), None)
             return said is None
         except OutOfTimeError:  # the case itself is confirmed, and the report says the rest
             return None
@@ -126,6 +132,9 @@ def _objection(lab: Lab, folder: Path) -> str | None:
 
     def on_the_device() -> Run:
         seen = _run(lab, folder, terms.device, seconds, terms)
+        if other := _another_device(seen, terms.device):
+            said.append(f"it ran on {other}")
+            return Run()
         said.append(_last_words(seen))
         return Run(terms.failure if seen.code == f"exit status {repro.REPRODUCES}" else None)
 
@@ -159,7 +168,7 @@ def _build(files: dict[str, bytes], folder: Path) -> str | None:
 
 def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Terms) -> Observation:
     bench = lab.bench
-    variables = os.environ | dict.fromkeys(("XDG_CACHE_HOME", "CUDA_CACHE_PATH"), str(folder))
+    variables = os.environ | without_caches(folder)
     if device.icd:
         load_only(Path(device.icd), variables, folder)
     run = system.join_command([str(folder / _PROGRAM), device.name, f"{seconds:g}"])
@@ -167,6 +176,14 @@ def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Te
     limits = replace(bench.patience.long, running=_PHASES * terms.seconds + terms.tries)
     with closing(ScriptRunner(command, folder, bench.progress.heartbeat, 1, variables)) as runner:
         return runner.run({}, limits)
+
+
+def _another_device(seen: Observation, meant: Device) -> str | None:
+    """The device that repro.c says it chose, if that is not the one that was meant."""
+    chosen = re.search(r"^device: (.*), driver (.*)$", seen.stdout, re.MULTILINE)
+    if not chosen or (chosen[1].strip(), chosen[2].strip()) == (meant.name, meant.driver_version):
+        return None
+    return chosen[1].strip()
 
 
 def _last_words(seen: Observation) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from kreduce.device.process import Limits
 from kreduce.errors import EnoughError, OutOfTimeError
 from kreduce.oracle.failures import Kind
 from kreduce.search.engine import shrink
@@ -13,7 +14,7 @@ from kreduce.trials.trials import Trials
 
 # If results fail their confirmation this often, more searching will not cure that.
 _MAX_ROUNDS = 4
-# A fresh worker, its known-good kernel, the reference and the build of a confirmation.
+# A confirmation needs a fresh worker and its known-good kernel, besides what a test takes.
 _CONFIRMATION_SECONDS = 4
 
 
@@ -35,7 +36,8 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
             tries = _shrink_thoroughly(trials, bench, passes)
             progress.reserve = 0
             # The confirmation may show that the failure is rarer than the search took it to be.
-            if trials.confirm(final) and bench.odds.tries < 2 * tries and trials.stands_alone():
+            holds = trials.confirm_as_the_result(final)
+            if holds and bench.odds.tries < 2 * tries and trials.stands_alone():
                 return Ending(is_finished=True)
         progress.listener.warn("results keep failing their confirmation, so the search ends early")
         return Ending()
@@ -44,7 +46,7 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
         return Ending()
     except OutOfTimeError:
         ending = Ending()
-        is_time = progress.remaining <= progress.reserve
+        is_time = progress.remaining <= progress.kept_seconds
         progress.listener.warn(f"{'the budget' if is_time else '--max-failures'} is nearly spent")
     except KeyboardInterrupt:
         if bench.takes_the_device_down:  # not while the user, or a shutdown, wants it to stop
@@ -53,13 +55,29 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
         progress.listener.warn("confirming the best case; Ctrl-C again keeps the last one")
     progress.reserve = 0
     try:
-        trials.catch_up()
-        with suppress(OutOfTimeError):
-            if not trials.confirm_the_hope(final):
-                trials.confirm(final)
+        _confirm_what_was_found(trials, bench, final)
     except KeyboardInterrupt:
         return Ending(was_interrupted=True)
     return ending
+
+
+def _confirm_what_was_found(trials: Trials, bench: Bench, final: Limits) -> None:
+    """Saves the best case of a search that was cut short, even if that runs past the budget.
+
+    One slow step of the search can use up the time that was kept for this.
+    """
+    progress, patience = bench.progress, bench.patience
+    trials.catch_up()
+    limits = final if progress.remaining > final.running else patience.checkpoint
+    with suppress(OutOfTimeError):
+        if trials.confirm_the_hope(limits):
+            return
+    limits = final if progress.remaining > final.running else patience.checkpoint
+    try:
+        with progress.overtime(patience.long.other + 2 * progress.test_seconds):
+            trials.confirm(limits)
+    except OutOfTimeError:
+        progress.listener.warn("the best case could not be confirmed, so the last saved one stays")
 
 
 def _shrink_thoroughly(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> int:

@@ -10,6 +10,7 @@ from kreduce.device.supervisor import Request
 from kreduce.errors import InputError
 from kreduce.oracle.checks import Fault
 from kreduce.oracle.failures import Failure, Oracle
+from kreduce.oracle.garbage import GarbageDetector
 from kreduce.oracle.guard import Approval, Guard
 from kreduce.trials.journal import Journal
 from kreduce.trials.odds import ONCE, Effort, Odds
@@ -33,6 +34,7 @@ class Outcome:
     failure: Failure | None = None
     seconds: float = 0  # that a launch ran on the device
     launches: int = 1
+    is_by_chance: bool = False  # it is the same failure, but another process may not show it
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Bench:
     guard: Guard = field(default_factory=Guard, kw_only=True)
     odds: Odds = field(default_factory=Odds, kw_only=True)
     journal: Journal = field(default_factory=Journal, kw_only=True)
+    garbage: GarbageDetector = field(default_factory=GarbageDetector, init=False)
     # The last case that the guard has passed, since it is often the next to be run.
     approved: tuple[Case, Approval] | None = field(default=None, init=False)
 
@@ -72,7 +75,7 @@ class Bench:
             return last[1]
         try:
             approval = self.guard.inspect(case.expanded)
-        except InputError:
+        except InputError:  # the candidate itself cannot be preprocessed or parsed
             return None
         if isinstance(approval, Fault):
             return None
@@ -104,6 +107,11 @@ class Bench:
         return False
 
     @property
+    def repeats(self) -> int:
+        """How many more times in a row the result must fail, if the original always does."""
+        return 0
+
+    @property
     def are_failures_dear(self) -> bool:
         return self.progress.max_failures is not None
 
@@ -120,7 +128,11 @@ class Bench:
             verdict = Verdict.INVALID
         else:
             verdict = Verdict.SAME_FAILURE
-        return Outcome(verdict, run.failure, run.seconds, run.launches)
+        is_by_chance = False
+        if run.failure and verdict == Verdict.SAME_FAILURE:
+            original = self.oracle.pinned[run.failure.kind]
+            is_by_chance = self.garbage.is_by_chance(run.failure, original)
+        return Outcome(verdict, run.failure, run.seconds, run.launches, is_by_chance)
 
     def observe(self, order: Order) -> Run:
         """Launches until the first failure, or until the effort is spent."""

@@ -4,12 +4,14 @@ import time
 from dataclasses import dataclass, field, replace
 
 from kreduce.case.case import Case
+from kreduce.device import sharing
 from kreduce.device.disassembly import as_text
 from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.device.runner import Runner
 from kreduce.oracle.failures import Failure, Kind, failure_in
 from kreduce.oracle.guard import Approval
 from kreduce.oracle.static import output_is_up_to_the_driver
+from kreduce.trials.answers import is_sound
 from kreduce.trials.bench import Bench, Order
 from kreduce.trials.journal import Journal
 from kreduce.trials.pacing import Pacer
@@ -17,6 +19,8 @@ from kreduce.trials.runs import RUN, Run, question_for
 
 # While it is unknown where a flaky failure comes, each of so many launches is built anew.
 _LAUNCHES_PER_BUILD = 4
+# These kinds can depend on what is in memory. A crash gets fewer, since each costs a new worker.
+_REPEATS = {Kind.WRONG: 8, Kind.CRASH: 2}
 
 
 @dataclass
@@ -32,9 +36,16 @@ class DeviceBench(Bench):
     def __post_init__(self) -> None:
         self.pacer.applies |= self.runner.device.kind == "GPU"
 
+    def on_another_device(self, runner: Runner) -> "DeviceBench":
+        """A bench like this one, without what is known of this device's resets."""
+        return replace(self, runner=runner, pacer=Pacer(self.pacer.most), _disabling=set())
+
     def resume_from(self, journal: Journal, last_ending: float = 0) -> None:
         """The failures since the last command that ended by itself count toward the limit."""
         self.journal = journal
+        if damaged := journal.drop_damaged(is_sound):
+            text = f"damaged entries in the journal: {damaged:,}; their runs are made again"
+            self.progress.listener.warn(text)
         for at, answer in journal.answers(RUN):
             if (run := Run.from_answer(answer)).failure:
                 self._note_reset(run, at)  # a batch may count it twice, which is safe
@@ -65,6 +76,12 @@ class DeviceBench(Bench):
         return is_harmless or (self.runs_side_by_side and is_quick and not self.oracle.only_builds)
 
     @property
+    def repeats(self) -> int:
+        if not self.are_failures_cheap or self.odds.current.is_flaky:
+            return 0
+        return min((_REPEATS.get(kind, 0) for kind in self.oracle.pinned), default=0)
+
+    @property
     def are_failures_dear(self) -> bool:
         resets = any(each.phase == Phase.RUNNING for each in self.oracle.pinned.values())
         return super().are_failures_dear or (resets and self.pacer.applies) or bool(self._disabling)
@@ -83,6 +100,8 @@ class DeviceBench(Bench):
             failure = run.failure or Failure(Kind.CRASH, Phase.READ, "the device fails after it")
             self._disabling.add(failure.signature)
             run = replace(run, failure=failure)
+        if not order.purpose:  # an experiment may run the same case in another setting
+            self.garbage.note(order.case.digest, run.failure)
         return run
 
     def _on_record(self, order: Order) -> Run:
@@ -126,22 +145,17 @@ class DeviceBench(Bench):
 
     def _launch(self, order: Order, number: int) -> Run:
         if order.program:
-            if not self.runner.device.isolates_failures:
-                self.runner.close()  # a reset would end the workers' contexts, unseen
+            sharing.vacate(self.runner.device)
             return order.program()
         launch, wants_binary = (
             order.case.launch if self._launches(order) else None,
             self.oracle.reads_binaries,
         )
-        phases = {failure.phase for failure in self.oracle.pinned.values()}
-        is_late = (
-            phases <= {Phase.RUNNING, Phase.READ} if phases else number % _LAUNCHES_PER_BUILD > 0
-        )
         request = replace(
             order.request,
             launch=launch,
             wants_binary=wants_binary,
-            reuses_build=bool(launch and number and is_late),
+            reuses_build=bool(launch) and self._may_reuse_the_build(order, number),
         )
         seen = self.runner.run(request, order.limits, order.fresh and number == 0)
         self.progress.driver_seconds += seen.driver_seconds
@@ -149,12 +163,23 @@ class DeviceBench(Bench):
         if seen.ending == Ending.LOST:
             return Run.frozen("the host stopped answering", bool(launch))
         expected = self.expected(order.case, order.approval)
-        failure = failure_in(seen, launch, expected, self.tolerance, order.approval.jittered)
+        failure = failure_in(
+            seen, self.runner.device, launch, expected, self.tolerance, order.approval.jittered
+        )
         if self.oracle.predicate and launch and seen.ending == Ending.DONE:
             failure = self.oracle.satisfied_by(launch, seen.buffers)
         if wants_binary and not failure:
             failure = self._pattern_in(seen)
         return Run(failure, seen.seconds.get(Phase.RUNNING, 0), is_suspect=seen.is_doubtful)
+
+    def _may_reuse_the_build(self, order: Order, number: int) -> bool:
+        """Drivers' caches are off, so a launch that does not reuse a program really builds it."""
+        phases = {failure.phase for failure in self.oracle.pinned.values()}
+        if not phases:
+            return number % _LAUNCHES_PER_BUILD > 0
+        # A case that is asked about again is built again, since the compiler may be what varies.
+        is_asked_again = number == 0 and order.effort.after > 0
+        return phases <= {Phase.RUNNING, Phase.READ} and not is_asked_again
 
     def _pattern_in(self, seen: Observation) -> Failure | None:
         assert self.oracle.match

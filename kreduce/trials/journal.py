@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kreduce.errors import InputError
+from kreduce.errors import InputError, StorageError
 
 FILE = ".journal.sqlite"
 FORMAT = 1
@@ -58,6 +58,7 @@ class Journal:
             self._db = sqlite3.connect(
                 path or ":memory:", isolation_level=None, check_same_thread=False
             )
+            self._db.text_factory = partial(bytes.decode, errors="replace")
             self._db.execute("PRAGMA synchronous = EXTRA")
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT:
@@ -77,6 +78,21 @@ class Journal:
         self.went_down = bool(self._execute(select, self._job))
         self._execute(update, WENT_DOWN)
 
+    def drop_damaged(self, is_sound: Callable[[str, str], bool]) -> int:
+        """Removes the entries that cannot be read, so that their runs are made again.
+
+        `is_sound` gets a question and its answer's text. Returns how many were removed.
+        """
+        select = "SELECT rowid, question, time, answer FROM entries WHERE answer IS NOT NULL"
+        damaged = [
+            row
+            for row, question, at, answer in self._execute(f"{select} AND job = ?", self._job)
+            if not (isinstance(at, float) and is_sound(str(question), str(answer)))
+        ]
+        for row in damaged:
+            self._execute("DELETE FROM entries WHERE rowid = ?", row)
+        return len(damaged)
+
     def remove_if_empty(self) -> None:
         if self._path and not self.jobs:
             self.close()  # Windows removes no open file
@@ -92,9 +108,9 @@ class Journal:
                 yield
         except sqlite3.OperationalError as error:
             remedy = "it needs a writable folder with free space; then run the same command"
-            raise InputError(f"{self._path}: {error}; {remedy}") from None
+            raise StorageError(f"{self._path}: {error}; {remedy}") from None
         except sqlite3.DatabaseError as error:
-            raise InputError(
+            raise StorageError(
                 f"{self._path}: {error}; delete it to resume from the saved case"
             ) from None
 
@@ -152,9 +168,13 @@ class Journal:
         self._execute(update, json.dumps(answer), self._job, question)
 
     def noted(self, name: str) -> str:
-        return next(
-            (v for (v,) in self._execute("SELECT value FROM notes WHERE name = ?", name)), ""
-        )
+        rows = self._execute("SELECT CAST(value AS TEXT) FROM notes WHERE name = ?", name)
+        return rows[0][0] if rows else ""
+
+    def noted_time(self, name: str) -> float:
+        """It is 0 if the note is missing or is no number."""
+        rows = self._execute("SELECT CAST(value AS REAL) FROM notes WHERE name = ?", name)
+        return rows[0][0] if rows else 0
 
     def note(self, name: str, value: str) -> None:
         self._execute("REPLACE INTO notes VALUES (?, ?)", name, value)

@@ -1,7 +1,8 @@
 """The running totals of a command, its time budget, and who is told about them."""
 
+import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,6 +10,9 @@ from dataclasses import dataclass, field
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
 from kreduce.oracle.failures import Failure
+
+# A case gets cheaper as it shrinks, so only the last few steps of each kind predict the next.
+_TIMED_STEPS = 8
 
 
 class Listener:
@@ -42,7 +46,7 @@ class Progress:
     failing_runs: int = 0
     driver_seconds: float = 0  # that those runs spent building, launching and reading
     failures_before: int = 0  # those of commands that a freeze or a kill cut short
-    reserve: float = 0  # seconds of the budget that are kept for confirming the result
+    reserve: float = 0  # seconds of the budget that are kept for the result; see `kept_seconds`
     # For each pass, the candidates that were tested, and those that became the best case.
     tries: Counter[str] = field(default_factory=Counter)
     wins: Counter[str] = field(default_factory=Counter)
@@ -52,6 +56,7 @@ class Progress:
 
     def __post_init__(self) -> None:
         self._started = self.clock()
+        self._durations: dict[str, deque[float]] = defaultdict(lambda: deque([0], _TIMED_STEPS))
 
     def start_anew(self, budget: float | None) -> None:
         self._started, self.budget = self.clock(), budget
@@ -90,9 +95,28 @@ class Progress:
             raise OutOfTimeError
 
     @contextmanager
-    def overtime(self) -> Iterator[None]:
-        """For a short step without which the result would be incomplete."""
-        budget, self.budget = self.budget, None
+    def timing(self, step: str) -> Iterator[None]:
+        """Notes how long a step of testing a case takes."""
+        start = self.seconds
+        yield
+        self._durations[step].append(self.seconds - start)
+
+    @property
+    def test_seconds(self) -> float:
+        """About how long it takes to test the best case from scratch, going by the last steps."""
+        look, test = (max(self._durations[step]) for step in ("look", "test"))
+        return max(look + test, self._durations["confirmation"][-1])
+
+    @property
+    def kept_seconds(self) -> float:
+        """The end of the budget that the search leaves for confirming its best case."""
+        return self.reserve and self.reserve + self.test_seconds
+
+    @contextmanager
+    def overtime(self, seconds: float = math.inf) -> Iterator[None]:
+        """Extends the budget for a step without which the result would be incomplete."""
+        budget = self.budget
+        self.budget = None if budget is None else max(budget, self.seconds + seconds)
         try:
             yield
         finally:
@@ -104,5 +128,5 @@ class Progress:
 
     def heartbeat(self) -> None:
         self.listener.update(self)
-        if self.remaining <= self.reserve or self.is_over:
+        if self.remaining <= self.kept_seconds or self.is_over:
             raise OutOfTimeError

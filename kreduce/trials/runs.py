@@ -5,6 +5,8 @@ import hashlib
 import zlib
 from dataclasses import asdict, dataclass, replace
 
+import msgspec
+
 from kreduce.device.protocol import Phase
 from kreduce.device.supervisor import Request
 from kreduce.oracle.failures import Failure, Kind
@@ -44,22 +46,15 @@ class Run:
 
     @classmethod
     def from_answer(cls, answer: Answer, has_launch: bool = True) -> "Run":
+        """Raises an error if the answer is damaged; see answers.py."""
         if WENT_DOWN in answer:
-            return replace(
-                cls.frozen("the machine went down", has_launch), launches=answer[WENT_DOWN]
-            )
+            launches = msgspec.convert(answer[WENT_DOWN], int)
+            return replace(cls.frozen("the machine went down", has_launch), launches=launches)
         if fields := answer["failure"]:
-            typed = {
-                "kind": Kind(fields["kind"]),
-                "phase": Phase(fields["phase"]),
-                "buffers": frozenset(fields["buffers"]),
-                "output": {
-                    name: zlib.decompress(base64.b64decode(text))
-                    for name, text in fields["output"].items()
-                },
-            }
-            answer = answer | {"failure": Failure(**fields | typed)}
-        return cls(**answer)
+            packed = msgspec.convert(fields["output"], dict[str, bytes])
+            output = {name: zlib.decompress(data) for name, data in packed.items()}
+            answer = answer | {"failure": fields | {"output": output}}
+        return msgspec.convert(answer, cls)
 
 
 def question_for(request: Request, *terms: object) -> str:

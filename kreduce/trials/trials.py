@@ -10,8 +10,8 @@ from kreduce.device.process import Limits
 from kreduce.errors import EnoughError
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.trials.bench import Bench, Verdict
-from kreduce.trials.measuring import measured, measured_anew
-from kreduce.trials.odds import MEASURED_FAILURES, Rate
+from kreduce.trials.measuring import measured, measured_anew, repeated
+from kreduce.trials.odds import MEASURED_FAILURES, STEADY_FAILURES, Rate
 from kreduce.trials.scouts import IsDue
 from kreduce.trials.verdicts import Verdicts
 
@@ -34,6 +34,7 @@ class _Confirmation(NamedTuple):
     seconds: float  # the limit that it had
     failure: Failure
     rate: Rate
+    is_repeated: bool = True  # it has had the repeats that a result needs
 
 
 class Trials:
@@ -68,6 +69,7 @@ class Trials:
         self._reviewed_at = _bulk(original)
         self._last_checkpoint = bench.progress.seconds
         self._hope: Case | None = None
+        self._needs_repeats = False
 
     @property
     def confirmed_seconds(self) -> float:
@@ -94,13 +96,14 @@ class Trials:
 
     def look(self, case: Case, pass_name: str) -> Visits | None:
         self._bench.progress.begin(pass_name.replace("-", " ") or self._bench.progress.activity)
-        return self._verdicts.look(case, pass_name)
+        with self._bench.progress.timing("look"):
+            return self._verdicts.look(case, pass_name)
 
     def hope_for(self, case: Case) -> None:
         self._hope = case
 
     def confirm_the_hope(self, limits: Limits) -> bool:
-        """Gives the case that a search was cut short at its one run. A pass costs little."""
+        """Runs the last untested candidate, so that a search that was cut short keeps its gain."""
         hope, self._hope = self._hope, None
         if hope is None or hope.rank >= self.best.rank:
             return False
@@ -128,7 +131,8 @@ class Trials:
 
     def fails(self, candidate: Case, pass_name: str) -> bool:
         self._bench.progress.begin(pass_name.replace("-", " "))
-        return self._verdicts.fails(candidate, pass_name)
+        with self._bench.progress.timing("test"):
+            return self._verdicts.fails(candidate, pass_name)
 
     def attempt(self, candidate: Case, pass_name: str) -> bool:
         bench, progress = self._bench, self._bench.progress
@@ -188,10 +192,19 @@ class Trials:
         self._bench.guard.tighten(self.best.expanded, self.failure)
         self._reviewed_at, self._facts, self._bench.approved = _bulk(self.best), None, None
 
+    def confirm_as_the_result(self, limits: Limits) -> bool:
+        """Like `confirm`, but from now on a steady failure must show that it is still steady."""
+        self._needs_repeats = self._bench.repeats > 0
+        return self.confirm(limits)
+
     def confirm(self, limits: Limits) -> bool:
         """Confirms and saves the best case, or else goes back to the last one that confirms."""
         needed = limits.running if Kind.HANG in self._bench.oracle.pinned else 0
-        good = max(index for index, held in self._held.items() if held.seconds >= needed)
+        good = max(
+            index
+            for index, held in self._held.items()
+            if held.seconds >= needed and held.is_repeated >= self._needs_repeats
+        )
         last = len(self._accepted) - 1
         if good == last or self._holds(last, limits):
             return True
@@ -235,30 +248,48 @@ class Trials:
         bench, case = self._bench, self._accepted[index].formatted()
         bench.progress.begin("confirming")
         self._verdicts.pause()
-        outcome = bench.test(case, limits, bench.odds.for_a_confirmation)
+        with bench.progress.timing("confirmation"):
+            outcome = bench.test(case, limits, bench.odds.for_a_confirmation)
         self._last_checkpoint = bench.progress.seconds
         if outcome.verdict != Verdict.SAME_FAILURE or outcome.failure is None:
             if outcome.failure is None or outcome.failure.kind != Kind.HANG:
                 bench.patience.saw_end_after(outcome.seconds)
             return False
+        if outcome.is_by_chance:
+            return False
         if self._needs_witness and self._witness(case, outcome.failure) is False:
             return False
-        rate = Rate(1, outcome.launches)
-        if rate.is_flaky or bench.odds.current.is_flaky:
-            if not bench.odds.current.is_flaky:  # the original's few failures may have been luck
-                bench.odds.original = measured_anew(bench, self._accepted[0], Rate())
-            rate = measured(bench, case, rate, bench.odds.launches_to_measure)
-            self._last_checkpoint = bench.progress.seconds
-            if (
-                rate.failures < MEASURED_FAILURES
-                and rate.launches >= bench.odds.launches_to_measure
-            ):
-                return False
-            bench.odds.note(rate)
+        rate = self._accepted_rate(case, Rate(1, outcome.launches))
+        self._last_checkpoint = bench.progress.seconds
+        if rate is None:
+            return False
         self._held = {i: held for i, held in self._held.items() if i < index}
-        self._held[index] = _Confirmation(limits.running, outcome.failure, rate)
+        self._held[index] = _Confirmation(
+            limits.running, outcome.failure, rate, self._needs_repeats
+        )
         self._keep(case, outcome.failure, rate)
         return True
+
+    def _accepted_rate(self, case: Case, rate: Rate) -> Rate | None:
+        """How often a case that has just failed does so. None if the original does far more."""
+        bench, odds = self._bench, self._bench.odds
+        if self._needs_repeats and not rate.is_flaky:
+            rate += repeated(bench, case)
+        if not (rate.is_flaky or odds.current.is_flaky):
+            return rate
+        if not odds.current.is_flaky and self._original_is_steady():
+            return None
+        rate = measured(bench, case, rate, odds.launches_to_measure)
+        if rate.failures < MEASURED_FAILURES and rate.launches >= odds.launches_to_measure:
+            return None
+        odds.note(rate)
+        return rate
+
+    def _original_is_steady(self) -> bool:
+        """Measures it again, since its few failures in a row may have been luck."""
+        bench, original = self._bench, self._accepted[0]
+        rate = bench.odds.original = measured_anew(bench, original, repeated(bench, original))
+        return not rate.is_flaky and rate.launches >= STEADY_FAILURES
 
     def _roll_back(self, index: int) -> None:
         self.rollbacks += 1

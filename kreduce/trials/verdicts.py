@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits
+from kreduce.trials.answers import LOOK, VERDICT
 from kreduce.trials.bench import Bench, Verdict
 from kreduce.trials.odds import Effort
 from kreduce.trials.scouts import IsDue, Scouts
@@ -86,7 +87,7 @@ class Verdicts:
             if not (answer := journal.recall(_question(case))):
                 outcome = self._scouts.outcome(case, effort)
                 counts = {
-                    Verdict.SAME_FAILURE: _FAILS,
+                    Verdict.SAME_FAILURE: _NEVER if outcome.is_by_chance else _FAILS,
                     Verdict.PASSES: effort.after + outcome.launches,
                 }
                 answer = {"passes": counts.get(outcome.verdict, _NEVER)}
@@ -100,8 +101,8 @@ class Verdicts:
 
 
 def _question(case: Case) -> str:
-    return f"verdict {case.digest}"
+    return f"{VERDICT} {case.digest}"
 
 
 def _look_question(case: Case) -> str:
-    return f"look {case.digest}"
+    return f"{LOOK} {case.digest}"

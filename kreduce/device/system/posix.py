@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,14 @@ assert sys.platform != "win32"
 
 _IS_MACOS = sys.platform == "darwin"
 _PR_SET_CHILD_SUBREAPER = 36
+# SIGFPE is left alone, since CPU drivers handle it to survive a division by zero.
+_HELD_SIGNALS = signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL
 
 CAN_CAPTURE = not _IS_MACOS  # Apple's OpenCL has no loader, and so no layers
 HAS_SYMLINKS = True
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 CRASH_SIGNALS = signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE
+LIBRARY_PATH_VARIABLE = "DYLD_LIBRARY_PATH" if _IS_MACOS else "LD_LIBRARY_PATH"
 OCLGRIND_LIBRARY = f"liboclgrind-rt-icd*.{'dylib' if _IS_MACOS else 'so'}"
 C_COMPILER = "cc"
 OPENCL_FLAGS = ("-framework", "OpenCL") if _IS_MACOS else ("-lOpenCL",)
@@ -171,3 +174,29 @@ def opencl_library(client: str) -> ctypes.CDLL:
 
 def flush_c_streams() -> None:
     ctypes.CDLL(None).fflush(None)
+
+
+@contextlib.contextmanager
+def crashes_held() -> Iterator[Callable[[], int | None]]:
+    """Within the block, the first thread to crash sleeps for some seconds before it ends the
+    process. Yields a function that gives the signal of such a crash, or None.
+
+    The handler is the C library's own `sleep`, since no Python code can safely run there. It
+    serves once, so a handler that is gone is the sign of a crash. This needs the GNU C library.
+    """
+    libc = ctypes.CDLL(None)
+    numbers = _HELD_SIGNALS if hasattr(libc, "sysv_signal") else ()
+
+    def action_for(number: int) -> "ctypes.Array[ctypes.c_void_p]":
+        action = (ctypes.c_void_p * 32)()  # room for a struct sigaction, whose handler comes first
+        libc.sigaction(number, None, action)
+        return action
+
+    before = {number: action_for(number) for number in numbers}
+    for number in numbers:
+        libc.sysv_signal(number, libc.sleep)
+    try:
+        yield lambda: next((number for number in numbers if not action_for(number)[0]), None)
+    finally:
+        for number, action in before.items():
+            libc.sigaction(number, action, None)

@@ -26,6 +26,7 @@ CAN_CAPTURE = False
 HAS_SYMLINKS = False  # they need a privilege
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGBREAK
 CRASH_SIGNALS = signal.SIGSEGV, signal.SIGABRT, signal.SIGILL, signal.SIGFPE
+LIBRARY_PATH_VARIABLE = "PATH"
 OCLGRIND_LIBRARY = "oclgrind-rt-icd*.dll"
 C_COMPILER = "gcc"
 OPENCL_FLAGS = ("-lOpenCL",)
@@ -207,3 +208,8 @@ def opencl_library(client: str) -> ctypes.CDLL:
 
 def flush_c_streams() -> None:
     ctypes.CDLL("ucrtbase").fflush(None)
+
+
+def crashes_held() -> contextlib.AbstractContextManager[Callable[[], int | None]]:
+    """Windows ends a process that crashes at once, so no crash is ever held."""
+    return contextlib.nullcontext(lambda: None)

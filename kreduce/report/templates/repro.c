@@ -44,6 +44,8 @@ static const char *source =
 static const char kernel_name[] = {{ case.kernel | c_string }};
 static const char build_options[] = {{ case.options | join(" ") | c_string }};
 static const char first_seen_on[] = {{ terms.device.name | c_string }};
+static const char first_seen_platform[] = {{ terms.device.platform | c_string }};
+static const char first_seen_driver[] = {{ terms.device.driver_version | c_string }};
 {% for each in steps if each.kernel %}
 {% set prefix = each.prefix %}
 
@@ -163,7 +165,9 @@ static cl_device_id choose_device(const char *wanted)
             snprintf(all, sizeof all, "%s, driver %s\nplatform: %s, %s", name, driver, platform,
                      version);
             const int is_gpu = (type & CL_DEVICE_TYPE_GPU) && !(type & CL_DEVICE_TYPE_CPU);
-            int score = 1 + is_gpu + 2 * holds(name, first_seen_on);
+            /* One driver's name for a device can be a part of another's. */
+            const int is_same = holds(name, first_seen_on) && holds(platform, first_seen_platform);
+            int score = 1 + is_gpu + 2 * is_same + 2 * (is_same && holds(driver, first_seen_driver));
             if (wanted && !holds(name, wanted) && !holds(platform, wanted))
                 score = holds(version, wanted) ? 1 : 0;
             else if (wanted)

@@ -64,6 +64,8 @@ static int reproduces(struct outcome seen)
 {
 {% if kind == "hang" and terms.failure.phase == "build" %}
     return seen.ending == HUNG && seen.phase == BUILDING;
+{% elif kind == "hang" and terms.device.isolates_failures and not terms.failure.is_by_a_watchdog %}
+    return seen.ending == HUNG && seen.phase >= RUNNING;
 {% elif kind == "hang" %}
     /* A watchdog may end the launch first, with an error or by ending the process. */
     const int is_cut_short = seen.ending == GOT_AN_ERROR || seen.ending == DIED;
@@ -93,6 +95,12 @@ int main(int argc, char **argv)
         return CANNOT_RUN;
     }
     setvbuf(stdout, NULL, _IONBF, 0); /* so that a crash loses nothing */
+{% if starts > 1 %}
+    /* Each try must really build the program, so the drivers' caches are turned off. */
+{% for name, value in cache_switches.items() %}
+    setenv({{ name | c_string }}, {{ value | c_string }}, 1);
+{% endfor %}
+{% endif %}
 {% for name, value in case.environment %}
     setenv({{ name | c_string }}, {{ value | c_string }}, 1);
 {% endfor %}
