@@ -2,7 +2,7 @@
 
     python benchmarks/drivers.py NAME ...
 
-It prints each one's prefix folder, which `kreduce --icd` takes. It needs micromamba, mamba or conda.
+It needs micromamba, mamba or conda, and prints each driver's prefix folder for `kreduce --icd`.
 """
 
 import os

@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from hypothesis import HealthCheck, settings
 from kreduce.device import catalog, system
 from kreduce.device.runner import Runner
 from kreduce.syntax.limits import allow_deep_recursion
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "benchmarks"))
+import drivers
 
 allow_deep_recursion()  # Hypothesis warns if the parser raises the limit during a test
 settings.register_profile(
@@ -58,3 +62,18 @@ def faulty_driver(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     subprocess.run([Path(__file__).parent / "faulty_driver/build", folder], check=True)
     return folder / "libfaulty.so"
+
+
+@pytest.fixture(scope="session")
+def prefix_of():
+    """Gives a real driver's prefix folder by its name, or skips the test with the reason."""
+
+    def prefix(name):
+        if drivers.icd(name):
+            return drivers.prefix(name)
+        if not drivers.installer():
+            pytest.skip(f"needs {name}, and {drivers.NO_INSTALLER}")
+        reason = f"needs {name}, which python benchmarks/drivers.py {name} has not installed"
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return prefix

@@ -18,6 +18,7 @@ from kreduce.case.facts import Facts
 from kreduce.case.reader import LaunchFile
 from kreduce.case.steps import check_outline
 from kreduce.case.tables import Table
+from kreduce.device.protocol import Device
 from kreduce.syntax.lexer import code_tokens, tokenize
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place, Source
@@ -25,6 +26,8 @@ from kreduce.syntax.source import Place, Source
 ROOT = Path(__file__).parent.parent
 BENCHMARKS = ROOT / "benchmarks"
 COMMAND = [sys.executable, "-m", "kreduce"]
+CPU = Device("simulated", "none", "1", "CPU")
+GPU = Device("simulated", "none", "1", "GPU")
 OUT_16 = "global = [16]\nlocal = [4]\n[args]\nout = { count = 16 }\n"
 
 

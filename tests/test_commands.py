@@ -102,7 +102,7 @@ def test_a_stand_in_may_not_call_a_kernel_invalid(tmp_path):
         (GOOD, OUT_16.replace("[16]", "[99999]").replace("[4]", "[99999]"), POCL, "local"),
         (GOOD, OUT_16, ["--oracle", "hung"], "did you mean 'hang'"),
         (GOOD, OUT_16, ["--device", "voodoo"], "no such device; use one of 0"),
-        (GOOD, OUT_16, ["--icd", "kernel.cl"], "offers no device"),
+        (GOOD, OUT_16, ["--icd", "kernel.cl"], "does not load"),
         (GOOD, OUT_16, ["--match", "("], "--match ("),
         (GOOD, OUT_16, ["--budget", "soon"], "such as 90s"),
         (GOOD, OUT_16, ["--frsh"], "--fresh"),

@@ -1,9 +1,10 @@
 """Each way in which a GPU shows a hang or a sickness, simulated by the fault-injecting driver."""
 
 import time
+from dataclasses import replace
 
 import pytest
-from support import case_of
+from support import GPU, case_of
 
 from kreduce.device import catalog
 from kreduce.device.process import Limits
@@ -25,12 +26,13 @@ LIMITS = Limits(running=1.5, other=6, memory=4 << 30)
 
 @pytest.fixture
 def bench_with(faulty_driver, scratch, tmp_path):
-    device = catalog.find_devices(scratch, catalog.Driver(faulty_driver))[0]
     runners = []
 
     def make(recover=None, **settings):
         settings = {"bug": "round", "delay": 0.7, "hold": 8, "state": tmp_path, **settings}
         environment = {f"FAULTY_{name.upper()}": str(value) for name, value in settings.items()}
+        driver = catalog.Driver(faulty_driver, environment=environment)
+        device = catalog.find_devices(scratch, driver)[0]
         recovery = Recovery(recover)
         recovery.pause = lambda seconds: time.sleep(seconds / 50)
         runners.append(Runner(device, scratch, recovery=recovery, environment=environment))
@@ -49,8 +51,20 @@ def bench_with(faulty_driver, scratch, tmp_path):
 def test_every_face_is_the_same_hang(bench_with, face):
     bench = bench_with(face=face)
     assert bench.test(BAD, LIMITS).failure == Failure(Kind.HANG, Phase.RUNNING)
-    assert bench.pacer.applies == (face not in ("never", "blocks", "unkillable"))
+    assert bench.pacer.applies == (face not in ("never", "unkillable"))
     assert bench.test(GOOD).verdict == Verdict.PASSES
+
+
+@pytest.mark.parametrize("face", ["abort:macos", "error:-5"])
+def test_a_cpu_has_no_watchdog(bench_with, face):
+    bench = bench_with(face=face, device="cpu")
+    assert (bench.test(BAD, LIMITS).failure.kind, bench.pacer.applies) == (Kind.CRASH, False)
+
+
+def test_an_abort_s_place_is_heard_even_if_the_driver_does_not_flush(bench_with, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    failure = bench_with(face="abort:intel", device="cpu", delay=0).test(BAD, LIMITS).failure
+    assert failure.message == "Abort was called at 268 line in file: drm_neo.cpp"
 
 
 def test_the_same_code_at_once_is_a_crash(bench_with):
@@ -103,5 +117,29 @@ def test_signs_are_weighed(ending, phase, ran, said, kind):
     seen = Observation(
         ending, phase, "SIGABRT", stderr=said, seconds=seconds, last_launch_seconds=ran
     )
-    failure = failure_in(seen, None, None, 0)
+    failure = failure_in(seen, GPU, None, None, 0)
     assert (failure.kind, failure.phase) == (kind, Phase.RUNNING)
+
+
+ROCM = "AMD Accelerated Parallel Processing"
+QUEUE_ERROR = ":0:rocdevice.cpp :2614: 10245 us: [tid:0x7f] Device::callbackQueue aborting with"
+
+
+@pytest.mark.parametrize(
+    ("platform", "said", "kind"),
+    [
+        ("Apple", "", Kind.HANG),
+        ("Apple", "Assertion failed: (size > 0), function map", Kind.CRASH),
+        ("Intel", "Abort was called at 268 line in file:\n./os_interface/linux/drm.cpp", Kind.HANG),
+        ("Intel", "Abort was called at 41 line in file:\n./kernel/kernel.cpp", Kind.CRASH),
+        (ROCM, "", Kind.CRASH),
+        (ROCM, f"{QUEUE_ERROR} status: 0x100f", Kind.CRASH),
+        (ROCM, f"{QUEUE_ERROR} error : HSA_STATUS_ERROR_MEMORY_FAULT: Agent attempted", Kind.CRASH),
+        (ROCM, "Callback: Queue 0x7f aborting with error : HSA_STATUS_ERROR_EXCEPTION", Kind.CRASH),
+        (ROCM, "HW Exception by GPU node-1 (Agent handle: 0x5) reason :GPU Hang", Kind.HANG),
+    ],
+)
+def test_a_late_abort_on_a_gpu_is_a_hang_only_without_another_reason(platform, said, kind):
+    timing = {"seconds": {Phase.RUNNING: 5}, "last_launch_seconds": 5}
+    seen = Observation(Ending.DIED, Phase.RUNNING, "SIGABRT", stderr=said, **timing)
+    assert failure_in(seen, replace(GPU, platform=platform), None, None, 0).kind == kind

@@ -3,7 +3,7 @@ import struct
 
 import numpy as np
 import pytest
-from support import case_of
+from support import CPU, case_of
 
 from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.oracle.failures import Kind, Oracle, failure_in
@@ -45,11 +45,11 @@ def test_padding_is_not_compared():
 
 
 def crash(stderr="", code="SIGABRT", phase=Phase.QUEUED):
-    return failure_in(Observation(Ending.DIED, phase, code, stderr=stderr), None, None, 0)
+    return failure_in(Observation(Ending.DIED, phase, code, stderr=stderr), CPU, None, None, 0)
 
 
 def build_error(log):
-    return failure_in(Observation(Ending.ERROR, Phase.BUILD, "-11", log), None, None, 0)
+    return failure_in(Observation(Ending.ERROR, Phase.BUILD, "-11", log), CPU, None, None, 0)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_a_wrong_result_must_stay_in_a_buffer_that_was_wrong():
 
     def wrong(a, b):
         seen = Observation(Ending.DONE, Phase.READ, buffers={"a": a, "b": b})
-        return failure_in(seen, launch, {"a": b"0", "b": b"0"}, 0)
+        return failure_in(seen, CPU, launch, {"a": b"0", "b": b"0"}, 0)
 
     oracle = Oracle(None, None)
     verdicts = [oracle.accepts(wrong(*pair)) for pair in ((b"1", b"0"), (b"2", b"1"), (b"0", b"1"))]
@@ -99,7 +99,31 @@ def test_match_narrows_and_a_list_widens():
 def test_a_compilers_warnings_are_no_part_of_a_crash():
     def signature(said):
         seen = Observation(Ending.DIED, Phase.RUNNING, "SIGSEGV", stderr=said)
-        return failure_in(seen, None, None, 0).signature
+        return failure_in(seen, CPU, None, None, 0).signature
 
     assert signature("k.cl:3: warning: no error\n2 warnings generated.\n") == signature("")
     assert signature("1 warning generated.\nbad free\n") != signature("")
+
+
+def test_the_place_of_an_abort_on_standard_output_is_in_the_signature_and_is_matched():
+    def abort(line, printed=""):
+        said = f"{printed}Abort was called at {line} line in file:\n/build/neo/source/kernel.cpp\n"
+        seen = Observation(Ending.DIED, Phase.BUILD, "SIGABRT", stdout=said)
+        return failure_in(seen, CPU, None, None, 0)
+
+    assert abort(41).message == "Abort was called at 41 line in file: kernel.cpp"
+    assert abort(41) == abort(41, "the kernel's own error count: 3\n") != abort(97)
+    assert Oracle(None, re.compile(r"kernel\.cpp")).accepts(abort(41))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (crash(phase=Phase.RUNNING), crash(phase=Phase.READ)),
+        (crash("free(): invalid pointer"), crash("malloc(): corrupted top size")),
+        (crash("corrupted size vs. prev_size"), crash("double free or corruption (out)")),
+        (crash("error at 00007f3a9c0be000"), crash("error at 00007fb1d44ac000")),
+    ],
+)
+def test_what_varies_by_chance_is_no_part_of_a_signature(first, second):
+    assert first.signature == second.signature

@@ -7,11 +7,11 @@ from contextlib import closing, suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import case_of, words
+from support import CPU, GPU, case_of, words
 
-from kreduce.device.protocol import Device, Ending, Observation, Phase
+from kreduce.device.protocol import Ending, Observation, Phase
 from kreduce.device.recovery import Problem, Recovery
-from kreduce.errors import DeviceLostError, InputError, OutOfTimeError
+from kreduce.errors import DeviceLostError, DriverError, OutOfTimeError, StorageError, UserError
 from kreduce.oracle.failures import Kind, Oracle
 from kreduce.oracle.guard import Approval
 from kreduce.search.rounds import search
@@ -52,7 +52,7 @@ def test_a_device_that_comes_back_is_waited_for_with_growing_pauses():
 def test_one_that_does_not_is_lost_and_one_that_never_worked_is_bad_set_up():
     with pytest.raises(DeviceLostError, match="it is sick"):
         Clock().recovery().ensure(lambda: SICK)
-    with pytest.raises(InputError, match="it is sick"):
+    with pytest.raises(DriverError, match="it is sick"):
         Clock().recovery(has_worked=False).ensure(lambda: SICK)
 
 
@@ -109,7 +109,7 @@ class SimulatedRunner:
     """`behave` says whether a source passes, hangs, wedges the device or cuts the power."""
 
     def __init__(self, behave):
-        self.device, self.recovery = Device("simulated", "none", "1", "CPU", 0, 0), Recovery()
+        self.device, self.recovery = CPU, Recovery()
         self.behave, self.is_dead, self.ran = behave, False, []
 
     def make_ready(self, fresh):
@@ -152,6 +152,15 @@ def test_a_device_that_fell_sick_by_itself_blames_no_candidate():
     assert bench.test(case("")).verdict == Verdict.PASSES
 
 
+def test_trying_a_gpu_as_another_device_does_not_pace_the_cpu_under_test():
+    bench, other = bench_for(lambda source: "hangs"), SimulatedRunner(lambda source: "hangs")
+    other.device = GPU
+    on_the_gpu = bench.on_another_device(other)
+    on_the_gpu.test(case(""))
+    assert (on_the_gpu.pacer.applies, len(on_the_gpu.pacer.resets)) == (True, 1)
+    assert (bench.pacer.applies, bench.pacer.resets) == (False, [])
+
+
 def test_a_pass_in_a_dead_context_is_not_believed():
     behaviours = ["hangs", "does nothing"]
     assert bench_for(lambda _: behaviours.pop()).test(case("")).verdict == Verdict.SAME_FAILURE
@@ -169,7 +178,7 @@ def test_a_budget_that_ends_while_the_device_is_unwell_ends_with_a_lost_device()
         (0, True, OutOfTimeError),
         (0, False, OutOfTimeError),
         (1, True, DeviceLostError),
-        (1, False, InputError),
+        (1, False, DriverError),
         (4, True, DeviceLostError),
     ],
 )
@@ -391,14 +400,14 @@ def test_a_journal_that_cannot_be_read_is_named(tmp_path, damage, message):
         journal._execute(damage or "SELECT 1")
     if not damage:
         path.write_text("scribbles" * 100)
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(UserError, match=message):
         Journal(path)
 
 
 def test_a_full_disk_is_named(tmp_path):
     with closing(Journal(tmp_path / "journal")) as journal:
         journal._execute("PRAGMA max_page_count = 3")  # simulated
-        with pytest.raises(InputError, match=r"disk is full; .* free space"):
+        with pytest.raises(StorageError, match=r"disk is full; .* free space"):
             journal.record("question", {"text": "x" * 99_999})
 
 

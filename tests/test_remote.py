@@ -5,20 +5,24 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 from support import case_of, copy_case, is_alive, judge, kreduce, result_of, wait_until
 
-from kreduce.device import catalog, protocol
+from kreduce.device import catalog, protocol, remote
+from kreduce.device.process import Limits
 from kreduce.device.recovery import Recovery
 from kreduce.device.remote import split_address
 from kreduce.device.runner import Runner
-from kreduce.errors import InputError
+from kreduce.device.supervisor import Request
+from kreduce.errors import DriverError, InputError
 from kreduce.oracle.failures import Kind, Oracle
 from kreduce.trials.bench import Verdict
 from kreduce.trials.device_bench import DeviceBench
@@ -128,12 +132,45 @@ def test_a_host_that_goes_down_is_waited_for_and_believed_the_second_time(
 
 def test_another_protocol_and_a_host_that_is_down_are_named(host, scratch, monkeypatch):
     monkeypatch.setattr(protocol, "VERSION", 0)
-    with pytest.raises(InputError, match="speaks protocol 2, this one 0"):
+    with pytest.raises(DriverError, match="speaks protocol 3, this one 0"):
         catalog.find_devices(scratch, catalog.Driver(host=host.name))
     host.stop()
     done = kreduce("devices", f"ssh://{host.name}")
     host.start()
     assert (done.returncode, "Connection refused" in done.stderr) == (2, True)
+
+
+# Copies at 1 MB/s, behind a buffer that takes whatever the sender writes.
+SLOW_LINK = """
+import os, queue, threading, time
+parts = queue.SimpleQueue()
+def take():
+    while part := os.read(0, 1 << 16):
+        parts.put(part)
+    parts.put(b"")
+threading.Thread(target=take).start()
+with open(1, "wb") as out:
+    while part := parts.get():
+        time.sleep(len(part) / 1e6)
+        out.write(part)
+        out.flush()
+"""
+
+
+def test_a_transfer_on_a_simulated_slow_link_is_not_silence(pocl, scratch, monkeypatch):
+    script = '"$0" -c "$1" | "$0" -m kreduce.device.agent | "$0" -c "$1"'
+    monkeypatch.setattr(
+        remote, "_ssh_command", lambda _: ["sh", "-c", script, sys.executable, SLOW_LINK]
+    )
+    monkeypatch.setattr(remote, "_CLOSING_SECONDS", 1)
+    case = case_of(
+        "kernel void k(global char *p) { *p = 7; }", "global=[1]\nargs.p.count=6_000_000"
+    )
+    with closing(Runner(replace(pocl.device, host="far", kind="GPU"), scratch)) as runner:
+        runner.make_ready(fresh=False)
+        monkeypatch.setattr(remote, "_SILENCE_SECONDS", 4)  # each way takes 6 s
+        seen = runner.run(Request(case.source.text, "k", case.launch), Limits(30, 60, 4 << 30))
+    assert (seen.ending, seen.buffers["p"][:2]) == (protocol.Ending.DONE, b"\7\0")
 
 
 @pytest.mark.parametrize("address", ["ssh://-oProxyCommand=x/gpu", "ssh://a b/gpu", "ssh:///gpu"])

@@ -1,7 +1,6 @@
 """The runner on real drivers. Its hangs and crashes are the kernels' own."""
 
 import struct
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -10,9 +9,8 @@ from support import OUT_16, case_of, kernel_with
 from kreduce.device import catalog
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Device, Ending, Phase
-from kreduce.device.runner import Runner
 from kreduce.device.supervisor import Request
-from kreduce.errors import DeviceLostError, InputError
+from kreduce.errors import InputError
 from kreduce.prepare.launch_errors import launch_error
 
 LIMITS = Limits(running=30, other=60, memory=4 << 30)
@@ -77,17 +75,8 @@ def test_memory_is_limited(oclgrind):
     assert_works(oclgrind)
 
 
-def test_a_device_that_stops_working_is_lost_not_failing(pocl, scratch):
-    with closing(Runner(replace(pocl.device), scratch)) as runner:
-        assert_works(runner)
-        runner.recovery.pause = lambda seconds: None
-        object.__setattr__(runner.device, "device_index", 99)  # simulated: it has vanished
-        with pytest.raises(DeviceLostError, match="known-good"):
-            runner.run(request(""), LIMITS, fresh=True)
-
-
 def device(name, kind, platform="Vendor"):
-    return Device(name, platform, "1", kind, 0, 0)
+    return Device(name, platform, "1", kind)
 
 
 CPU = device("cpu-haswell", "CPU", "Portable Computing Language")

@@ -6,22 +6,19 @@ import shlex
 import signal
 import sqlite3
 import subprocess
-import sys
 import tomllib
 from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
-from support import BENCHMARKS, COMMAND, ROOT, kreduce, result_of, wait_until, write_case
+from simulated import QUICK_HANGS, Job, misses
+from support import COMMAND, ROOT, kreduce, result_of, wait_until, write_case
 
 from kreduce.api import reduction
 from kreduce.cli.main import run
 from kreduce.errors import DeviceLostError
 from kreduce.report import verification
 from kreduce.search.schedule import LAUNCH
-
-sys.path.insert(0, str(BENCHMARKS))
-from simulated import QUICK_HANGS, Job, misses
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 
@@ -86,11 +83,12 @@ def test_a_case_that_fails_only_in_a_worker_is_not_the_result(tmp_path, faulty_d
     assert tomllib.loads((tmp_path / "kernel.reduced/kernel.toml").read_text())["global"] == [4]
 
 
-def test_repro_c_costs_the_device_one_failure(tmp_path, faulty_driver, monkeypatch):
+def test_repro_c_costs_a_gpu_one_failure(tmp_path, faulty_driver, monkeypatch):
+    monkeypatch.setenv("FAULTY_DEVICE", "gpu")
     monkeypatch.setenv("FAULTY_BUG", "stray")
     monkeypatch.setattr(verification, "_objection", runs := Mock(wraps=verification._objection))
     kernel = write_case(tmp_path, "kernel void stray() { ; }", "global = [4]\nlocal = [4]\n")
-    flags = "--skip", ",".join(each.name for each in LAUNCH)
+    flags = "--skip", ",".join(each.name for each in LAUNCH), "--resets-per-minute", "0"
     run([str(kernel), "--icd", str(faulty_driver), *flags])
     assert (result_of(kernel)["repro"]["verified"], runs.call_count) == (True, 1)
 

@@ -71,7 +71,7 @@ def test_repro_c_compiles_for_windows(tmp_path, kind):
         frozenset({"out"} if kind == Kind.WRONG else ()),
     )
     failure = replace(failure, output={"out": b"1" * 64})
-    terms = Terms(failure, Device("d", "p", "1", "GPU", 0, 0), {"out": bytes(64)}, 0, 20, 3, False)
+    terms = Terms(failure, Device("d", "p", "1", "GPU"), {"out": bytes(64)}, 0, 20, 3, False)
     source = repro_files(case, terms)["repro.c"]
     assert (b"seen.ending == DIED && seen.phase" in source) == (kind == Kind.CRASH)
     (tmp_path / "CL").symlink_to("/usr/include/CL")

@@ -27,6 +27,7 @@ class SimulatedBench:
     """A case runs for as long as `seconds_for` says of its number of statements."""
 
     are_failures_dear = False
+    repeats = 0
 
     def __init__(self, seconds_for, budget=None, **extras):
         self.now, self.tests, self.saved = 0.0, 0, []

@@ -48,6 +48,13 @@ void check_face(void)
         give_up("unknown FAULTY_FACE", getenv("FAULTY_FACE"));
 }
 
+/* Whether the face passes for a hang only on a device that has a watchdog. */
+bool needs_a_watchdog(void)
+{
+    return face_code("error") || face_code("status") || face_is("blocks") ||
+           face_is("abort:intel") || face_is("abort:macos");
+}
+
 static void sleep_for(double seconds)
 {
     struct timespec left = {seconds, (seconds - (time_t)seconds) * 1e9};
@@ -120,7 +127,7 @@ cl_int show_face(const char *kernel, cl_context context, cl_event event)
         become_unkillable();
     sleep_for(number_setting("FAULTY_DELAY", 2));
     if (abort_message()) {
-        fputs(abort_message(), stderr);
+        fputs(abort_message(), face_is("abort:intel") ? stdout : stderr); /* with no flush */
         die_by(SIGABRT);
     }
     if (face_code("error"))

@@ -3,6 +3,7 @@
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,13 +36,18 @@ _Noreturn void give_up(const char *problem, const char *subject);
 const char *setting(const char *name, const char *fallback);
 double number_setting(const char *name, double fallback);
 bool has_bug(const char *name);
+bool state_path(const char *name, char path[PATH_MAX]);
 bool draw(const char *counter, double probability);
 void log_launch(const char *kernel, const char *outcome);
 void wedge_device(void);
 bool is_wedged(const char *manner);
 
+/* device.c */
+void patch_device(cl_icd_dispatch *table);
+
 /* faces.c */
 void check_face(void);
+bool needs_a_watchdog(void);
 cl_int show_face(const char *kernel, cl_context context, cl_event event);
 cl_int context_error(cl_context context);
 cl_int event_error(cl_event event);

@@ -234,6 +234,7 @@ static void patch(cl_icd_dispatch *table)
     table->clFinish = finish;
     table->clEnqueueReadBuffer = read_buffer;
     table->clGetEventInfo = get_event_info;
+    patch_device(table);
 }
 
 static void *pocl_extension(const char *name)

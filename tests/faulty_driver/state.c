@@ -46,7 +46,7 @@ bool has_bug(const char *name)
     return found;
 }
 
-static bool state_path(const char *name, char path[PATH_MAX])
+bool state_path(const char *name, char path[PATH_MAX])
 {
     const char *folder = setting("FAULTY_STATE", NULL);
     return folder && snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
