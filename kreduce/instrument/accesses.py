@@ -46,7 +46,9 @@ def _pointer_order(node: n.Expression) -> tuple[str, Pieces] | None:
 
 def _overreach(node: n.Expression) -> tuple[str, Pieces] | None:
     """Oclgrind lets a `vload` or `vstore` run on from one field of a struct into the next."""
-    if not (isinstance(node, n.Call) and node.callee.text.startswith(("vload", "vstore"))):
+    if not isinstance(node, n.Call) or node.callee.symbol:
+        return None
+    if not node.callee.text.startswith(("vload", "vstore")):
         return None
     match node.arguments[-2:]:
         case [offset, n.Member(type=Array(Number(lanes=1), int(length)))]:
@@ -65,7 +67,9 @@ def _overreach(node: n.Expression) -> tuple[str, Pieces] | None:
 
 def _off_the_image(case: Case, node: n.Expression) -> tuple[str, Pieces] | None:
     """Oclgrind lets a coordinate past the width run on into the next row."""
-    if not (isinstance(node, n.Call) and _IMAGE_ACCESS.fullmatch(node.callee.text)):
+    if not isinstance(node, n.Call) or node.callee.symbol:
+        return None
+    if not _IMAGE_ACCESS.fullmatch(node.callee.text):
         return None
     match node.arguments:
         case [image, sampler, place] if sampler.type == Other("sampler_t"):

@@ -93,7 +93,9 @@ def _division(node: n.Expression) -> tuple[str, Pieces] | None:
 
 def _conversion(node: n.Expression) -> tuple[str, Pieces] | None:
     match node:
-        case n.Call(arguments=[operand]) if _UNSATURATED.fullmatch(node.callee.text):
+        case n.Call(_, n.Identifier(symbol=None, text=name), [operand]) if _UNSATURATED.fullmatch(
+            name
+        ):
             pass
         case n.Cast(operand=operand):
             pass

@@ -49,7 +49,7 @@ def misleads_uninitialized_check(program: Program) -> str | None:
                 base=n.Expression(type=Number(lanes=16)), type=Number(lanes=2 | 3 | 4 | 8)
             ):
                 return "swizzles of 16 lanes"
-            case n.Call(callee=n.Identifier(text=name)) if _UNTRACKED.fullmatch(name):
+            case n.Call(callee=n.Identifier(symbol=None, text=name)) if _UNTRACKED.fullmatch(name):
                 return f"the results of {name}"
     return None
 
@@ -61,7 +61,10 @@ def output_is_up_to_the_driver(case: Case) -> bool:
 
 
 def reads_the_group_shape(program: Program) -> bool:
-    return any(_GROUP_SHAPE.fullmatch(token.text) for token in program.tokens)
+    """Words are searched, since the parser may not have read all of the code."""
+    words = {token.text for token in program.tokens if _GROUP_SHAPE.fullmatch(token.text)}
+    declared = {each.symbol.name for each in program.all(n.Declarator)}
+    return any(word not in declared or builtin_family(word) for word in words)
 
 
 def only_counts(program: Program, place: Place | None) -> bool:
@@ -83,13 +86,3 @@ def _is_counted(loop: n.Loop) -> bool:
                 for name in names
             )
     return False
-
-
-def order_dependent_atomic(program: Program) -> Place | None:
-    """Where the order in which work-items reach an atomic can show in the output."""
-    for call in program.all(n.Call):
-        family = builtin_family(call.callee.text)
-        is_used = not isinstance(call.parent, n.ExpressionStatement) or "ch" in call.callee.text
-        if family and family.effect == "atomic" and is_used:  # "ch" is in each kind of exchange
-            return program.source.place(call.start)
-    return None

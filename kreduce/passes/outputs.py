@@ -60,7 +60,8 @@ def _is_stored_through(use: n.Node) -> bool:
     access = whole_access(use)
     calls = (outer for outer in use.ancestors() if isinstance(outer, n.Call))
     is_assigned = access.parent is not None and n.changed_by(access.parent) is access
-    return is_assigned or any(call.callee.text.startswith("vstore") for call in calls)
+    builtins = (call.callee.text for call in calls if not call.callee.symbol)
+    return is_assigned or any(name.startswith("vstore") for name in builtins)
 
 
 def _end_of(statement: n.Node) -> n.Node:

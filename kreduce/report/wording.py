@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from kreduce.case.case import Case
+from kreduce.oracle.atomics import order_dependent_atomic
 from kreduce.oracle.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.guard import Guard
-from kreduce.oracle.static import order_dependent_atomic
 from kreduce.prepare.launch_search import Tried
 from kreduce.prepare.original import Examination, State
 from kreduce.prepare.rig import Rig
@@ -121,7 +121,7 @@ def doubts(
     """Why the failure may not be the driver's."""
     for cause in possible_causes(failure, faults, allowed):
         yield f"This may be the kernel's own fault, not the driver's: {cause}"
-    if failure.kind == Kind.WRONG and (place := order_dependent_atomic(case.expanded.program)):
+    if failure.kind == Kind.WRONG and (place := order_dependent_atomic(case.expanded)):
         yield f"This may be no bug: work-items reach the atomic at {place} in any order."
 
 

@@ -55,6 +55,13 @@ def builtin_family(name: str) -> Family | None:
     return next((family for family in _FAMILIES if family.names.fullmatch(name)), None)
 
 
+@cache
+def atomic_operation(name: str) -> str | None:
+    """What an atomic builtin does to its object: a key of `atomics` in opencl.toml."""
+    operations: dict[str, str] = _DATA["atomics"]
+    return next((key for key, names in operations.items() if re.fullmatch(names, name)), None)
+
+
 _REWRITING = _load("rewriting.toml")
 
 LANEWISE = re.compile("|".join(_REWRITING["lanewise"]))
