@@ -2,6 +2,7 @@ import pytest
 from support import words
 
 from kreduce.errors import InputError
+from kreduce.syntax.external_cpp import preprocess_with
 from kreduce.syntax.preprocessor import Unit, preprocess
 
 
@@ -86,3 +87,13 @@ def test_a_huge_macro_that_is_only_named_is_no_harm(tmp_path):
         BOMB.removesuffix("M40") + "#define DROP(x) y\n#define ALIAS DROP\nDROP(M40) ALIAS((M40))"
     )
     assert words(expand(tmp_path, text).text) == "y y"
+
+
+@pytest.mark.parametrize("command", [None, ["cpp", "-undef"]])
+def test_the_file_macro_names_no_folder(tmp_path, command):
+    (headers := tmp_path / "acme's headers").mkdir()
+    (headers / "h.h").write_text("a = __FILE__;\n")
+    (tmp_path / "k.cl").write_text('#include "h.h"\nb = __FILE__;\n')
+    unit = Unit(tmp_path / "k.cl", (headers,))
+    source = preprocess_with(command, unit) if command else preprocess(unit)
+    assert words(source.text) == 'a = "h.h" ; b = "k.cl" ;'

@@ -11,7 +11,7 @@ from kreduce.errors import InputError
 from kreduce.syntax.assembly import assemble
 from kreduce.syntax.files import read_text
 from kreduce.syntax.lexer import code_tokens
-from kreduce.syntax.preprocessor import Unit
+from kreduce.syntax.preprocessor import Unit, file_macro
 from kreduce.syntax.source import Place, Source
 
 _SECONDS = 60
@@ -55,6 +55,7 @@ def _placed_tokens(text: str, file: str) -> Iterator[tuple[str, Place]]:
             # The compiler's own header declares what the driver will declare again.
             is_users = "3" not in marker[3] and not Path(file).name.startswith("opencl-c")
         elif is_users and token.kind != "directive":
-            yield token.text, Place(file, line)
+            is_file_macro = token.text == f'"{file}"'
+            yield file_macro(file) if is_file_macro else token.text, Place(file, line)
         elif is_users and token.text.startswith("#pragma"):
             yield f"\n{token.text}\n", Place(file, line)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -23,6 +24,8 @@ from kreduce.syntax.source import Place, Source
 # whether the value is needed, or only `defined`.
 MacroProbe = Callable[[Mapping[str, bool]], Mapping[str, int]]
 
+_FILE_DEFINITION = re.compile(r'__FILE__ "(.*)"', re.DOTALL)
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -39,6 +42,11 @@ class Unit:
     def display(self, file: Path | str) -> str:
         """A file's path in the manner in which the user gave the kernel's."""
         return os.path.normpath(file) if self.path.is_absolute() else os.path.relpath(file)
+
+
+def file_macro(path: str) -> str:
+    """The value of `__FILE__`. It has no folder, so that a case is the same wherever it lies."""
+    return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", Path(path).name))
 
 
 def preprocess(unit: Unit, probe: MacroProbe = lambda names: {}, text: str | None = None) -> Source:
@@ -133,6 +141,12 @@ class _Expander(Preprocessor):  # type: ignore[misc]
         raise InputError(f"{self.at}: {message}") from None
 
     # The methods below override pcpp's.
+
+    def define(self, tokens: str | list[MacroToken]) -> None:
+        # pcpp gives this text at the start of each file.
+        if isinstance(tokens, str) and (found := _FILE_DEFINITION.fullmatch(tokens)):
+            tokens = f"__FILE__ {file_macro(found[1])}"
+        super().define(tokens)
 
     def group_lines(self, text: str, file: str) -> Iterator[list[MacroToken]]:
         if len(text) > limits.MAX_SOURCE_BYTES < code_size(text):
