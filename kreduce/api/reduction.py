@@ -19,7 +19,7 @@ from kreduce.prepare.protection import protected
 from kreduce.prepare.resume import begun, device_in_use, saved_case
 from kreduce.prepare.rig import Rig, rigged
 from kreduce.prepare.settings import Settings
-from kreduce.report import conclusions, wording
+from kreduce.report import bundle, conclusions, wording
 from kreduce.report.answer import Answer, Job
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
@@ -52,7 +52,7 @@ def reduce(
     """`persists` says whether an original that passes is launched again, in case it is flaky."""
     inputs = Inputs.read(settings)
     settings, fresh = inputs.settings, wishes.fresh
-    if settings.script and (wishes.anonymize or wishes.zip):
+    if settings.script and wishes.is_for_a_vendor:
         raise InputError("--anonymize and --zip need a device's oracle; drop them, or --script")
     passes = all_but(settings.skip)
     path = output or default_output(settings.source)
@@ -96,6 +96,8 @@ def reduce(
                     folder.set_result_aside()
                 folder.write(RESULT, result.as_json().encode())
         else:
+            if wishes.is_for_a_vendor and not result.shared:
+                bundle.withdraw(folder)
             folder.write_result(result.as_json())
     return result
 
@@ -159,6 +161,7 @@ class _Reduction:
             settings=recollection.stored_form(settings),
             original=recollection.source_digest(original),
             keeps_macros=original.form == Form.MACROS,
+            tokens=original.tokens,
         )
         self.folder.attach(answer.as_file())
 
@@ -268,6 +271,8 @@ class _Reduction:
         is_own_fault = failure.kind == Kind.FAULT
         table = {} if is_own_fault else self.rig.inputs.settings.as_failure_table(failure.kind)
         with system.uninterrupted():
+            if self.result.case and self.result.case.digest != case.digest:
+                bundle.withdraw(self.folder)
             self.folder.save(
                 case, table, wording.fault_label(failure.detail) if is_own_fault else ""
             )

@@ -16,8 +16,8 @@ from kreduce.prepare.original import Examination, State, examine
 from kreduce.prepare.resume import journalled, saved_case
 from kreduce.prepare.rig import Rig, rigged
 from kreduce.prepare.settings import Settings
-from kreduce.report import conclusions
-from kreduce.report.answer import Answer
+from kreduce.report import bundle, conclusions
+from kreduce.report.answer import Answer, Job
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
 from kreduce.trials.device_bench import DeviceBench
@@ -81,6 +81,7 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         assert isinstance(rig.bench, DeviceBench)
         is_same = folder.saved_marks() and earlier.get("device") == str(rig.bench.runner.device)
         known = {key: value for key, value in earlier.items() if is_same or key in _OF_THE_SEARCH}
+        known |= _of_the_reduction(earlier, job, original, rig.cases[0])
         try:
             with journalled(folder, rig.bench, rig.cases[0], wishes.fresh):
                 _report(rig, folder, result, original, known, scratch, wishes)
@@ -91,10 +92,24 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
             result.summary, result.interrupted = result.summary or "Interrupted.", True
         finally:
             if result.answer:
+                if wishes.is_for_a_vendor and not result.shared:
+                    bundle.withdraw(folder)
                 new = json.loads(result.as_json())
                 document = new | known | result.answer.entries | {"tokens": new["tokens"]}
                 folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
     return result
+
+
+def _of_the_reduction(
+    earlier: dict[str, Any], job: Job | None, original: Original | None, case: Case
+) -> dict[str, Any]:
+    """Entries for result.json that hold even if the reduction was killed before it wrote one."""
+    tokens = job and job.get("tokens")
+    before = tokens or (original.case if original else case).tokens
+    entries: dict[str, Any] = {"tokens": earlier.get("tokens") or {"before": before}}
+    if not (earlier.get("status") == Status.REDUCED or earlier.get("minimal")):
+        entries["status"] = Status.STOPPED
+    return entries
 
 
 def _report(
@@ -129,11 +144,12 @@ def _report(
     result.case, result.failure, result.device = case, found.failure, bench.runner.device
     result.is_finished, result.is_restricted = True, not earlier.get("minimal")
     result.kernel_faults = list(found.faults)
-    result.progress.tokens_before = earlier.get("tokens", {}).get("before", case.tokens)
-    if not conclusions.conclude(result, rig, bench.patience.long.running, found.failure):
-        Reporter(Lab(rig, bench, case, found.failure), folder, result, original, scratch).report(
-            wishes, {}
-        )
+    result.progress.tokens_before = earlier["tokens"]["before"]
+    if conclusions.conclude(result, rig, bench.patience.long.running, found.failure):
+        return
+    result.was_stopped = earlier.get("status") == Status.STOPPED and not earlier.get("minimal")
+    reporter = Reporter(Lab(rig, bench, case, found.failure), folder, result, original, scratch)
+    reporter.report(wishes, {}, is_explicit=True)
 
 
 def _as_it_stands(rig: Rig, found: Examination) -> Case:

@@ -8,7 +8,7 @@ from kreduce.report import bundle, pages, repro
 from kreduce.report.answer import Answer
 from kreduce.report.lanes import lane_origins
 from kreduce.report.reporter import Wishes
-from kreduce.report.result import Result
+from kreduce.report.result import Result, Status
 from kreduce.syntax.files import encoded
 from kreduce.trials.folder import KERNEL, LAUNCH
 
@@ -82,8 +82,28 @@ def _show_files(result: Result, wishes: Wishes) -> None:
         echo(result.answer.repro["text"])
         echo(f"Report: {result.folder / pages.HTML}, beside {pages.MARKDOWN} and {repro.FILE}")
     if result.shared:
-        echo(f"For the vendor: {result.folder / result.shared}")
-    elif result.case and (wishes.anonymize or wishes.zip):
-        echo("Nothing was written for a vendor, since the command did not get that far.")
-    if result.kept_names:
-        echo(f"Not anonymized, since the failure needs it: {', '.join(result.kept_names)}")
+        _show_the_bundle(result)
+    elif result.case and wishes.is_for_a_vendor:
+        _show_why_there_is_no_bundle(result, wishes)
+
+
+def _show_the_bundle(result: Result) -> None:
+    echo(f"For the vendor: {result.folder / str(result.shared)}")
+    echo(f"It holds {result.shared_amounts}.")
+    if result.was_stopped:
+        echo("The reduction was stopped early, so the failure may need much less of both.")
+    if result.kept_private:
+        echo(f"It also holds, since the failure needs it: {', '.join(result.kept_private)}")
+
+
+def _show_why_there_is_no_bundle(result: Result, wishes: Wishes) -> None:
+    if result.status == Status.KERNEL_FAULT:
+        echo("Nothing was written for a vendor, since the fault is the kernel's own.")
+        return
+    why = result.not_shared or "the command was stopped early"
+    if not result.is_finished:
+        why = "the reduction was stopped early, so the case may hold much of your source and data"
+    flags = ["--anonymize"] * wishes.anonymize + ["--zip"] * wishes.zip
+    command = shlex.join(["kreduce", "report", str(result.folder), *flags])
+    echo(f"Nothing was written for a vendor: {why}.")
+    echo(f"To pack the case as it stands, and see how much that is, run: {command}")

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from kreduce.errors import InputError
 from kreduce.experiments.finding import Experiment, Finding
@@ -30,6 +30,7 @@ class Job(TypedDict):
     settings: dict[str, Any]
     original: str  # its digest
     keeps_macros: bool
+    tokens: NotRequired[int]  # of the original
 
 
 @dataclass

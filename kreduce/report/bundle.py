@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from kreduce.report.dossier import Dossier
 from kreduce.report.pages import page_files
 from kreduce.syntax.files import encoded
-from kreduce.trials.folder import case_files
+from kreduce.trials.folder import OutputFolder, case_files
 
 PATCH = "workaround.patch"
 _TOP_FOLDER = "test-case"  # so that unpacking overwrites nobody's kernel.cl
@@ -23,6 +23,22 @@ def own_files(dossier: Dossier, repro: Mapping[str, bytes]) -> dict[str, bytes]:
 def vendors_files(dossier: Dossier, repro: Mapping[str, bytes]) -> dict[str, bytes]:
     assert not dossier.is_private
     return {**case_files(dossier.case, dossier.failure_table), **repro, **page_files(dossier)}
+
+
+def withdraw(folder: OutputFolder) -> None:
+    """Removes what an earlier command wrote for a vendor, so that it is not sent by mistake."""
+    folder.detach(lambda name: name.partition("/")[0] in (ANONYMIZED, ARCHIVE, ANONYMIZED_ARCHIVE))
+
+
+def amounts(dossier: Dossier) -> str:
+    """How much of the user's source and data a bundle of this case holds."""
+    case = dossier.case
+    lines = {case.source.place(token.start) for token in case.program.tokens}
+    data = case.launch.data_bytes if case.launch else 0
+    return (
+        f"{case.tokens:,} of your source's {dossier.tokens_before:,} tokens, "
+        f"from {len(lines):,} of its lines, and {data:,} bytes of arguments"
+    )
 
 
 def zipped(files: Mapping[str, bytes]) -> bytes:

@@ -1,22 +1,18 @@
-"""What a report is written from, and its forms for a stranger's eyes."""
+"""What a report is written from."""
 
 import platform
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from kreduce.case.case import Case
 from kreduce.device.protocol import Device
-from kreduce.experiments import names
 from kreduce.experiments.finding import lane_names
 from kreduce.oracle.checks import PROMISES, SAMPLED
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.answer import Answer
 from kreduce.report.lanes import lane_origins
 from kreduce.report.rendering import CODE_SPAN
-from kreduce.trials.folder import KERNEL
 from kreduce.trials.odds import Rate
 
 _OTHER_CHECKS = {
@@ -109,78 +105,3 @@ class Dossier:
             known.get(check.removesuffix(SAMPLED), check) + sampled * check.endswith(SAMPLED)
             for check in self.checks
         ]
-
-    def for_a_vendor(self) -> "Dossier":
-        """Without the original or a patch. Places are lines of the reduced kernel."""
-        answer, text, tokens = self.answer, self.case.source.text, self.case.program.tokens
-        # An earlier command may have spelt the files' paths in another way than this one.
-        now = ((*self.case.source.place(t.start), index) for index, t in enumerate(tokens))
-        lines = {
-            f"{file}:{line}": f"{KERNEL}:{text.count(chr(10), 0, tokens[index].start) + 1}"
-            for file, line, index in reversed([*answer.survivors, *now])
-            if index < len(tokens)
-        }
-        known = {*answer.sources, *(file for file, *_ in answer.survivors)}
-        files = sorted(known | {each.file for each in self.case.source.places}, key=len)
-        place = re.compile(rf"(?:{'|'.join(map(re.escape, reversed(files)))}):\d+")
-
-        def moved(text: str) -> str:
-            return (
-                place.sub(lambda found: lines.get(found[0], "a line that is gone"), text)
-                if files
-                else text
-            )
-
-        shared = Answer(
-            findings=_each_text(
-                [{**f, "file": None, "line": None} for f in answer.findings], moved
-            ),
-            workarounds=[
-                {"kind": each["kind"], "text": each["summary"], "summary": each["summary"]}
-                for each in answer.workarounds
-            ],
-            tried=[{**each, "change": "", "detail": ""} for each in answer.tried],
-            no_workaround=answer.no_workaround,
-            is_complete=answer.is_complete,
-            repro=answer.repro,
-            sizes=answer.sizes,
-        )
-        return replace(
-            self,
-            device=replace(self.device, host=self.device.host and ""),
-            answer=shared,
-            unchecked=[*map(moved, self.unchecked)],
-            caveats=[*map(moved, self.caveats)],
-            is_private=False,
-        )
-
-    def anonymized(self, case: Case, failure: Failure, renames: Mapping[str, str]) -> "Dossier":
-        """What drivers and the reference said of the named case is left out, not rewritten."""
-        shared = replace(self, case=case, failure=replace(failure, evidence="")).for_a_vendor()
-
-        def renamed(text: str) -> str:
-            return CODE_SPAN.sub(lambda code: names.in_words(code[0], renames), text)
-
-        answer = shared.answer
-        for run in (run for each in answer.findings for run in each["runs"]):
-            run["detail"] = ""
-        answer.findings = _each_text(answer.findings, renamed)
-        answer.workarounds = _each_text(answer.workarounds, renamed)
-        table = dict(self.failure_table)
-        if failure.kind != Kind.BINARY:
-            table.pop("match", None)
-        return replace(
-            shared,
-            failure_table=table,
-            unchecked=[line.partition(" (")[0] for line in shared.unchecked],
-            caveats=[line.partition(":")[0] for line in shared.caveats],
-        )
-
-
-def _each_text(data: Any, change: Callable[[str], str]) -> Any:
-    """A copy of JSON data with all its strings changed."""
-    if isinstance(data, dict):
-        return {key: _each_text(value, change) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_each_text(each, change) for each in data]
-    return change(data) if isinstance(data, str) else data

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ def page_files(dossier: Dossier) -> dict[str, bytes]:
     values = {
         "d": dossier,
         "answer": answer,
-        "launch": write_launch(dossier.case, dossier.failure_table).text,
+        "launch": _launch_text(dossier),
         "driver_words": "\n".join(dossier.failure.driver_words.splitlines()[:_MOST_DRIVER_LINES]),
         "listings": {file: list(_listing(answer, file)) for file in answer.sources},
         "plot": _plot(answer.sizes) if len(answer.sizes) > 1 else None,
@@ -43,6 +44,15 @@ def page_files(dossier: Dossier) -> dict[str, bytes]:
     # A patch keeps the bytes of the user's file, which need not be UTF-8.
     texts = {name: encoded(render(name, **values)) for name in (MARKDOWN, HTML)}
     return {name: text.decode(errors="replace").encode() for name, text in texts.items()}
+
+
+def _launch_text(dossier: Dossier) -> str:
+    """The user's own pages get pasted into trackers, so they do not show a variable's value."""
+    case = dossier.case
+    if dossier.is_private:
+        hidden = tuple((name, "(see kernel.toml)") for name, _ in case.environment)
+        case = replace(case, environment=hidden)
+    return write_launch(case, dossier.failure_table).text
 
 
 def _listing(answer: Answer, file: str) -> Iterator[tuple[bool, list[_Line]]]:

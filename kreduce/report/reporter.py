@@ -1,17 +1,19 @@
 """From a confirmed case to its report. Whatever ends the experiments, what is known is written."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kreduce.case.case import Case
-from kreduce.errors import InputError
+from kreduce.errors import InputError, OutOfTimeError
 from kreduce.experiments.anonymity import anonymized
 from kreduce.experiments.findings import findings
 from kreduce.experiments.lab import Lab
+from kreduce.experiments.privacy import Shareable, stripped
+from kreduce.experiments.private_parts import private_parts
 from kreduce.experiments.workarounds import NoBaselineError, Workshop
+from kreduce.oracle.failures import Failure, Kind
 from kreduce.prepare.inputs import Inputs
 from kreduce.report import bundle
 from kreduce.report.answer import Answer
@@ -20,7 +22,8 @@ from kreduce.report.lanes import lane_origins
 from kreduce.report.others import FOLDER as OTHERS
 from kreduce.report.others import other_bugs
 from kreduce.report.result import Result
-from kreduce.report.verification import Verifier, repro_files
+from kreduce.report.vendor import for_a_vendor
+from kreduce.report.verification import Verification, Verifier, repro_files
 from kreduce.syntax.files import read_text
 from kreduce.trials.folder import OutputFolder
 
@@ -32,12 +35,23 @@ class Wishes:
     zip: bool = False
     fresh: bool = False
 
+    @property
+    def is_for_a_vendor(self) -> bool:
+        return self.anonymize or self.zip
+
 
 @dataclass(frozen=True)
 class Original:
     inputs: Inputs
     case: Case
     has_failed: bool  # in this command
+
+
+@dataclass(frozen=True)
+class _VendorsCase:
+    shareable: Shareable
+    repro_files: dict[str, bytes]
+    verification: Verification
 
 
 class Reporter:
@@ -55,29 +69,38 @@ class Reporter:
         self._verifier = verifier or Verifier(scratch)
         self._answer = result.answer = Answer.load(folder.path)
 
-    def report(self, wishes: Wishes, others: Mapping[str, Case]) -> None:
+    def report(self, wishes: Wishes, others: Mapping[str, Case], is_explicit: bool = False) -> None:
+        """`is_explicit` is for `kreduce report`, which packs a case even if it is cut short."""
         lab, result = self._lab, self._result
         self._begin(wishes.fresh)
-        may_run = wishes.experiments and not result.interrupted and result.is_finished
+        has_ended = result.is_finished and not result.interrupted
+        may_run = wishes.experiments and has_ended
         files = repro_files(lab)
+        shared = None
         try:
             if may_run and not self._answer.repro["verified"]:
                 self._answer.repro = self._verifier.verify(lab, files)
-            if may_run and not self._answer.is_complete:
+            if has_ended and wishes.is_for_a_vendor:
                 self._write(files)  # the next runs may take the machine down
+                shared = self._prepare_for_a_vendor(wishes, files)
+            if may_run and not self._answer.is_complete:
+                self._write(files)  # as may these
                 self._experiment()
             elif may_run and self._answer.no_workaround and self._original:
                 self._look_for_workarounds()  # what was missing may be there now
+        except OutOfTimeError:
+            if is_explicit and wishes.zip and not (shared or wishes.anonymize):
+                shared = self._as_it_is(files)
+            if is_explicit and shared:
+                self._share(shared, wishes)
+            raise
         finally:
             try:
                 self._save_others(others, confirms=may_run and self._answer.is_complete)
             finally:
                 self._write(files)
-                if wishes.zip and not wishes.anonymize:
-                    shared = bundle.vendors_files(self._dossier().for_a_vendor(), files)
-                    self._share({bundle.ARCHIVE: bundle.zipped(shared)}, bundle.ARCHIVE)
-        if wishes.anonymize and not result.interrupted:
-            self._anonymize(wishes)
+        if shared:
+            self._share(shared, wishes)
 
     def _begin(self, fresh: bool) -> None:
         """Keeps what is known of this very case on this very device."""
@@ -168,28 +191,55 @@ class Reporter:
     def _write(self, files: Mapping[str, bytes]) -> None:
         self._folder.attach(bundle.own_files(self._dossier(), files) | self._answer.as_file())
 
-    def _anonymize(self, wishes: Wishes) -> None:
-        found = anonymized(self._lab)
-        files = repro_files(found.lab)
-        dossier = self._dossier().anonymized(found.lab.case, found.lab.failure, found.names)
-        checked = self._verifier.verify(found.lab, files) if wishes.experiments else Answer().repro
-        # What stands in parentheses is the compiler's or the driver's, and may hold a path.
-        dossier.answer.repro = checked | {"text": re.sub(r" \(.*\)", "", checked["text"])}
-        shared = bundle.vendors_files(dossier, files)
-        self._folder.detach(lambda name: name.startswith(f"{bundle.ANONYMIZED}/"))
-        self._share(
-            {f"{bundle.ANONYMIZED}/{name}": data for name, data in shared.items()},
-            bundle.ANONYMIZED,
-        )
-        if wishes.zip:
-            self._share(
-                {bundle.ANONYMIZED_ARCHIVE: bundle.zipped(shared)}, bundle.ANONYMIZED_ARCHIVE
-            )
-        self._result.kept_names = found.kept
+    def _as_it_is(self, files: dict[str, bytes]) -> _VendorsCase | None:
+        """None if it takes runs to tell what can be left out."""
+        lab, original = self._lab, self._original
+        if private_parts(lab.case):
+            return None
+        if original and original.has_failed and original.case.digest == lab.case.digest:
+            # The driver may have spoken of the user's own files, and quoted their comments.
+            lab = replace(lab, failure=replace(lab.failure, evidence=_match_of(lab.failure)))
+        return _VendorsCase(Shareable(lab), files, self._answer.repro)
 
-    def _share(self, files: Mapping[str, bytes], name: str) -> None:
-        self._folder.attach(files)
-        self._result.shared = name
+    def _prepare_for_a_vendor(self, wishes: Wishes, own: dict[str, bytes]) -> _VendorsCase | None:
+        if wishes.anonymize:
+            shareable = anonymized(self._lab)
+        elif as_it_is := self._as_it_is(own):
+            return as_it_is
+        elif wishes.experiments:
+            shareable = stripped(self._lab)
+        else:
+            self._result.not_shared = (
+                "only runs can tell which of the case's variables, options and paths can be left "
+                "out, and --no-experiments allows none"
+            )
+            return None
+        files = repro_files(shareable.lab)
+        if files == own:
+            return _VendorsCase(shareable, files, self._answer.repro)
+        if wishes.experiments:
+            return _VendorsCase(shareable, files, self._verifier.verify(shareable.lab, files))
+        return _VendorsCase(shareable, files, Answer().repro)
+
+    def _share(self, shared: _VendorsCase, wishes: Wishes) -> None:
+        result = self._result
+        dossier = for_a_vendor(self._dossier(), shared.shareable, shared.verification)
+        files = bundle.vendors_files(dossier, shared.repro_files)
+        name = bundle.ANONYMIZED if wishes.anonymize else bundle.ARCHIVE
+        if wishes.anonymize:
+            self._folder.detach(lambda old: old.startswith(f"{name}/"))
+            self._folder.attach({f"{name}/{file}": data for file, data in files.items()})
+        if wishes.zip:
+            name = bundle.ANONYMIZED_ARCHIVE if wishes.anonymize else name
+            self._folder.attach({name: bundle.zipped(files)})
+        result.shared = name
+        result.shared_amounts = bundle.amounts(dossier)
+        result.kept_private = shared.shareable.kept
+
+
+def _match_of(failure: Failure) -> str:
+    """What the binary holds; nothing for other failures."""
+    return failure.evidence if failure.kind == Kind.BINARY else ""
 
 
 def _texts(files: set[str]) -> dict[str, str]:

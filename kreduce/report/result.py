@@ -41,6 +41,7 @@ class Result:
     unchecked: list[str] = field(default_factory=list)  # for people: what is not promised, and why
     kernel_faults: list[Fault] = field(default_factory=list)
     is_finished: bool = False  # the search ran to its end
+    was_stopped: bool = False  # for `kreduce report`: the reduction's search did not
     is_restricted: bool = False  # by --skip, or by code that is kept
     passes: list[str] = field(default_factory=list)
     interrupted: bool = False
@@ -48,7 +49,9 @@ class Result:
     caveats: list[str] = field(default_factory=list)  # what a vendor should know too
     answer: Answer | None = None  # once a report has been written
     shared: str | None = None  # the file or folder that is meant for a vendor
-    kept_names: list[str] = field(default_factory=list)  # that anonymizing had to leave
+    shared_amounts: str = ""  # how much of the user's source and data is in it
+    kept_private: list[str] = field(default_factory=list)  # in it, since the failure needs them
+    not_shared: str = ""  # why nothing is, if the command came as far as that
     own_name: str | None = None  # of the copy of kernel.cl that a script gets
 
     @property

@@ -1,0 +1,40 @@
+"""Takes this machine's paths and the host's name out of what a driver or a compiler has said."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from kreduce.device.protocol import Device
+from kreduce.oracle.failures import Failure
+
+_GAP = "..."
+# The folders of an absolute path, in the form of either system.
+_FOLDERS = re.compile(r"(?<![\w.)\]/\\])(?:[A-Za-z]:|~|\\)?(?:[/\\][^\s/\\:'\"`]+)+[/\\]")
+_INNER_FOLDERS = r"(?:[/\\][^\s/\\]+(?=[/\\]))*"
+
+
+class Redactor:
+    def __init__(self, device: Device, failure: Failure) -> None:
+        known = sorted({text for text in _known_texts(device, failure) if text}, key=len)
+        # Longer ones come first, so that a path goes whole, whatever characters it has.
+        choices = "|".join(map(re.escape, reversed(known)))
+        self._known = re.compile(rf"(?<![\w-])(?:{choices})(?![\w-]){_INNER_FOLDERS}")
+
+    def __call__(self, text: str) -> str:
+        return _FOLDERS.sub("", self._known.sub(_GAP, text))
+
+
+def _known_texts(device: Device, failure: Failure) -> Iterator[str]:
+    """What no pattern can tell: folders that may have spaces, and names."""
+    paths = [Path(tempfile.gettempdir()), Path("~").expanduser()]
+    if device.icd:
+        paths += Path(device.icd).parents
+    for folder in (str(path) for path in paths if path != path.parent):
+        yield folder
+        # A failure's own words have lost their folders, but for what stood before a space.
+        yield from replace(failure, evidence=f"\n{folder}/").driver_words.split()
+    if device.host:
+        yield device.host
+        yield re.sub(r".*@|:\d+$", "", device.host)
