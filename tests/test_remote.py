@@ -7,12 +7,13 @@ import socket
 import subprocess
 import threading
 import time
+import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support import case_of, copy_case, is_alive, judge, kreduce, result_of, wait_until
+from support import case_of, copy_case, is_alive, judge, kreduce, result_of, wait_until, write_case
 
 from kreduce.device import catalog, protocol
 from kreduce.device.recovery import Recovery
@@ -146,3 +147,14 @@ def test_addresses():
     assert split_address("SSH://me@[::1]:22/Radeon%20RX") == ("me@[::1]:22", "Radeon RX")
     assert split_address("ssh://box") == ("box", None)
     assert split_address("pocl") == (None, "pocl")
+
+
+def test_a_bundle_has_neither_the_host_s_name_nor_its_variables(host, tmp_path, pocl_3_1):
+    launch = 'kernel = "k"\nfailure.oracle = "compile"\nenv.API_TOKEN = "secret"\n'
+    write_case(tmp_path, "typedef int INTTYPE; kernel void k(void) { }", launch)
+    done = kreduce("report", tmp_path, "--device", f"ssh://{host.name}/pocl", "--zip")
+    assert done.returncode == 0, done.stderr
+    with zipfile.ZipFile(tmp_path / "bundle.zip") as packed:
+        texts = "".join(packed.read(name).decode() for name in packed.namelist())
+    assert "the device is on another machine" in texts
+    assert "127.0.0.1" not in texts and "secret" not in texts

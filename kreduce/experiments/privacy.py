@@ -108,6 +108,7 @@ def _is_like(
     back = {new: old for old, new in renames.items()}
     buffers = frozenset(back.get(name, name) for name in failure.buffers)
     failure = replace(failure.saying(names.in_words(failure.detail, back)), buffers=buffers)
+    first = first.saying(first.detail)
     if not (texts := [part.text for part in removed]):
         return failure.is_like(first)
     # Through `saying`, their numbers take the form that they have in a message.

@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,9 @@ class Redactor:
 
 def _known_texts(device: Device, failure: Failure) -> Iterator[str]:
     """What no pattern can tell: folders that may have spaces, and names."""
-    paths = [Path(tempfile.gettempdir()), Path("~").expanduser()]
+    paths = [Path(tempfile.gettempdir())]
+    with suppress(RuntimeError):  # a container's user may have no home
+        paths.append(Path.home())
     if device.icd:
         paths += Path(device.icd).parents
     for folder in (str(path) for path in paths if path != path.parent):

@@ -215,11 +215,12 @@ class Reporter:
             )
             return None
         files = repro_files(shareable.lab)
-        if files == own:
-            return _VendorsCase(shareable, files, self._answer.repro)
-        if wishes.experiments:
-            return _VendorsCase(shareable, files, self._verifier.verify(shareable.lab, files))
-        return _VendorsCase(shareable, files, Answer().repro)
+        verification = self._answer.repro if files == own else Answer().repro
+        if files != own and wishes.experiments:
+            verification = self._verifier.verify(shareable.lab, files)
+        if (runner := shareable.lab.bench.runner) is not self._lab.bench.runner:
+            runner.close()  # a GPU may allow only one process
+        return _VendorsCase(shareable, files, verification)
 
     def _share(self, shared: _VendorsCase, wishes: Wishes) -> None:
         result = self._result
