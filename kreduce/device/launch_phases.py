@@ -25,6 +25,7 @@ _EXECUTION_STATUS = 0x11D3  # CL_EVENT_COMMAND_EXECUTION_STATUS
 _POLL_SECONDS = 0.005
 # Some drivers never show a running event's status, so their callback gets this long to come.
 _CALLBACK_SECONDS = 0.05
+_READING_SECONDS = 1
 _EventCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
 
 
@@ -75,6 +76,8 @@ class LaunchPhases:
         while not is_last_look:
             is_last_look = has_ended.wait(_POLL_SECONDS)
             if number := held_signal():
+                # The crashed thread may hold the event's lock, so the reading gets a time limit.
+                threading.Timer(_READING_SECONDS, signal.raise_signal, [number]).start()
                 if not self._has_started.is_set() and self._is_still_queued(event):
                     self._say({"phase": Phase.QUEUED})
                 signal.raise_signal(number)
