@@ -1,28 +1,59 @@
 """The entry point: turns signals into Ctrl-C, and expected errors into one line."""
 
 import gc
-import io
 import signal
 import sys
+from itertools import takewhile
 from typing import NoReturn
 
 import typer
 
 from kreduce.cli.commands import app
 from kreduce.cli.exits import Exit
+from kreduce.cli.helping import HELP_ALL
+from kreduce.cli.streams import guard_standard_streams
 from kreduce.errors import DeviceLostError, InputError
+
+# These write no files: all that they give is on standard output.
+_PRINTING_COMMANDS = {"check", "devices", "--version", "--show-completion"}
 
 
 def main() -> NoReturn:
-    for name in signal.Signals.__members__.keys() & {"SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"}:
-        # nohup's wish is respected; a shell's, that background jobs ignore `kill -INT`, is not.
-        if name != "SIGHUP" or signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:
-            signal.signal(signal.Signals[name], signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit its encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:] or ["--help"]
+    _take_signals_as_interrupts()
     # Syntax trees are many small objects: by default, collecting takes a third of a parse.
     gc.set_threshold(100_000)
-    sys.exit(run(sys.argv[1:]))
+    if arguments[0] == "agent":  # it has to notice when the other machine stops reading
+        sys.exit(run(arguments))
+    output = guard_standard_streams()
+    status = run(arguments)
+    sys.stdout.flush()
+    if output.loss:
+        message = f"standard output: {output.loss}; send it to a writable file with free space"
+        _complain(message, Exit.BAD_INPUT)
+        if status == Exit.DONE and _only_prints(arguments):
+            status = Exit.BAD_INPUT
+    sys.exit(status)
+
+
+def _take_signals_as_interrupts() -> None:
+    """A shell's wish that background jobs ignore `kill -INT` is not respected, but nohup's is."""
+    for name in signal.Signals.__members__.keys() & {"SIGINT", "SIGTERM", "SIGBREAK"}:
+        signal.signal(signal.Signals[name], signal.default_int_handler)
+    hangup = signal.Signals.__members__.get("SIGHUP")
+    if hangup and signal.getsignal(hangup) != signal.SIG_IGN:
+        signal.signal(hangup, _on_hangup)
+
+
+def _on_hangup(number: int, frame: object) -> NoReturn:
+    """A closed terminal sends two, one from the shell, and the second is no second Ctrl-C."""
+    signal.signal(number, lambda number, frame: None)
+    raise KeyboardInterrupt
+
+
+def _only_prints(arguments: list[str]) -> bool:
+    own_words = set(takewhile(lambda word: word != "--", arguments))
+    return arguments[0] in _PRINTING_COMMANDS or bool(own_words & {"-h", "--help", HELP_ALL})
 
 
 def run(arguments: list[str]) -> int:
