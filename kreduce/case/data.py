@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kreduce.case import data_files
 from kreduce.case.launch import MAX_DATA_BYTES
 from kreduce.case.tables import Table
 from kreduce.syntax.layout import LANES, layout_of
-from kreduce.syntax.types import NUMBERS, Number, Record, Type
+from kreduce.syntax.types import Number, Record, Type
 
 DATA_KEYS = ("fill", "value", "hex", "file")
 RANDOM_KEYS = ("seed", "min", "max")
@@ -61,37 +62,19 @@ def _from_file(
     entry: Table, type_: Type, count: int | None, room: int
 ) -> tuple[bytes, Number | None]:
     path = entry.path.parent / (entry.text("file") or "")
-    element = type_ if isinstance(type_, Number) else None
     try:
         if not path.is_file():
             entry.refuse("file", f"no such file {path}; paths are relative to the launch file")
         _check_room(entry, path.stat().st_size, room + 4096)  # a .npy file has a header
-        if path.suffix.lower() == ".npy":
-            with path.open("rb") as file:
-                array = np.lib.format.read_array(file)
-            array = array.astype(array.dtype.newbyteorder("="), copy=False)
-            data, element = array.tobytes(), _element_of(entry, array.dtype, element)
-        else:
-            data = path.read_bytes()
-    except (OSError, ValueError, MemoryError) as error:
-        entry.refuse("file", f"cannot read {path} ({error}); save it again")
+        data, element = data_files.decoded(entry, path, path.read_bytes(), type_)
+    except OSError as error:
+        entry.refuse("file", f"cannot read {path} ({error.strerror}); check its permissions")
+    _check_room(entry, len(data), room)
     if count and (layout := layout_of(type_)) and len(data) != count * layout.size:
         entry.refuse(
             "count", f"{path.name} has {len(data)} bytes, not {count * layout.size}; drop it"
         )
     return data, element
-
-
-def _element_of(entry: Table, dtype: np.dtype[Any], expected: Number | None) -> Number | None:
-    if expected is None or expected.dtype == dtype:
-        return expected
-    actual = next((number for number in NUMBERS.values() if number.dtype == dtype), None)
-    # numpy's defaults are 64 bits wide, which is an easy slip to make.
-    if actual and ("type" in entry.entries or actual.dtype.itemsize != expected.dtype.itemsize):
-        entry.refuse(
-            "file", f'holds {actual}, not {expected}; convert it, or say type = "{actual}"'
-        )
-    return actual
 
 
 def _numbers(entry: Table, key: str, type_: Number, count: int) -> bytes:
