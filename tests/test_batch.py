@@ -79,6 +79,7 @@ def test_a_team_s_nights_as_the_docs_and_the_ci_examples_have_them(tmp_path):
     steps = yaml.safe_load((ROOT / "examples/ci/github.yml").read_text())["jobs"]["kreduce"][
         "steps"
     ]
+    assert steps[4]["with"]["include-hidden-files"] is True
     assert shell(f"{steps[2]['run']} --check-only", tmp_path).returncode == 5
     shell(steps[3]["run"], tmp_path, GITHUB_STEP_SUMMARY="page.md")
     assert re.findall("^### (\\w+)", (tmp_path / "page.md").read_text(), re.M) == [
@@ -103,10 +104,12 @@ def test_a_signal_or_the_budget_still_writes_every_report(tmp_path):
     first = summary_in(out)
     assert (process.returncode, first["status"]) == (130, "interrupted")
     assert first["counts"]["passing"] + first["counts"]["not-run"] == 200
-    assert kreduce("batch", tmp_path / "in", "--budget", "2s").returncode == 0
+    assert kreduce("batch", tmp_path / "in", "--budget", "2s").returncode == 7
     assert summary_in(out)["status"] == "stopped"
     assert summary_in(out)["counts"]["passing"] >= first["counts"]["passing"] > 0
-    assert len(ElementTree.parse(out / "junit.xml").findall("testcase")) == 200
+    suite = ElementTree.parse(out / "junit.xml").getroot()
+    unrun = summary_in(out)["counts"]["not-run"]
+    assert (len(suite.findall("testcase")), suite.get("errors")) == (200, str(unrun))
     assert "Time ran out" in (out / "summary.md").read_text()
 
 

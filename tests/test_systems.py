@@ -8,33 +8,11 @@ from dataclasses import replace
 import psutil
 import pytest
 from support import OUT_16, case_of, is_alive, kernel_with, kreduce, wait_until, write_case
-from test_folder import name_in_pair, save_all
 
 from kreduce.device import system
 from kreduce.device.protocol import Device, Phase
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.repro import Terms, repro_files
-from kreduce.trials import switching
-
-
-@pytest.mark.parametrize("writes", range(1, 9))
-def test_without_links_the_next_command_mends_what_a_kill_left(tmp_path, monkeypatch, writes):
-    monkeypatch.setattr(system, "HAS_SYMLINKS", False)
-    monkeypatch.delattr(os, "symlink")
-    save_all(tmp_path, "a")
-    left = iter(range(writes))
-
-    def until_the_kill(*arguments, replace_file=switching.replace_file):
-        if next(left, None) is None:
-            raise SystemExit
-        replace_file(*arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(switching, "replace_file", until_the_kill)
-        save_all(tmp_path, "bc")
-    save_all(tmp_path, "")
-    assert name_in_pair(tmp_path) == "aabbbbbc"[writes - 1]
-    assert not any(path.is_dir() for path in tmp_path.iterdir())
 
 
 def test_a_sentry_ends_a_worker_whose_controller_is_gone():

@@ -28,3 +28,5 @@ jobs:
         with:
           name: reduced
           path: reduced
+          # A download needs these to resume, or for `kreduce report`. They hold your sources.
+          include-hidden-files: true

@@ -14,6 +14,6 @@ kreduce:
     - kreduce batch kernels -o reduced --baseline known-bugs.json --budget 5h
   artifacts:
     when: always
-    paths: [reduced]
+    paths: [reduced] # with its hidden files, which hold your sources
     reports:
       junit: reduced/junit.xml

@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,14 @@ import numpy as np
 import tomli_w
 
 from kreduce.api.reduction import default_output
+from kreduce.case.data_files import data_file_names, name_by_content
 from kreduce.case.recipes import recipes_in
 from kreduce.case.tables import Table
 from kreduce.errors import InputError, writing_to
 from kreduce.prepare.settings import Settings
 from kreduce.syntax.files import encoded, read_text
-from kreduce.syntax.types import NUMBERS
 from kreduce.trials.folder import KERNEL, LAUNCH
-from kreduce.trials.switching import DATA_FILES
+from kreduce.trials.ownership import fits_into
 
 PathLike = str | os.PathLike[str]
 Sizes = int | Sequence[int]
@@ -116,7 +117,7 @@ def _entries(args: Mapping[str, Any], files: dict[str, bytes]) -> dict[str, Any]
             first = first_names.setdefault(id(value), name)
             entries[name] = _array(name, value, files) if first == name else {"same_as": first}
         elif isinstance(value, np.void | np.ndarray) and value.dtype.names:
-            entries[name] = {"hex": value.tobytes().hex()}
+            entries[name] = _array(name, np.asarray(value), files)
         elif isinstance(value, Mapping) and isinstance(value.get("data"), np.ndarray):
             rest = {key: each for key, each in value.items() if key != "data"}
             entries[name] = _plain(rest) | {"file": _array(name, value["data"], files)["file"]}
@@ -126,14 +127,16 @@ def _entries(args: Mapping[str, Any], files: dict[str, bytes]) -> dict[str, Any]
 
 
 def _array(name: str, array: np.ndarray[Any, Any], files: dict[str, bytes]) -> dict[str, str]:
-    """As .npy where that lets its type be held against the parameter's."""
+    """Saves it as .npy, so that its type is held against the parameter's."""
     if array.dtype.hasobject:
         raise InputError(f"Case.from_source: {name} holds Python objects; give it a number type")
-    is_plain = any(each.dtype == array.dtype.newbyteorder("=") for each in NUMBERS.values())
-    file = f"argument-{len(files)}.{'npy' if is_plain else 'bin'}"
-    if is_plain:
+    try:
         np.save(stream := BytesIO(), np.ascontiguousarray(array))
-    files[file] = stream.getvalue() if is_plain else array.tobytes()
+        file, data = f"argument-{len(files)}.npy", stream.getvalue()
+    except ValueError:  # the format cannot describe fields that overlap, as a union's do
+        data = array.tobytes()
+        file = name_by_content(data)
+    files[file] = data
     return {"file": file}
 
 
@@ -142,18 +145,22 @@ def on_disk(case: Case, home: Path) -> Settings:
     if not case._files:
         return case._settings
     digests = [hashlib.sha256(data).digest() for data in case._files.values()]
-    folder = home / f"input-{hashlib.sha256(b''.join(digests)).hexdigest()[:8]}"
-    with writing_to(folder, "output="):
+    stem = f"input-{hashlib.sha256(b''.join(digests)).hexdigest()[:8]}"
+    folders = (home / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    with writing_to(home, "output="):
+        # A copy that the user has edited is left as it is.
+        folder = next(each for each in folders if fits_into(each, case._files))
         folder.mkdir(parents=True, exist_ok=True)
         for name, data in case._files.items():
-            (folder / name).write_bytes(data)
+            if not (folder / name).exists():
+                (folder / name).write_bytes(data)
     return replace(case._settings, source=folder / KERNEL)
 
 
 def as_it_is_in(folder: Path) -> Case:
     """A reduction's result, which stays the same when the folder is used again."""
-    paths = folder / KERNEL, folder / LAUNCH, *sorted(folder.glob(DATA_FILES))
-    return Case(Settings(folder / KERNEL), {path.name: path.read_bytes() for path in paths})
+    names = KERNEL, LAUNCH, *sorted(data_file_names(folder / LAUNCH))
+    return Case(Settings(folder / KERNEL), {name: (folder / name).read_bytes() for name in names})
 
 
 def default_folder(case: Case) -> Path:

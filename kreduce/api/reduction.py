@@ -21,6 +21,7 @@ from kreduce.prepare.rig import Rig, rigged
 from kreduce.prepare.settings import Settings
 from kreduce.report import conclusions, wording
 from kreduce.report.answer import Answer, Job
+from kreduce.report.files import report_files
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
 from kreduce.report.verification import Verifier
@@ -60,7 +61,10 @@ def reduce(
     # A script's own name for the file, so that it can be run in the output folder.
     result.own_name = settings.source.name if settings.script else None
     with ExitStack() as stack:
-        folder = stack.enter_context(OutputFolder.opened(path, inputs.paths, result.own_name))
+        reports = () if settings.script or settings.predicate else report_files(wishes)
+        folder = stack.enter_context(
+            OutputFolder.opened(path, inputs.paths, result.own_name, reports)
+        )
         try:
             scratch = stack.enter_context(system.scratch_folder())
             awaited = None if fresh else device_in_use(folder, settings)

@@ -19,7 +19,6 @@ from kreduce.batch.records import Stage
 from kreduce.batch.tasks import MOST_DEATHS, Step, Task, Watcher
 from kreduce.errors import DeviceLostError, InputError, suggest
 from kreduce.prepare.settings import Settings
-from kreduce.trials.folder import RESULT
 
 _CONNECT_SECONDS, _POLL_SECONDS = 15, 0.5
 _FIRST_WORKER_SECONDS = 30
@@ -178,8 +177,11 @@ class ClusterCrew:
         self._watcher.update(flight.task, state.get("line", "waiting for a worker"))
         if state.get("saves", 0) > flight.saves:
             flight.saves = state["saves"]
-            (flight.task.folder / RESULT).unlink(missing_ok=True)  # it is of a larger case
-            parcels.unpack(self._client.get_metadata([flight.key, "best"]), flight.task.folder)
+            self._receive(self._client.get_metadata([flight.key, "best"]), flight.task)
+
+    def _receive(self, files: parcels.Files, task: Task) -> None:
+        if target := parcels.receive(files, task.folder):
+            self._watcher.warn(f"{task.record.name}: the earlier files are now in {target}")
 
     def _finish(self, flight: _Flight) -> bool:
         """Whether it has run."""
@@ -199,7 +201,7 @@ class ClusterCrew:
                 self._watcher.warn(f"a worker has lost its device, and gets no more: {reply.loss}")
                 return False
             vars(record).update(vars(reply.record))
-            parcels.unpack(reply.folder, flight.task.folder)
+            self._receive(reply.folder, flight.task)
             self.driver_seconds += reply.driver_seconds
         finally:
             self._client.set_metadata([flight.key], {})

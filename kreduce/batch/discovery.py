@@ -3,19 +3,28 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from kreduce.capture import intercept, oclgrind_sim, recorded
+from kreduce.capture.capturing import ALONE
+from kreduce.capture.casting import SEQUENCE
+from kreduce.case.data_files import names_in
+from kreduce.case.tables import MAX_TOML_BYTES
 from kreduce.errors import InputError
 from kreduce.prepare.inputs import Inputs, unit_of
+from kreduce.prepare.pairing import launch_file_beside
 from kreduce.prepare.settings import Settings
 from kreduce.syntax.files import read_text
-from kreduce.trials.folder import STATE
+from kreduce.trials.folder import FOUND_LAUNCH, LAUNCH, STATE
 
 MOST_INPUTS = 100_000
 _SUFFIXES = (".cl", ".sim", ".program_test")
+_LAUNCH_LINE = re.compile(
+    r"""^[ \t]*(global\s*=\s*[\[\d]|kernel\s*=\s*["']\w+["']|\[(args|failure|\[step\])\])""",
+    re.MULTILINE,
+)
 _INCLUDE = re.compile(r'^\s*#\s*include\s*(?:["<]([^">\n\0]+)[">])?', re.MULTILINE)
 
 
@@ -25,7 +34,7 @@ def find_inputs(root: Path, output: Path) -> list[str]:
         cause = "not a folder" if root.exists() else "no such folder"
         raise InputError(f"{root}: {cause}; give the folder that holds the kernels")
     names = []
-    for path in _walk(root, output.resolve()):
+    for path in _walk(root, output.resolve(), _SUFFIXES):
         names.append(path.relative_to(root).as_posix())
         if len(names) > MOST_INPUTS:
             raise InputError(f"{root}: over {MOST_INPUTS:,} inputs; run its folders one by one")
@@ -34,7 +43,36 @@ def find_inputs(root: Path, output: Path) -> list[str]:
     return sorted(names)
 
 
-def _walk(root: Path, output: Path) -> Iterator[Path]:
+def unused_launch_files(root: Path, output: Path, inputs: Iterable[str]) -> list[str]:
+    """Those below the root that belong to none of the inputs, by their paths from the root."""
+    used = set()
+    for name in inputs:
+        with suppress(InputError, OSError):  # that input is reported as broken
+            if launch_file := launch_file_beside(root / name):
+                used.add(_identity(launch_file))
+    return sorted(
+        path.relative_to(root).as_posix()
+        for path in _walk(root, output.resolve(), (".toml",))
+        if _is_a_launch_file(path) and _identity(path) not in used
+    )
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """Where letter case does not count, one file has many paths."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _is_a_launch_file(path: Path) -> bool:
+    """Another tool's TOML file is none, nor are the spare ones that kreduce leaves by a case."""
+    if path.name in (ALONE, SEQUENCE, FOUND_LAUNCH) and (path.parent / LAUNCH).exists():
+        return False
+    with suppress(InputError):
+        return bool(_LAUNCH_LINE.search(read_text(path, MAX_TOML_BYTES)))
+    return False
+
+
+def _walk(root: Path, output: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
     unreadable: list[OSError] = []
     for name, folders, files in os.walk(root, onerror=unreadable.append):
         here = Path(name)
@@ -52,7 +90,7 @@ def _walk(root: Path, output: Path) -> Iterator[Path]:
         yield from (
             here / each
             for each in files
-            if each.lower().endswith(_SUFFIXES) and not each.startswith(".")
+            if each.lower().endswith(suffixes) and not each.startswith(".")
         )
     yield from (Path(error.filename) for error in unreadable)  # to be reported, not missed
 
@@ -86,7 +124,7 @@ def files_of(settings: Settings) -> list[Path]:
                     pending.append(each)
     if inputs.launch_file:
         table = inputs.launch_file.table
-        found |= dict.fromkeys(table.path.parent / name for name in _data_files(table.entries))
+        found |= dict.fromkeys(table.path.parent / name for name in names_in(table.entries))
     return sorted(filter(os.path.isfile, found))
 
 
@@ -96,16 +134,6 @@ def _included(file: Path, folders: tuple[Path, ...], inputs: Inputs) -> Iterator
         yield from filter(os.path.isfile, (folder / name for name in names for folder in folders))
         if "" in names:  # a macro names it
             yield from inputs.files(None)
-
-
-def _data_files(entry: object) -> Iterator[str]:
-    if isinstance(entry, dict):
-        if isinstance(name := entry.get("file"), str):
-            yield name
-        entry = list(entry.values())
-    for each in entry if isinstance(entry, list) else ():
-        if isinstance(each, dict | list):
-            yield from _data_files(each)
 
 
 def digest_of(files: list[Path]) -> str:

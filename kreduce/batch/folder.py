@@ -1,48 +1,73 @@
 """A batch's output folder: its lock, its reports, and a copy of each bug's smallest case."""
 
 import os
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kreduce.batch.junit import junit
 from kreduce.batch.records import CASES, LEDGER
 from kreduce.batch.summary import BUGS, Summary
+from kreduce.case.data_files import data_file_names
 from kreduce.device import system
 from kreduce.errors import InputError, writing_to
 from kreduce.report.rendering import printable, render
 from kreduce.trials.attachments import LIST, Attachments
-from kreduce.trials.folder import KERNEL
-from kreduce.trials.switching import replace_file
+from kreduce.trials.folder import KERNEL, LAUNCH
+from kreduce.trials.ownership import damaged_or_not_ours, fits_into, may_hold_table
+from kreduce.trials.staging import Staging
+from kreduce.trials.stored import document_in
 
 JUNIT, JSON, MARKDOWN, HTML = "junit.xml", "summary.json", "summary.md", "index.html"
+_REPORTS = JUNIT, JSON, MARKDOWN, HTML
+_REPORT_LIST = ".summaries.json"
 
 
 class BatchFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, warn: Callable[[str], None] = lambda text: None) -> None:
         self._path = path
+        self._warn = warn
+        self._staging = Staging(path)
+        self._reports = Attachments(path, self._staging.write, _REPORT_LIST)
 
     @classmethod
     @contextmanager
-    def opened(cls, path: Path, inputs: Path, fresh: bool) -> Iterator["BatchFolder"]:
+    def opened(
+        cls, path: Path, inputs: Path, fresh: bool, warn: Callable[[str], None]
+    ) -> Iterator["BatchFolder"]:
         with writing_to(path):
             if inputs.resolve().is_relative_to(path.resolve()):
                 raise InputError(f"{path}: the inputs lie in this folder; use another -o")
-            for file in (path / name for name in (JUNIT, JSON, MARKDOWN, HTML, BUGS, CASES)):
-                if file.exists() and not (path / LEDGER).exists():
-                    raise InputError(f"{file}: no batch wrote it; move it, or use another -o")
             path.mkdir(parents=True, exist_ok=True)
             lock = system.lock_folder(path.resolve())
         if lock is None:
             raise InputError(f"{path}: another kreduce is using it; wait, or use another -o")
         try:
-            if fresh:
-                with writing_to(path):
-                    (path / LEDGER).write_bytes(b"")
-            yield cls(path)
+            folder = cls(path, warn)
+            with writing_to(path):
+                folder._claim(fresh)
+            yield folder
         finally:
             os.close(lock)
+
+    def _claim(self, fresh: bool) -> None:
+        """Refuses a folder in which a file of the user's has one of a batch's names."""
+        ledger = self._path / LEDGER
+        has_a_summary = document_in(self._path / JSON).keys() >= {"format", "groups", "inputs"}
+        is_listed = self._reports.has_a_list
+        if not (is_listed or has_a_summary or may_hold_table(ledger, "records")):
+            raise damaged_or_not_ours(ledger)
+        if not (is_listed or ledger.exists()):
+            for name in (*_REPORTS, BUGS, CASES, _REPORT_LIST):
+                if os.path.lexists(file := self._path / name):
+                    raise InputError(f"{file}: no batch wrote it; move it, or use another -o")
+        self._staging.clear()
+        if has_a_summary and not is_listed:  # release 0.1.0 kept no list of its reports
+            files = filter(Path.is_file, (self._path / name for name in _REPORTS))
+            self._reports.add({file.name: file.read_bytes() for file in files})
+            self._staging.clear()
+        if fresh:
+            ledger.write_bytes(b"")
 
     def write_reports(self, summary: Summary) -> None:
         pages = {MARKDOWN: "batch.md", HTML: "batch.html"}
@@ -54,36 +79,51 @@ class BatchFolder:
         }
         files = {name: printable(render(page, **values)).encode() for name, page in pages.items()}
         files |= {JUNIT: junit(summary), JSON: summary.as_json().encode()}
-        with writing_to(self._path):
-            for name, data in files.items():
-                replace_file(self._path / name, data)
+        with writing_to(self._path), system.uninterrupted():
+            if changed := self._reports.foreign(files):
+                target = self._reports.set_aside(changed)
+                self._warn(f"what you have changed is now in {target}: {', '.join(changed)}")
+            self._reports.add(files)
             if summary.is_taken_in:
                 self._copy_bugs(summary)
+            self._staging.clear()
 
     def _copy_bugs(self, summary: Summary) -> None:
-        """Only a copy that nobody has changed is removed or replaced."""
-        for folder in filter(Path.is_dir, self._path.glob(f"{BUGS}/*")):
-            copies = _copies_in(folder)
-            copies.remove(set(copies.names) - set(copies.foreign(copies.names)))
-            if [each.name for each in folder.iterdir()] == [LIST]:
-                shutil.rmtree(folder)
-        for group in summary.groups:
-            if summary.file_of(group.smallest, KERNEL):
-                (target := self._path / BUGS / group.id).mkdir(parents=True, exist_ok=True)
-                files = filter(Path.is_file, (self._path / group.smallest.folder).iterdir())
-                _copies_in(target).add(
-                    {
-                        file.name: file.read_bytes()
-                        for file in files
-                        if not (
-                            file.name.startswith((".", "found")) or (target / file.name).exists()
-                        )
-                    }
-                )
+        present = {
+            group.id: self._path / group.smallest.folder
+            for group in summary.groups
+            if summary.file_of(group.smallest, KERNEL)
+        }
+        for folder in list(self._path.glob(f"{BUGS}/*")):
+            if folder.name not in present and not folder.is_symlink():
+                self._update_copy(folder, {})
+        for name, case in present.items():
+            files = {
+                file.name: file.read_bytes()
+                for file in filter(Path.is_file, case.iterdir())
+                if not file.name.startswith((".", "found"))
+            }
+            self._update_copy(self._path / BUGS / name, files)
 
+    def _update_copy(self, folder: Path, files: Mapping[str, bytes]) -> None:
+        """Only a file that nobody has changed is removed or replaced."""
 
-def _copies_in(folder: Path) -> Attachments:
-    def write(name: str, data: bytes) -> None:
-        (folder / name).write_bytes(data)
+        def write(name: str, data: bytes) -> None:
+            self._staging.write(f"{BUGS}/{folder.name}/{name}", data)
 
-    return Attachments(folder, write)
+        copies = Attachments(folder, write, owner=folder.name)
+        needed = data_file_names(folder / LAUNCH) if copies.foreign([LAUNCH]) else set()
+        copies.remove(copies.unchanged(set(copies.names) - files.keys() - needed))
+        the_users = copies.foreign(files)
+        new = {
+            name: data
+            for name, data in files.items()
+            if name not in the_users
+            and not ((folder / name).exists() and fits_into(folder, {name: data}))
+        }
+        if new:
+            copies.add(new)
+        elif copies.has_a_list and not copies.names:
+            (folder / LIST).unlink()
+            with suppress(OSError):  # it holds a file of the user's
+                folder.rmdir()

@@ -10,7 +10,7 @@ from kreduce.batch import discovery, outcomes, triage
 from kreduce.batch.records import Ledger, Record, Stage, Status
 from kreduce.capture import importing
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import launch_file_beside
+from kreduce.prepare.pairing import launch_file_beside
 from kreduce.prepare.settings import Settings
 
 _IMPORTED = "imported"

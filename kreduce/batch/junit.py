@@ -16,7 +16,11 @@ def junit(summary: Summary) -> bytes:
     for name, record in summary.records.items():
         case = _add(suite, "testcase", name=name, classname="kreduce", time=f"{record.seconds:.2f}")
         _add_verdict(case, record, group_of.get(name))
-    _add(suite, "system-out", f"{summary.headline}\n{summary.caveat}")
+    is_red = suite.findall("testcase/failure") or suite.findall("testcase/error")
+    if not is_red and summary.status not in ("finished", "stopped"):
+        case = _add(suite, "testcase", name="the batch", classname="kreduce", time="0.00")
+        _add(case, "error", message=summary.caveat, type=summary.status)
+    _add(suite, "system-out", "\n".join([summary.headline, summary.caveat, *summary.notes]))
     _add(suite, "system-err")
     counted = {"tests": "", "failures": "/failure", "errors": "/error", "skipped": "/skipped"}
     for attribute, path in counted.items():
@@ -28,7 +32,7 @@ def junit(summary: Summary) -> bytes:
 
 
 def _add_verdict(case: ElementTree.Element, record: Record, group: Group | None) -> None:
-    """Only what makes the command's exit status red is a failure or an error."""
+    """All that makes the command's exit status red is a failure or an error, and nothing else."""
     text, first_line = record.whole_text, record.text.partition("\n")[0]
     if group and group.is_known:
         _add(case, "skipped", text, message=f"known bug {group.id}: {record.signature}")
@@ -37,7 +41,7 @@ def _add_verdict(case: ElementTree.Element, record: Record, group: Group | None)
         message = f"{'duplicate of' if reason else 'new'} bug {group.id}: {record.signature}"
         text = "\n".join(filter(None, [text, reason, record.kernel]))
         _add(case, "failure", text, message=message, type=record.signature.partition(":")[0])
-    elif record.status == Status.BROKEN:
+    elif record.status in (Status.BROKEN, Status.NOT_RUN):
         _add(case, "error", text, message=first_line, type=record.status)
     elif record.status != Status.PASSING:
         _add(case, "skipped", text, message=f"{record.status}: {first_line}")

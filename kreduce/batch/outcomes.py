@@ -21,7 +21,7 @@ _OF_STATE = {
     State.PASSES: Status.PASSING,
     State.SLOW: Status.SLOW,
     State.INVALID: Status.INVALID,
-    State.UNTRIED: Status.INVALID,
+    State.UNTRIED: Status.NOT_RUN,
     State.FAILS: Status.FAILING,
     State.FAILS_OTHERWISE: Status.FAILING,
 }
@@ -30,6 +30,7 @@ _OF_RESULT = {reduced.Status.SLOW: Status.SLOW, reduced.Status.KERNEL_FAULT: Sta
 
 def note_check(record: Record, found: Examination, rig: Rig, screened: Examination) -> None:
     record.status, record.tokens_before = _OF_STATE[found.state], found.case.tokens
+    record.lacks_a_launch = found.state == State.UNTRIED
     describe = wording.describe if record.status == Status.PASSING else wording.verdict
     record.text, failure = describe(found, rig), found.failure
     if record.status == Status.PASSING and screened.failure:

@@ -6,11 +6,15 @@ from pathlib import Path, PurePosixPath
 
 from kreduce.errors import InputError, writing_to
 from kreduce.trials import journal
-from kreduce.trials.switching import is_scaffolding, replace_file
+from kreduce.trials.attachments import PREVIOUS, Attachments
+from kreduce.trials.folder import RESULT
+from kreduce.trials.ownership import fits_into
+from kreduce.trials.staging import STAGING, Staging
 
 Files = dict[str, bytes]
 
 _TEXT = (".json", ".md", ".html", ".toml", ".patch")
+_RECEIVED = ".received.json"  # the digests of what workers have sent to an output folder
 
 
 def mirrored(root: Path, path: Path) -> Path:
@@ -31,7 +35,7 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
     files = {}
     for path in filter(Path.is_file, folder.rglob("*")):
         name = path.relative_to(folder)
-        is_passing = is_scaffolding(name.parts[0]) or name.parts[0].startswith("previous-")
+        is_passing = name.parts[0].startswith((STAGING, PREVIOUS, _RECEIVED))
         is_journal = name.name.startswith(journal.FILE)
         if not is_passing and (with_journal or not is_journal):
             data, is_named = path.read_bytes(), root and path.suffix in _TEXT
@@ -40,9 +44,41 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
 
 
 def unpack(files: Mapping[str, bytes], folder: Path) -> None:
+    """Into a worker's scratch folder."""
+    _refuse_escapes(files)
     with writing_to(folder):
         for name, data in files.items():
-            if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
-                raise InputError(f"{name}: a worker sent a file outside its folder; check it")
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            replace_file(folder / path, data)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+
+
+def receive(files: Mapping[str, bytes], folder: Path) -> Path | None:
+    """Puts a worker's files into an output folder, where the user may have changed some.
+
+    What no worker has sent is set aside rather than replaced. Returns the folder for that, if any.
+    """
+    _refuse_escapes(files)
+    if not files:
+        return None
+    staging = Staging(folder)
+    received = Attachments(folder, staging.write, _RECEIVED)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        new = {
+            name: data
+            for name, data in files.items()
+            if not ((folder / name).exists() and fits_into(folder, {name: data}))
+        }
+        outdated = [] if RESULT in files else [RESULT]  # it is of a larger case
+        changed = received.foreign(name for name in (*new, *outdated) if name[0] != ".")
+        target = received.set_aside(changed) if changed else None
+        received.remove(received.unchanged(outdated))
+        received.add(new)
+        staging.clear()
+    return target
+
+
+def _refuse_escapes(names: Iterable[str]) -> None:
+    for name in names:
+        if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
+            raise InputError(f"{name}: a worker sent a file outside its folder; check it")

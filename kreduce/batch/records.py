@@ -9,6 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from kreduce.errors import InputError
+from kreduce.trials.stored import Count, Seconds, parsed, shaped
 
 LEDGER, FORMAT = ".batch.sqlite", 1
 CASES = "cases"
@@ -45,17 +46,23 @@ class Record:
     notes: list[str] = field(default_factory=list)  # from its import
     signature: str = ""
     stage: Stage | None = None
-    tokens_before: int = 0
-    tokens: int = 0
-    seconds: float = 0
+    tokens_before: Count = 0
+    tokens: Count = 0
+    seconds: Seconds = 0
     # What it may share with other inputs of the same bug: each key with its reason for people.
     clues: dict[str, str] = field(default_factory=dict)
     kernel: str = ""  # the reduced one, if it is short
     findings: list[str] = field(default_factory=list)
     has_a_folder: bool = False  # one that is there otherwise is of other files, or another driver
     has_lost_the_device: bool = False
-    deaths: int = 0  # of machines that ran it, since it last got smaller
+    deaths: Count = 0  # of machines that ran it, since it last got smaller
     running_in: str = ""  # the boot during which it is being run
+    lacks_a_launch: bool = False  # no guessed one was valid, so it cannot be run as it is
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a batch with more time would check it."""
+        return self.status == Status.NOT_RUN and not self.lacks_a_launch
 
     @property
     def folder(self) -> str:
@@ -89,14 +96,12 @@ class Ledger:
         self._db.close()
 
     def get(self, name: str) -> Record | None:
+        """None for a damaged record too, so that its input is checked again."""
         with self._using():
-            select = "SELECT record FROM records WHERE name = ?"
+            select = "SELECT CAST(record AS BLOB) FROM records WHERE name = ?"
             row = self._db.execute(select, (json.dumps(name),)).fetchone()
-        if not row:
-            return None
-        record = Record(**json.loads(row[0]))
-        record.status, record.stage = Status(record.status), record.stage and Stage(record.stage)
-        return record
+        record = shaped(parsed(row[0]), Record) if row and row[0] else None
+        return record if record and record.name == name else None
 
     def put(self, record: Record) -> None:
         # The name as JSON, since a file's name need not be valid UTF-8.

@@ -18,7 +18,7 @@ from kreduce.batch.tasks import Crew, Step, Task, Watcher
 from kreduce.device import system
 from kreduce.errors import DeviceLostError, InputError, writing_to
 from kreduce.prepare.settings import Settings
-from kreduce.trials.switching import replace_file
+from kreduce.trials.staging import replace_file
 
 CASE_SECONDS, SEARCH_SECONDS = 600, 15
 _LEAST_SECONDS, _LEAST_SHARE_SECONDS = 10, 120  # for a reduction to be worth its start
@@ -51,7 +51,9 @@ def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
     settings.validate()
     names, baseline = discovery.find_inputs(settings.source, plan.output), _baseline(plan)
     with ExitStack() as stack:
-        folder = stack.enter_context(BatchFolder.opened(plan.output, settings.source, plan.fresh))
+        folder = stack.enter_context(
+            BatchFolder.opened(plan.output, settings.source, plan.fresh, watcher.warn)
+        )
         ledger = stack.enter_context(closing(Ledger(plan.output)))
         crew = stack.enter_context(closing(_crew(settings, plan, watcher, ledger, stack)))
         records = {name: Record(name) for name in names}
@@ -132,6 +134,9 @@ class _Batch:
         self._records |= {name: each.record for name, each in self._inputs.items()}
         self._seconds_before = {name: each.seconds for name, each in self._records.items()}
         self._summary.is_taken_in = True
+        self._summary.unused_launch_files = discovery.unused_launch_files(
+            settings.source, plan.output, self._records
+        )
         self._watcher.plan(self._records)
         for record in self._records.values():
             if record.status == Status.BROKEN:
@@ -194,7 +199,7 @@ class _Batch:
 
     def _checks(self) -> Iterator[Task]:
         for record in self._records.values():
-            if record.status == Status.NOT_RUN and self._remaining > 0:
+            if record.is_waiting and self._remaining > 0:
                 yield self._task(Step.CHECK, record)
 
     def _is_worth_a_start(self, record: Record) -> bool:

@@ -32,6 +32,7 @@ class Summary:
     error: str = ""
     loss: str = ""
     forgotten: list[Bug] = field(default_factory=list)  # by --update-baseline
+    unused_launch_files: list[str] = field(default_factory=list)
 
     @property
     def seconds(self) -> float:
@@ -72,7 +73,8 @@ class Summary:
             return "device-lost"
         if not self.has_ended:
             return "running"
-        return "stopped" if is_unfinished or self.counts[Status.NOT_RUN] else "finished"
+        is_unfinished |= any(record.is_waiting for record in self.records.values())
+        return "stopped" if is_unfinished else "finished"
 
     @property
     def headline(self) -> str:
@@ -92,6 +94,20 @@ class Summary:
             "running": "The batch had not ended when this was written.",
             "stopped": "Time ran out, so bugs may be missed or split; the same command resumes.",
         }.get(self.status, "")
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user has to mend before every input is run as they meant it."""
+        notes = [
+            f"{record.name} was not run: no guessed launch is valid. Give it a launch file."
+            for record in self.records.values()
+            if record.lacks_a_launch
+        ]
+        notes += [
+            f"No input uses the launch file {name}. Give it the name of its .cl file."
+            for name in self.unused_launch_files
+        ]
+        return notes
 
     def file_of(self, record: Record, name: str = HTML) -> str | None:
         """Of its reduction, from the output folder."""
@@ -115,6 +131,7 @@ class Summary:
             "groups": [self._group_entry(group) for group in groups],
             "fixed": [*map(_bug_entry, self.fixed)],
             "unseen": [*map(_bug_entry, self.unseen)],
+            "unused_launch_files": self.unused_launch_files,
             "inputs": [
                 self._input_entry(record) | {"group": group_of.get(record.name)}
                 for record in self.records.values()

@@ -39,7 +39,7 @@ class _Log(Watcher):
         self._say(f"kreduce: {text}")
 
     def plan(self, records: Mapping[str, Record]) -> None:
-        new = sum(each.status in (Status.NOT_RUN, Status.BROKEN) for each in records.values())
+        new = sum(each.is_waiting or each.status == Status.BROKEN for each in records.values())
         self._say(f"{len(records):,} inputs, {len(records) - new:,} of them checked before")
 
     def update(self, task: Task, line: str) -> None:
@@ -77,8 +77,11 @@ class _LiveTable(_Log):
             super().ended(task)
 
     def __rich__(self) -> Group:
-        counts = Counter(str(each.stage or each.status) for each in self._records)
-        names = {"not-run": "waiting", "checked": "to reduce"}
+        counts = Counter(
+            "waiting" if each.is_waiting else str(each.stage or each.status)
+            for each in self._records
+        )
+        names = {"not-run": "not run", "checked": "to reduce"}
         head = " | ".join(f"{n:,} {names.get(k, k)}" for k, n in sorted(counts.items()))
         columns = (Column(title, no_wrap=True) for title in ("input", "step", "progress"))
         table = Table(*columns, box=None, pad_edge=False)
@@ -112,6 +115,10 @@ def show_batch(summary: Summary) -> None:
             lines.append(f"  {label:<6} {bug.signature} ({bug.id}: {members})")
     broken = [each for each in summary.records.values() if each.status == Status.BROKEN]
     lines += [f"  broken {each.name}" for each in broken[:_MOST_LISTED]]
+    notes = summary.notes
+    lines += notes[:_MOST_LISTED]
+    if len(notes) > _MOST_LISTED:
+        lines.append(f"And {len(notes) - _MOST_LISTED:,} more such notes, in {folder.HTML}.")
     lines += filter(None, [summary.caveat])
     others = f"{folder.JUNIT}, {folder.JSON} and {folder.MARKDOWN}"
     lines.append(f"Report: {summary.folder / folder.HTML}, beside {others}")

@@ -10,4 +10,5 @@ class Exit(IntEnum):
     NOT_REPRODUCED = 4
     FAILURE_FOUND = 5
     KERNEL_FAULT = 6
+    UNDECIDED = 7
     INTERRUPTED = 130

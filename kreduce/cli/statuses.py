@@ -39,4 +39,6 @@ def after_batch(summary: Summary) -> Exit:
         return Exit.DEVICE_LOST
     if not all(group.is_known for group in summary.groups):
         return Exit.FAILURE_FOUND
-    return Exit.BAD_INPUT if summary.counts[records.Status.BROKEN] else Exit.DONE
+    if summary.counts[records.Status.BROKEN]:
+        return Exit.BAD_INPUT
+    return Exit.UNDECIDED if summary.counts[records.Status.NOT_RUN] else Exit.DONE

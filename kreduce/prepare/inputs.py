@@ -12,6 +12,7 @@ from kreduce.device.catalog import Driver
 from kreduce.device.remote import split_address
 from kreduce.device.supervisor import Request
 from kreduce.errors import InputError, suggest
+from kreduce.prepare.pairing import launch_file_beside as launch_file_beside
 from kreduce.prepare.probes import Prober
 from kreduce.prepare.settings import Settings
 from kreduce.syntax import nodes as n
@@ -200,8 +201,3 @@ def unit_of(settings: Settings, recipe: Recipe) -> Unit:
 
 def _macros_of(prober: Prober | None) -> MacroProbe:
     return prober.macros if prober else lambda names: {}
-
-
-def launch_file_beside(source: Path) -> Path | None:
-    paths = (source.parent / f"{source.stem}{suffix}" for suffix in (".toml", ".TOML"))
-    return next((path for path in paths if path.exists()), None)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
+
+from msgspec import Meta
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
@@ -12,6 +14,21 @@ from kreduce.prepare.rig import Rig
 from kreduce.prepare.settings import Settings
 
 _PATHS, _WORDS = ("source", "launch", "icd"), ("device", "reference", "tries", "resets_per_minute")
+_Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
+
+
+class StoredSettings(TypedDict):
+    """What `from_stored` needs."""
+
+    source: _Text
+    launch: _Text | None
+    icd: _Text | None
+    device: str | None
+    reference: str | None
+    tries: Annotated[int, Meta(ge=1)] | None
+    resets_per_minute: Annotated[int, Meta(ge=0)]
+    include_dirs: list[_Text]
+    defines: list[str]
 
 
 def stored_form(settings: Settings) -> dict[str, Any]:

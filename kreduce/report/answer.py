@@ -1,7 +1,6 @@
 """All that a report says besides the case, and .report.json, from which it is made again."""
 
 import json
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypedDict
@@ -9,7 +8,9 @@ from typing import Any, TypedDict
 from kreduce.errors import InputError
 from kreduce.experiments.finding import Experiment, Finding
 from kreduce.experiments.workarounds import Workaround
+from kreduce.prepare.recollection import StoredSettings
 from kreduce.report.verification import Verification, unverified
+from kreduce.trials.stored import Count, Seconds, document_in, shaped
 
 FILE, FORMAT = ".report.json", 1
 
@@ -32,6 +33,26 @@ class Job(TypedDict):
     keeps_macros: bool
 
 
+class _StoredJob(TypedDict):
+    settings: StoredSettings
+
+
+class _StoredLanes(TypedDict):
+    name: str
+    file: str
+    line: int
+    lanes: list[int]
+
+
+class _Details(TypedDict):
+    """What a sound file has in the parts of which `Answer` does not say enough."""
+
+    job: _StoredJob | None
+    lanes: list[_StoredLanes]
+    sizes: list[tuple[Seconds, Count]]
+    survivors: list[tuple[str, int, Count]]
+
+
 @dataclass
 class Answer:
     job: Job | None = None
@@ -51,15 +72,13 @@ class Answer:
 
     @classmethod
     def load(cls, folder: Path) -> "Answer":
-        """An empty one if there is none, as in a folder of an earlier release."""
-        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-            stored = json.loads((folder / FILE).read_text(encoding="utf-8"))
-            if stored["format"] > FORMAT:
-                raise InputError(
-                    f"{folder / FILE}: a newer kreduce wrote it; upgrade, or delete it"
-                )
-            return cls(**{each.name: stored[each.name] for each in fields(cls)})
-        return cls()
+        """An empty one if the file is missing or damaged."""
+        stored = document_in(folder / FILE)
+        if (shaped(stored.get("format"), int) or 0) > FORMAT:
+            raise InputError(f"{folder / FILE}: a newer kreduce wrote it; upgrade, or delete it")
+        if not (shaped(stored, cls) and shaped(stored, _Details)):
+            return cls()
+        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
 
     def as_file(self) -> dict[str, bytes]:
         return {FILE: json.dumps({"format": FORMAT, **asdict(self)}).encode()}

@@ -1,38 +1,53 @@
-"""The output folder. Whenever the process dies, kernel.cl and kernel.toml there belong together."""
+"""The output folder. Whenever the process dies, kernel.cl and kernel.toml there belong together.
+
+The folder may hold the user's files too. kreduce removes or replaces a file only if one of its
+records says that it wrote that file: .resume.json for the pair, and .attached.json for the rest.
+A file that the user has changed since is moved to a `previous-N` folder instead.
+"""
 
 import hashlib
-import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from kreduce.case.case import Case
-from kreduce.case.writer import write_launch
+from kreduce.case.data_files import data_file_names
+from kreduce.case.writer import WrittenLaunch, write_launch
 from kreduce.device import system
 from kreduce.errors import InputError, writing_to
 from kreduce.syntax.files import encoded
-from kreduce.trials.attachments import Attachments
-from kreduce.trials.switching import DATA_FILES, Switch
+from kreduce.trials import journal
+from kreduce.trials.attachments import LIST, Attachments, data_beside, new_previous
+from kreduce.trials.ownership import damaged_or_not_ours, fits_into, may_hold_table, not_ours
+from kreduce.trials.saved_state import RESULT as RESULT
+from kreduce.trials.saved_state import STATE as STATE
+from kreduce.trials.saved_state import Pair, State, holds_our_result
+from kreduce.trials.saved_state import result_in as result_in
+from kreduce.trials.staging import Staging
+from kreduce.trials.switching import Switch
 
-KERNEL, LAUNCH, RESULT = "kernel.cl", "kernel.toml", "result.json"
+KERNEL, LAUNCH = "kernel.cl", "kernel.toml"
 FOUND_LAUNCH = "found.toml"
-STATE, _STATE_FORMAT = ".resume.json", 1
+DATA_FILE = re.compile(r"data\d*-[0-9a-f]{12}\.bin")  # a user's file may have such a name too
 
 
 class OutputFolder:
-    def __init__(self, path: Path, own_name: str | None) -> None:
+    def __init__(self, path: Path, inputs: Iterable[Path], own_name: str | None) -> None:
         self.path = path
-        # The files that change together: the pair, and a copy of the source under `own_name`.
-        self._switched = list(dict.fromkeys(filter(None, (KERNEL, LAUNCH, own_name))))
-        self._switch = Switch(path, self._switched, system.HAS_SYMLINKS)
+        self._inputs = list(inputs)
+        # A script gets a copy of kernel.cl under the source's own name.
+        self._copy = own_name if own_name and own_name not in (KERNEL, LAUNCH) else ""
+        self._switched = list(filter(None, (self._copy, KERNEL, LAUNCH)))  # they change together
+        self._staging = Staging(path)
+        self._switch = Switch(path, self._staging, system.HAS_SYMLINKS)
+        self._attachments = Attachments(path, self._staging.write)
         self._fingerprint = ""
         self._on_set_aside: Callable[[Path], None] = lambda path: None
         self._is_this_runs = False  # until then, an earlier result stands untouched
         self.can_resume = False
-        self._attachments = Attachments(path, self.write)
 
     @classmethod
     @contextmanager
@@ -40,213 +55,301 @@ class OutputFolder:
         cls, path: Path, on_set_aside: Callable[[Path], None]
     ) -> Iterator["OutputFolder"]:
         """For adding to a case that stays."""
-        with cls.opened(path, None) as folder:
+        folder = cls(path, (), None)
+        with folder._locked():
             folder.begin("", True, on_set_aside)
             yield folder
 
     @classmethod
     @contextmanager
     def opened(
-        cls, path: Path, inputs: list[Path] | None, own_name: str | None = None
+        cls,
+        path: Path,
+        inputs: list[Path],
+        own_name: str | None = None,
+        reports: Iterable[str] = (),
     ) -> Iterator["OutputFolder"]:
-        """Locks the folder. One that is made here and gets no result is removed again."""
-        folder, is_new = cls(path, own_name), not path.exists()
-        with folder._writing():
-            if inputs is not None:
-                folder._refuse_to_overwrite(inputs)
-            path.mkdir(parents=True, exist_ok=True)
-            if (lock := system.lock_folder(path.resolve())) is None:
-                raise InputError(f"{path}: another kreduce is using it; wait, or use another -o")
-        try:
+        """For writing a case. `reports` are the files that the command may add beside it."""
+        folder = cls(path, inputs, own_name)
+        with folder._locked():
+            with folder._writing():
+                folder._refuse_to_overwrite_inputs()
+                folder._refuse_the_users_files(reports)
+                folder._give_up_shared_data()
             yield folder
-        finally:
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """A folder that is made here and gets no result is removed again."""
+        with self._writing():
+            is_new = not self.path.exists()
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = system.lock_folder(self.path.resolve())
+        if lock is None:
+            raise InputError(f"{self.path}: another kreduce is using it; wait, or use another -o")
+        try:
+            with self._writing():
+                self._refuse_foreign_records()
+                self._switch.settle()
+                if (self.path / STATE).exists():
+                    self._switch.settle_old_layout((KERNEL, LAUNCH))
             try:
-                folder._leave(is_new)
+                yield
             finally:
-                os.close(lock)
+                self._leave(is_new)
+        finally:
+            os.close(lock)
 
     def _leave(self, is_new: bool) -> None:
         with self._writing():
             self._switch.settle()
-            if is_new and {file.name for file in self.path.iterdir()} <= {STATE}:
-                (self.path / STATE).unlink(missing_ok=True)
+            left = list(self.path.iterdir())
+            if is_new and {file.name for file in left} <= {STATE, LIST}:
+                for file in left:
+                    file.unlink()
                 self.path.rmdir()
-
-    def begin(self, fingerprint: str, fresh: bool, on_set_aside: Callable[[Path], None]) -> None:
-        """Says which job this is. An earlier result of the same job can be resumed."""
-        self._fingerprint, self._on_set_aside = fingerprint, on_set_aside
-        with self._writing():
-            self._switch.settle()
-            self.can_resume = not fresh and self._is_resumable()
-
-    def _take_over(self) -> None:
-        if not self._is_this_runs:
-            if not self.can_resume:
-                self.set_aside()
-            self._is_this_runs = True
-            (self.path / RESULT).unlink(missing_ok=True)
-
-    @property
-    def holds_an_earlier_result(self) -> bool:
-        return self.has_case and not self._is_this_runs
-
-    def write_result(self, text: str) -> None:
-        with self._writing():
-            self._take_over()
-            self.write(RESULT, text.encode())
-
-    def set_result_aside(self) -> None:
-        with self._writing():
-            (self.path / RESULT).rename((target := self._new_previous()) / RESULT)
-            self._on_set_aside(target)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with writing_to(self.path), system.uninterrupted():
             yield
 
-    def _refuse_to_overwrite(self, inputs: list[Path]) -> None:
-        ours = [self.path / name for name in (*self._switched, RESULT, FOUND_LAUNCH)]
-        for path in (path for path in ours if path.exists()):
-            is_only_read = path.name == FOUND_LAUNCH and len(inputs) > 1  # given as --launch
-            if not is_only_read and any(path.samefile(given) for given in inputs):
+    def _refuse_foreign_records(self) -> None:
+        """One sound record shows that the folder is kreduce's, and the others merely damaged."""
+        if State.load(self.path) or self._attachments.has_a_list:
+            return
+        for path in (self.path / STATE, self.path / LIST):
+            if os.path.lexists(path):
+                raise damaged_or_not_ours(path)
+        if not may_hold_table(self.path / journal.FILE, "entries"):
+            raise damaged_or_not_ours(self.path / journal.FILE)
+
+    def _refuse_to_overwrite_inputs(self) -> None:
+        names = {*self._switched, RESULT, FOUND_LAUNCH, *self._attachments.names}
+        if len(self._inputs) > 1:  # it is given as the launch file, and so it is only read
+            names.remove(FOUND_LAUNCH)
+        for path in filter(Path.exists, (self.path / name for name in sorted(names))):
+            if any(map(path.samefile, self._inputs)):
                 raise InputError(f"{path}: the output would overwrite this input; use another -o")
-            if not (self.path / STATE).exists():
-                raise InputError(f"{path}: kreduce did not write it; move it, or use another -o")
+
+    def _refuse_the_users_files(self, reports: Iterable[str]) -> None:
+        """What a damaged record may have listed is not refused, but set aside when in the way."""
+        state, has_state = State.load(self.path), (self.path / STATE).exists()
+        ours = set(self._attachments.names)
+        if has_state and (state is None or state.pair):
+            ours |= {KERNEL, LAUNCH}
+            if not state or state.copy == self._copy or self._is_the_copy_current():
+                ours.add(self._copy)
+        if has_state:
+            ours.add(FOUND_LAUNCH)  # release 0.1.0 did not list it
+        if has_state and not self._attachments.has_a_list:
+            ours.update(reports)
+        for name in (*self._switched, FOUND_LAUNCH, *reports):
+            if name not in ours and os.path.lexists(self.path / name):
+                raise not_ours(self.path / name)
+        if self._has_a_foreign_result():
+            raise damaged_or_not_ours(self.path / RESULT)
+
+    def _is_the_copy_current(self) -> bool:
+        if not (self._copy and self.has_case):
+            return True
+        return fits_into(self.path, {self._copy: (self.path / KERNEL).read_bytes()})
+
+    def _has_a_foreign_result(self) -> bool:
+        return os.path.lexists(self.path / RESULT) and not holds_our_result(self.path)
+
+    def _give_up_shared_data(self) -> None:
+        """Data is named by its content, so a launch file of the user's may name kreduce's too."""
+        listed = set(filter(DATA_FILE.fullmatch, self._attachments.names))
+        if not listed:
+            return
+        beside = (path for path in self.path.iterdir() if path.suffix.lower() == ".toml")
+        launch_files = [*self._inputs[1:], *(path for path in beside if path.name != LAUNCH)]
+        named = {
+            os.path.realpath(file.parent / name)
+            for file in launch_files
+            for name in data_file_names(file)
+            if "\0" not in name
+        }
+        self._attachments.forget(n for n in listed if os.path.realpath(self.path / n) in named)
+
+    def begin(self, fingerprint: str, fresh: bool, on_set_aside: Callable[[Path], None]) -> None:
+        """Says which job this is. An earlier result of the same job can be resumed."""
+        self._fingerprint = fingerprint
+        self._on_set_aside = on_set_aside
+        with self._writing():
+            is_untouched = bool(self._saved_pair().pair) and self._is_the_copy_current()
+            self.can_resume = not fresh and not self.holds_another_job and is_untouched
 
     @property
     def has_case(self) -> bool:
-        return (self.path / KERNEL).exists() and (self.path / LAUNCH).exists()
+        return (self.path / KERNEL).is_file() and (self.path / LAUNCH).is_file()
 
-    def _state(self) -> dict[str, object]:
-        try:
-            state = json.loads((self.path / STATE).read_text(encoding="utf-8"))
-        except (FileNotFoundError, ValueError):
-            return {}
-        return state if isinstance(state, dict) and state.get("format") == _STATE_FORMAT else {}
-
-    def _is_resumable(self) -> bool:
-        return self._state().get("fingerprint") == self._fingerprint and bool(self._pair_entry())
+    @property
+    def holds_an_earlier_result(self) -> bool:
+        return self.has_case and not self._is_this_runs
 
     @property
     def holds_another_job(self) -> bool:
-        return self.has_case and self._state().get("fingerprint") != self._fingerprint
+        state = State.load(self.path)
+        return self.has_case and not (state and state.fingerprint == self._fingerprint)
 
-    def _pair_entry(self) -> dict[str, object]:
-        """What the state says of the pair on disk, which a kill may have left one step behind."""
-        if not self.has_case:
-            return {}
-        state = self._state()
-        digest = _digest({name: (self.path / name).read_bytes() for name in (KERNEL, LAUNCH)})
-        entries = (each for each in (state, state.get("before")) if isinstance(each, dict))
-        return next(
-            ({"pair": digest, "marks": e.get("marks")} for e in entries if e.get("pair") == digest),
-            {},
-        )
+    def _saved_pair(self) -> Pair:
+        """What the state says of the pair on disk. It is blank if the user has edited that."""
+        if self.has_case and (state := State.load(self.path)):
+            digest = _digest({name: (self.path / name).read_bytes() for name in (KERNEL, LAUNCH)})
+            for each in (state, state.before):
+                if each.pair == digest:
+                    return Pair(digest, each.marks)
+        return Pair()
 
     def saved_marks(self) -> list[tuple[int, int]]:
         """The origins of the saved kernel's text, as `Source.runs` gives them."""
-        marks = self._pair_entry().get("marks")
-        return marks if isinstance(marks, list) else []
+        return self._saved_pair().marks
+
+    def _take_over(self) -> None:
+        if not self._is_this_runs:
+            if not self.can_resume:
+                self.set_aside()
+            self._is_this_runs = True
+            self._remove_result()
+
+    def _remove_result(self) -> None:
+        if self._has_a_foreign_result():
+            self.set_result_aside()
+        (self.path / RESULT).unlink(missing_ok=True)
+
+    def write_result(self, text: str) -> None:
+        with self._writing():
+            self._take_over()
+            self.write(RESULT, text.encode())
+
+    def write(self, name: str, data: bytes) -> None:
+        """Replaces result.json at once. Other files go through `attach`."""
+        assert name == RESULT
+        with self._writing():
+            if self._has_a_foreign_result():
+                self.set_result_aside()
+            self._staging.write(name, data)
+
+    def set_result_aside(self) -> None:
+        with self._writing():
+            self._move_aside([RESULT])
 
     def set_aside(self) -> None:
         """Moves an earlier result to a folder of its own, so that nothing is lost."""
         with self._writing():
             self._switch.settle()
-            if (self.path / KERNEL).exists() or (self.path / LAUNCH).exists():
-                target = self._new_previous()
-                for file in self._files():
-                    file.rename(target / file.name)
-                self._attachments.remove(self._attachments.names, to=target)
+            if case := [name for name in self._switched if (self.path / name).is_file()]:
+                self._give_up_shared_data()
+                target = new_previous(self.path)
+                # The case is copied before any of it is removed, so a kill never splits it.
+                for name in (*data_beside(self.path / LAUNCH), *case):
+                    self._staging.write(f"{target.name}/{name}", (self.path / name).read_bytes())
+                for name in case:
+                    (self.path / name).unlink()
+                result = [RESULT] if holds_our_result(self.path) else []
+                self._attachments.remove([*result, *self._reports()], to=target)
                 self._on_set_aside(target)
-            self._write_state({})
+            self._staging.write(STATE, State(fingerprint=self._fingerprint).as_bytes())
 
-    def _new_previous(self) -> Path:
-        names = (self.path / f"previous-{number}" for number in count(1))
-        (target := next(path for path in names if not path.exists())).mkdir()
-        return target
+    def _reports(self) -> list[str]:
+        """The listed files that belong to the result, which the launch of the input does not."""
+        return [name for name in self._attachments.names if name != FOUND_LAUNCH]
 
     def attach(self, files: Mapping[str, bytes]) -> None:
         """Adds files beside the case. One of the user's by the same name is set aside."""
         with self._writing():
-            own = {path.name for path in self._files()}  # named by their content
-            new = {name: data for name, data in files.items() if name not in own}
-            self._spare_the_users(new)
-            self._attachments.add(new)
+            new = {
+                name: data
+                for name, data in files.items()
+                if not (DATA_FILE.fullmatch(name) and self._holds(name, data))
+            }
+            if new:
+                self._move_aside(self._attachments.foreign(new))
+                self._attachments.add(new)
+
+    def _holds(self, name: str, data: bytes) -> bool:
+        return (self.path / name).exists() and fits_into(self.path, {name: data})
 
     def detach(self, is_outdated: Callable[[str], bool]) -> None:
+        """Removes files from beside the case, but for the data that it needs."""
         with self._writing():
-            self._spare_the_users(filter(is_outdated, self._attachments.names))
-            self._attachments.remove(filter(is_outdated, self._attachments.names))
+            self._give_up_shared_data()
+            needed = data_file_names(self.path / LAUNCH)
+            names = [name for name in self._reports() if is_outdated(name) and name not in needed]
+            changed = self._attachments.foreign(names)
+            self._move_aside(changed)
+            self._attachments.remove(name for name in names if name not in changed)
 
     def set_attachment_aside(self, name: str) -> None:
         with self._writing():
-            self._move_aside([name] * (name in self._attachments.names))
-
-    def _spare_the_users(self, names: Iterable[str]) -> None:
-        self._move_aside(self._attachments.foreign(names))
+            self._move_aside([name] if name in self._attachments.names else [])
 
     def _move_aside(self, names: list[str]) -> None:
         if names:
-            self._attachments.remove(names, to=(target := self._new_previous()))
-            self._on_set_aside(target)
+            self._on_set_aside(self._attachments.set_aside(names))
+
+    def _set_an_edited_case_aside(self) -> None:
+        """The user may edit the case, or write one, while kreduce is at work in the folder."""
+        is_there = any((self.path / name).is_file() for name in self._switched)
+        if is_there and not (self._saved_pair().pair and self._is_the_copy_current()):
+            self.set_aside()
 
     def withdraw(self) -> None:
         """Removes a case that turned out not to fail; an earlier run's is set aside."""
         with self._writing():
             self.can_resume = False
             self._take_over()
+            self._set_an_edited_case_aside()
             self._switch.settle()
-            for file in self._files():
-                file.unlink()
+            for name in self._switched:
+                (self.path / name).unlink(missing_ok=True)
+            self._remove_result()
+            self._remove_unused_data()
+            self._staging.write(STATE, State(fingerprint=self._fingerprint).as_bytes())
 
-    def _files(self) -> list[Path]:
-        named = (self.path / name for name in (*self._switched, RESULT))
-        return [*(path for path in named if path.exists()), *self.path.glob(DATA_FILES)]
+    def _remove_unused_data(self, used: Iterable[str] = ()) -> None:
+        unused = set(filter(DATA_FILE.fullmatch, self._attachments.names)).difference(used)
+        if unused:
+            self._give_up_shared_data()
+            self._attachments.remove(self._attachments.unchanged(unused))
 
     def save(self, case: Case, failure: Mapping[str, str | float], label: str = "") -> None:
         """`label` heads both files as a comment."""
-        launch = write_launch(case, failure)
-        heads = (f"// {label}\n", f"# {label}\n") if label else ("", "")
-        files = dict.fromkeys(self._switched, encoded(heads[0] + case.source.text))
-        files[LAUNCH] = (heads[1] + launch.text).encode()
         with self._writing():
             self._take_over()
-            for name, data in launch.data_files.items():
-                if not (self.path / name).exists():
-                    self.write(name, data)
-            entry = {"pair": _digest(files), "marks": case.source.runs}
-            self._write_state(entry | {"before": self._pair_entry()})
-            self._switch.to(files)
-            for stale in self.path.glob(DATA_FILES):
-                if stale.name not in launch.data_files:
-                    stale.unlink()
+            self._set_an_edited_case_aside()
+            launch = self._launch_that_fits(case, failure, "data")
+            heads = (f"// {label}\n", f"# {label}\n") if label else ("", "")
+            files = dict.fromkeys(self._switched, encoded(heads[0] + case.source.text))
+            files[LAUNCH] = (heads[1] + launch.text).encode()
+            self.attach(launch.data_files)
+            before = self._saved_pair()
+            state = State(_digest(files), case.source.runs, self._fingerprint, before, self._copy)
+            self._staging.write(STATE, state.as_bytes())
+            self._switch.to(files, data_beside(self.path / LAUNCH).union(launch.data_files))
+            self._remove_unused_data(launch.data_files)
+
+    def _launch_that_fits(
+        self, case: Case, failure: Mapping[str, str | float], prefix: str
+    ) -> WrittenLaunch:
+        """Its data takes other names if a file with other contents has one of them."""
+        prefixes = (f"{prefix}{number}" if number > 1 else prefix for number in count(1))
+        launches = (write_launch(case, failure, each) for each in prefixes)
+        return next(each for each in launches if fits_into(self.path, each.data_files))
 
     def save_found_launch(self, case: Case) -> Path:
-        """The launch of the user's own source that a search has found."""
-        launch = write_launch(case, {}, file_prefix="found")
+        """The launch of the user's own source that a search has found. Its data files stay."""
         with self._writing():
             self._take_over()
-        for name, data in (*launch.data_files.items(), (FOUND_LAUNCH, launch.text.encode())):
-            self.write(name, data)
+            launch = self._launch_that_fits(case, {}, "found")
+            for name, data in launch.data_files.items():
+                if not (self.path / name).exists():
+                    self._staging.write(name, data)
+            if not self._holds(FOUND_LAUNCH, launch.text.encode()):
+                self.attach({FOUND_LAUNCH: launch.text.encode()})
         return self.path / FOUND_LAUNCH
-
-    def _write_state(self, entries: Mapping[str, object]) -> None:
-        state = {"format": _STATE_FORMAT, "fingerprint": self._fingerprint, **entries}
-        self.write(STATE, json.dumps(state).encode())
-
-    def write(self, name: str, data: bytes) -> None:
-        """Replaces a file at once."""
-        with self._writing():
-            self._switch.write(name, data)
-
-
-def result_in(path: Path) -> dict[str, Any]:
-    """Nothing if the reduction was killed."""
-    with suppress(OSError, ValueError):
-        document = json.loads((path / RESULT).read_text(encoding="utf-8"))
-        return document if isinstance(document, dict) else {}
-    return {}
 
 
 def case_files(case: Case, failure: Mapping[str, str | float]) -> dict[str, bytes]:

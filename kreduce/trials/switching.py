@@ -1,26 +1,18 @@
 """Changes several files of a folder as one. Each version is first written to its own folder."""
 
+import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from kreduce.device import system
+from kreduce.trials.staging import STAGING, Staging, write_durably
 
-DATA_FILES = f"data-{'[0-9a-f]' * 12}.bin"  # as the writer names them, and no file of the user's
-_CURRENT, _VERSION_PREFIX, _SPARE = ".current", ".version-", ".partial"
-
-
-def is_scaffolding(name: str) -> bool:
-    return name.startswith((_CURRENT, _VERSION_PREFIX, _SPARE))
-
-
-def replace_file(path: Path, data: bytes, spare: Path | None = None) -> None:
-    """At once, and so that it outlasts a loss of power."""
-    spare = spare or path.with_name(f"{_SPARE}-{path.name}")
-    spare.unlink(missing_ok=True)
-    _write_durably(spare, data).replace(path)
-    system.sync_folder(path.parent)
+_CURRENT = f"{STAGING}/current"
+# Release 0.1.0 kept its versions in the output folder itself, where a kill may have left them.
+_OLD_CURRENT = ".current"
+_VERSION = re.compile(r"\.version-\w{8}")  # as mkdtemp names them
 
 
 class Switch:
@@ -30,82 +22,82 @@ class Switch:
     mixed set, until `settle` finishes them.
     """
 
-    def __init__(self, path: Path, names: Sequence[str], uses_links: bool) -> None:
-        self._path, self._names, self._uses_links = path, names, uses_links
+    def __init__(self, path: Path, staging: Staging, uses_links: bool) -> None:
+        self._path = path
+        self._staging = staging
+        self._uses_links = uses_links
 
-    def write(self, name: str, data: bytes) -> None:
-        replace_file(self._path / name, data, self._path / _SPARE)
-
-    def to(self, files: Mapping[str, bytes]) -> None:
-        plain = [
-            path
-            for path in (self._path / name for name in self._names)
-            if path.exists() and not _is_our_link(path)
-        ]
-        if plain and self._uses_links:  # they become links first, with what they hold
-            self._link_to({path.name: path.read_bytes() for path in plain})
-        if self._uses_links:
-            self._link_to(files)
-        else:
-            self.write(_CURRENT, self._new_version(files).name.encode())
+    def to(self, files: Mapping[str, bytes], data_files: Iterable[str]) -> None:
+        """`data_files` are in the folder already: those that the old and the new files name."""
+        if not self._uses_links:
+            self._staging.write(_CURRENT, self._new_version(files, ()).name.encode())
             self.settle()
+            return
+        paths = (self._path / name for name in files)
+        plain = [path for path in paths if path.exists() and not _leads_through(path, _CURRENT)]
+        if plain:  # they become links first, with what they hold
+            present = (name for name in files if (self._path / name).exists())
+            self._link_to({name: (self._path / name).read_bytes() for name in present}, data_files)
+        self._link_to(files, data_files)
 
     def settle(self) -> None:
-        """Leaves plain files."""
-        current = self._path / _CURRENT
-        if current.is_file():
-            version = self._path / Path(current.read_text(encoding="utf-8")).name
-            for file in version.glob("*") if is_scaffolding(version.name) else ():
-                self.write(file.name, file.read_bytes())
-        for link in filter(_is_our_link, (self._path / name for name in self._names)):
+        """Leaves plain files, and no temporary ones."""
+        if self._staging.exists:
+            self._make_plain(_CURRENT)
+            (self._path / _CURRENT).unlink(missing_ok=True)  # before the version that it names
+            self._staging.clear()
+
+    def settle_old_layout(self, names: Iterable[str]) -> None:
+        """Only a version that holds all of `names`, and that `.current` names, is kreduce's."""
+        version = self._version(_OLD_CURRENT)
+        if version and all((version / name).is_file() for name in names):
+            self._make_plain(_OLD_CURRENT)
+            (self._path / _OLD_CURRENT).unlink()
+            shutil.rmtree(version)
+
+    def _version(self, pointer: str) -> Path | None:
+        path = self._path / pointer
+        if path.is_symlink():
+            name = str(path.readlink())
+        else:
+            name = path.read_text("utf-8", "replace") if path.is_file() else ""
+        return path.parent / name if _VERSION.fullmatch(name) else None
+
+    def _make_plain(self, pointer: str) -> None:
+        version = self._version(pointer)
+        if version and not (self._path / pointer).is_symlink():
+            for file in sorted(version.glob("*")):
+                self._staging.write(file.name, file.read_bytes())
+        for link in [path for path in self._path.iterdir() if _leads_through(path, pointer)]:
             if link.exists():
-                self.write(link.name, link.read_bytes())
+                self._staging.write(link.name, link.read_bytes())
             else:
                 link.unlink()
-        current.unlink(missing_ok=True)
-        (self._path / _SPARE).unlink(missing_ok=True)
-        self._remove_versions()
 
-    def _new_version(self, files: Mapping[str, bytes]) -> Path:
-        version = Path(tempfile.mkdtemp(prefix=_VERSION_PREFIX, dir=self._path))
+    def _new_version(self, files: Mapping[str, bytes], data_files: Iterable[str]) -> Path:
+        version = Path(tempfile.mkdtemp(prefix=".version-", dir=self._staging.made()))
         shutil.copymode(self._path, version)
         for name, data in files.items():
-            _write_durably(version / name, data)
-        # For readers that resolve the links.
-        for data_file in self._path.glob(DATA_FILES) if self._uses_links else ():
-            (version / data_file.name).symlink_to(f"../{data_file.name}")
+            write_durably(version / name, data)
+        for name in data_files:  # for readers that resolve the links
+            (version / name).symlink_to(f"../../{name}")
         system.sync_folder(version)
         return version
 
-    def _link_to(self, files: Mapping[str, bytes]) -> None:
-        version = self._new_version(files)
+    def _link_to(self, files: Mapping[str, bytes], data_files: Iterable[str]) -> None:
+        before = self._version(_CURRENT)
+        version = self._new_version(files, data_files)
         for name in files:
             if not (self._path / name).exists():
-                self._link(name, f"{_CURRENT}/{name}")
-        self._link(_CURRENT, version.name)
+                self._staging.link(name, f"{_CURRENT}/{name}")
+        self._staging.link(_CURRENT, version.name)
+        system.sync_folder(self._staging.path)
         for name in files:
-            self._link(name, f"{_CURRENT}/{name}")
+            self._staging.link(name, f"{_CURRENT}/{name}")
         system.sync_folder(self._path)
-        self._remove_versions(but=version)
-
-    def _link(self, name: str, target: str) -> None:
-        (spare := self._path / _SPARE).unlink(missing_ok=True)
-        spare.symlink_to(target)
-        spare.replace(self._path / name)
-
-    def _remove_versions(self, but: Path | None = None) -> None:
-        for version in self._path.glob(_VERSION_PREFIX + "?" * 8):  # as mkdtemp names them
-            if but is None or version.name != but.name:
-                shutil.rmtree(version)
+        if before:
+            shutil.rmtree(before)
 
 
-def _is_our_link(path: Path) -> bool:
-    return path.is_symlink() and path.readlink().parent.name == _CURRENT
-
-
-def _write_durably(path: Path, data: bytes) -> Path:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        system.sync_file(file.fileno())
-    return path
+def _leads_through(path: Path, pointer: str) -> bool:
+    return path.is_symlink() and path.readlink() == Path(pointer, path.name)
