@@ -128,7 +128,8 @@ def test_a_fixed_bug_s_copy_goes_but_not_the_user_s_copy_of_that(tmp_path):
 
 
 def test_a_worker_s_files_replace_only_what_a_worker_has_sent(tmp_path):
-    assert parcels.receive({"kernel.cl": b"1", "result.json": b"1"}, tmp_path) is None
+    first = dict.fromkeys(["kernel.cl", "result.json", "workaround.patch", ".report.json"], b"1")
+    assert parcels.receive(first, tmp_path) is None
     assert parcels.receive({"kernel.cl": b"2"}, tmp_path) is None
     (tmp_path / "kernel.cl").write_text("edited")
     target = parcels.receive({"kernel.cl": b"3"}, tmp_path)

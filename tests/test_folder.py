@@ -276,10 +276,8 @@ def test_an_edited_copy_of_a_case_from_source_is_not_written_over(tmp_path):
 
 def test_a_reduction_into_the_input_s_own_folder(tmp_path, pocl):
     name, _ = data_of("b")
-    launch = (
-        OUT_16.replace("count = 16", f'file = "{name}"')
-        + '[failure]\noracle = "binary"\nreference = "none"\n'
-    )
+    launch = OUT_16.replace("count = 16", f'file = "{name}"')
+    launch += '[failure]\noracle = "binary"\nreference = "none"\n'
     mine = USERS | {"wave.cl": kernel_with("out[i] += 1;").encode(), "wave.toml": launch.encode()}
     write_all(tmp_path, mine)
     flags = "-o", ".", "--device", "pocl", "--match", ".", "--no-experiments", "--max-failures", "2"

@@ -14,9 +14,10 @@ from kreduce.errors import InputError, writing_to
 from kreduce.report.rendering import printable, render
 from kreduce.trials.attachments import LIST, Attachments
 from kreduce.trials.folder import KERNEL, LAUNCH
-from kreduce.trials.ownership import damaged_or_not_ours, fits_into, may_hold_table
+from kreduce.trials.ownership import damaged_or_not_ours, holds, may_hold_table
 from kreduce.trials.staging import Staging
 from kreduce.trials.stored import document_in
+from kreduce.trials.switching import Switch
 
 JUNIT, JSON, MARKDOWN, HTML = "junit.xml", "summary.json", "summary.md", "index.html"
 _REPORTS = JUNIT, JSON, MARKDOWN, HTML
@@ -61,7 +62,7 @@ class BatchFolder:
             for name in (*_REPORTS, BUGS, CASES, _REPORT_LIST):
                 if os.path.lexists(file := self._path / name):
                     raise InputError(f"{file}: no batch wrote it; move it, or use another -o")
-        self._staging.clear()
+        Switch(self._path, self._staging).settle()
         if has_a_summary and not is_listed:  # release 0.1.0 kept no list of its reports
             files = filter(Path.is_file, (self._path / name for name in _REPORTS))
             self._reports.add({file.name: file.read_bytes() for file in files})
@@ -118,8 +119,7 @@ class BatchFolder:
         new = {
             name: data
             for name, data in files.items()
-            if name not in the_users
-            and not ((folder / name).exists() and fits_into(folder, {name: data}))
+            if name not in the_users and not holds(folder, name, data)
         }
         if new:
             copies.add(new)

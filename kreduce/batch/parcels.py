@@ -8,8 +8,9 @@ from kreduce.errors import InputError, writing_to
 from kreduce.trials import journal
 from kreduce.trials.attachments import PREVIOUS, Attachments
 from kreduce.trials.folder import RESULT
-from kreduce.trials.ownership import fits_into
+from kreduce.trials.ownership import holds
 from kreduce.trials.staging import STAGING, Staging
+from kreduce.trials.switching import Switch
 
 Files = dict[str, bytes]
 
@@ -53,9 +54,9 @@ def unpack(files: Mapping[str, bytes], folder: Path) -> None:
 
 
 def receive(files: Mapping[str, bytes], folder: Path) -> Path | None:
-    """Puts a worker's files into an output folder, where the user may have changed some.
+    """Makes an output folder like the worker's, though the user may have changed files in it.
 
-    What no worker has sent is set aside rather than replaced. Returns the folder for that, if any.
+    What no worker has sent is set aside rather than lost. Returns the folder for that, if any.
     """
     _refuse_escapes(files)
     if not files:
@@ -64,13 +65,12 @@ def receive(files: Mapping[str, bytes], folder: Path) -> Path | None:
     received = Attachments(folder, staging.write, _RECEIVED)
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        new = {
-            name: data
-            for name, data in files.items()
-            if not ((folder / name).exists() and fits_into(folder, {name: data}))
-        }
-        outdated = [] if RESULT in files else [RESULT]  # it is of a larger case
-        changed = received.foreign(name for name in (*new, *outdated) if name[0] != ".")
+        Switch(folder, staging).settle()  # a reduction on this machine may have been killed
+        new = {name: data for name, data in files.items() if not holds(folder, name, data)}
+        reports = Attachments(folder, staging.write).names
+        known = {RESULT, *received.names, *reports} - {journal.FILE}
+        outdated = sorted(known - files.keys())
+        changed = received.foreign([*outdated, *(name for name in new if name[0] != ".")])
         target = received.set_aside(changed) if changed else None
         received.remove(received.unchanged(outdated))
         received.add(new)

@@ -21,7 +21,7 @@ from kreduce.errors import InputError, writing_to
 from kreduce.syntax.files import encoded
 from kreduce.trials import journal
 from kreduce.trials.attachments import LIST, Attachments, data_beside, new_previous
-from kreduce.trials.ownership import damaged_or_not_ours, fits_into, may_hold_table, not_ours
+from kreduce.trials.ownership import damaged_or_not_ours, fits_into, holds, may_hold_table, not_ours
 from kreduce.trials.saved_state import RESULT as RESULT
 from kreduce.trials.saved_state import STATE as STATE
 from kreduce.trials.saved_state import Pair, State, holds_our_result
@@ -42,7 +42,7 @@ class OutputFolder:
         self._copy = own_name if own_name and own_name not in (KERNEL, LAUNCH) else ""
         self._switched = list(filter(None, (self._copy, KERNEL, LAUNCH)))  # they change together
         self._staging = Staging(path)
-        self._switch = Switch(path, self._staging, system.HAS_SYMLINKS)
+        self._switch = Switch(path, self._staging)
         self._attachments = Attachments(path, self._staging.write)
         self._fingerprint = ""
         self._on_set_aside: Callable[[Path], None] = lambda path: None
@@ -263,14 +263,11 @@ class OutputFolder:
             new = {
                 name: data
                 for name, data in files.items()
-                if not (DATA_FILE.fullmatch(name) and self._holds(name, data))
+                if not (DATA_FILE.fullmatch(name) and holds(self.path, name, data))
             }
             if new:
                 self._move_aside(self._attachments.foreign(new))
                 self._attachments.add(new)
-
-    def _holds(self, name: str, data: bytes) -> bool:
-        return (self.path / name).exists() and fits_into(self.path, {name: data})
 
     def detach(self, is_outdated: Callable[[str], bool]) -> None:
         """Removes files from beside the case, but for the data that it needs."""
@@ -347,7 +344,7 @@ class OutputFolder:
             for name, data in launch.data_files.items():
                 if not (self.path / name).exists():
                     self._staging.write(name, data)
-            if not self._holds(FOUND_LAUNCH, launch.text.encode()):
+            if not holds(self.path, FOUND_LAUNCH, launch.text.encode()):
                 self.attach({FOUND_LAUNCH: launch.text.encode()})
         return self.path / FOUND_LAUNCH
 

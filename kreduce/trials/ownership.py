@@ -29,6 +29,10 @@ def fits_into(folder: Path, files: Mapping[str, bytes]) -> bool:
     )
 
 
+def holds(folder: Path, name: str, data: bytes) -> bool:
+    return (folder / name).exists() and fits_into(folder, {name: data})
+
+
 def may_hold_table(database: Path, table: str) -> bool:
     """Whether it is missing, still blank, or an SQLite file with that table."""
     if not os.path.lexists(database):

@@ -22,10 +22,10 @@ class Switch:
     mixed set, until `settle` finishes them.
     """
 
-    def __init__(self, path: Path, staging: Staging, uses_links: bool) -> None:
+    def __init__(self, path: Path, staging: Staging) -> None:
         self._path = path
         self._staging = staging
-        self._uses_links = uses_links
+        self._uses_links = system.HAS_SYMLINKS
 
     def to(self, files: Mapping[str, bytes], data_files: Iterable[str]) -> None:
         """`data_files` are in the folder already: those that the old and the new files name."""
