@@ -17,7 +17,7 @@ from kreduce.batch import cluster_worker, outcomes, parcels
 from kreduce.batch.cluster_worker import RESOURCE, Order, Reply
 from kreduce.batch.records import Stage
 from kreduce.batch.tasks import MOST_DEATHS, Step, Task, Watcher
-from kreduce.errors import DeviceLostError, InputError, suggest
+from kreduce.errors import DeviceLostError, InputError, UserError, suggest
 from kreduce.prepare.settings import Settings
 
 _CONNECT_SECONDS, _POLL_SECONDS = 15, 0.5
@@ -89,11 +89,11 @@ class ClusterCrew:
                 raise DeviceLostError(f"{self._address}: no worker has become free; run it again")
             time.sleep(_POLL_SECONDS)
         try:
-            found: list[str] | InputError = future.result()
+            found: list[str] | UserError = future.result()
         except Exception as error:  # whatever the worker's Python raises
             remedy = "install this very version of kreduce[cluster] on the scheduler and workers"
             raise InputError(f"{self._address}: a worker failed ({error!r}); {remedy}") from None
-        if isinstance(found, InputError):
+        if isinstance(found, UserError):
             raise InputError(f"on a worker: {found}")
         return found
 

@@ -15,7 +15,7 @@ from kreduce.batch.parcels import Files
 from kreduce.batch.records import Record
 from kreduce.batch.tasks import MOST_DEATHS, Step, Task
 from kreduce.device import system
-from kreduce.errors import DeviceLostError, InputError
+from kreduce.errors import DeviceLostError, UserError
 from kreduce.prepare.settings import Settings
 from kreduce.report.rendering import printable
 from kreduce.trials.progress import Listener, Progress
@@ -64,11 +64,11 @@ def dismiss(batch: str) -> None:
             _hands.pop(device)[2].close()
 
 
-def devices(batch: str, settings: Settings) -> list[str] | InputError:
+def devices(batch: str, settings: Settings) -> list[str] | UserError:
     """The error is returned, since Dask would log one that is raised as a crash."""
     try:
         return _hand_for(batch, settings).devices()
-    except InputError as error:
+    except UserError as error:
         return error
 
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from kreduce.errors import InputError
+from kreduce.errors import InputError, StorageError
 from kreduce.trials.stored import Count, Seconds, parsed, shaped
 
 LEDGER, FORMAT = ".batch.sqlite", 1
@@ -115,4 +115,4 @@ class Ledger:
             yield
         except sqlite3.Error as error:
             remedy = "it needs a writable folder with free space; if it is damaged, use --fresh"
-            raise InputError(f"{self._path}: {error}; {remedy}") from None
+            raise StorageError(f"{self._path}: {error}; {remedy}") from None

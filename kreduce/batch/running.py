@@ -16,7 +16,7 @@ from kreduce.batch.records import Ledger, Record, Stage, Status
 from kreduce.batch.summary import Summary
 from kreduce.batch.tasks import Crew, Step, Task, Watcher
 from kreduce.device import system
-from kreduce.errors import DeviceLostError, InputError, writing_to
+from kreduce.errors import DeviceLostError, InputError, UserError, writing_to
 from kreduce.prepare.settings import Settings
 from kreduce.trials.staging import replace_file
 
@@ -64,9 +64,9 @@ def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
             batch.work()
         except KeyboardInterrupt:
             summary.was_interrupted = True
-        except (InputError, DeviceLostError) as error:
+        except (UserError, DeviceLostError) as error:
             summary.error = str(error)  # or an earlier command's reports would pass for these
-            with suppress(InputError):
+            with suppress(UserError):
                 batch.report()
             raise
         with system.uninterrupted():

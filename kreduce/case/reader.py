@@ -12,7 +12,7 @@ from kreduce.case.tables import Table
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 
-# A file is written with the lowest that can say it, so that earlier releases read what they can.
+# A file of one launch has the first format. One with steps or linked sources has the second.
 FORMAT, FORMAT_WITH_STEPS = 1, 2
 _KEYS = ("format", "kernel", *LAUNCH_KEYS, "options", "link", "buffers", "step", "env", "failure")
 

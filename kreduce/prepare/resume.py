@@ -10,7 +10,7 @@ from dataclasses import replace
 from kreduce.case.case import Case, Form
 from kreduce.case.reader import LaunchFile
 from kreduce.device import icd, system
-from kreduce.errors import InputError, StorageError
+from kreduce.errors import InputError, StorageError, UserError
 from kreduce.prepare.protection import protected
 from kreduce.prepare.rig import Rig
 from kreduce.prepare.settings import Settings
@@ -53,7 +53,7 @@ def begun(
         record.note(_choice_of(settings), bench.runner.device.model)
         try:
             yield
-        except InputError:
+        except UserError:
             if not folder.has_case:  # the input was refused, so nothing is left behind
                 record.forget()
             raise
