@@ -1,16 +1,19 @@
 """`kreduce capture`: from a command to a case that fails as it did."""
 
+import math
 import os
+import re
 import shlex
-import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from kreduce.capture import importing, layering, recorded
+from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.casting import OUTPUTS, SEQUENCE
-from kreduce.capture.draft import Choice
+from kreduce.capture.draft import Choice, Draft
+from kreduce.capture.hangs import BUILD_SECONDS, Timeouts
 from kreduce.capture.recording import Entry, Recording, State
 from kreduce.capture.watching import Watched, watch
 from kreduce.device import system
@@ -19,11 +22,17 @@ from kreduce.errors import InputError, writing_to
 from kreduce.oracle.failures import Kind
 from kreduce.prepare.settings import Settings
 from kreduce.trials.folder import LAUNCH
-from kreduce.trials.patience import Patience
+from kreduce.trials.patience import LONG_SECONDS, Patience
 
 WINDOW, MOST_MEGABYTES = 32, 2000
 ALONE = "alone.toml"
 _DEFAULT_FOLDER = Path("kreduce-capture")
+# What a case, its replay and its reduction may write into their folder.
+_CASES_NAME = re.compile(
+    r"kernel\.(cl|toml|reduced)|(sequence|alone)\.toml|source-\d+\.cl|data-\w+\.bin"
+    r"|include(_\d+)?|outputs",
+    re.IGNORECASE,
+)
 
 T = TypeVar("T")
 
@@ -35,6 +44,13 @@ class Plan:
     window: int
     most_megabytes: int
     seconds: float | None  # after which a launch is hung
+    build_seconds: float | None  # after which a driver that is compiling is hung
+
+    @property
+    def timeouts(self) -> Timeouts:
+        limits = Patience(self.seconds, 0).long
+        build = self.build_seconds or max(BUILD_SECONDS, limits.other)
+        return Timeouts(self.seconds or limits.running, build, idle=limits.other)
 
 
 @dataclass(frozen=True)
@@ -45,36 +61,53 @@ class Captured:
     was_interrupted: bool
 
 
-def capture(plan: Plan, settings: Settings, output: Path | None) -> Captured:
+def capture(
+    plan: Plan, settings: Settings, output: Path | None, tell: Callable[[str], None]
+) -> Captured:
     settings.validate()
     Driver(settings.icd).require_its_file()
     with system.scratch_folder() as scratch:
         library = layering.built(scratch)
-        folder = importing.new_folder(output, _DEFAULT_FOLDER)
+        folder = CaseFolder.new(output, _DEFAULT_FOLDER)
         wanted = plan.choice.number or int(bool(plan.choice.kernel))
-        with writing_to(folder):
+        with writing_to(folder.path):
             state = State(plan.window, plan.most_megabytes * 10**6, wanted_number=wanted)
-            recording = Recording.begun(folder / "recording", state)
+            recording = Recording.begun(folder.path / "recording", state)
         variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)
-        limits = Patience(plan.seconds, 0).long
         try:
-            seen = watch(
-                plan.command, variables, recording, plan.seconds or limits.running, limits.other
-            )
+            seen = watch(plan.command, variables, recording, plan.timeouts, tell)
             entry, lines = _chosen(seen, recording, plan.choice)
         except InputError:
             if not recording.entries():
-                shutil.rmtree(recording.path)
-                folder.rmdir()
+                recording.remove()
+                folder.undo()
             raise
     try:
         draft = recorded.up_to(entry, recording.entries())
-        settings = importing.write(draft, settings, folder)
+        draft = _with_time_to_compile(draft, seen.compile_seconds)
+        settings = importing.write(draft, settings, _beside_the_programs_files(folder))
     except InputError as error:
         raise InputError(f"{lines[0]} {_write_error(recording)}{error}") from None
-    shutil.rmtree(recording.path, ignore_errors=True)
+    recording.remove()
     kind = seen.blame.kind if seen.blame and seen.blame.entry else None
     return Captured(settings, [*lines, *draft.notes], kind, seen.was_interrupted)
+
+
+def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
+    """The program may have written to the folder. If a name is taken, the case goes below."""
+    if any(_CASES_NAME.fullmatch(path.name) for path in folder.path.glob("*")):
+        return CaseFolder.new(None, folder.path / _DEFAULT_FOLDER)
+    return folder
+
+
+def _with_time_to_compile(draft: Draft, seconds: float) -> Draft:
+    """A replay must not call a compilation hung that the program has seen end."""
+    needed = 2 * seconds
+    if needed <= LONG_SECONDS:
+        return draft
+    timeout = math.ceil(needed / 3)  # a build gets three times the timeout
+    note = f"The driver compiled for {seconds:.0f} s, so the case has timeout = {timeout}."
+    return replace(draft, failure={**draft.failure, "timeout": timeout}, notes=(*draft.notes, note))
 
 
 def _write_error(recording: Recording) -> str:
@@ -87,9 +120,7 @@ def _chosen(seen: Watched, recording: Recording, choice: Choice) -> tuple[Entry,
     launches = [each for each in recording.entries() if each.is_launch]
     picked = next((each for each in launches if each.number == state.kept), None)
     if (blame := seen.blame) and blame.entry:
-        line = f"{_titled(blame.entry)}{',' * blame.entry.is_launch} {blame.what}."
-        hint = "If it is only slow, raise --timeout."
-        return blame.entry, [line, *[hint] * (blame.kind == Kind.HANG)]
+        return blame.entry, [f"{_titled(blame.entry)}{',' * blame.entry.is_launch} {blame.what}."]
     if blame:
         line = f"{blame.what} outside the window; to save it, drop --kernel and --launch-number"
         if not picked:

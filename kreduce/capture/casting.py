@@ -5,11 +5,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Draft, DraftLaunch, Given
 from kreduce.capture.sources import Sources
 from kreduce.case import sequences
 from kreduce.case.entries import passing_of
 from kreduce.case.launch import Argument, Call, Image, Launch, Sampler, Step, Write
+from kreduce.case.reader import QUERY_KEY
 from kreduce.case.writer import Entries, LaunchWriter
 from kreduce.errors import InputError
 from kreduce.prepare.probes import Prober
@@ -22,15 +24,17 @@ from kreduce.trials.folder import LAUNCH
 SEQUENCE, OUTPUTS = "sequence.toml", "outputs"
 
 
-def write_case(draft: Draft, settings: Settings, prober: Callable[[], Prober | None]) -> None:
-    """Beside `settings.source`: the last launch alone, and all of them as a sequence."""
+def write_case(
+    draft: Draft, settings: Settings, folder: CaseFolder, prober: Callable[[], Prober | None]
+) -> None:
+    """Writes the last launch alone, and all of them as a sequence."""
     last = draft.launches[-1]
-    sources = Sources(settings, last.units, prober)
+    sources = Sources(settings, folder, last.units, prober)
 
     def save(name: str, writer: LaunchWriter) -> None:
         written = writer.finished({}, {str(key): value for key, value in draft.failure.items()})
         for file, data in (*written.data_files.items(), (name, written.text.encode())):
-            (sources.folder / file).write_bytes(data)
+            folder.write(file, data)
 
     kernel, alone, writer = sources.kernel(last), None, LaunchWriter("data")
     if last.global_size:
@@ -38,12 +42,11 @@ def write_case(draft: Draft, settings: Settings, prober: Callable[[], Prober | N
         (call,) = steps.of(last)
         assert isinstance(call, Call)
         alone = sequences.ending_in(call, [], steps.buffers.values())
-    writer.add_single(sources.head, kernel.name, alone)
+    writer.add_single({**sources.head, QUERY_KEY: last.queries_binary or None}, kernel.name, alone)
     save(LAUNCH, writer)
     for index, data in last.outputs.items():
-        (sources.folder / OUTPUTS).mkdir(exist_ok=True)
         name = kernel.declarator.parameters[index].symbol.name
-        (sources.folder / OUTPUTS / f"{name}.bin").write_bytes(data)
+        folder.write(f"{OUTPUTS}/{name}.bin", data)
     if len(draft.launches) > 1 and (whole := _sequence(sources, draft.launches)):
         save(SEQUENCE, whole)
 

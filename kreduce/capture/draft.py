@@ -42,12 +42,15 @@ class DraftLaunch:
     offset: tuple[int, ...] | None = None
     arguments: tuple[Given, ...] = ()
     outputs: Mapping[int, bytes] = field(default_factory=dict)  # by argument, if they were seen
+    queries_binary: bool = field(default=False, repr=False)  # after the build
 
 
 @dataclass(frozen=True)
 class Draft:
     launches: tuple[DraftLaunch, ...]  # the last is the case; those before it led up to it
-    failure: Mapping[Literal["device", "oracle"], str] = field(default_factory=dict)
+    failure: Mapping[Literal["device", "oracle", "timeout"], str | float] = field(
+        default_factory=dict
+    )
     notes: tuple[str, ...] = ()  # for the user
 
 

@@ -1,16 +1,15 @@
 """Other tools' files, and recordings, as cases."""
 
 import hashlib
-import shutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
-from itertools import count
 from pathlib import Path
 
 from kreduce.api.survey import any_prober
 from kreduce.capture import casting, intercept, oclgrind_sim, piglit, recorded
+from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Choice, Draft, DraftLaunch
 from kreduce.errors import InputError, writing_to
 from kreduce.prepare.inputs import launch_file_beside
@@ -35,31 +34,12 @@ def read(path: Path, choice: Choice) -> Draft:
     return reader(path, choice)
 
 
-def new_folder(given: Path | None, default: Path) -> Path:
-    """Nothing that is there is overwritten."""
-    numbered = (default.with_name(f"{default.name}-{number}") for number in count(2))
-    folder = given or (next(p for p in numbered if not p.exists()) if default.exists() else default)
-    with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise InputError(f"{folder}: it is not empty; name another folder with -o")
-    return folder
-
-
-def empty(folder: Path, removes: bool) -> None:
-    """Undoes a write to a folder from `new_folder`."""
-    for path in [folder] if removes else folder.iterdir():
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
-def write(draft: Draft, settings: Settings, folder: Path) -> Settings:
+def write(draft: Draft, settings: Settings, folder: CaseFolder) -> Settings:
     """Returns the settings for the case that it has written."""
-    settings = replace(settings, source=folder / KERNEL, launch=None)
-    with ExitStack() as stack, writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        casting.write_case(
-            draft, settings, cache(lambda: stack.enter_context(any_prober(settings)))
-        )
+    settings = replace(settings, source=folder.path / KERNEL, launch=None)
+    with ExitStack() as stack, writing_to(folder.path):
+        prober = cache(lambda: stack.enter_context(any_prober(settings)))
+        casting.write_case(draft, settings, folder, prober)
     return settings
 
 
@@ -81,7 +61,7 @@ def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Se
     contents = [_wherever_it_is_read_from(each) for each in draft.launches]
     folder = home / f"input-{hashlib.sha256(repr(contents).encode()).hexdigest()[:8]}"
     if not (folder / LAUNCH).exists():
-        write(draft, settings, folder)
+        write(draft, settings, CaseFolder(folder))
     return replace(settings, source=folder / KERNEL)
 
 

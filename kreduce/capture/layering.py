@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from kreduce.capture.caches import without_kernel_caches
 from kreduce.device import system
 from kreduce.device.process import load_only
 from kreduce.errors import InputError, last_line
@@ -47,13 +48,12 @@ def built(folder: Path) -> Path:
 def environment(
     library: Path, recording: Path, kernel: str | None, icd: Path | None
 ) -> dict[str, str]:
-    variables = dict(os.environ)
+    variables = without_kernel_caches(os.environ, library.parent)
     # The first is the nearest to the driver, so it sees what other layers have made of a call.
     layers = filter(None, [str(library), variables.get("OPENCL_LAYERS")])
     variables |= {
         "OPENCL_LAYERS": os.pathsep.join(layers),
         "KREDUCE_RECORDING": str(recording.absolute()),
-        "PYOPENCL_NO_CACHE": "1",  # or its programs come as binaries
     }
     variables.pop("KREDUCE_KERNEL", None)
     if kernel:

@@ -100,7 +100,7 @@ class _Reader:
             raise InputError(f"{entry}: its program {why}")
         units = tuple(map(self._unit, start["units"]))
         if not entry.is_launch:
-            return DraftLaunch(entry.start_file, units, "", None)
+            return DraftLaunch(entry.start_file, units, "", None, queries_binary=entry.is_query)
         whole, local, offset = (
             tuple(map(int, start[key])) if any(start[key]) else None
             for key in ("global", "local", "offset")

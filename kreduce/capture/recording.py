@@ -15,7 +15,9 @@ from kreduce.errors import InputError
 
 FORMAT = 1
 _STATE, _START, _END = "state", "start.json", "end.json"
-_ENTRY = re.compile(r"(launch|build)-(\d+)")
+_PREPARING = "preparing"
+_ENTRY = re.compile(r"(launch|build|query)-(\d+)")
+_LAYERS_FILE = re.compile(rf"[0-9a-f]{{32}}|partial|{_PREPARING}|{_START}|{_END}")
 
 
 class State(NamedTuple):
@@ -35,6 +37,8 @@ class State(NamedTuple):
     failed_build: int = 0
     write_error: int = 0
     unrecorded: int = 0
+    unrecorded_preparing: int = 0
+    queries: int = 0
 
 
 _STATE_LAYOUT = struct.Struct(f"{len(State._fields)}Q")
@@ -42,10 +46,10 @@ _STATE_LAYOUT = struct.Struct(f"{len(State._fields)}Q")
 
 @dataclass(frozen=True)
 class Entry:
-    """One build or launch."""
+    """One launch, build, or query for a program's binary."""
 
     folder: Path
-    is_launch: bool
+    kind: str  # "launch", "build" or "query"
     number: int
     start: dict[str, Any]
     end: dict[str, Any] | None  # None while it runs
@@ -55,9 +59,27 @@ class Entry:
         return self.folder / _START
 
     @property
-    def order(self) -> tuple[int, bool, int]:
-        launches = self.number if self.is_launch else self.start.get("launches_before", 0)
-        return launches, not self.is_launch, self.number
+    def is_launch(self) -> bool:
+        return self.kind == "launch"
+
+    @property
+    def is_query(self) -> bool:
+        return self.kind == "query"
+
+    @property
+    def is_compiling(self) -> bool:
+        """Whether the driver may be compiling for it now, as it may until a launch starts."""
+        return not self.is_launch or (self.folder / _PREPARING).exists()
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """By the launches, the builds and the queries that had begun."""
+        if self.is_launch:
+            return (self.number,)
+        launches = self.start.get("launches_before", 0)
+        if self.is_query:
+            return launches, self.start.get("builds_so_far", 0), self.number
+        return launches, self.number
 
     @property
     def error(self) -> str:
@@ -70,6 +92,9 @@ class Entry:
     def __str__(self) -> str:
         if self.is_launch:
             return f"launch {self.number:,}, of {self.text('kernel')}"
+        if self.is_query:
+            build = self.start.get("of_build")
+            return f"the query for the binary of {f'build {build:,}' if build else 'a program'}"
         return f"build {self.number:,}"
 
 
@@ -102,6 +127,19 @@ class Recording:
         data = (self.path / _STATE).read_bytes().ljust(_STATE_LAYOUT.size, b"\0")
         return State(*_STATE_LAYOUT.unpack_from(data))
 
+    def remove(self) -> None:
+        """Removes the layer's files. Any that the program has put among them stay."""
+        for folder in self.path.glob("*"):
+            if folder.name == "data" or _ENTRY.fullmatch(folder.name):
+                with suppress(OSError):
+                    for file in folder.iterdir():
+                        if _LAYERS_FILE.fullmatch(file.name):
+                            file.unlink()
+                    folder.rmdir()
+        with suppress(OSError):
+            (self.path / _STATE).unlink()
+            self.path.rmdir()
+
     def entries(self, only_unfinished: bool = False) -> list[Entry]:
         """The oldest first. The layer may be removing some meanwhile."""
         found = (
@@ -122,7 +160,7 @@ class Recording:
             return None
         if start.get("format") != FORMAT:
             raise InputError(f"{folder / _START}: not a format that this kreduce reads; upgrade it")
-        return Entry(folder, parts[1] == "launch", int(parts[2]), start, end)
+        return Entry(folder, parts[1], int(parts[2]), start, end)
 
 
 def _record(path: Path) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
+from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import DraftLaunch, DraftUnit
 from kreduce.case.recipes import recipes_in
 from kreduce.case.sequences import unused_name
@@ -27,11 +28,16 @@ _INCLUDES_ITS_NAMESAKE = re.compile(rb'(#\s*include\s*")(?:\./)?%s(?=")' % KERNE
 
 class Sources:
     def __init__(
-        self, settings: Settings, main: tuple[DraftUnit, ...], prober: Callable[[], Prober | None]
+        self,
+        settings: Settings,
+        files: CaseFolder,
+        main: tuple[DraftUnit, ...],
+        prober: Callable[[], Prober | None],
     ) -> None:
         """`settings.source` is where the first of `main` goes."""
         self._settings, self._prober = settings, prober
-        self.folder = settings.source.parent
+        self._files = files
+        self.folder = files.path
         self._names: dict[bytes, str] = {}
         self._header_folders: dict[object, str] = {}
         self._entries = cache(self._written)
@@ -52,7 +58,7 @@ class Sources:
             text = _INCLUDES_ITS_NAMESAKE.sub(lambda m: m[1] + bytes(namesake.absolute()), text)
         if text not in self._names:
             name = f"source-{len(self._names) + 1}.cl" if self._names else KERNEL
-            (self.folder / name).write_bytes(text)
+            self._files.write(name, text)
             self._names[text] = name
         options = {"options": shlex.join(words)} if words else {}
         return {"source": self._names[text], **options}
@@ -65,11 +71,13 @@ class Sources:
         # Deep enough for the names that begin with "../".
         depth = max(Path(name).parts.count("..") for name, _ in unit.headers)
         start = Path(folder, *["up"] * depth)
-        (self.folder / start).mkdir(parents=True, exist_ok=True)
-        for name, text in unit.headers:
-            path = Path(os.path.normpath(self.folder / start / name.lstrip("/")))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text)
+        self._files.make_folder(self.folder / start)
+        # Of two headers with one name, OpenCL takes the first.
+        paths = {
+            os.path.normpath(start / name.lstrip("/")): text for name, text in unit.headers[::-1]
+        }
+        for path, text in paths.items():
+            self._files.write(path, text)
         yield start.as_posix()
 
     def kernel(self, launch: DraftLaunch) -> n.Function:

@@ -4,10 +4,11 @@ import os
 import shlex
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from kreduce.capture.hangs import Timeouts, Timer
 from kreduce.capture.recording import Entry, Recording
 from kreduce.device import system
 from kreduce.errors import InputError
@@ -28,6 +29,7 @@ class Blame:
 class Watched:
     blame: Blame | None
     status: int | None  # None if kreduce has ended it
+    compile_seconds: float  # the longest that a build, or a launch before its start, took to end
     was_interrupted: bool = False
 
 
@@ -35,10 +37,11 @@ def watch(
     command: Sequence[str],
     environment: Mapping[str, str],
     recording: Recording,
-    seconds: float,
-    build_seconds: float,
+    timeouts: Timeouts,
+    tell: Callable[[str], None],
 ) -> Watched:
     """The command keeps this process's terminal and streams."""
+    timer = Timer(recording, timeouts, tell)
     with system.orphans_adopted():
         try:
             process = subprocess.Popen(command, env=environment)
@@ -46,19 +49,19 @@ def watch(
             name = shlex.quote(command[0])
             raise InputError(f"{name}: {error.strerror}; check the command after --") from None
         try:
-            blame = _first_failure(process, recording, {True: seconds, False: build_seconds})
+            blame = _first_failure(process, recording, timer)
         except KeyboardInterrupt:
             running = recording.entries(only_unfinished=True)
             _end(process)
             blame = Blame(running[0], "was running at the interrupt") if running else None
-            return Watched(blame, None, was_interrupted=True)
+            return Watched(blame, None, timer.compile_seconds, was_interrupted=True)
         except BaseException:
             _end(process)
             raise
         status = process.poll()
         if blame:
             _end(process)
-    return Watched(blame or _last_suspect(recording, status or 0), status)
+    return Watched(blame or _last_suspect(recording, status or 0), status, timer.compile_seconds)
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
@@ -70,10 +73,8 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _first_failure(
-    process: "subprocess.Popen[bytes]", recording: Recording, limits: Mapping[bool, float]
+    process: "subprocess.Popen[bytes]", recording: Recording, timer: Timer
 ) -> Blame | None:
-    """`limits` are by whether it is a launch."""
-    waited: dict[object, float] = {}
     while True:
         began = time.monotonic()
         time.sleep(_POLL_SECONDS if process.returncode is not None else 0)
@@ -86,13 +87,10 @@ def _first_failure(
             return Blame(kept, f"failed ({kept.error})")
         running = recording.entries(only_unfinished=True)
         unrecorded = recording.state.unrecorded
-        keys = unrecorded, *(each.folder for each in running)
-        waited = {key: waited.get(key, -passed) + passed for key in keys}
-        if unrecorded and waited[unrecorded] > limits[True]:
-            return Blame(None, f"Launch {unrecorded:,} hung or failed", Kind.HANG)
-        for each in running:
-            if waited[each.folder] > limits[each.is_launch]:
-                return Blame(each, f"hung: no end after {limits[each.is_launch]:g} s", Kind.HANG)
+        if hang := timer.advance(passed, running):
+            if hang.entry is None:
+                return Blame(None, f"Launch {unrecorded:,} hung or failed", Kind.HANG)
+            return Blame(hang.entry, f"hung: {hang.text}", Kind.HANG)
         dead = [each for each in running if not system.is_running(each.start["process"])]
         for each in reversed(dead):
             if blame := _death_in(each, process, recording):

@@ -62,6 +62,7 @@ class Case:
     expander: Callable[[Source], Source] | None = None  # preprocesses the form MACROS
     environment: tuple[tuple[str, str], ...] = ()  # the driver's variables; no pass edits them
     kept: frozenset[int] = frozenset()  # the marks of the user's tokens that no edit may touch
+    queries_binary: bool = False  # the device is asked for the program's binary after the build
 
     @property
     def expanded(self) -> "Case":
@@ -125,6 +126,8 @@ class Case:
     def digest(self) -> str:
         """The same for cases that differ only in origins, or in white space that means nothing."""
         content = self.code, self.kernel, self.options, self.launch and self.launch.identity
+        if self.queries_binary:
+            return hashlib.sha256(repr((*content, "binary")).encode()).hexdigest()
         return hashlib.sha256(repr(content).encode()).hexdigest()
 
     def edited(self, edit: Edit) -> "Case":

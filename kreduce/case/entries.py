@@ -1,11 +1,12 @@
 """Reads the sizes and arguments of one launch from its table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kreduce.case import special
 from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
 from kreduce.case.launch import Argument, Launch, Passing
 from kreduce.case.tables import Table
+from kreduce.case.work_groups import remedy_for_non_uniform
 from kreduce.errors import InputError, suggest
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
@@ -22,18 +23,21 @@ def read_launch(
     table: Table,
     program: Program,
     kernel: n.Function,
+    options: Sequence[str],
     room: int,
     named_buffer: Callable[[Table, n.Symbol], Argument | None] = lambda args, parameter: None,
 ) -> Launch:
-    """`room` is the bytes that its data may take."""
+    """`options` are those of its program's build. `room` is the bytes that its data may take."""
     if (global_size := table.sizes("global")) is None:
         table.refuse("global", "is missing; add the work size, as in global = [64]")
     local, offset = table.sizes("local"), table.sizes("offset", least=0)
     for key, sizes in (("local", local), ("offset", offset)):
         if sizes and len(sizes) != len(global_size):
             table.refuse(key, f"has {len(sizes)} sizes; give {len(global_size)}, as global has")
-    if local and any(whole % part for whole, part in zip(global_size, local, strict=True)):
-        table.refuse("local", f"{list(local)} does not divide {list(global_size)}; change one")
+    remedy = remedy_for_non_uniform(options)
+    if local and remedy and not Launch(global_size, local, ()).is_uniform:
+        cause = f"{list(local)} does not divide {list(global_size)}"
+        table.refuse("local", f"{cause}; change one, or {remedy}")
     args = table.table("args")
     parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
     args.allow_only([p.name for p in parameters], f"{kernel.name} has no such parameter")

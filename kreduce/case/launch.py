@@ -189,8 +189,20 @@ class Launch:
         return math.prod(self.global_size)
 
     @property
+    def group_counts(self) -> tuple[int, ...]:
+        """For each dimension, with a smaller last group if there is one."""
+        local = self.local_size or (1,) * len(self.global_size)
+        return tuple(-(-whole // part) for whole, part in zip(self.global_size, local, strict=True))
+
+    @property
     def groups(self) -> int:
-        return self.work_items // math.prod(self.local_size or ())
+        return math.prod(self.group_counts)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the local size divides the global size, or is left to the driver."""
+        pairs = zip(self.global_size, self.local_size or (), strict=False)
+        return all(whole % part == 0 for whole, part in pairs)
 
     @property
     def rank(self) -> tuple[int, ...]:

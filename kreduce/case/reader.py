@@ -14,7 +14,9 @@ from kreduce.syntax.program import Program
 
 # A file is written with the lowest that can say it, so that earlier releases read what they can.
 FORMAT, FORMAT_WITH_STEPS = 1, 2
-_KEYS = ("format", "kernel", *LAUNCH_KEYS, "options", "link", "buffers", "step", "env", "failure")
+QUERY_KEY = "query_binary"
+_BUILD_KEYS = ("options", "link", QUERY_KEY)
+_KEYS = ("format", "kernel", *LAUNCH_KEYS, *_BUILD_KEYS, "buffers", "step", "env", "failure")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class LaunchFile:
     @property
     def options(self) -> list[str]:
         return options_in(self.table)
+
+    @property
+    def queries_binary(self) -> bool:
+        if not isinstance(value := self.table.entries.get(QUERY_KEY, False), bool):
+            self.table.refuse(QUERY_KEY, "must be true or false, without quotes")
+        return value
 
     @property
     def last_launch(self) -> Table:
@@ -73,4 +81,4 @@ class LaunchFile:
             return steps.StepReader(self.table, program, renamed or {}).launch(kernel)
         if self.table.entries.keys().isdisjoint(LAUNCH_KEYS):
             return None
-        return read_launch(self.table, program, kernel, MAX_DATA_BYTES)
+        return read_launch(self.table, program, kernel, self.options, MAX_DATA_BYTES)

@@ -75,7 +75,8 @@ class StepReader:
     def _call(self, number: int, step: Table, kernel: n.Function | None) -> Call:
         recipes = recipes_in(step, self._table)
         kernel = kernel or self._kernel(step, recipes)
-        launch = read_launch(step, self._program, kernel, self._room, self._named_buffer)
+        options = recipes[0].options
+        launch = read_launch(step, self._program, kernel, options, self._room, self._named_buffer)
         self._room -= launch.data_bytes
         own: dict[str, str] = {}  # buffers that only this launch has get names too
         for each in (each for each in launch.arguments if each.is_stored):

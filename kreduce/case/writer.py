@@ -11,7 +11,7 @@ import tomli_w
 from kreduce.case.case import Case
 from kreduce.case.contents import shortest_cycle
 from kreduce.case.launch import Argument, Call, Image, Launch, Sampler, Step, Write
-from kreduce.case.reader import FORMAT, FORMAT_WITH_STEPS
+from kreduce.case.reader import FORMAT, FORMAT_WITH_STEPS, QUERY_KEY
 from kreduce.case.sequences import as_a_call
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.types import Number, Record
@@ -33,7 +33,7 @@ def write_launch(
     case: Case, failure: Mapping[str, str | float], file_prefix: str = "data"
 ) -> WrittenLaunch:
     writer, launch = LaunchWriter(file_prefix), case.launch
-    head = {"options": shlex.join(case.options) or None}
+    head = {"options": shlex.join(case.options) or None, QUERY_KEY: case.queries_binary or None}
     if launch and launch.steps:
         steps = [*launch.steps, as_a_call(launch, case.kernel)]
         writer.add_steps(head, launch.passed, [(step, _program_of(step)) for step in steps])

@@ -13,6 +13,7 @@ from typer import echo
 from kreduce.api import reduction, reporting, survey
 from kreduce.batch import running
 from kreduce.capture import capturing, importing
+from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Choice
 from kreduce.cli import statuses
 from kreduce.cli.batch_display import show_batch, shown_batch
@@ -127,8 +128,9 @@ def capture(flags: Flags) -> Exit:
         flags.window or capturing.WINDOW,
         flags.disk or capturing.MOST_MEGABYTES,
         flags.timeout,
+        flags.build_timeout,
     )
-    captured = capturing.capture(plan, _settings(flags, timeout=None), flags.output)
+    captured = capturing.capture(plan, _settings(flags, timeout=None), flags.output, _tell)
     settings = captured.settings
     _tell(*captured.lines, f"Saved as {settings.source} and {LAUNCH}.")
     if captured.was_interrupted:
@@ -180,13 +182,12 @@ def _replay(settings: Settings) -> None:
 def import_(flags: Flags) -> Exit:
     source, output = flags.source, flags.output
     draft = importing.read(source, Choice(flags.kernel, flags.launch_number))
-    was_there = bool(output and output.exists())
-    folder = importing.new_folder(output, Path(f"{source.resolve().stem}.imported"))
+    folder = CaseFolder.new(output, Path(f"{source.resolve().stem}.imported"))
     try:
         settings = importing.write(draft, _settings(flags), folder)
     except InputError as error:
-        importing.empty(folder, removes=not was_there)
-        said = str(error).replace(str(folder / KERNEL), f"{source}, its source")
+        folder.undo()
+        said = str(error).replace(str(folder.path / KERNEL), f"{source}, its source")
         raise InputError(said) from None
     wrote = f"Wrote {settings.source} and {LAUNCH}."
     echo("\n".join([*draft.notes, wrote, *capturing.hints(settings)]))

@@ -170,6 +170,15 @@ def capture(
             help="When the program's launch counts as hung. Default: 20.",
         ),
     ] = None,
+    build_timeout: Annotated[
+        float | None,
+        Option(
+            "--build-timeout",
+            parser=o.duration,
+            metavar="SECONDS",
+            help="When a busy compiler counts as hung. Default: 600.",
+        ),
+    ] = None,
     oracle: o.Oracle = None,
     device: o.Device = None,
     icd: o.Icd = None,

@@ -10,6 +10,7 @@ from kreduce.experiments.finding import Experiment, Shown
 from kreduce.oracle.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.oracle.failures import Failure, Oracle
 from kreduce.oracle.guard import Approval, Guard
+from kreduce.prepare.launch_errors import launch_error
 from kreduce.prepare.rig import Rig
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Splice
@@ -67,6 +68,8 @@ class Lab:
         order = self.order(case, approval, purpose)
         outcome = bench.judge(order, bench.observe(order))
         detail = str(outcome.failure or "")
+        if outcome.failure and (refusal := launch_error(outcome.failure.code, case)):
+            return Experiment(change=change, result="could not run", detail=refusal)
         if outcome.verdict == Verdict.PASSES and outcome.launches > 1:
             detail = f"{outcome.launches:,} launches"
         return Experiment(change=change, result=_SHOWN[outcome.verdict], detail=detail)

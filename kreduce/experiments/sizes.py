@@ -55,6 +55,29 @@ def needed_global_size(lab: Lab) -> Iterator[Finding]:
                 runs[sizes] = lab.run(f"global size {shown(sizes)}{note}", case)
     subject = "size of the single work-group" if is_one_group else "global size"
     yield from _summary(subject, whole, runs)
+    if not launch.is_uniform:
+        yield from _needed_smaller_group(lab, launch, local)
+
+
+def _needed_smaller_group(lab: Lab, launch: Launch, local: Sizes) -> Iterator[Finding]:
+    """Runs the nearest global sizes at which all work-groups are full."""
+    above = tuple(count * part for count, part in zip(launch.group_counts, local, strict=True))
+    below = tuple(size - size % part for size, part in zip(launch.global_size, local, strict=True))
+    runs: Runs = {}
+    for sizes in (sizes for sizes in (below, above) if min(sizes) > 0):
+        case, note = _at_size(lab.case, launch, sizes, is_one_group=False)
+        runs[sizes] = lab.run(f"global size {shown(sizes)}{note}", case)
+    good = [shown(sizes) for sizes, run in runs.items() if passes(run)]
+    bad = [shown(sizes) for sizes, run in runs.items() if run["result"] == "fails"]
+    if bad:
+        text = f"Non-uniform work-groups are not needed: it also fails at {joined(bad)}."
+        yield finding("size", text, runs.values())
+    elif good:
+        text = (
+            f"It needs non-uniform work-groups: it passes at the global size {joined(good)}, "
+            f"which the local size {shown(local)} divides."
+        )
+        yield finding("size", text, runs.values())
 
 
 def needed_local_size(lab: Lab) -> Iterator[Finding]:
@@ -65,7 +88,8 @@ def needed_local_size(lab: Lab) -> Iterator[Finding]:
     for axis, (size, whole) in enumerate(zip(local, launch.global_size, strict=True)):
         most = max(_LARGEST_SAFE_GROUP // (math.prod(local) // size), size)
         for others in (range(size - 1, 0, -1), range(size + 1, most + 1)):
-            if nearest := next((each for each in others if whole % each == 0), None):
+            fitting = (each for each in others if whole % each == 0 or not launch.is_uniform)
+            if nearest := next(fitting, None):
                 sizes = along(local, axis, nearest)
                 case = replace(
                     lab.case, launch=_with_room(launch, replace(launch, local_size=sizes))
@@ -86,9 +110,7 @@ def needed_repeats(lab: Lab) -> Iterator[Finding]:
 
 def _at_size(case: Case, launch: Launch, sizes: Sizes, is_one_group: bool) -> tuple[Case, str]:
     follows = max(launch.global_size) >= _LEAST_TELLING_SIZE
-    other = replace(
-        resized(sizes, follows, launch), local_size=sizes if is_one_group else launch.local_size
-    )
+    other = resized(sizes, sizes if is_one_group else launch.local_size, follows, launch)
     news = {
         old: new
         for old, new in zip(launch.global_size, sizes, strict=True)

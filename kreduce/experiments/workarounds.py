@@ -183,4 +183,6 @@ def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:
                     replace(launch, local_size=sizes),
                 )
     padded = along(whole, 0, whole[0] + (local or (1,))[0])
+    if local and not launch.is_uniform:
+        padded = tuple(count * each for count, each in zip(launch.group_counts, local, strict=True))
     yield f"Pad the global size to {shown(padded)}", replace(launch, global_size=padded)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
+from kreduce.case.work_groups import options_allow_launches
 from kreduce.device.process import Limits
 from kreduce.device.protocol import Ending, Phase
 from kreduce.device.runner import Runner
@@ -79,6 +80,8 @@ class SourceGuard(Guard):
         return Approval()
 
     def inspect(self, case: Case) -> Approval | Fault:
+        if not options_allow_launches(case):
+            return Fault("build", "its options do not allow non-uniform work-groups")
         return self._first_new(pointer_casts(case.program)) or Approval()
 
     def tighten(self, case: Case, failure: Failure | None = None) -> None:
@@ -116,7 +119,7 @@ class StandInGuard(SourceGuard):
     def inspect(self, case: Case) -> Approval | Fault:
         if isinstance(fault := super().inspect(case), Fault):
             return fault
-        options = (*portable_options(case.options, newest="CL3.0"), "-cl-opt-disable")
+        options = (*portable_options(case, newest="CL3.0"), "-cl-opt-disable")
         request = Request(case.source.text, case.kernel, case.launch, options)
         seen = self._runner.run(request, self._limits)
         if seen.ending != Ending.DONE:

@@ -6,6 +6,12 @@ from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits, branches_of
+from kreduce.case.work_groups import (
+    STANDARD,
+    UNIFORM_ONLY,
+    has_non_uniform_launch,
+    remedy_for_non_uniform,
+)
 from kreduce.device.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.device.supervisor import Request
 from kreduce.instrument import accesses, arithmetic, control, repairs, rounding, visits
@@ -63,13 +69,18 @@ _POSITION = re.compile(r"At line (\d+) \(column (\d+)\) of input\.cl")
 _DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MULTILINE)
 
 
-def portable_options(options: tuple[str, ...], newest: str = "CL2.0") -> tuple[str, ...]:
+def portable_options(case: Case, newest: str = "CL2.0") -> tuple[str, ...]:
     """The build options that a reference takes: none of a vendor's, and none about warnings.
 
     Oclgrind refuses OpenCL C 3.0, of which 2.0 has every optional feature.
     """
-    standard = re.compile(r"-cl-(?!nv-|intel-|opt-disable)[\w=.-]+")
-    return tuple(o.replace("CL3.0", newest) for o in options if standard.fullmatch(o))
+    standard = re.compile(r"-cl-(?!nv-|intel-|arm-|opt-disable)[\w=.-]+")
+    options = [o.replace("CL3.0", newest) for o in case.options if standard.fullmatch(o)]
+    if has_non_uniform_launch(case) and remedy_for_non_uniform(options):
+        # A vendor's option allows that launch, or the options of an earlier step's own program.
+        options = [o for o in options if not o.startswith((STANDARD, UNIFORM_ONLY))]
+        options.append(f"{STANDARD}{newest}")
+    return tuple(options)
 
 
 def traps_in(case: Case) -> list[tuple[str, Splice]]:
@@ -116,7 +127,7 @@ class Inspection:
     @classmethod
     def of(cls, case: Case, probing: Probing) -> "Inspection":
         checks = probing.checks
-        prelude, options = _WARNING_PRAGMAS, [*portable_options(case.options), "-cl-opt-disable"]
+        prelude, options = _WARNING_PRAGMAS, [*portable_options(case), "-cl-opt-disable"]
         splices = list(repairs.repair_builtins(case.program))
         if "termination" in checks:
             splices += visits.count_visits(case.program)
@@ -201,13 +212,13 @@ def optimized_request(case: Case) -> Request:
         source.text,
         case.kernel,
         case.launch,
-        portable_options(case.options),
+        portable_options(case),
         {"OCLGRIND_NUM_THREADS": "1"},
     )
 
 
 def recording_request(case: Case) -> Request:
-    options = (*portable_options(case.options), "-cl-opt-disable")
+    options = (*portable_options(case), "-cl-opt-disable")
     environment = Probing(frozenset(), 0).environment
     return Request(case.source.text, case.kernel, case.launch, options, environment)
 

@@ -36,6 +36,18 @@ def delete_unused(case: Case) -> Iterator[Edit]:
                 yield s.edit(*splices)
 
 
+def keep_another_kernel(case: Case) -> Iterator[Edit]:
+    """A program that is only built may fail for any of its kernels, not just the case's own."""
+    kernels = case.program.kernels
+    if case.launch or case.kernel not in kernels:
+        return
+    symbols = {name: function.declarator.symbol for name, function in kernels.items()}
+    for name in (name for name in kernels if name != case.kernel):
+        others = [each for each in symbols.values() if each.name != name and not each.uses]
+        if splices := [splice for each in others for splice in s.delete_symbol(each)]:
+            yield Edit(tuple(splices), kernel=name)
+
+
 def _named_in_kept_code(case: Case) -> Iterator[n.Symbol]:
     for node in case.program.nodes if case.kept else ():
         if case.source.mark(node.start) in case.kept:

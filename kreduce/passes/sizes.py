@@ -9,6 +9,7 @@ import numpy as np
 
 from kreduce.case.case import Case, Change, Edit
 from kreduce.case.launch import Launch
+from kreduce.case.work_groups import options_allow_launches
 from kreduce.passes import splices as s
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
@@ -37,7 +38,11 @@ def _set(part: str, **fields: object) -> Edit:
 
 
 def delete_options(case: Case) -> Iterator[Edit]:
-    return (Edit(dropped_options=(option,)) for option in case.options)
+    """An option that a non-uniform launch needs can go once the launch has become uniform."""
+    for option in case.options:
+        rest = tuple(each for each in case.options if each != option)
+        if options_allow_launches(replace(case, options=rest)):
+            yield Edit(dropped_options=(option,))
 
 
 def shrink_repeats(case: Case) -> Iterator[Edit]:
@@ -104,30 +109,58 @@ def shrink_work_sizes(case: Case) -> Iterator[Edit]:
         )
         yield from _resizings(launch, [*same, *single, *_fewer_groups(launch)])
         for axis, size in enumerate(local := launch.local_size or ()):
-            for each in (each for each in sizes_below(size) if whole[axis] % each == 0):
-                yield _set("sizes", local_size=along(local, axis, each))
+            for each in sizes_below(size):
+                if whole[axis] % each == 0 or not launch.is_uniform:
+                    yield _set("sizes", local_size=along(local, axis, each))
+        if not launch.is_uniform:
+            yield from _smallest_non_uniform(launch)
+
+
+def _smallest_non_uniform(launch: Launch) -> Iterator[Edit]:
+    """One full group and one work-item more. Neither size may be able to get there alone."""
+    local = launch.local_size or ()
+    for axis, size in enumerate(local):
+        for each in (each for each in sizes_below(size) if 1 < each < launch.global_size[axis]):
+            whole = along(launch.global_size, axis, each + 1)
+            yield from _resizings_to(launch, whole, along(local, axis, each))
 
 
 def _fewer_groups(launch: Launch) -> list[Sizes]:
+    """Global sizes of whole groups, and those that keep a smaller last group."""
     whole = launch.global_size
     local = launch.local_size or (1,) * len(whole)
-    groups = [size // each for size, each in zip(whole, local, strict=True)]
-    same = [
-        tuple(min(count, most) * each for count, each in zip(groups, local, strict=True))
-        for most in sizes_below(max(groups))
-    ]
-    return same + [
-        along(whole, axis, fewer * local[axis])
-        for axis, count in enumerate(groups)
-        for fewer in sizes_below(count)
-    ]
+    counts = launch.group_counts
+    fewer = [tuple(min(count, most) for count in counts) for most in sizes_below(max(counts))]
+    fewer += [along(counts, a, each) for a, was in enumerate(counts) for each in sizes_below(was)]
+    sizes = []
+    for left in fewer:
+        axes = list(zip(whole, local, counts, left, strict=True))
+        sizes.append(tuple(min(size, kept * part) for size, part, _, kept in axes))
+        sizes.append(tuple(size - (count - kept) * part for size, part, count, kept in axes))
+    return sizes
 
 
 def _resizings(launch: Launch, sizes: list[Sizes]) -> Iterator[Edit]:
+    """A uniform launch stays so, since only a non-uniform one shows that the device takes those."""
     for whole in dict.fromkeys(sizes):
-        for follows in (True, False) if sizes_given(launch, whole) else (False,):
-            apply = partial(resized, whole, follows)
-            yield Edit(changes=(Change("sizes", (whole, follows), apply),))
+        dividing = _dividing(launch.local_size, whole)
+        yield from _resizings_to(launch, whole, dividing)
+        if not launch.is_uniform and dividing != launch.local_size:
+            yield from _resizings_to(launch, whole, launch.local_size)
+
+
+def _resizings_to(launch: Launch, whole: Sizes, local: Sizes | None) -> Iterator[Edit]:
+    for follows in (True, False) if sizes_given(launch, whole) else (False,):
+        label = (whole, follows) if launch.is_uniform else (whole, follows, local)
+        yield Edit(changes=(Change("sizes", label, partial(resized, whole, local, follows)),))
+
+
+def _dividing(local: Sizes | None, whole: Sizes) -> Sizes | None:
+    """The largest local size up to `local` that divides `whole`."""
+    return local and tuple(
+        next(each for each in range(min(size, most), 0, -1) if size % each == 0)
+        for size, most in zip(whole, local, strict=True)
+    )
 
 
 def sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
@@ -145,11 +178,8 @@ def sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
     return found
 
 
-def resized(whole: Sizes, follows: bool, launch: Launch) -> Launch:
-    local = launch.local_size and tuple(
-        next(each for each in range(min(size, most), 0, -1) if size % each == 0)
-        for size, most in zip(whole, launch.local_size, strict=True)
-    )
+def resized(whole: Sizes, local: Sizes | None, follows: bool, launch: Launch) -> Launch:
+    """With `follows`, the arguments that equal a global size change with it."""
     given = sizes_given(launch, whole) if follows else {}
     arguments = tuple(
         replace(each, data=np.array(given[each.name], each.cycle.dtype).tobytes())

@@ -112,9 +112,8 @@ class Inputs:
         source, cases = format_source(program), []
         for kernel in kernels:
             launch = file.launch(program, kernel, renamed) if file else None
-            cases.append(
-                Case(source, kernel.name, launch, self.options, environment=self.environment)
-            )
+            case = Case(source, kernel.name, launch, self.options, environment=self.environment)
+            cases.append(replace(case, queries_binary=bool(file and file.queries_binary)))
         return cases
 
     def files(self, prober: Prober | None) -> list[Path]:

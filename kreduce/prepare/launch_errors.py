@@ -1,5 +1,7 @@
 """OpenCL errors that mean that a launch does not suit its kernel or device."""
 
+from kreduce.case.case import Case
+from kreduce.case.work_groups import has_non_uniform_launch
 from kreduce.device.protocol import TOO_MUCH_LOCAL_MEMORY
 
 _ADVICE = {
@@ -15,8 +17,14 @@ _ADVICE = {
     "IMAGE_FORMAT_NOT_SUPPORTED": "the device lacks an image's format; use another",
     "INVALID_BUILD_OPTIONS": "the compiler does not know one of the options; remove it",
 }
+_NON_UNIFORM = (
+    "local does not divide global, and the device may not support non-uniform work-groups; "
+    "change one, or choose a device that does"
+)
 
 
-def launch_error(text: str) -> str | None:
+def launch_error(text: str, case: Case | None = None) -> str | None:
     """The cause and the remedy, if the text names such an error."""
+    if "INVALID_WORK_GROUP_SIZE" in text and case and has_non_uniform_launch(case):
+        return f"CL_INVALID_WORK_GROUP_SIZE: {_NON_UNIFORM}"
     return next((f"CL_{code}: {advice}" for code, advice in _ADVICE.items() if code in text), None)

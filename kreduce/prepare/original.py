@@ -49,7 +49,7 @@ class _LaunchError(InputError):
 
 def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
     case = rig.cases[0]
-    if case.launch is None and rig.bench.oracle.needs_a_launch:
+    if case.launch is None and rig.bench.oracle.needs_a_launch and not case.queries_binary:
         return _examine_guesses(rig, on_valid)
     if case.launch is None and rig.references and rig.bench.oracle.only_builds:
         case = with_any_valid_launch(rig.references, case)
@@ -121,7 +121,9 @@ def _run(rig: Rig, case: Case, approval: Approval) -> Examination:
     )
     failure, seconds = run.failure, run.seconds
     if failure:
-        _refuse_bad_launch(rig, failure.code)
+        _refuse_bad_launch(rig, case, failure.code)
+        if failure.kind == Kind.COMPILE and rig.prober:
+            rig.prober.require_the_standard(rig.inputs.paths[-1])
         state = State.FAILS if bench.oracle.accepts(failure) else State.FAILS_OTHERWISE
         bench.guard.calibrate_on(case, approval, failure)
     else:
@@ -132,8 +134,8 @@ def _run(rig: Rig, case: Case, approval: Approval) -> Examination:
     )
 
 
-def _refuse_bad_launch(rig: Rig, text: str) -> None:
-    if error := launch_error(text):
+def _refuse_bad_launch(rig: Rig, case: Case, text: str) -> None:
+    if error := launch_error(text, case):
         raise _LaunchError(f"{rig.inputs.paths[-1]}: {error}")
 
 
@@ -141,7 +143,7 @@ def _after_refusal(rig: Rig, case: Case, fault: Fault) -> Approval:
     """The reference could not run the original: that is the user's error, or the reference's."""
     assert rig.references
     bench, place = rig.bench, fault.place or rig.inputs.settings.source
-    _refuse_bad_launch(rig, fault.text)
+    _refuse_bad_launch(rig, case, fault.text)
     if fault.check == "build":
         built = _run(rig, replace(case, launch=None), Approval())
         if built.failure and built.failure.phase == Phase.BUILD:

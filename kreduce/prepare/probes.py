@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from kreduce.case.entries import passing_of
-from kreduce.case.launch import Argument, Launch
+from kreduce.case.launch import Argument, Call, Launch
+from kreduce.case.work_groups import standard_in
 from kreduce.device.process import Limits
+from kreduce.device.protocol import Ending
 from kreduce.device.runner import Runner
 from kreduce.device.supervisor import Request
 from kreduce.errors import InputError
@@ -45,7 +48,26 @@ class Prober:
         def pinned(each: Launch) -> Launch:
             return replace(each, local_size=each.local_size or self._local_size(each))
 
-        return pinned(launch).with_each_call(lambda c: replace(c, launch=pinned(c.launch)))
+        def pinned_step(call: Call) -> Call:
+            own = pinned(call.launch)
+            # The probe has the last program's options, and this one's may ask for uniform groups.
+            return call if call.program and not own.is_uniform else replace(call, launch=own)
+
+        return pinned(launch).with_each_call(pinned_step)
+
+    def require_the_standard(self, launch_file: Path) -> None:
+        """A device need not have every version of OpenCL C, so lacking one is not its bug."""
+        standard = standard_in(self._options)
+        if standard and not self._builds_with(standard) and self._builds_with():
+            raise InputError(
+                f"{launch_file}: options: {self._runner.device.name} builds no kernel with "
+                f"{standard}; ask for a version that it has, or choose another device"
+            )
+
+    def _builds_with(self, *options: str) -> bool:
+        source = "__kernel void kreduce_probe(__global int *out) { *out = 0; }"
+        seen = self._runner.run(Request(source, "kreduce_probe", None, options), _LIMITS)
+        return seen.ending != Ending.ERROR
 
     def _local_size(self, launch: Launch) -> tuple[int, ...] | None:
         is_first = " && ".join(f"get_global_id({axis}) == 0" for axis in range(3))

@@ -87,6 +87,7 @@ LAUNCH = (
 PASSES = (
     _tidying(text.delete_comments),
     *CLEAN_UP,
+    Pass(declarations.keep_another_kernel),
     *STEPS,
     Pass(sizes.delete_options, is_safe=True),
     Pass(sizes.shrink_repeats),

@@ -131,7 +131,7 @@ class DeviceBench(Bench):
             return order.program()
         launch, wants_binary = (
             order.case.launch if self._launches(order) else None,
-            self.oracle.reads_binaries,
+            self.oracle.reads_binaries or order.case.queries_binary,
         )
         phases = {failure.phase for failure in self.oracle.pinned.values()}
         is_late = (
@@ -152,7 +152,7 @@ class DeviceBench(Bench):
         failure = failure_in(seen, launch, expected, self.tolerance, order.approval.jittered)
         if self.oracle.predicate and launch and seen.ending == Ending.DONE:
             failure = self.oracle.satisfied_by(launch, seen.buffers)
-        if wants_binary and not failure:
+        if self.oracle.reads_binaries and not failure:
             failure = self._pattern_in(seen)
         return Run(failure, seen.seconds.get(Phase.RUNNING, 0), is_suspect=seen.is_doubtful)
 

@@ -2,11 +2,21 @@
  * end on record is the one at fault.
  *
  * Where the application's thread must not wait, a helper thread does, and a user event of the
- * layer's own holds the launch back until its inputs are saved. */
+ * layer's own, the gate, holds the launch back until its inputs are saved. On a CPU a gate also
+ * holds it until the layer has asked to hear of its start, since a driver may otherwise run all of
+ * it within the call that enqueues it. */
 #include "layer.h"
 
-#include <inttypes.h>
 #include <unistd.h>
+
+/* The arguments of clEnqueueNDRangeKernel. */
+typedef struct {
+    Handle queue, kernel;
+    Count dimensions;
+    const size_t *offset, *global, *local;
+    Count waits;
+    const Handle *wait_list;
+} Request;
 
 typedef struct {
     uint64_t number;
@@ -104,6 +114,7 @@ static void save_start(Launch *launch)
     FILE *json = open_memstream(&text, &size);
     fputs(launch->description, json);
     begin_entry(launch->entry);
+    note_preparing(launch->entry);
     save_program(json, launch->entry, &launch->program);
     finish_all(launch, launch->inputs, json, true);
     save_record(launch->entry, "start.json", text, true);
@@ -121,6 +132,7 @@ static void save_end(Launch *launch, const char *call, Status status)
 {
     char *text;
     size_t size;
+    note_start(launch->number); /* the driver's own word may still be on its way */
     FILE *json = open_memstream(&text, &size);
     fprintf(json, "{\"call\": \"%s\", \"status\": %d", call, status);
     finish_all(launch, launch->outputs, json, state->kept == launch->number);
@@ -137,8 +149,22 @@ static void save_end(Launch *launch, const char *call, Status status)
     free(launch);
 }
 
+static void open_gate(Handle gate)
+{
+    if (gate) {
+        next.SetUserEventStatus(gate, CL_COMPLETE);
+        next.ReleaseEvent(gate);
+    }
+}
+
 static void wait_here(Launch *launch)
 {
+    await_start(launch->number, launch->queue, launch->event);
+    open_gate(launch->gate);
+    if (launch->refusal) {
+        save_end(launch, "clEnqueueNDRangeKernel", launch->refusal);
+        return;
+    }
     const Status finished = next.Finish(launch->queue);
     const Status status = failure_of(launch->event, finished);
     if (status)
@@ -153,8 +179,8 @@ static void wait_elsewhere(void *argument)
 {
     Launch *launch = argument;
     save_start(launch);
-    next.SetUserEventStatus(launch->gate, CL_COMPLETE);
-    next.ReleaseEvent(launch->gate);
+    await_start(launch->number, launch->queue, launch->event);
+    open_gate(launch->gate);
     if (launch->refusal) {
         save_end(launch, "clEnqueueNDRangeKernel", launch->refusal);
         return;
@@ -183,6 +209,80 @@ static Handle new_gate(Handle queue)
     return next.CreateUserEvent(context, NULL);
 }
 
+/* The gate may be NULL. */
+static Status pass_on(const Request *request, Handle gate, Handle *event)
+{
+    Count waits = request->waits;
+    Handle *wait_list = allocated((waits + 1) * sizeof(Handle));
+    for (Count i = 0; i < waits; i++)
+        wait_list[i] = request->wait_list[i];
+    if (gate)
+        wait_list[waits++] = gate;
+    const Status status = next.EnqueueNDRangeKernel(
+        request->queue, request->kernel, request->dimensions, request->offset, request->global,
+        request->local, waits, waits ? wait_list : NULL, event);
+    free(wait_list);
+    return status;
+}
+
+/* It is still waited for, so that a hang is noticed. A failure leaves its number. */
+static Status enqueue_unrecorded(const Request *request, uint64_t number, Handle *event)
+{
+    uint64_t none = 0;
+    if (!may_wait() || !atomic_compare_exchange_strong(&state->unrecorded, &none, number))
+        return pass_on(request, NULL, event);
+    state->unrecorded_preparing = number;
+    const Handle queue = request->queue;
+    const Handle gate = reports_starts(queue) ? new_gate(queue) : NULL;
+    Handle own_event = NULL;
+    const Status status = pass_on(request, gate, &own_event);
+    await_start(number, queue, status ? NULL : own_event);
+    open_gate(gate);
+    if (status || !failure_of(NULL, next.Finish(queue)))
+        state->unrecorded = 0;
+    state->unrecorded_preparing = 0;
+    if (!status && event)
+        *event = own_event;
+    else if (!status)
+        next.ReleaseEvent(own_event);
+    return status;
+}
+
+static Status enqueue_recorded(const Request *request, uint64_t number, const char *name,
+                               Handle *event)
+{
+    const Handle queue = request->queue;
+    Launch *launch = copied(&(Launch){.number = number, .queue = queue}, sizeof *launch);
+    name_launch(launch->entry, number);
+    size_t size;
+    FILE *json = open_memstream(&launch->description, &size);
+    fprintf(json, "{\"format\": %d, \"process\": %d, \"kernel\": ", FORMAT, (int)getpid());
+    put_text(json, name);
+    put_sizes(json, "global", request->dimensions, request->global);
+    put_sizes(json, "local", request->dimensions, request->local);
+    put_sizes(json, "offset", request->dimensions, request->offset);
+    describe(launch, json, request->kernel);
+    fclose(json);
+
+    start_all(launch, launch->inputs, request->waits, request->wait_list);
+    const bool needs_helper = !may_wait();
+    if (needs_helper || reports_starts(queue))
+        launch->gate = new_gate(queue);
+    const bool has_helper = needs_helper && launch->gate;
+    if (!has_helper)
+        save_start(launch);
+    const Status status = pass_on(request, launch->gate, &launch->event);
+    if ((launch->refusal = status))
+        launch->event = NULL;
+    else if (event)
+        next.RetainEvent(*event = launch->event);
+    if (has_helper)
+        in_a_helper(wait_elsewhere, launch);
+    else
+        wait_here(launch);
+    return status;
+}
+
 static Status enqueue(Handle queue, Handle kernel, Count dimensions, const size_t *offset,
                       const size_t *global, const size_t *local, Count waits,
                       const Handle *wait_list, Handle *event)
@@ -191,53 +291,13 @@ static Status enqueue(Handle queue, Handle kernel, Count dimensions, const size_
     const bool is_sound =
         queue && global && !waits == !wait_list &&
         next.GetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name - 1, name, NULL) == 0;
-    const uint64_t number = is_sound ? ++state->launches : 0;
-    if (!number || !is_recorded(number, name)) {
-        /* It is still waited for, so that a hang is noticed. A failure leaves its number. */
-        uint64_t none = 0;
-        const bool is_watched = number && may_wait() &&
-                                atomic_compare_exchange_strong(&state->unrecorded, &none, number);
-        const Status status = next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global,
-                                                        local, waits, wait_list, event);
-        if (is_watched && (status || !failure_of(NULL, next.Finish(queue))))
-            state->unrecorded = 0;
-        return status;
-    }
-    Launch *launch = copied(&(Launch){.number = number, .queue = queue}, sizeof *launch);
-    snprintf(launch->entry, NAME_SIZE, "launch-%" PRIu64, number);
-    size_t size;
-    FILE *json = open_memstream(&launch->description, &size);
-    fprintf(json, "{\"format\": %d, \"process\": %d, \"kernel\": ", FORMAT, (int)getpid());
-    put_text(json, name);
-    put_sizes(json, "global", dimensions, global);
-    put_sizes(json, "local", dimensions, local);
-    put_sizes(json, "offset", dimensions, offset);
-    describe(launch, json, kernel);
-    fclose(json);
-
-    start_all(launch, launch->inputs, waits, wait_list);
-    Handle *all_waits = allocated((waits + 1) * sizeof(Handle));
-    for (Count i = 0; i < waits; i++)
-        all_waits[i] = wait_list[i];
-    if (!may_wait() && (launch->gate = new_gate(queue)))
-        all_waits[waits++] = launch->gate;
-    else
-        save_start(launch);
-    const Status status =
-        next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits,
-                                  waits ? all_waits : NULL, &launch->event);
-    free(all_waits);
-    if ((launch->refusal = status))
-        launch->event = NULL;
-    else if (event)
-        next.RetainEvent(*event = launch->event);
-    if (launch->gate)
-        in_a_helper(wait_elsewhere, launch);
-    else if (status)
-        save_end(launch, "clEnqueueNDRangeKernel", status);
-    else
-        wait_here(launch);
-    return status;
+    if (!is_sound)
+        return next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits,
+                                         wait_list, event);
+    const Request request = {queue, kernel, dimensions, offset, global, local, waits, wait_list};
+    const uint64_t number = ++state->launches;
+    return is_recorded(number, name) ? enqueue_recorded(&request, number, name, event)
+                                     : enqueue_unrecorded(&request, number, event);
 }
 
 static Status enqueue_task(Handle queue, Handle kernel, Count waits, const Handle *wait_list,

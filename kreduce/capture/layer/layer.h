@@ -20,6 +20,8 @@ typedef struct {
     _Atomic uint64_t kept; /* the launch that was wanted or has failed; recording ends with it */
     _Atomic uint64_t failed_build, write_error;
     _Atomic uint64_t unrecorded; /* a launch outside the window that has not ended well */
+    _Atomic uint64_t unrecorded_preparing; /* the same launch, until it starts to run */
+    _Atomic uint64_t queries;              /* for a program's binary */
 } State;
 
 typedef struct {
@@ -33,6 +35,7 @@ typedef struct {
     char *units;        /* JSON objects, each followed by a comma */
     Blob *blobs;        /* its sources and headers */
     size_t blob_count;
+    uint64_t build; /* the number of the build that made it, or 0 */
 } Program;
 
 typedef struct {
@@ -63,6 +66,8 @@ void put_text(FILE *json, const char *text);
 void begin_entry(const char *entry);
 void save_blob(const char *entry, const Blob *blob);
 void save_record(const char *entry, const char *file, const char *json, bool is_durable);
+void save_mark(const char *entry, const char *name);
+void remove_mark(const char *entry, const char *name);
 void remove_entry(const char *entry);
 void forget_old_launches(uint64_t newest);
 
@@ -94,6 +99,13 @@ bool may_wait(void);
 void stop_waiting(void);
 Status failure_of(Handle event, Status of_the_wait);
 void in_a_helper(void (*function)(void *), void *argument);
+
+/* starts.c */
+void name_launch(char *entry, uint64_t number);
+void note_preparing(const char *entry);
+void note_start(uint64_t number);
+bool reports_starts(Handle queue);
+void await_start(uint64_t number, Handle queue, Handle event);
 
 /* launches.c */
 void watch_launches(void);

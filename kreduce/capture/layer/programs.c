@@ -1,4 +1,5 @@
-/* Programs: their sources, headers and options, and an entry for each build while it lasts. */
+/* Programs: their sources, headers and options, and an entry for each call that may compile one,
+ * while it lasts. */
 #include "layer.h"
 
 #include <inttypes.h>
@@ -38,6 +39,7 @@ Program program_of(Handle handle)
     lock_tables();
     const Program *found = known(&programs, handle);
     add_program(&copy, found ? found : &(Program){.origin = "unknown"});
+    copy.build = found ? found->build : 0;
     unlock_tables();
     return copy;
 }
@@ -158,25 +160,33 @@ static Handle first_device(Handle program, Count count, const Handle *given)
     return devices[0];
 }
 
-/* Returns its number, or 0 once recording has ended. */
-static uint64_t begin_build(const Program *program, Handle device)
+static void save_start(const char *entry, const Program *program, Handle device)
 {
-    if (state->kept)
-        return 0;
-    const uint64_t number = ++state->builds;
-    char entry[NAME_SIZE], *text;
+    char *text;
     size_t size;
-    name_build(entry, number);
     begin_entry(entry);
     FILE *json = open_memstream(&text, &size);
     fprintf(json, "{\"format\": %d, \"process\": %d, \"launches_before\": %" PRIu64, FORMAT,
             (int)getpid(), (uint64_t)state->launches);
+    fprintf(json, ", \"builds_so_far\": %" PRIu64 ", \"of_build\": %" PRIu64,
+            (uint64_t)state->builds, program->build);
     put_device(json, device);
     save_program(json, entry, program);
     fputs("}\n", json);
     fclose(json);
     save_record(entry, "start.json", text, true);
     free(text);
+}
+
+/* Returns its number, or 0 once recording has ended. */
+static uint64_t begin_build(const Program *program, Handle device)
+{
+    if (state->kept)
+        return 0;
+    const uint64_t number = ++state->builds;
+    char entry[NAME_SIZE];
+    name_build(entry, number);
+    save_start(entry, program, device);
     return number;
 }
 
@@ -197,10 +207,10 @@ static Status end_build(uint64_t number, const char *call, Status status)
 static Status build(Handle handle, Count count, const Handle *devices, const char *options,
                     Callback callback, void *data)
 {
-    const Program program = as_compiled(handle, options, 0, NULL, NULL);
-    const uint64_t number = begin_build(&program, first_device(handle, count, devices));
+    Program program = as_compiled(handle, options, 0, NULL, NULL);
+    program.build = begin_build(&program, first_device(handle, count, devices));
     remember(handle, program);
-    return end_build(number, "clBuildProgram",
+    return end_build(program.build, "clBuildProgram",
                      next.BuildProgram(handle, count, devices, options, callback, data));
 }
 
@@ -208,10 +218,10 @@ static Status compile(Handle handle, Count count, const Handle *devices, const c
                       Count header_count, const Handle *headers, const char **names,
                       Callback callback, void *data)
 {
-    const Program program = as_compiled(handle, options, header_count, headers, names);
-    const uint64_t number = begin_build(&program, first_device(handle, count, devices));
+    Program program = as_compiled(handle, options, header_count, headers, names);
+    program.build = begin_build(&program, first_device(handle, count, devices));
     remember(handle, program);
-    return end_build(number, "clCompileProgram",
+    return end_build(program.build, "clCompileProgram",
                      next.CompileProgram(handle, count, devices, options, header_count, headers,
                                          names, callback, data));
 }
@@ -227,12 +237,27 @@ static Handle link_parts(Handle context, Count count, const Handle *devices, con
         free_program(&part);
     }
     const Handle first = parts && part_count ? parts[0] : NULL;
-    const uint64_t number = begin_build(&whole, first_device(first, count, devices));
+    whole.build = begin_build(&whole, first_device(first, count, devices));
     Status own_status = 0, *result = status ? status : &own_status;
     const Handle handle = next.LinkProgram(context, count, devices, options, part_count, parts,
                                            callback, data, result);
-    end_build(number, "clLinkProgram", *result);
+    end_build(whole.build, "clLinkProgram", *result);
     return remember(handle, whole);
+}
+
+/* Some drivers put off most of their compiling until they are asked for the binary. */
+static Status query(Handle handle, Count what, size_t room, void *value, size_t *size)
+{
+    if (state->kept || (what != CL_PROGRAM_BINARY_SIZES && what != CL_PROGRAM_BINARIES))
+        return next.GetProgramInfo(handle, what, room, value, size);
+    char entry[NAME_SIZE];
+    snprintf(entry, sizeof entry, "query-%" PRIu64, (uint64_t)++state->queries);
+    Program program = program_of(handle);
+    save_start(entry, &program, first_device(handle, 0, NULL));
+    free_program(&program);
+    const Status status = next.GetProgramInfo(handle, what, room, value, size);
+    remove_entry(entry);
+    return status;
 }
 
 void watch_programs(void)
@@ -244,4 +269,5 @@ void watch_programs(void)
     hooks.BuildProgram = build;
     hooks.CompileProgram = compile;
     hooks.LinkProgram = link_parts;
+    hooks.GetProgramInfo = query;
 }

@@ -155,6 +155,17 @@ void save_record(const char *entry, const char *file, const char *json, bool is_
     }
 }
 
+/* An empty file, which need not outlast the machine. */
+void save_mark(const char *entry, const char *name)
+{
+    write_file(path_of(entry, name).text, "", 0, false);
+}
+
+void remove_mark(const char *entry, const char *name)
+{
+    unlink(path_of(entry, name).text);
+}
+
 static void remove_blob(const char *entry, const char *digest)
 {
     const Path shared = path_of("data", digest), own = path_of(entry, digest);
@@ -188,7 +199,7 @@ void forget_old_launches(uint64_t newest)
         if (newest - gone < state->window && !is_over)
             break;
         char entry[NAME_SIZE];
-        snprintf(entry, sizeof entry, "launch-%" PRIu64, gone);
+        name_launch(entry, gone);
         if (atomic_compare_exchange_strong(&state->oldest, &gone, gone + 1) &&
             gone != state->kept && access(path_of(entry, "end.json").text, F_OK) == 0)
             remove_entry(entry);

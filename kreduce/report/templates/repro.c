@@ -203,16 +203,24 @@ static cl_program build(cl_context context, cl_device_id device, const char *opt
     check(status, "clBuildProgram");
     return program;
 }
+{% if kind == "binary" or case.queries_binary %}
+
+static unsigned char *binary_of(cl_program program, size_t *size)
+{
+    check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof *size, size, NULL),
+          "CL_PROGRAM_BINARY_SIZES");
+    unsigned char *binary = zeroed(*size);
+    check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL),
+          "CL_PROGRAM_BINARIES");
+    return binary;
+}
+{% endif %}
 {% if kind == "binary" %}
 
 static void inspect(cl_program program)
 {
     size_t size;
-    check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL),
-          "CL_PROGRAM_BINARY_SIZES");
-    unsigned char *binary = zeroed(size);
-    check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL),
-          "CL_PROGRAM_BINARIES");
+    unsigned char *binary = binary_of(program, &size);
     static const char pattern[] = {{ pattern | c_string }};
 {% if terms.is_disassembled %}
     FILE *file = fopen("program.bin", "wb");
@@ -252,6 +260,9 @@ static void child(const char *wanted)
 {% endfor %}
 {% if kind == "binary" %}
     inspect(program);
+{% elif case.queries_binary %}
+    size_t binary_size;
+    free(binary_of(program, &binary_size));
 {% endif %}
 {% if not launch %}
     clCreateKernel(program, kernel_name, &status);

@@ -1,0 +1,131 @@
+"""Tells a call that hangs from one that is only slow to compile."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import psutil
+
+from kreduce.capture.recording import Entry, Recording
+
+# Nothing tells a long compilation from an endless one but time, and healthy ones take minutes.
+BUILD_SECONDS = 600.0
+_SAMPLE_SECONDS = 1  # between two looks at the program's processor time
+_LEAST_BUSY_SHARE = 0.02  # of one processor; timers and progress bars take less
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    launch: float  # from when it starts to run
+    build: float  # for compiling, in a build, in the query for a binary, or before a launch
+    idle: float  # for compiling during which the program uses no processor time
+
+
+@dataclass
+class Stopwatch:
+    """The time that one unfinished call has taken."""
+
+    compiling: float = 0
+    idle: float = 0  # the last part of `compiling`
+    running: float = 0
+
+    def add(self, seconds: float, is_compiling: bool, is_busy: bool) -> None:
+        if is_compiling:
+            self.compiling += seconds
+            self.idle = 0 if is_busy else self.idle + seconds
+        else:
+            self.running += seconds
+
+    def hang(self, timeouts: Timeouts) -> str | None:
+        """How it has hung, if it has, with the flag that would give it longer."""
+        if self.running > timeouts.launch:
+            return _advised(f"no end after {timeouts.launch:g} s", "--timeout")
+        if self.compiling > timeouts.build:
+            return _advised(f"still compiling after {timeouts.build:g} s", "--build-timeout")
+        if self.idle > timeouts.idle:
+            return _advised(f"no end and no work for {timeouts.idle:g} s", "--timeout")
+        return None
+
+
+def _advised(text: str, flag: str) -> str:
+    return f"{text}. If it is only slow, raise {flag}"
+
+
+class Hang(NamedTuple):
+    entry: Entry | None  # None for a launch outside the window
+    text: str
+
+
+class Timer:
+    """Keeps a stopwatch for each unfinished call of a recording."""
+
+    def __init__(
+        self, recording: Recording, timeouts: Timeouts, tell: Callable[[str], None]
+    ) -> None:
+        self._recording = recording
+        self._timeouts = timeouts
+        self._tell = tell
+        self._watches: dict[tuple[str, int], Stopwatch] = {}
+        self._has_told = False
+        self._load = _Load()
+        # The longest that a build, or a launch before its start, has compiled and then gone on.
+        self.compile_seconds = 0.0
+
+    def advance(self, seconds: float, unfinished: list[Entry]) -> Hang | None:
+        state = self._recording.state
+        calls: dict[tuple[str, int], Entry | None] = {(e.kind, e.number): e for e in unfinished}
+        if state.unrecorded:
+            calls["launch", state.unrecorded] = None
+        for key, watch in self._watches.items():
+            if key[0] != "query" and (key not in calls or watch.running):
+                self.compile_seconds = max(self.compile_seconds, watch.compiling)
+        is_busy = self._load.is_busy(seconds)
+        before = self._watches
+        self._watches = {key: before.get(key, Stopwatch()) for key in calls}
+        for key, entry in calls.items():
+            watch = self._watches[key]
+            is_compiling = entry.is_compiling if entry else bool(state.unrecorded_preparing)
+            watch.add(seconds if key in before else 0, is_compiling, is_busy)
+            if text := watch.hang(self._timeouts):
+                return Hang(entry, text)
+            if watch.compiling > self._timeouts.idle and not watch.idle:
+                self._explain_the_wait(str(entry or f"launch {state.unrecorded:,}"))
+        return None
+
+    def _explain_the_wait(self, call: str) -> None:
+        if not self._has_told:
+            self._has_told = True
+            self._tell(
+                f"The driver is still compiling for {call}. That may take "
+                f"{self._timeouts.build:g} s (--build-timeout); Ctrl-C saves it now."
+            )
+
+
+class _Load:
+    """Whether the command's processes are working. A driver may compile in a child process."""
+
+    def __init__(self) -> None:
+        self._since = 0.0
+        self._used = 0.0
+        self._is_busy = True
+
+    def is_busy(self, seconds: float) -> bool:
+        """`seconds` have passed since the last call."""
+        self._since += seconds
+        if self._since >= _SAMPLE_SECONDS:
+            used = _processor_seconds()
+            # The sum falls when a process ends whose parent is not among them.
+            self._is_busy = abs(used - self._used) > _LEAST_BUSY_SHARE * self._since
+            self._used = used
+            self._since = 0
+        return self._is_busy
+
+
+def _processor_seconds() -> float:
+    total = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            times = process.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
