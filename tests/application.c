@@ -228,6 +228,21 @@ static void many(int times, size_t size, const char *last)
     }
 }
 
+/* Builds a source, may ask for its binary, and launches its kernel `k` on 64 numbers. */
+static void given(const char *text, const char *options, size_t global, size_t local, int queries)
+{
+    cl_program program = from(text);
+    size_t size;
+    OK(clBuildProgram(program, 0, NULL, options, NULL, NULL));
+    if (queries)
+        OK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    cl_kernel kernel = clCreateKernel(program, "k", NULL);
+    cl_mem out = buffer(0, 64 * sizeof(int));
+    clSetKernelArg(kernel, 0, sizeof out, &out);
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &global, &local, 0, NULL, NULL));
+    show(out);
+}
+
 /* Two programs, for the fault-injecting driver's `leftover`. */
 static void two_programs(void)
 {
@@ -263,5 +278,7 @@ int main(int argc, char **argv)
     MODE(two_programs);
     if (!strcmp(argv[1], "many"))
         many(atoi(argv[2]), atoi(argv[3]), argv[4]);
+    if (!strcmp(argv[1], "given"))
+        given(argv[2], argv[3], atoi(argv[4]), atoi(argv[5]), argc > 6);
     return 0;
 }

@@ -1,6 +1,5 @@
 """`kreduce capture`: from a command to a case that fails as it did."""
 
-import math
 import os
 import re
 import shlex
@@ -22,11 +21,13 @@ from kreduce.errors import InputError, writing_to
 from kreduce.oracle.failures import Kind
 from kreduce.prepare.settings import Settings
 from kreduce.trials.folder import LAUNCH
-from kreduce.trials.patience import LONG_SECONDS, Patience
+from kreduce.trials.patience import Patience
 
 WINDOW, MOST_MEGABYTES = 32, 2000
 ALONE = "alone.toml"
 _DEFAULT_FOLDER = Path("kreduce-capture")
+# Far below a replay's own limit: it has no driver's cache, and builds all sources joined.
+_SLOW_COMPILE_SECONDS = 3
 # What a case, its replay and its reduction may write into their folder.
 _CASES_NAME = re.compile(
     r"kernel\.(cl|toml|reduced)|(sequence|alone)\.toml|source-\d+\.cl|data-\w+\.bin"
@@ -84,7 +85,7 @@ def capture(
             raise
     try:
         draft = recorded.up_to(entry, recording.entries())
-        draft = _with_time_to_compile(draft, seen.compile_seconds)
+        draft = _with_time_to_compile(draft, seen, plan.timeouts)
         settings = importing.write(draft, settings, _beside_the_programs_files(folder))
     except InputError as error:
         raise InputError(f"{lines[0]} {_write_error(recording)}{error}") from None
@@ -100,14 +101,13 @@ def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
     return folder
 
 
-def _with_time_to_compile(draft: Draft, seconds: float) -> Draft:
-    """A replay must not call a compilation hung that the program has seen end."""
-    needed = 2 * seconds
-    if needed <= LONG_SECONDS:
+def _with_time_to_compile(draft: Draft, seen: Watched, timeouts: Timeouts) -> Draft:
+    """A replay must not call a slow compilation hung, unless that is the program's failure."""
+    blame = seen.blame
+    is_unfinished = blame and blame.is_in_compiler
+    if seen.compile_seconds < _SLOW_COMPILE_SECONDS or is_unfinished:
         return draft
-    timeout = math.ceil(needed / 3)  # a build gets three times the timeout
-    note = f"The driver compiled for {seconds:.0f} s, so the case has timeout = {timeout}."
-    return replace(draft, failure={**draft.failure, "timeout": timeout}, notes=(*draft.notes, note))
+    return replace(draft, failure={**draft.failure, "build_timeout": timeouts.build})
 
 
 def _write_error(recording: Recording) -> str:

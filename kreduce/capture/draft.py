@@ -48,7 +48,7 @@ class DraftLaunch:
 @dataclass(frozen=True)
 class Draft:
     launches: tuple[DraftLaunch, ...]  # the last is the case; those before it led up to it
-    failure: Mapping[Literal["device", "oracle", "timeout"], str | float] = field(
+    failure: Mapping[Literal["device", "oracle", "build_timeout"], str | float] = field(
         default_factory=dict
     )
     notes: tuple[str, ...] = ()  # for the user

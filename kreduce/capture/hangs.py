@@ -69,24 +69,22 @@ class Timer:
         self._watches: dict[tuple[str, int], Stopwatch] = {}
         self._has_told = False
         self._load = _Load()
-        # The longest that a build, or a launch before its start, has compiled and then gone on.
-        self.compile_seconds = 0.0
+        self.compile_seconds = 0.0  # of all calls together
 
     def advance(self, seconds: float, unfinished: list[Entry]) -> Hang | None:
         state = self._recording.state
         calls: dict[tuple[str, int], Entry | None] = {(e.kind, e.number): e for e in unfinished}
         if state.unrecorded:
             calls["launch", state.unrecorded] = None
-        for key, watch in self._watches.items():
-            if key[0] != "query" and (key not in calls or watch.running):
-                self.compile_seconds = max(self.compile_seconds, watch.compiling)
         is_busy = self._load.is_busy(seconds)
         before = self._watches
         self._watches = {key: before.get(key, Stopwatch()) for key in calls}
         for key, entry in calls.items():
             watch = self._watches[key]
             is_compiling = entry.is_compiling if entry else bool(state.unrecorded_preparing)
-            watch.add(seconds if key in before else 0, is_compiling, is_busy)
+            if key in before:
+                watch.add(seconds, is_compiling, is_busy)
+                self.compile_seconds += seconds * is_compiling
             if text := watch.hang(self._timeouts):
                 return Hang(entry, text)
             if watch.compiling > self._timeouts.idle and not watch.idle:

@@ -23,13 +23,14 @@ class Blame:
     entry: Entry | None  # None for a launch outside the window
     what: str  # follows the entry's name in a sentence
     kind: Kind | None = None  # None where it cannot be told
+    is_in_compiler: bool = False  # kreduce has ended the program while it was compiling
 
 
 @dataclass(frozen=True)
 class Watched:
     blame: Blame | None
     status: int | None  # None if kreduce has ended it
-    compile_seconds: float  # the longest that a build, or a launch before its start, took to end
+    compile_seconds: float  # in all
     was_interrupted: bool = False
 
 
@@ -53,7 +54,10 @@ def watch(
         except KeyboardInterrupt:
             running = recording.entries(only_unfinished=True)
             _end(process)
-            blame = Blame(running[0], "was running at the interrupt") if running else None
+            blame = None
+            if running:
+                what = "was running at the interrupt"
+                blame = Blame(running[0], what, is_in_compiler=running[0].is_compiling)
             return Watched(blame, None, timer.compile_seconds, was_interrupted=True)
         except BaseException:
             _end(process)
@@ -90,7 +94,7 @@ def _first_failure(
         if hang := timer.advance(passed, running):
             if hang.entry is None:
                 return Blame(None, f"Launch {unrecorded:,} hung or failed", Kind.HANG)
-            return Blame(hang.entry, f"hung: {hang.text}", Kind.HANG)
+            return Blame(hang.entry, f"hung: {hang.text}", Kind.HANG, hang.entry.is_compiling)
         dead = [each for each in running if not system.is_running(each.start["process"])]
         for each in reversed(dead):
             if blame := _death_in(each, process, recording):

@@ -130,7 +130,8 @@ def capture(flags: Flags) -> Exit:
         flags.timeout,
         flags.build_timeout,
     )
-    captured = capturing.capture(plan, _settings(flags, timeout=None), flags.output, _tell)
+    for_the_case = _settings(flags, timeout=None, build_timeout=None)
+    captured = capturing.capture(plan, for_the_case, flags.output, _tell)
     settings = captured.settings
     _tell(*captured.lines, f"Saved as {settings.source} and {LAUNCH}.")
     if captured.was_interrupted:

@@ -120,6 +120,7 @@ def rig_on(
     cases = inputs.cases(prober)
     data = cases[0].launch.data_bytes if cases[0].launch else 0
     patience = Patience(settings.timeout, _DEVICE_MEMORY + _DEVICE_COPIES * data)
+    patience.build_timeout = settings.build_timeout
     warn = cache(progress.listener.warn)
     references = References(settings, reference, fallback, reference_runner, patience, warn)
     bench = script or DeviceBench(

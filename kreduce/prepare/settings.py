@@ -15,7 +15,7 @@ from kreduce.trials.pacing import RESETS_PER_MINUTE
 
 DEFAULT_TOLERANCE = 1e-3
 _TEXT_DEFAULTS = ("oracle", "match", "device", "reference")
-_NUMBER_DEFAULTS = ("timeout", "tolerance")
+_NUMBER_DEFAULTS = ("timeout", "build_timeout", "tolerance")
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Settings:
     recover: str | None = None
     resets_per_minute: int = RESETS_PER_MINUTE
     disassemble: str | None = None
+    build_timeout: float | None = None  # only from the launch file
     predicate: Predicate | None = None  # only through the Python API
 
     def validate(self) -> None:
@@ -133,6 +134,7 @@ class Settings:
             "oracle": None if kind == Kind.PREDICATE else str(kind)
         }
         entries |= {"match": self.match, "timeout": self.timeout, "tolerance": self.tolerance}
+        entries["build_timeout"] = self.build_timeout
         entries["allow"] = ",".join(sorted(self.allowed_checks)) or None
         return {key: value for key, value in entries.items() if value is not None}
 

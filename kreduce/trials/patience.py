@@ -16,12 +16,13 @@ class Patience:
     timeout: float | None  # the user's limit for the search
     memory: int
     floor: float = 0  # raised when a case proves slow, or when the original takes long to fail
+    build_timeout: float | None = None  # the user's limit for each phase but `running`
 
     @property
     def long(self) -> Limits:
         """For the original and the result, and at all times for building."""
         seconds = max(LONG_SECONDS, 3 * (self.timeout or 0))
-        return Limits(seconds, seconds, self.memory)
+        return Limits(seconds, self.build_timeout or seconds, self.memory)
 
     @property
     def checkpoint(self) -> Limits:

@@ -2,9 +2,7 @@
  * end on record is the one at fault.
  *
  * Where the application's thread must not wait, a helper thread does, and a user event of the
- * layer's own, the gate, holds the launch back until its inputs are saved. On a CPU a gate also
- * holds it until the layer has asked to hear of its start, since a driver may otherwise run all of
- * it within the call that enqueues it. */
+ * layer's own holds the launch back until its inputs are saved. */
 #include "layer.h"
 
 #include <unistd.h>
@@ -149,22 +147,9 @@ static void save_end(Launch *launch, const char *call, Status status)
     free(launch);
 }
 
-static void open_gate(Handle gate)
-{
-    if (gate) {
-        next.SetUserEventStatus(gate, CL_COMPLETE);
-        next.ReleaseEvent(gate);
-    }
-}
-
 static void wait_here(Launch *launch)
 {
     await_start(launch->number, launch->queue, launch->event);
-    open_gate(launch->gate);
-    if (launch->refusal) {
-        save_end(launch, "clEnqueueNDRangeKernel", launch->refusal);
-        return;
-    }
     const Status finished = next.Finish(launch->queue);
     const Status status = failure_of(launch->event, finished);
     if (status)
@@ -180,7 +165,8 @@ static void wait_elsewhere(void *argument)
     Launch *launch = argument;
     save_start(launch);
     await_start(launch->number, launch->queue, launch->event);
-    open_gate(launch->gate);
+    next.SetUserEventStatus(launch->gate, CL_COMPLETE);
+    next.ReleaseEvent(launch->gate);
     if (launch->refusal) {
         save_end(launch, "clEnqueueNDRangeKernel", launch->refusal);
         return;
@@ -233,11 +219,9 @@ static Status enqueue_unrecorded(const Request *request, uint64_t number, Handle
         return pass_on(request, NULL, event);
     state->unrecorded_preparing = number;
     const Handle queue = request->queue;
-    const Handle gate = reports_starts(queue) ? new_gate(queue) : NULL;
     Handle own_event = NULL;
-    const Status status = pass_on(request, gate, &own_event);
+    const Status status = pass_on(request, NULL, &own_event);
     await_start(number, queue, status ? NULL : own_event);
-    open_gate(gate);
     if (status || !failure_of(NULL, next.Finish(queue)))
         state->unrecorded = 0;
     state->unrecorded_preparing = 0;
@@ -265,19 +249,18 @@ static Status enqueue_recorded(const Request *request, uint64_t number, const ch
     fclose(json);
 
     start_all(launch, launch->inputs, request->waits, request->wait_list);
-    const bool needs_helper = !may_wait();
-    if (needs_helper || reports_starts(queue))
-        launch->gate = new_gate(queue);
-    const bool has_helper = needs_helper && launch->gate;
-    if (!has_helper)
+    launch->gate = may_wait() ? NULL : new_gate(queue);
+    if (!launch->gate)
         save_start(launch);
     const Status status = pass_on(request, launch->gate, &launch->event);
     if ((launch->refusal = status))
         launch->event = NULL;
     else if (event)
         next.RetainEvent(*event = launch->event);
-    if (has_helper)
+    if (launch->gate)
         in_a_helper(wait_elsewhere, launch);
+    else if (status)
+        save_end(launch, "clEnqueueNDRangeKernel", status);
     else
         wait_here(launch);
     return status;

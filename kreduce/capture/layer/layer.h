@@ -104,7 +104,6 @@ void in_a_helper(void (*function)(void *), void *argument);
 void name_launch(char *entry, uint64_t number);
 void note_preparing(const char *entry);
 void note_start(uint64_t number);
-bool reports_starts(Handle queue);
 void await_start(uint64_t number, Handle queue, Handle event);
 
 /* launches.c */

@@ -34,7 +34,7 @@ static void on_start(Handle event, Status status, void *number)
 }
 
 /* A CPU's driver does. A GPU's may say nothing until the launch has ended. */
-bool reports_starts(Handle queue)
+static bool reports_starts(Handle queue)
 {
     Handle device = NULL;
     Flags type = 0;
