@@ -11,8 +11,10 @@ from pyopencl import array
 
 STORM_FRAME = 6
 
-platform = next(each for each in cl.get_platforms() if "Portable" in each.name)
-queue = cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
+# PoCL if it is there, else another CPU driver: a hang could take a GPU's display down.
+platforms = sorted(cl.get_platforms(), key=lambda each: "Portable" not in each.name)
+device = next(d for each in platforms for d in each.get_devices() if d.type & cl.device_type.CPU)
+queue = cl.CommandQueue(cl.Context([device]))
 source = (Path(__file__).parent.parent / "ripple/kernel.cl").read_text()
 ripple = cl.Program(queue.context, source).build().ripple
 

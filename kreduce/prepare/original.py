@@ -50,7 +50,10 @@ class _LaunchError(InputError):
 def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
     case = rig.cases[0]
     if case.launch is None and rig.bench.oracle.needs_a_launch and not case.queries_binary:
-        return _examine_guesses(rig, on_valid)
+        if not (rig.inputs.launch_file and _build_hangs_or_crashes(rig, case)):
+            return _examine_guesses(rig, on_valid)
+        if rig.references and len(case.program.kernels) == 1:  # else another may be the cause
+            case = with_any_valid_launch(rig.references, case)
     if case.launch is None and rig.references and rig.bench.oracle.only_builds:
         case = with_any_valid_launch(rig.references, case)
     if rig.prober and case.launch and not all(each.local_size for each in case.launch.sequence):
@@ -65,6 +68,14 @@ def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
             return left_open if left_open.state in (State.FAILS, State.SLOW) else found
         return found
     return _examine(rig, case, on_valid)
+
+
+def _build_hangs_or_crashes(rig: Rig, case: Case) -> bool:
+    """As a build that was captured does. That needs no launch, and none may be easy to guess."""
+    bench, as_written = rig.bench, rig.inputs.as_written(case, rig.prober)
+    order = Order(case, Approval(), bench.patience.checkpoint, False, as_written)
+    failure = bench.observe(order).failure
+    return failure is not None and failure.kind in (Kind.HANG, Kind.CRASH)
 
 
 def _examine_guesses(rig: Rig, on_valid: OnValid) -> Examination:
