@@ -127,14 +127,11 @@ def test_a_real_crash_in_the_query_is_reduced_to_its_kernel(tmp_path, capture):
     assert (saved["kernel"], saved["query_binary"]) == ("early_out", True)
 
 
-@pytest.mark.parametrize("kernels", ["", HEALTHY.replace(" k(", " other(")])
-def test_a_crash_in_a_build_needs_no_valid_launch(tmp_path, kernels):
-    """Simulated with clang's own pragma, for the device's compiler alone."""
-    crash = "#pragma clang __debug crash\n"
-    source = f"#ifdef POCL_DEVICE_ADDRESS_BITS\n{crash}#endif\n{kernels}"
-    source += "kernel void k(global int *out) { out[-1] = 0; }"
-    done = kreduce("check", write_case(tmp_path, source, 'kernel = "k"'))
-    assert (done.returncode, "a crash in phase build" in done.stdout) == (5, True), done.stdout
+def test_a_simulated_crash_in_a_build_is_replayed_without_a_guess(capture):
+    """No launch can be guessed without a reference."""
+    done = capture(f"#pragma clang __debug crash\n{HEALTHY}", "--reference", "none")
+    assert "Build 1 crashed" in done.stderr
+    assert "with a crash in phase build" in done.stderr
 
 
 def test_a_case_that_is_only_built_can_move_to_another_kernel():

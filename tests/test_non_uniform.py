@@ -86,10 +86,10 @@ def test_a_step_goes_by_its_own_options(oclgrind):
     ("is_failing", "whole", "local", "options"),
     [
         (lambda launch: launch.groups > 1 and not launch.is_uniform, 3, 2, (STANDARD,)),
-        (lambda launch: launch.local_size == (16,) and launch.work_items % 16 == 5, 5, 16, (STANDARD,)),
+        (lambda it: it.local_size == (16,) and it.work_items % 16 == 5, 5, 16, (STANDARD,)),
         (lambda launch: launch.work_items > 1, 2, 1, ()),
     ],
-)  # fmt: skip
+)
 def test_sizes_shrink_under_a_simulated_failure(is_failing, whole, local, options):
     arbiter = SimulatedArbiter(mirror([1013], [16]), lambda case: is_failing(case.launch))
     shrink(arbiter, [Pass(sizes.delete_options), Pass(sizes.shrink_work_sizes)])
