@@ -5,10 +5,9 @@ import subprocess
 import tomllib
 
 import pytest
-from support import BENCHMARKS, ROOT, case_of, kreduce, result_of, write_case
+from support import BENCHMARKS, ROOT, kreduce, result_of, write_case
 
 from kreduce.capture.hangs import Stopwatch, Timeouts
-from kreduce.passes.declarations import keep_another_kernel
 
 HEALTHY = "kernel void k(global int *out) { out[get_global_id(0)] *= 3; }\n"
 ABORTS = (BENCHMARKS / "triggers/abort-returns-after-barrier-in-loop/kernel.cl").read_text()
@@ -132,10 +131,3 @@ def test_a_simulated_crash_in_a_build_is_replayed_without_a_guess(capture):
     done = capture(f"#pragma clang __debug crash\n{HEALTHY}", "--reference", "none")
     assert "Build 1 crashed" in done.stderr
     assert "with a crash in phase build" in done.stderr
-
-
-def test_a_case_that_is_only_built_can_move_to_another_kernel():
-    case = case_of("kernel void a() {} kernel void b() {} kernel void c() {}")
-    moved = [case.edited(edit) for edit in keep_another_kernel(case)]
-    assert [(each.kernel, *each.program.kernels) for each in moved] == [("a", "a"), ("b", "b")]
-    assert not list(keep_another_kernel(case_of(case.source.text, "global = [1]")))

@@ -170,9 +170,17 @@ def test_before_and_after_without_a_grammar(pass_, before, after):
     assert after in [case.edited(edit).source.text for edit in pass_(case)]
 
 
+def test_a_case_that_is_only_built_can_move_to_another_kernel():
+    case = case_of("kernel void a() {} kernel void b() {} kernel void c() {}")
+    moved = [case.edited(edit) for edit in declarations.keep_another_kernel(case)]
+    assert [(each.kernel, *each.program.kernels) for each in moved] == [("a", "a"), ("b", "b")]
+    assert not list(declarations.keep_another_kernel(case_of(case.source.text, "global = [1]")))
+
+
 def test_every_scheduled_pass_has_an_example():
     tested = {example[0] for example in EXAMPLES + TEXT_EXAMPLES + LAUNCH_EXAMPLES}
     tested |= {values.replace_by_values, statements.delete_unvisited, sizes.keep_one_work_item}
+    tested |= {declarations.keep_another_kernel}
     assert {p.edits for p in PASSES} == tested | STEP_EXAMPLES.keys()
 
 
