@@ -14,9 +14,10 @@ STORM_FRAME = 6
 # PoCL if it is there, else another CPU driver: a hang could take a GPU's display down.
 platforms = sorted(cl.get_platforms(), key=lambda each: "Portable" not in each.name)
 device = next(d for each in platforms for d in each.get_devices() if d.type & cl.device_type.CPU)
-queue = cl.CommandQueue(cl.Context([device]))
+context = cl.Context([device])  # on some drivers a queue does not keep its context usable
+queue = cl.CommandQueue(context)
 source = (Path(__file__).parent.parent / "ripple/kernel.cl").read_text()
-ripple = cl.Program(queue.context, source).build().ripple
+ripple = cl.Program(context, source).build().ripple
 
 surface, foam, settled = (array.zeros(queue, size, np.float32) for size in (256, 64, 64))
 seabed = array.to_device(queue, np.float32(2.5 + np.arange(64) % 7))
