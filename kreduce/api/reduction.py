@@ -19,8 +19,9 @@ from kreduce.prepare.protection import protected
 from kreduce.prepare.resume import begun, device_in_use, saved_case
 from kreduce.prepare.rig import Rig, rigged
 from kreduce.prepare.settings import Settings
-from kreduce.report import conclusions, wording
+from kreduce.report import bundle, conclusions, wording
 from kreduce.report.answer import Answer, Job
+from kreduce.report.files import report_files
 from kreduce.report.reporter import Original, Reporter, Wishes
 from kreduce.report.result import Result, Status
 from kreduce.report.verification import Verifier
@@ -52,7 +53,7 @@ def reduce(
     """`persists` says whether an original that passes is launched again, in case it is flaky."""
     inputs = Inputs.read(settings)
     settings, fresh = inputs.settings, wishes.fresh
-    if settings.script and (wishes.anonymize or wishes.zip):
+    if settings.script and wishes.is_for_a_vendor:
         raise InputError("--anonymize and --zip need a device's oracle; drop them, or --script")
     passes = all_but(settings.skip)
     path = output or default_output(settings.source)
@@ -60,7 +61,10 @@ def reduce(
     # A script's own name for the file, so that it can be run in the output folder.
     result.own_name = settings.source.name if settings.script else None
     with ExitStack() as stack:
-        folder = stack.enter_context(OutputFolder.opened(path, inputs.paths, result.own_name))
+        reports = () if settings.script or settings.predicate else report_files(wishes)
+        folder = stack.enter_context(
+            OutputFolder.opened(path, inputs.paths, result.own_name, reports)
+        )
         try:
             scratch = stack.enter_context(system.scratch_folder())
             awaited = None if fresh else device_in_use(folder, settings)
@@ -96,6 +100,8 @@ def reduce(
                     folder.set_result_aside()
                 folder.write(RESULT, result.as_json().encode())
         else:
+            if wishes.is_for_a_vendor and not result.shared:
+                bundle.withdraw(folder)
             folder.write_result(result.as_json())
     return result
 
@@ -159,6 +165,7 @@ class _Reduction:
             settings=recollection.stored_form(settings),
             original=recollection.source_digest(original),
             keeps_macros=original.form == Form.MACROS,
+            tokens=original.tokens,
         )
         self.folder.attach(answer.as_file())
 
@@ -268,6 +275,8 @@ class _Reduction:
         is_own_fault = failure.kind == Kind.FAULT
         table = {} if is_own_fault else self.rig.inputs.settings.as_failure_table(failure.kind)
         with system.uninterrupted():
+            if self.result.case and self.result.case.digest != case.digest:
+                bundle.withdraw(self.folder)
             self.folder.save(
                 case, table, wording.fault_label(failure.detail) if is_own_fault else ""
             )

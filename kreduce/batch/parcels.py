@@ -6,11 +6,16 @@ from pathlib import Path, PurePosixPath
 
 from kreduce.errors import InputError, writing_to
 from kreduce.trials import journal
-from kreduce.trials.switching import is_scaffolding, replace_file
+from kreduce.trials.attachments import PREVIOUS, Attachments
+from kreduce.trials.folder import RESULT
+from kreduce.trials.ownership import holds
+from kreduce.trials.staging import STAGING, Staging
+from kreduce.trials.switching import Switch
 
 Files = dict[str, bytes]
 
 _TEXT = (".json", ".md", ".html", ".toml", ".patch")
+_RECEIVED = ".received.json"  # the digests of what workers have sent to an output folder
 
 
 def mirrored(root: Path, path: Path) -> Path:
@@ -31,7 +36,7 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
     files = {}
     for path in filter(Path.is_file, folder.rglob("*")):
         name = path.relative_to(folder)
-        is_passing = is_scaffolding(name.parts[0]) or name.parts[0].startswith("previous-")
+        is_passing = name.parts[0].startswith((STAGING, PREVIOUS, _RECEIVED))
         is_journal = name.name.startswith(journal.FILE)
         if not is_passing and (with_journal or not is_journal):
             data, is_named = path.read_bytes(), root and path.suffix in _TEXT
@@ -40,9 +45,40 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
 
 
 def unpack(files: Mapping[str, bytes], folder: Path) -> None:
+    """Into a worker's scratch folder."""
+    _refuse_escapes(files)
     with writing_to(folder):
         for name, data in files.items():
-            if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
-                raise InputError(f"{name}: a worker sent a file outside its folder; check it")
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            replace_file(folder / path, data)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+
+
+def receive(files: Mapping[str, bytes], folder: Path) -> Path | None:
+    """Makes an output folder like the worker's, though the user may have changed files in it.
+
+    What no worker has sent is set aside rather than lost. Returns the folder for that, if any.
+    """
+    _refuse_escapes(files)
+    if not files:
+        return None
+    staging = Staging(folder)
+    received = Attachments(folder, staging.write, _RECEIVED)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        Switch(folder, staging).settle()  # a reduction on this machine may have been killed
+        new = {name: data for name, data in files.items() if not holds(folder, name, data)}
+        reports = Attachments(folder, staging.write).names
+        known = {RESULT, *received.names, *reports} - {journal.FILE}
+        outdated = sorted(known - files.keys())
+        changed = received.foreign([*outdated, *(name for name in new if name[0] != ".")])
+        target = received.set_aside(changed) if changed else None
+        received.remove(received.unchanged(outdated))
+        received.add(new)
+        staging.clear()
+    return target
+
+
+def _refuse_escapes(names: Iterable[str]) -> None:
+    for name in names:
+        if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
+            raise InputError(f"{name}: a worker sent a file outside its folder; check it")

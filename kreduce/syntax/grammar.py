@@ -15,6 +15,7 @@ def _load(name: str) -> dict[str, Any]:
 _DATA, _CUDA, _IMAGES = _load("opencl.toml"), _load("cuda.toml"), _load("images.toml")
 
 WATCHDOGS = _load("watchdogs.toml")
+CACHES = _load("caches.toml")
 
 KERNEL_WORDS: frozenset[str] = frozenset(_DATA["kernel_words"])
 ACCESS_QUALIFIERS: frozenset[str] = frozenset(_DATA["access_qualifiers"])
@@ -53,6 +54,13 @@ _FAMILIES = [
 @cache
 def builtin_family(name: str) -> Family | None:
     return next((family for family in _FAMILIES if family.names.fullmatch(name)), None)
+
+
+@cache
+def atomic_operation(name: str) -> str | None:
+    """What an atomic builtin does to its object: a key of `atomics` in opencl.toml."""
+    operations: dict[str, str] = _DATA["atomics"]
+    return next((key for key, names in operations.items() if re.fullmatch(names, name)), None)
 
 
 _REWRITING = _load("rewriting.toml")
