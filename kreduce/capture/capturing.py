@@ -17,7 +17,7 @@ from kreduce.capture.recording import Entry, Recording, State
 from kreduce.capture.watching import Watched, watch
 from kreduce.device import system
 from kreduce.device.catalog import Driver
-from kreduce.errors import InputError, writing_to
+from kreduce.errors import InputError, UserError, writing_to
 from kreduce.oracle.failures import Kind
 from kreduce.prepare.settings import Settings
 from kreduce.trials.folder import LAUNCH
@@ -87,8 +87,8 @@ def capture(
         draft = recorded.up_to(entry, recording.entries())
         draft = _with_time_to_compile(draft, seen, plan.timeouts)
         settings = importing.write(draft, settings, _beside_the_programs_files(folder))
-    except InputError as error:
-        raise InputError(f"{lines[0]} {_write_error(recording)}{error}") from None
+    except UserError as error:
+        raise type(error)(f"{lines[0]} {_write_error(recording)}{error}") from None
     recording.remove()
     kind = seen.blame.kind if seen.blame and seen.blame.entry else None
     return Captured(settings, [*lines, *draft.notes], kind, seen.was_interrupted)

@@ -22,7 +22,7 @@ from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_reduction, show_report
 from kreduce.device import system
 from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
-from kreduce.errors import DriverError, InputError
+from kreduce.errors import DriverError, InputError, UserError
 from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
 from kreduce.report.reporter import Wishes
@@ -186,10 +186,10 @@ def import_(flags: Flags) -> Exit:
     folder = CaseFolder.new(output, Path(f"{source.resolve().stem}.imported"))
     try:
         settings = importing.write(draft, _settings(flags), folder)
-    except InputError as error:
+    except UserError as error:
         folder.undo()
         said = str(error).replace(str(folder.path / KERNEL), f"{source}, its source")
-        raise InputError(said) from None
+        raise type(error)(said) from None
     wrote = f"Wrote {settings.source} and {LAUNCH}."
     echo("\n".join([*draft.notes, wrote, *capturing.hints(settings)]))
     return Exit.DONE
