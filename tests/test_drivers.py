@@ -39,6 +39,7 @@ from kreduce.report.verification import _build
 
 LIMITS = Limits(running=30, other=60, memory=4 << 30)
 DRIVERS = ["pocl-3.1", "pocl-7.1", "intel-2026.2"]
+WILD = kernel_with("out[(long)(i + 1) << 44] = 1;")
 GOOD = kernel_with("out[i] = i;")
 
 
@@ -79,7 +80,7 @@ def test_phases_are_exact(runner_on, name):
     runner, good = runner_on(name), replace(request(GOOD), reuses_build=True)
     passes = [runner.run(good, LIMITS) for _ in range(100)]
     assert {(seen.phase, Phase.RUNNING in seen.seconds) for seen in passes} == {(Phase.READ, True)}
-    wild = request(kernel_with("out[(long)(i + 1) << 44] = 1;"), "global=[1]\nargs.out.count=1")
+    wild = request(WILD, "global=[1]\nargs.out.count=1")
     assert signatures(runner, wild, 4) == {"crash: running: SIGSEGV": 4}
 
 
@@ -89,13 +90,24 @@ def test_a_compiler_s_crash_at_launch_is_not_the_kernel_s(runner_on):
     assert signatures(runner_on("pocl-7.1"), audit, 3) == {"crash: queued: SIGSEGV": 3}
 
 
+def test_a_device_that_runs_its_kernels_inside_the_enqueue_works(scratch):
+    variables = {"POCL_DEVICES": "basic"}
+    driver = catalog.Driver(drivers.icd("pocl-3.1"), environment=variables)
+    device = catalog.find_devices(scratch, driver)[0]
+    with closing(Runner(device, scratch, environment=variables)) as runner:
+        assert runner.run(request(GOOD), LIMITS).buffers["out"] == struct.pack("16i", *range(16))
+        assert runner.run(request(WILD), LIMITS).code == "SIGSEGV"
+
+
 def test_a_simulated_late_callback_says_nothing():
     opencl, said = Mock(**{"clSetEventCallback.return_value": 0}), []
     phases = LaunchPhases(opencl, lambda message: said.append(message["phase"]))
-    with phases.following(1):
+    with phases.following():
+        phases.enqueued(1)
         _, _, callback, first = opencl.clSetEventCallback.call_args.args
     callback(c_void_p(1), 1, first)
-    with phases.following(2):
+    with phases.following():
+        phases.enqueued(2)
         callback(c_void_p(1), 1, first)
         assert said == [Phase.QUEUED, Phase.RUNNING, Phase.QUEUED]
 
@@ -221,4 +233,6 @@ def test_a_vendor_s_real_bug_comes_to_its_report(
     assert (result["status"], result["rate"], result["repro"]["verified"]) == ("reduced", 1, True)
     assert result["tokens"]["after"] <= most_tokens
     assert judge(f"vendors/{name}", folder).startswith(f"valid, {oracle}")
-    assert result["device"] in (folder / "report.md").read_text()
+    version = result["device"].rpartition("driver ")[2].removesuffix(")")
+    assert version.startswith(driver.partition("-")[2][:4])
+    assert version in (folder / "report.md").read_text().replace("\\", "")

@@ -215,11 +215,13 @@ def test_status_is_only_in_the_event(driver):
 
 
 @pytest.mark.parametrize(
-    ("vendor", "message"), [("amd", "GPU Hang"), ("intel", "Abort was called"), ("macos", "^$")]
+    ("vendor", "stdout", "stderr"),
+    [("amd", "^$", "GPU Hang"), ("intel", "Abort was called", "^$"), ("macos", "^$", "^$")],
 )
-def test_abort(driver, vendor, message):
-    driver.run("launch(build(BAD))", -signal.SIGABRT, face=f"abort:{vendor}", delay=0)
-    assert re.search(message, driver.stderr)
+def test_abort(driver, monkeypatch, vendor, stdout, stderr):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    said = driver.run("launch(build(BAD))", -signal.SIGABRT, face=f"abort:{vendor}", delay=0)
+    assert re.search(stdout, "".join(said)) and re.search(stderr, driver.stderr)
 
 
 def test_blocks_returns_and_then_blocks(driver):

@@ -1,9 +1,7 @@
 """Launches whose local size does not divide the global size."""
 
-import os
 import subprocess
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -122,26 +120,19 @@ def test_a_device_without_them_is_not_blamed(tmp_path):
     assert "the device may not support non-uniform work-groups; change one" in done.stderr
 
 
-def on_driver(name, command, *arguments):
-    prefix = Path.home() / ".cache/kreduce-drivers" / name
-    if not (icd := next(prefix.glob("etc/OpenCL/vendors/*.icd"), None)):
-        pytest.skip(f"needs {name} in {prefix}")
-    path = os.pathsep.join([str(prefix / "lib"), os.environ.get("LD_LIBRARY_PATH", "")])
-    return kreduce(command, "--icd", icd, *arguments, LD_LIBRARY_PATH=path.rstrip(os.pathsep))
-
-
-def test_a_device_without_that_version_of_the_language_is_not_blamed(tmp_path):
-    done = on_driver("pocl-7.1", "check", write_case(tmp_path, MIRROR, launch_of([10], [4])))
+def test_a_device_without_that_version_of_the_language_is_not_blamed(tmp_path, prefix_of):
+    kernel = write_case(tmp_path, MIRROR, launch_of([10], [4]))
+    done = kreduce("check", kernel, "--icd", prefix_of("pocl-7.1"))
     assert (done.returncode, "builds no kernel with -cl-std=CL2.0" in done.stderr) == (2, True)
 
 
-def test_they_are_captured_and_replayed_on_a_device_with_them(tmp_path):
+def test_they_are_captured_and_replayed_on_a_device_with_them(tmp_path, prefix_of):
     program = tmp_path / "program"
     source = ROOT / "tests/application.c"
     subprocess.run(["cc", "-w", source, "-lOpenCL", "-pthread", "-o", program], check=True)
     flags = "-o", tmp_path / "case", "--launch-number", 1
     command = program, "given", MIRROR, "-cl-std=CL3.0", 7, 4
-    done = on_driver("intel-2026.2", "capture", *flags, "--", *command)
+    done = kreduce("capture", "--icd", prefix_of("intel-2026.2"), *flags, "--", *command)
     assert done.stdout == "43 42 41 40 32 31 30 7\n"
     assert "its output agrees with the reference's" in done.stderr
     assert "The replay's output is the program's" in done.stderr

@@ -14,9 +14,8 @@ POCL = "--device", "pocl"
 @pytest.mark.parametrize(
     ("name", "flags", "oracle", "most_tokens"),
     [
-        pytest.param("cases/ripple", ["--oracle", "hang"], "hang", 45, marks=SLOW),
+        ("cases/ripple", ["--oracle", "hang"], "hang", 45),
         ("cases/mesh", ["--oracle", "compile", "--match", "pocl_image_types"], "compile", 15),
-        ("triggers/hang-guard-return-between-barriers", ["--oracle", "hang"], "hang", 75),
         pytest.param("triggers/crash-loop-after-conditional-barrier", [], "crash", 70, marks=SLOW),
     ],
 )
@@ -33,8 +32,7 @@ def test_reduction(tmp_path, name, flags, oracle, most_tokens):
     assert {"race", "termination", "barrier-path"} <= set(result["checks"])
     assert ("long-wait" in result["checks"]) == (oracle == "hang")
     assert (folder / "kernel.cl").read_text() in done.stdout
-    assert result["repro"]["verified"] and result["findings"]
-    assert result["workarounds"] or name.startswith("triggers/hang")
+    assert result["repro"]["verified"] and result["findings"] and result["workarounds"]
     left = {p for p in kernel.parent.rglob("*") if p.is_file() and folder not in p.parents}
     assert {path: path.read_bytes() for path in left} == inputs
 

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import termios
 
@@ -69,6 +70,11 @@ def test_commands_that_write_files_finish_them(tmp_path, pocl):
         assert (tmp_path / product).exists()
 
 
+def take_the_terminal():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves may run under nohup
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+
 def test_a_closed_terminal_is_one_interrupt(tmp_path, pocl):
     body = "".join(f"out[i] += i * {number};" for number in range(40))
     write_case(tmp_path, kernel_with(body), OUT_16)
@@ -79,7 +85,7 @@ def test_a_closed_terminal_is_one_interrupt(tmp_path, pocl):
         env=os.environ | {"TERM": "xterm"},
         **dict.fromkeys(("stdin", "stdout", "stderr"), inner),
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        preexec_fn=take_the_terminal,
     ) as process:
         os.close(inner)
         wait_until(

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import mkdtemp
 
-_CACHES = tomllib.loads((files("kreduce.grammars") / "kernel_caches.toml").read_text("utf-8"))
+_CACHES = tomllib.loads((files("kreduce.grammars") / "program_caches.toml").read_text("utf-8"))
 
 
 def without_kernel_caches(environment: Mapping[str, str], scratch: Path) -> dict[str, str]:

@@ -21,7 +21,7 @@ from kreduce.device import system
 from kreduce.device.protocol import Message, Phase
 
 _RUNNING = 1  # CL_RUNNING; a lower status comes later in an event's life
-_EXECUTION_STATUS = 0x11D3  # CL_EVENT_COMMAND_EXECUTION_STATUS
+_STATUS = 0x11D3  # CL_EVENT_COMMAND_EXECUTION_STATUS
 _POLL_SECONDS = 0.005
 # Some drivers never show a running event's status, so their callback gets this long to come.
 _CALLBACK_SECONDS = 0.05
@@ -35,30 +35,37 @@ class LaunchPhases:
         self._say = say
         self._lock = threading.Lock()
         self._number = 0  # of the current launch, which its callback carries
+        self._event = ctypes.c_void_p()
+        self._is_enqueued = threading.Event()
         self._has_started = threading.Event()
         self._callback = _EventCallback(lambda _event, _status, number: self._start(number))
 
     @contextmanager
-    def following(self, event: int) -> Iterator[None]:
-        """The launch of this event must neither start before the block nor outlast it."""
-        handle = ctypes.c_void_p(event)
+    def following(self) -> Iterator[None]:
+        """Within the block, one launch is enqueued, given to `enqueued`, and waited for."""
         with self._lock:
             self._number += 1
+            self._is_enqueued.clear()
             self._has_started.clear()
         self._say({"phase": Phase.QUEUED, "may_be_running": True})
-        number = ctypes.c_void_p(self._number)
-        if self._opencl.clSetEventCallback(handle, _RUNNING, self._callback, number) != 0:
-            self._start(self._number)
         has_ended = threading.Event()
         with system.crashes_held() as held_signal:
-            watcher = threading.Thread(target=self._watch, args=(handle, held_signal, has_ended))
+            watcher = threading.Thread(target=self._watch, args=(held_signal, has_ended))
             watcher.start()
             try:
                 yield
             finally:
                 has_ended.set()
                 watcher.join()
-                self._start(self._number)
+                if self._is_enqueued.is_set():
+                    self._start(self._number)
+
+    def enqueued(self, event: int) -> None:
+        self._event = ctypes.c_void_p(event)
+        self._is_enqueued.set()
+        number = ctypes.c_void_p(self._number)
+        if self._opencl.clSetEventCallback(self._event, _RUNNING, self._callback, number) != 0:
+            self._start(self._number)
 
     def _start(self, number: int) -> None:
         with self._lock:
@@ -66,24 +73,21 @@ class LaunchPhases:
                 self._has_started.set()
                 self._say({"phase": Phase.RUNNING})
 
-    def _watch(
-        self,
-        event: ctypes.c_void_p,
-        held_signal: Callable[[], int | None],
-        has_ended: threading.Event,
-    ) -> None:
+    def _watch(self, held_signal: Callable[[], int | None], has_ended: threading.Event) -> None:
         is_last_look = False
         while not is_last_look:
             is_last_look = has_ended.wait(_POLL_SECONDS)
             if number := held_signal():
                 # The crashed thread may hold the event's lock, so the reading gets a time limit.
                 threading.Timer(_READING_SECONDS, signal.raise_signal, [number]).start()
-                if not self._has_started.is_set() and self._is_still_queued(event):
+                if not self._has_started.is_set() and self._is_still_queued():
                     self._say({"phase": Phase.QUEUED})
                 signal.raise_signal(number)
 
-    def _is_still_queued(self, event: ctypes.c_void_p) -> bool:
+    def _is_still_queued(self) -> bool:
+        if not self._is_enqueued.wait(_READING_SECONDS / 2):
+            return True  # the call that enqueues it has crashed
         status = ctypes.c_int(_RUNNING)
         size = ctypes.c_size_t(ctypes.sizeof(status))
-        self._opencl.clGetEventInfo(event, _EXECUTION_STATUS, size, ctypes.byref(status), None)
+        self._opencl.clGetEventInfo(self._event, _STATUS, size, ctypes.byref(status), None)
         return status.value > _RUNNING and not self._has_started.wait(_CALLBACK_SECONDS)

@@ -83,8 +83,8 @@ def _include_flag(index: int, folder: str) -> str:
     return f'-I"{path}"' if " " in path else f"-I{path}"
 
 
-class _LaunchFailedError(Exception):
-    """clFinish succeeded, but the event has an error for its status."""
+class _CallFailedError(Exception):
+    """An error that pyopencl does not raise. Its arguments are its origin and its status."""
 
 
 class _UnfitError(Exception):
@@ -123,8 +123,8 @@ class Session:
                 self._launch(kernels, job["launch"])
         except cl.Error as error:
             return _error(str(error.routine), error.code)
-        except _LaunchFailedError as error:
-            return _error("the launch's event", error.args[0])
+        except _CallFailedError as error:
+            return _error(*error.args)
         except _UnfitError as error:
             return {"ending": Ending.ERROR, "code": str(error)}
         except OSError as error:
@@ -202,7 +202,7 @@ class Session:
             launch = self._launch_on_a_cpu if _kind(self._device) == "CPU" else self._launch_once
             event = launch(kernel, call)
             if (status := event.command_execution_status) < 0:
-                raise _LaunchFailedError(status)
+                raise _CallFailedError("the launch's event", status)
 
     def _write(self, target: Any, shape: JobArgument, data: bytes, start: int = 0) -> None:
         if shape["kind"] != "buffer":
@@ -253,24 +253,29 @@ class Session:
         self._write(image, argument, Path(argument["file"]).read_bytes())
         return image
 
-    def _enqueue(self, kernel: cl.Kernel, call: JobCall, after: list[cl.Event]) -> cl.Event:
-        sizes = call["global_size"], call["local_size"], call["offset"]
-        return cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes, wait_for=after)
+    def _enqueue(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
+        """Some drivers run the kernel in this call, and pyopencl's would stop all other threads."""
+        sizes = call["offset"], call["global_size"], call["local_size"]
+        arrays = [each and (ctypes.c_size_t * len(each))(*each) for each in sizes]
+        handles = ctypes.c_void_p(self._queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+        event = ctypes.c_void_p()
+        status = self._opencl.clEnqueueNDRangeKernel(
+            *handles, len(call["global_size"]), *arrays, 0, None, ctypes.byref(event)
+        )
+        if status or not event.value:
+            raise _CallFailedError("clEnqueueNDRangeKernel", status)
+        return cl.Event.from_int_ptr(event.value, retain=False)
 
     def _launch_once(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
-        event = self._enqueue(kernel, call, after=[])
+        event = self._enqueue(kernel, call)
         self._say({"phase": Phase.RUNNING})  # first, since Oclgrind runs the kernel in the flush
         self._queue.flush()
         self._queue.finish()
         return event
 
     def _launch_on_a_cpu(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
-        """The launch waits for a user event, so that it is followed from its very start."""
-        gate = cl.UserEvent(self._context)
-        event = self._enqueue(kernel, call, after=[gate])
-        with self._phases.following(event.int_ptr):
-            # Some drivers run the kernel in this call, and pyopencl's would stop other threads.
-            complete = cl.command_execution_status.COMPLETE
-            self._opencl.clSetUserEventStatus(ctypes.c_void_p(gate.int_ptr), complete)
+        with self._phases.following():
+            event = self._enqueue(kernel, call)
+            self._phases.enqueued(event.int_ptr)
             self._queue.finish()
         return event

@@ -15,7 +15,7 @@ from pathlib import Path
 from kreduce.device import system
 from kreduce.device.icd import load_only
 from kreduce.device.protocol import Ending, Message, Observation, Phase, Start
-from kreduce.syntax.grammar import CACHES
+from kreduce.syntax.grammar import DRIVER_CACHES
 
 _POLL_SECONDS = 0.05
 _KEPT_OUTPUT_BYTES = 32_768  # of each end of each stream
@@ -46,8 +46,8 @@ class Limits:
 
 def without_caches(folder: Path) -> dict[str, str]:
     """Variables with which a driver really makes each build, and keeps its files in `folder`."""
-    switches: dict[str, str] = CACHES["switches"]
-    return dict.fromkeys(CACHES["folders"]["names"], str(folder)) | switches
+    switches: dict[str, str] = DRIVER_CACHES["switches"]
+    return dict.fromkeys(DRIVER_CACHES["folders"]["names"], str(folder)) | switches
 
 
 class _Capture:

@@ -105,7 +105,7 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
         starts=1 if is_late else terms.tries,
         launches=terms.tries if is_late else 1,
         watchdogs=grammar.WATCHDOGS,
-        cache_switches=grammar.CACHES["switches"],
+        cache_switches=grammar.DRIVER_CACHES["switches"],
         pattern=failure.evidence.encode("latin-1", "replace").decode("ascii", "surrogateescape"),
     )
     return {FILE: text.encode(), **{each.file: each.content for each in data if each.file}}

@@ -15,7 +15,7 @@ def _load(name: str) -> dict[str, Any]:
 _DATA, _CUDA, _IMAGES = _load("opencl.toml"), _load("cuda.toml"), _load("images.toml")
 
 WATCHDOGS = _load("watchdogs.toml")
-CACHES = _load("caches.toml")
+DRIVER_CACHES = _load("driver_caches.toml")
 
 KERNEL_WORDS: frozenset[str] = frozenset(_DATA["kernel_words"])
 ACCESS_QUALIFIERS: frozenset[str] = frozenset(_DATA["access_qualifiers"])
