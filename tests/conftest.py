@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import ROOT, compiled
 
 from kreduce.device import catalog, system
 from kreduce.device.runner import Runner
 from kreduce.syntax.limits import allow_deep_recursion
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "benchmarks"))
+sys.path.insert(0, str(ROOT / "benchmarks"))
 import drivers
 
 allow_deep_recursion()  # Hypothesis warns if the parser raises the limit during a test
@@ -77,3 +78,10 @@ def prefix_of():
         return (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
     return prefix
+
+
+@pytest.fixture(scope="session")
+def application(tmp_path_factory):
+    """A program to capture."""
+    folder = tmp_path_factory.mktemp("an application")
+    return compiled(folder, ROOT / "tests/application.c", "-lOpenCL", "-pthread")

@@ -163,6 +163,11 @@ def compiles(*sources):
     return [f"\n{name}:" not in f"\n{errors}" for name in names]
 
 
+def compiled(folder, source, *flags):
+    subprocess.run(["cc", "-w", source, *flags, "-o", folder / "program"], check=True)
+    return folder / "program"
+
+
 def commands_in(page):
     """The shell blocks of a page under docs/."""
     return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -122,6 +122,14 @@ def test_a_needed_variable_stays_and_is_named(tmp_path, faulty_driver):
     assert "repro.c is verified" in files["report.md"]
 
 
+def test_the_folder_s_own_repro_c_sets_no_needless_variable(tmp_path):
+    folder = folder_with(tmp_path, f"{CLASH} kernel void k(void) {{ }}", ONLY_BUILT + VARIABLES)
+    for flags in ([], ["--no-experiments"]):
+        assert "repro.c is verified" in kreduce("report", folder, *POCL, *flags).stdout
+        assert "secret" not in (folder / "repro.c").read_text()
+    assert "secret-123" in (folder / "kernel.toml").read_text()
+
+
 def test_a_variable_without_which_the_driver_does_not_start_is_no_lost_device(
     tmp_path, faulty_driver
 ):

@@ -11,24 +11,13 @@ import tomllib
 import numpy as np
 import psutil
 import pytest
-from support import COMMAND, ROOT, is_alive, judge, kreduce, wait_until
+from support import COMMAND, ROOT, compiled, is_alive, judge, kreduce, wait_until
 
 from kreduce.capture import layering
 from kreduce.syntax.grammar import IMAGE_WORDS
 
 ENDLESS = "kernel void spin(volatile global int *a, global int *b, int c) { while (*a); }"
 WILD = "kernel void wild(global int *a, global int *b, int c) { a[1L << 44] = 1; }"
-
-
-def compiled(folder, source, *flags):
-    subprocess.run(["cc", "-w", source, *flags, "-o", folder / "program"], check=True)
-    return folder / "program"
-
-
-@pytest.fixture(scope="module")
-def application(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("an application")
-    return compiled(folder, ROOT / "tests/application.c", "-lOpenCL", "-pthread")
 
 
 def capture(folder, *arguments, **environment):

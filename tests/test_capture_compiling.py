@@ -1,11 +1,10 @@
 """Capture of what happens while the driver compiles: slowness, hangs and crashes."""
 
 import os
-import subprocess
 import tomllib
 
 import pytest
-from support import BENCHMARKS, ROOT, kreduce, result_of, write_case
+from support import BENCHMARKS, kreduce, result_of, write_case
 
 from kreduce.capture.hangs import Stopwatch, Timeouts
 
@@ -20,14 +19,6 @@ def barriers(count):
     return (
         f"kernel void k(global int *out) {{ int i = get_local_id(0), v = i;\n{body}out[i] = v; }}"
     )
-
-
-@pytest.fixture(scope="module")
-def application(tmp_path_factory):
-    program = tmp_path_factory.mktemp("application") / "program"
-    source = ROOT / "tests/application.c"
-    subprocess.run(["cc", "-w", source, "-lOpenCL", "-pthread", "-o", program], check=True)
-    return program
 
 
 @pytest.fixture

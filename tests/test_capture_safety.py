@@ -1,22 +1,13 @@
 """Capture and import leave the user's files and caches as they are."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import ROOT, kreduce
+from support import kreduce
 
 from kreduce.capture.caches import without_kernel_caches
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.errors import InputError
-
-
-@pytest.fixture(scope="module")
-def application(tmp_path_factory):
-    program = tmp_path_factory.mktemp("application") / "program"
-    source = ROOT / "tests/application.c"
-    subprocess.run(["cc", "-w", source, "-lOpenCL", "-pthread", "-o", program], check=True)
-    return program
 
 
 def contents(folder):

@@ -1,12 +1,11 @@
 """Launches whose local size does not divide the global size."""
 
-import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import ROOT, SimulatedArbiter, case_of, kreduce, write_case
+from support import SimulatedArbiter, case_of, kreduce, write_case
 
 from kreduce.device.process import Limits
 from kreduce.errors import InputError
@@ -126,12 +125,9 @@ def test_a_device_without_that_version_of_the_language_is_not_blamed(tmp_path, p
     assert (done.returncode, "builds no kernel with -cl-std=CL2.0" in done.stderr) == (2, True)
 
 
-def test_they_are_captured_and_replayed_on_a_device_with_them(tmp_path, prefix_of):
-    program = tmp_path / "program"
-    source = ROOT / "tests/application.c"
-    subprocess.run(["cc", "-w", source, "-lOpenCL", "-pthread", "-o", program], check=True)
+def test_they_are_captured_and_replayed_on_a_device_with_them(tmp_path, application, prefix_of):
     flags = "-o", tmp_path / "case", "--launch-number", 1
-    command = program, "given", MIRROR, "-cl-std=CL3.0", 7, 4
+    command = application, "given", MIRROR, "-cl-std=CL3.0", 7, 4
     done = kreduce("capture", "--icd", prefix_of("intel-2026.2"), *flags, "--", *command)
     assert done.stdout == "43 42 41 40 32 31 30 7\n"
     assert "its output agrees with the reference's" in done.stderr

@@ -87,7 +87,6 @@ def _runner_with(lab: Lab, variables: dict[str, str]) -> Runner | None:
     """None if the driver does not work with only these variables."""
     tested = lab.bench.runner
     heartbeat = lab.bench.progress.heartbeat
-    tested.close()  # a GPU may allow only one process
     # This runner knows no --recover and has never seen the device work, so it gives up at once.
     with (
         system.scratch_folder() as scratch,

@@ -70,6 +70,8 @@ class Answer:
     # For each of the user's lines that has left a token: its file, line, and that token's index.
     survivors: list[tuple[str, int, int]] = field(default_factory=list)
     lanes: list[dict[str, Any]] = field(default_factory=list)  # as in result.json
+    # For each variable of [env] that runs have been made for, whether the failure needs it.
+    variables: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def load(cls, folder: Path) -> "Answer":

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from kreduce.case.case import Case
@@ -75,13 +76,16 @@ class Reporter:
         self._begin(wishes.fresh)
         has_ended = result.is_finished and not result.interrupted
         may_run = wishes.experiments and has_ended
-        files = repro_files(lab)
+        files = self._repro_files()
         shared = None
         try:
+            if may_run and dict(lab.case.environment).keys() - self._answer.variables.keys():
+                self._write(files)  # the next runs may take the machine down
+                files = self._without_needless_variables(files)
             if may_run and not self._answer.repro["verified"]:
                 self._answer.repro = self._verifier.verify(lab, files)
             if has_ended and wishes.is_for_a_vendor:
-                self._write(files)  # the next runs may take the machine down
+                self._write(files)  # as may these
                 shared = self._prepare_for_a_vendor(wishes, files)
             if may_run and not self._answer.is_complete:
                 self._write(files)  # as may these
@@ -101,6 +105,25 @@ class Reporter:
                 self._write(files)
         if shared:
             self._share(shared, wishes)
+
+    @cached_property
+    def _stripped(self) -> Shareable:
+        return stripped(self._lab)
+
+    def _repro_files(self) -> dict[str, bytes]:
+        """Users send this repro.c too, so it sets no variable that is known to be needless."""
+        case, is_needed = self._lab.case, self._answer.variables
+        kept = tuple(pair for pair in case.environment if is_needed.get(pair[0], True))
+        if kept == case.environment:
+            return repro_files(self._lab)
+        return repro_files(replace(self._lab, case=replace(case, environment=kept)))
+
+    def _without_needless_variables(self, before: dict[str, bytes]) -> dict[str, bytes]:
+        needed = dict(self._stripped.lab.case.environment)
+        self._answer.variables = {name: name in needed for name, _ in self._lab.case.environment}
+        if (files := self._repro_files()) != before:
+            self._answer.repro = Answer().repro
+        return files
 
     def _begin(self, fresh: bool) -> None:
         """Keeps what is known of this very case on this very device."""
@@ -207,7 +230,7 @@ class Reporter:
         elif as_it_is := self._as_it_is(own):
             return as_it_is
         elif wishes.experiments:
-            shareable = stripped(self._lab)
+            shareable = self._stripped
         else:
             self._result.not_shared = (
                 "only runs can tell which of the case's variables, options and paths can be left "
@@ -218,8 +241,6 @@ class Reporter:
         verification = self._answer.repro if files == own else Answer().repro
         if files != own and wishes.experiments:
             verification = self._verifier.verify(shareable.lab, files)
-        if (runner := shareable.lab.bench.runner) is not self._lab.bench.runner:
-            runner.close()  # a GPU may allow only one process
         return _VendorsCase(shareable, files, verification)
 
     def _share(self, shared: _VendorsCase, wishes: Wishes) -> None:
