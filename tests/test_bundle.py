@@ -114,7 +114,7 @@ def test_a_needed_variable_stays_and_is_named(tmp_path, faulty_driver):
     launch = f'global = [4]\nlocal = [4]\n{VARIABLES}FAULTY_BUG = "stray"\nLAST = "secret"\n'
     folder = folder_with(tmp_path, "kernel void stray(void) { }", launch)
     flags = "--icd", faulty_driver, "--zip"
-    done = kreduce("report", folder, *flags)
+    done = kreduce("report", folder, *flags, FAULTY_BUG="stray", LAST="secret")  # exported too
     assert "since the failure needs it: the variable FAULTY_BUG\n" in done.stdout, done.stderr
     files = clean_files_in(folder / "bundle.zip")
     assert '[env]\nFAULTY_BUG = "stray"\n\n' in files["kernel.toml"]
@@ -133,12 +133,13 @@ def test_the_folder_s_own_repro_c_sets_no_needless_variable(tmp_path):
 def test_a_variable_without_which_the_driver_does_not_start_is_no_lost_device(
     tmp_path, faulty_driver
 ):
-    launch = f'{ONLY_BUILT}{VARIABLES}FAULTY_POCL = "libpocl.so.2"\n'
+    launch = f'{ONLY_BUILT}{VARIABLES}LD_LIBRARY_PATH = "{faulty_driver.parent}"\n'
+    (icd := tmp_path / "by name.icd").write_text(faulty_driver.name)
     folder = folder_with(tmp_path, f"{CLASH} kernel void k(void) {{ }}", launch)
-    flags = "--icd", faulty_driver, "--anonymize", "--no-experiments"
+    flags = "--icd", icd, "--anonymize", "--no-experiments"
     recover = "--recover", f"touch '{tmp_path}/recovered'"
-    done = kreduce("report", folder, *flags, *recover, FAULTY_POCL="no-such-library")
-    assert "needs it: the variable FAULTY_POCL, INTTYPE\n" in done.stdout, done.stderr
+    done = kreduce("report", folder, *flags, *recover)
+    assert "needs it: the variable LD_LIBRARY_PATH, INTTYPE\n" in done.stdout, done.stderr
     assert not (tmp_path / "recovered").exists()
     assert "secret" not in (folder / "anonymized/kernel.toml").read_text()
 

@@ -87,3 +87,10 @@ def test_damaged_cells_in_the_journal_cost_only_their_runs(tmp_path):
     done = kreduce(*command)
     assert (done.returncode, "damaged entries in the journal" in done.stderr) == (0, True)
     assert (result_of(kernel)["minimal"], result_of(kernel)["tokens"]["after"]) == (True, 11)
+
+
+def test_an_output_folder_that_cannot_be_made_is_an_input_error_in_the_api(tmp_path):
+    (tmp_path / "a file").touch()
+    case = api.Case.from_source("kernel void k() {}", global_size=1)
+    with pytest.raises(api.InputError, match="a file"):
+        api.reduce(case, output=tmp_path / "a file/out")

@@ -2,7 +2,8 @@
 
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Literal
 from kreduce.api import reduction, survey
 from kreduce.api.public_case import Case, PathLike, as_it_is_in, default_folder, on_disk
 from kreduce.device import system
-from kreduce.errors import DeviceLostError, DriverError, InputError, StorageError, UserError
+from kreduce.errors import DeviceLostError, DriverError, InputError, StorageError
 from kreduce.oracle.outputs import Outputs, Predicate
 from kreduce.prepare.original import State
 from kreduce.prepare.settings import Settings
@@ -67,6 +68,16 @@ class Progress:
     message: str | None  # a warning, in the one call that brings it
 
 
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    """Callers get one type for all that ends a command with exit 2."""
+    try:
+        yield
+    except (DriverError, StorageError) as error:
+        raise InputError(str(error)) from None
+
+
+@_as_input_errors()
 def check(
     case: Case,
     oracle: str | Predicate | None = None,
@@ -88,7 +99,7 @@ def check(
         gone = f"{settings.source.parent}/" if settings.source.is_relative_to(scratch) else "\0"
         try:
             (found,) = survey.check(settings, totals.Progress())
-        except UserError as error:
+        except InputError as error:
             raise InputError(str(error).replace(gone, "")) from None
     return Outcome(
         status=_STATUS_OF_STATE[found.state],
@@ -98,6 +109,7 @@ def check(
     )
 
 
+@_as_input_errors()
 def reduce(
     case: Case,
     oracle: str | Predicate | None = None,
@@ -125,10 +137,7 @@ def reduce(
     settings = _settings(on_disk(case, folder), oracle, *terms)
     listener = _Relay(on_progress) if on_progress else totals.Listener()
     progress = totals.Progress(listener, budget, max_failures)
-    try:
-        result = reduction.reduce(settings, folder, Wishes(experiments, fresh=fresh), progress)
-    except (DriverError, StorageError) as error:  # callers get one type for all of exit 2
-        raise InputError(str(error)) from None
+    result = reduction.reduce(settings, folder, Wishes(experiments, fresh=fresh), progress)
     listener.update(progress)
     if result.interrupted:
         raise KeyboardInterrupt(f"the best case so far is in {folder}")

@@ -69,10 +69,10 @@ class Hand:
         Returns once that has run the known-good kernel.
         """
         host, name = split_address(self._settings.device)
-        offered = self._fleet.devices(Driver(self._settings.icd, host))
+        driver = Driver(self._settings.icd, host)
+        offered = self._fleet.devices(driver)
         device = catalog.choose_device(offered, name)
-        here = self._fleet.devices(None) if host else offered
-        catalog.choose_reference(here, self._settings.reference, device)
+        self._fleet.reference(driver, self._settings.reference, device)
         self._fleet.runner("tested", device, {}).check_health()
         self._is_in_doubt = False
         return [*map(str, (device, *offered, None if host else icd.changed_at(self._settings.icd)))]

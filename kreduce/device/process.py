@@ -69,8 +69,10 @@ class WorkerProcess:
     @classmethod
     def for_driver(cls, scratch: Path, start: Start) -> "WorkerProcess":
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        environment = _OCLGRIND_CAPACITY | os.environ | without_caches(folder) | _WORKER_VARIABLES
-        environment |= start["environment"]
+        own = start["environment"]
+        inherited = {name: value for name, value in os.environ.items() if name not in own}
+        environment = _OCLGRIND_CAPACITY | inherited | without_caches(folder) | _WORKER_VARIABLES
+        environment |= {name: value for name, value in own.items() if value is not None}
         if icd := start["icd"]:
             load_only(Path(icd), environment, folder)
         return cls(folder, environment, "kreduce.device.worker", *start["arguments"])

@@ -67,7 +67,7 @@ class Start(TypedDict):
     """How a worker is started."""
 
     icd: str | None
-    environment: dict[str, str]  # for the driver
+    environment: dict[str, str | None]  # for the driver; None keeps one from being inherited
     arguments: list[str]
 
 

@@ -20,7 +20,7 @@ class Runner:
         heartbeat: Callable[[], None] = lambda: None,
         jobs: int = 1,
         recovery: Recovery | None = None,
-        environment: Mapping[str, str] | None = None,
+        environment: Mapping[str, str | None] | None = None,
     ) -> None:
         """`heartbeat` is called often during a run, and may raise to abandon it."""
         self.device = device

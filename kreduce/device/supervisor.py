@@ -50,7 +50,7 @@ class Supervisor:
         scratch: Path,
         heartbeat: Callable[[], None],
         recovery: Recovery,
-        environment: Mapping[str, str],
+        environment: Mapping[str, str | None],
     ) -> None:
         self.device = device
         self.lock = sharing.lock_for(device)

@@ -74,7 +74,9 @@ def still_failing(
     bench = replace(bench, oracle=Oracle(bench.oracle.kinds, bench.oracle.match))
     with ExitStack() as stack:
         if case.environment != lab.case.environment:
-            if not (runner := _runner_with(lab, dict(case.environment))):
+            # The user's shell may export a variable too, but the vendor's will not.
+            unset = dict.fromkeys(dict(lab.rig.inputs.environment))
+            if not (runner := _runner_with(lab, unset | dict(case.environment))):
                 return None
             bench = replace(bench, runner=stack.enter_context(closing(runner)))
         failure = bench.observe(order).failure
@@ -83,7 +85,7 @@ def still_failing(
     return None
 
 
-def _runner_with(lab: Lab, variables: dict[str, str]) -> Runner | None:
+def _runner_with(lab: Lab, variables: Mapping[str, str | None]) -> Runner | None:
     """None if the driver does not work with only these variables."""
     tested = lab.bench.runner
     heartbeat = lab.bench.progress.heartbeat

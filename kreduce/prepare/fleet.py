@@ -1,6 +1,7 @@
 """Devices and their workers. A batch keeps them warm from one case to the next."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from kreduce.device import catalog
@@ -8,6 +9,7 @@ from kreduce.device.catalog import Driver
 from kreduce.device.protocol import Device
 from kreduce.device.recovery import Recovery
 from kreduce.device.runner import Runner
+from kreduce.errors import InputError
 from kreduce.prepare.probes import Prober
 from kreduce.prepare.settings import Settings
 from kreduce.trials.progress import Progress
@@ -44,7 +46,17 @@ class Fleet:
             self._listings[key] = catalog.find_devices(self.scratch, driver, *terms)
         return self._listings[key]
 
-    def new_runner(self, device: Device, environment: Mapping[str, str] | None) -> Runner:
+    def reference(
+        self, driver: Driver, name: str | None, tested: Device, flag: str = "--reference"
+    ) -> Device | None:
+        """A name that the --icd driver does not have may be that of a registered device."""
+        if not driver.host:
+            with suppress(InputError):
+                return catalog.choose_reference(self.devices(driver), name, tested, flag)
+        here = self.devices(None if driver.host or driver.icd else driver)
+        return catalog.choose_reference(here, name, tested, flag)
+
+    def new_runner(self, device: Device, environment: Mapping[str, str | None] | None) -> Runner:
         """`environment` is None for any device but the one under test."""
         recovery = None if environment is None else self._recovery
         terms = self.progress.heartbeat, self._jobs, recovery, environment

@@ -41,7 +41,7 @@ class Rig:
     prober: Prober | None = None
     devices: tuple[Device, ...] = ()  # all that are present
     # A runner of its own, with other variables for the driver.
-    new_runner: Callable[[Device, Mapping[str, str]], Runner] | None = None
+    new_runner: Callable[[Device, Mapping[str, str | None]], Runner] | None = None
     is_persistent: bool = False  # whether an original that passes may yet be flaky
     # A first look, in a used worker and with a short wait: only a pass can be trusted.
     is_a_screening: bool = False
@@ -100,14 +100,14 @@ def rig_on(
     device = device or catalog.choose_device(offered, wanted, inputs.origin_of("device"))
     devices = fleet.devices(None) if driver.host else offered
 
-    def new_runner(chosen: Device, environment: Mapping[str, str]) -> Runner:
+    def new_runner(chosen: Device, environment: Mapping[str, str | None]) -> Runner:
         return fleet.new_runner(chosen, environment if chosen == device else None)
 
     def reference_runner(chosen: Device) -> Runner:
         return fleet.runner("reference", chosen, driver.environment if chosen == device else None)
 
     origin = inputs.origin_of("reference")
-    reference = catalog.choose_reference(devices, settings.reference, device, origin)
+    reference = fleet.reference(driver, settings.reference, device, origin)
     if reference is None and oracle.kinds and Kind.WRONG in oracle.kinds:
         raise InputError(f"{origin} none: the wrong oracle needs a reference; name one")
     others = [each for each in devices if not each.is_oclgrind]

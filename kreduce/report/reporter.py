@@ -76,14 +76,14 @@ class Reporter:
         self._begin(wishes.fresh)
         has_ended = result.is_finished and not result.interrupted
         may_run = wishes.experiments and has_ended
-        files = self._repro_files()
+        files = repro_files(self._lab_for_repro())
         shared = None
         try:
             if may_run and dict(lab.case.environment).keys() - self._answer.variables.keys():
                 self._write(files)  # the next runs may take the machine down
                 files = self._without_needless_variables(files)
             if may_run and not self._answer.repro["verified"]:
-                self._answer.repro = self._verifier.verify(lab, files)
+                self._answer.repro = self._verifier.verify(self._lab_for_repro(), files)
             if has_ended and wishes.is_for_a_vendor:
                 self._write(files)  # as may these
                 shared = self._prepare_for_a_vendor(wishes, files)
@@ -110,18 +110,18 @@ class Reporter:
     def _stripped(self) -> Shareable:
         return stripped(self._lab)
 
-    def _repro_files(self) -> dict[str, bytes]:
-        """Users send this repro.c too, so it sets no variable that is known to be needless."""
+    def _lab_for_repro(self) -> Lab:
+        """Users send the folder's repro.c too, so it sets no variable known to be needless."""
         case, is_needed = self._lab.case, self._answer.variables
         kept = tuple(pair for pair in case.environment if is_needed.get(pair[0], True))
         if kept == case.environment:
-            return repro_files(self._lab)
-        return repro_files(replace(self._lab, case=replace(case, environment=kept)))
+            return self._lab
+        return replace(self._lab, case=replace(case, environment=kept))
 
     def _without_needless_variables(self, before: dict[str, bytes]) -> dict[str, bytes]:
         needed = dict(self._stripped.lab.case.environment)
         self._answer.variables = {name: name in needed for name, _ in self._lab.case.environment}
-        if (files := self._repro_files()) != before:
+        if (files := repro_files(self._lab_for_repro())) != before:
             self._answer.repro = Answer().repro
         return files
 

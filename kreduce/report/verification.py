@@ -168,7 +168,10 @@ def _build(files: dict[str, bytes], folder: Path) -> str | None:
 
 def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Terms) -> Observation:
     bench = lab.bench
-    variables = os.environ | without_caches(folder)
+    # What repro.c leaves out of [env] must not come from the user's shell instead.
+    left_out = dict(lab.rig.inputs.environment).keys() - dict(lab.case.environment).keys()
+    variables = {name: value for name, value in os.environ.items() if name not in left_out}
+    variables |= without_caches(folder)
     if device.icd:
         load_only(Path(device.icd), variables, folder)
     run = system.join_command([str(folder / _PROGRAM), device.name, f"{seconds:g}"])
