@@ -6,6 +6,7 @@ import pytest
 from support import OUT_16, case_of, kernel_with
 
 from kreduce.device.process import Limits
+from kreduce.device.protocol import Phase
 from kreduce.oracle.guard import Approval, StandInGuard
 from kreduce.oracle.oclgrind_guard import OclgrindGuard
 from kreduce.oracle.sampled_guard import SampledGuard
@@ -112,6 +113,20 @@ def test_the_originals_own_fault_has_its_line(oclgrind, body, check, line):
     guard = OclgrindGuard(oclgrind, Limits(3, 60, 1 << 30), 1e-3)
     fault = guard.calibrate(case(body))
     assert (fault.check, fault.place.line) == (check, line)
+
+
+def test_an_endless_loop_keeps_its_line_on_a_machine_that_slows_down(oclgrind):
+    """That is simulated by runs that seem to have taken no time."""
+
+    class Hopeful(OclgrindGuard):
+        def run(self, *terms):
+            report = super().run(*terms)
+            report.seen.seconds[Phase.RUNNING] = 0
+            return report
+
+    guard = Hopeful(oclgrind, Limits(2, 60, 8 << 30), 1e-3)
+    fault = guard.calibrate(case("while (!out[i]);"))
+    assert (fault.check, fault.place.line) == ("termination", 4)
 
 
 def test_a_long_loop_is_not_called_endless(oclgrind):

@@ -99,7 +99,8 @@ class OclgrindGuard(SourceGuard):
                 self.probing, trip_limit=_NO_TRIP_LIMIT if is_last else higher[0]
             )
             report, fault = self._run_with_fitting_checks(original)
-            if report.seen.ending == Ending.MEMORY and not must_end:  # it grows with each trip
+            # Its memory grows with each trip, and the machine may have got slower since.
+            if report.seen.ending in (Ending.MEMORY, Ending.TIMEOUT) and not must_end:
                 self.probing = replace(self.probing, trip_limit=limit)
                 return loop
         if fault:
