@@ -11,11 +11,9 @@ import pytest
 from support import case_of, kreduce, result_of, write_case
 
 from kreduce.api.reduction import reduce
-from kreduce.device.protocol import Phase
 from kreduce.experiments import privacy
 from kreduce.experiments.lab import Lab
 from kreduce.experiments.private_parts import private_parts, without
-from kreduce.oracle.failures import Failure, Kind
 from kreduce.prepare.settings import Settings
 from kreduce.report.redaction import Redactor
 from kreduce.report.reporter import Wishes
@@ -183,7 +181,7 @@ def test_an_option_goes_with_its_path_and_harmless_text_stays():
 )
 def test_a_driver_s_words_lose_folders_and_the_host(pocl, said, shown):
     device = replace(pocl.device, icd="/opt/secret sdk/lib/driver.so", host="me@lab7:22")
-    assert Redactor(device, Failure(Kind.CRASH, Phase.BUILD))(said) == shown
+    assert Redactor(device)(said) == shown
 
 
 @pytest.mark.parametrize("limit", [("--no-experiments",), ("--max-failures", "1")])

@@ -50,11 +50,11 @@ class Fleet:
         self, driver: Driver, name: str | None, tested: Device, flag: str = "--reference"
     ) -> Device | None:
         """A name that the --icd driver does not have may be that of a registered device."""
-        if not driver.host:
+        if driver.icd and not driver.host:
             with suppress(InputError):
                 return catalog.choose_reference(self.devices(driver), name, tested, flag)
-        here = self.devices(None if driver.host or driver.icd else driver)
-        return catalog.choose_reference(here, name, tested, flag)
+        registered = self.devices(None if driver.host or driver.icd else driver)
+        return catalog.choose_reference(registered, name, tested, flag)
 
     def new_runner(self, device: Device, environment: Mapping[str, str | None] | None) -> Runner:
         """`environment` is None for any device but the one under test."""

@@ -4,11 +4,10 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from kreduce.device.protocol import Device
-from kreduce.oracle.failures import Failure
+from kreduce.oracle.driver_messages import without_paths
 
 _GAP = "..."
 # The folders of an absolute path, in the form of either system.
@@ -17,8 +16,8 @@ _INNER_FOLDERS = r"(?:[/\\][^\s/\\]+(?=[/\\]))*"
 
 
 class Redactor:
-    def __init__(self, device: Device, failure: Failure) -> None:
-        known = sorted({text for text in _known_texts(device, failure) if text}, key=len)
+    def __init__(self, device: Device) -> None:
+        known = sorted({text for text in _known_texts(device) if text}, key=len)
         # Longer ones come first, so that a path goes whole, whatever characters it has.
         choices = "|".join(map(re.escape, reversed(known)))
         self._known = re.compile(rf"(?<![\w-])(?:{choices})(?![\w-]){_INNER_FOLDERS}")
@@ -27,7 +26,7 @@ class Redactor:
         return _FOLDERS.sub("", self._known.sub(_GAP, text))
 
 
-def _known_texts(device: Device, failure: Failure) -> Iterator[str]:
+def _known_texts(device: Device) -> Iterator[str]:
     """What no pattern can tell: folders that may have spaces, and names."""
     paths = [Path(tempfile.gettempdir())]
     with suppress(RuntimeError):  # a container's user may have no home
@@ -37,7 +36,7 @@ def _known_texts(device: Device, failure: Failure) -> Iterator[str]:
     for folder in (str(path) for path in paths if path != path.parent):
         yield folder
         # A failure's own words have lost their folders, but for what stood before a space.
-        yield from replace(failure, evidence=f"\n{folder}/").driver_words.split()
+        yield from without_paths(f"{folder}/").split()
     if device.host:
         yield device.host
         yield re.sub(r".*@|:\d+$", "", device.host)

@@ -24,7 +24,7 @@ def for_a_vendor(own: Dossier, shareable: Shareable, repro: Verification) -> Dos
     failure = shareable.lab.failure
     is_anonymous = shareable.names is not None
     moved = _place_mover(replace(own, case=case))
-    redacted = Redactor(own.device, failure)
+    redacted = Redactor(own.device)
 
     def cleaned(text: str) -> str:
         text = CODE_SPAN.sub(lambda code: names.in_words(code[0], shareable.names or {}), text)
