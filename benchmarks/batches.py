@@ -79,7 +79,8 @@ def judge_groups(summary: Any) -> bool:
     """A merge is each further cause in a group; a split is each further group of a cause."""
     causes = [{cause_of(Path(m).parent.name) for m in g["members"]} for g in summary["groups"]]
     groups = Counter(cause for each in causes for cause in each)
-    merges, splits = sum(len(each) - 1 for each in causes), groups.total() - len(groups)
+    merges = sum(len(each) - 1 for each in causes)
+    splits = groups.total() - len(groups)
     for group, each in zip(summary["groups"], causes, strict=True):
         print(f"{len(group['members']):3} {group['tokens']:4} tokens  {', '.join(sorted(each))}")
     print(f"{len(groups)} causes, {len(causes)} groups: {merges} wrong merges, {splits} splits")
@@ -111,7 +112,8 @@ def dask(*arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
 
 def cluster(work: Path) -> bool:
     write_mixed(work / "mixed")
-    address, output = "tcp://127.0.0.1:18786", work / "cluster"
+    address = "tcp://127.0.0.1:18786"
+    output = work / "cluster"
     worker = "worker", address, "--no-nanny", "--resources", "opencl:pocl=1"
     with ExitStack() as stack:
         stack.enter_context(
@@ -142,7 +144,8 @@ def triage(work: Path) -> bool:
 def checks(work: Path) -> bool:
     for seed in range(1000):
         write_passing(work / "passing", str(seed), seed)
-    batch, resident = start(work / "passing", work / "checks", "--fresh"), []
+    batch = start(work / "passing", work / "checks", "--fresh")
+    resident = []
     while batch.poll() is None:
         resident.append(psutil.Process(batch.pid).memory_info().rss // 10**6)
         time.sleep(1)

@@ -28,7 +28,8 @@ def disk_use(folder: Path) -> int:
 def measured(command: list[str], folder: Path) -> tuple[float, int, bytes]:
     """Seconds, the most bytes in the folder, and the output."""
     shutil.rmtree(folder, ignore_errors=True)
-    began, most = time.monotonic(), 0
+    began = time.monotonic()
+    most = 0
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         while True:
             with suppress(subprocess.TimeoutExpired):
@@ -46,7 +47,9 @@ def main() -> None:
     parser.add_argument("--launches", type=int, default=10_000)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    program, folder, count = arguments.out / "program", arguments.out / "case", arguments.launches
+    program = arguments.out / "program"
+    folder = arguments.out / "case"
+    count = arguments.launches
     subprocess.run(["cc", "-w", APPLICATION, "-lOpenCL", "-pthread", "-o", program], check=True)
     capture = [sys.executable, "-m", "kreduce", "capture", "--no-replay", "-o", str(folder)]
     print(

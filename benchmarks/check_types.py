@@ -116,7 +116,8 @@ class ClangTypes:
         self._names[f"{keyword} {node.get('name') or f'line{line}'}"] = type_, "private"
 
     def _declare_typedef(self, node: dict[str, Any]) -> None:
-        name, spelling = node["name"], node["type"]["qualType"]
+        name = node["name"]
+        spelling = node["type"]["qualType"]
         if tag := node.get("inner", [{}])[0].get("ownedTagDecl"):
             # clang calls a tag without a name after its typedef.
             self._names.setdefault(spelling, (self._tags[tag["id"]], "private"))
@@ -137,10 +138,12 @@ class ClangTypes:
 
 def _without_macro_calls(tokens: Sequence[Token]) -> list[str]:
     """Expands as_TYPE as clang's header does: its dump cannot place what a macro call encloses."""
-    texts, partners = [token.text for token in tokens], match_brackets(tokens)
+    texts = [token.text for token in tokens]
+    partners = match_brackets(tokens)
     for index, token in enumerate(tokens):
         if (call := _REINTERPRETATION.fullmatch(token.text)) and index + 1 in partners:
-            texts[index], texts[partners[index + 1]] = "__builtin_astype", f", {call[1]})"
+            texts[index] = "__builtin_astype"
+            texts[partners[index + 1]] = f", {call[1]})"
     return texts
 
 

@@ -65,7 +65,8 @@ class _Watched:
 
 def _watch(command: list[str], entry: Entry, **environment: str) -> _Watched:
     pinned = ["taskset", "-c", ",".join(map(str, entry.cores)), *command]
-    seen, variables = _Watched(time.time()), os.environ | environment
+    seen = _Watched(time.time())
+    variables = os.environ | environment
     with (
         (entry.folder / "log.txt").open("w") as log,
         psutil.Popen(pinned, stdout=log, stderr=log, env=variables) as process,
@@ -92,7 +93,8 @@ def _from_the_log(entry: Entry, seen: _Watched, file: Path, name: str, is_cut: b
     for line in (entry.folder / "calls.log").read_text(errors="replace").splitlines():
         tests += line == "call"
         if found := _ON_THE_DEVICE.match(line):
-            device, failing = device + 1, failing + (not line.endswith("saw pass"))
+            device = device + 1
+            failing = failing + (not line.endswith("saw pass"))
             if found[3] and (not curve or int(found[3]) < curve[-1][2]):
                 curve.append((max(round(int(found[2]) - seen.began), 0), tests, int(found[3])))
     tokens = _judged(entry.case, file, entry.case / "kernel.toml")
@@ -106,10 +108,12 @@ def _peer(peer: str, entry: Entry) -> Figures:
     command = ["bash", HERE / "peer.sh", peer, entry.case, entry.folder, entry.cap]
     seen = _watch(list(map(str, command)), entry, PYTHON=sys.executable, JOBS=str(len(entry.cores)))
     if peer == "cvise":
-        file, ask = "kernel.cl", ["dpkg-query", "-W", "-f", "${Version}", "cvise"]
+        file = "kernel.cl"
+        ask = ["dpkg-query", "-W", "-f", "${Version}", "cvise"]
     else:
         code = "from importlib.metadata import version; print(version('shrinkray'))"
-        file, ask = "kernel.c", [os.environ.get("SHRINKRAY_PYTHON", "python3"), "-c", code]
+        file = "kernel.c"
+        ask = [os.environ.get("SHRINKRAY_PYTHON", "python3"), "-c", code]
     said = (entry.folder / "log.txt").read_text()
     if "| finished |" not in said and seen.seconds < entry.cap:
         raise SystemExit(f"{peer} failed; see {entry.folder / 'peer.log'}")

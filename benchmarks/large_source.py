@@ -12,13 +12,15 @@ from pathlib import Path
 
 from corpus import HASHCAT_DEFINES
 
-KERNEL, PATTERN = "m01700_mxx", r"llvm\.fshl"
+KERNEL = "m01700_mxx"
+PATTERN = r"llvm\.fshl"
 
 
 def main() -> None:
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    (source,), out = Path(sys.argv[1]).absolute().rglob("m01700_a0-pure.cl"), Path(sys.argv[2])
+    (source,) = Path(sys.argv[1]).absolute().rglob("m01700_a0-pure.cl")
+    out = Path(sys.argv[2])
     out.mkdir(parents=True, exist_ok=True)
     (out / "launch.toml").write_text(f'kernel = "{KERNEL}"\n')
     command = [sys.executable, "-m", "kreduce", str(source), "--launch", str(out / "launch.toml")]

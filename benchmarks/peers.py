@@ -19,7 +19,8 @@ from statistics import geometric_mean
 
 from contenders import CONTENDERS, HERE, PEERS, Entry, Figures
 
-RESULTS, CASES = HERE / "results", HERE / "cases"
+RESULTS = HERE / "results"
+CASES = HERE / "cases"
 _NEAR = 1.25  # times a peer's size
 
 Results = dict[str, Figures]  # of one case, by contender
@@ -64,9 +65,11 @@ def _reaching(run: Figures, tokens: float) -> tuple[float, int] | None:
 
 def _ratios(results: Results) -> dict[str, float | None]:
     """Each is the better peer's figure over kreduce's."""
-    ours, theirs = results["kreduce"], [results[name] for name in PEERS]
+    ours = results["kreduce"]
+    theirs = [results[name] for name in PEERS]
     smallest = min(run.tokens or run.curve[-1][2] for run in theirs)
-    fastest, passed = min(run.seconds for run in theirs), _reaching(ours, smallest)
+    fastest = min(run.seconds for run in theirs)
+    passed = _reaching(ours, smallest)
     script = results.get("kreduce-script")
     our_tests = script and _reaching(script, _NEAR * smallest)
     their_tests = min(found[1] for run in theirs if (found := _reaching(run, _NEAR * smallest)))
@@ -133,7 +136,8 @@ def main() -> None:
     running.add_argument("--cores", default=",".join(map(str, os.sched_getaffinity(0))))
     running.add_argument("--again", action="store_true")
     commands.add_parser("table").add_argument("--plot", type=Path)
-    arguments, names = parser.parse_args(), sorted(path.name for path in CASES.iterdir())
+    arguments = parser.parse_args()
+    names = sorted(path.name for path in CASES.iterdir())
     if arguments.command == "table":
         table(results := {case: found for case in names if (found := load(case))})
         if arguments.plot:

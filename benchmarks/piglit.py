@@ -39,7 +39,8 @@ class SharedRunner(Runner):
 
 
 def outcome_of(test: PiglitTest, pocl: Runner, oclgrind: Runner, scratch: Path) -> tuple[str, str]:
-    launch_path, patience = scratch / "test.toml", Patience(None, 4 << 30)
+    launch_path = scratch / "test.toml"
+    patience = Patience(None, 4 << 30)
     settings = Settings(test.path, launch_path)
     try:
         launch_path.write_text(f"options = {' '.join(test.options)!r}")

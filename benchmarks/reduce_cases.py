@@ -24,8 +24,10 @@ import drivers
 from kreduce.device.system import resident_bytes
 
 HERE = Path(__file__).parent
-MAX_BYTES, MOST_TOKENS_WITHOUT_A_TARGET = 10**9, 250
-CASE_SECONDS, TRIGGER_SECONDS = 600, 180
+MAX_BYTES = 10**9
+MOST_TOKENS_WITHOUT_A_TARGET = 250
+CASE_SECONDS = 600
+TRIGGER_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Run:
 
 
 def run_watched(command: list[str], log: Path, limit: float) -> Run:
-    started, peak = time.monotonic(), 0
+    started = time.monotonic()
+    peak = 0
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         while process.poll() is None:
             peak = max(peak, resident_bytes(process.pid))
@@ -50,13 +53,15 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
     shutil.rmtree(out, ignore_errors=True)
     shutil.copytree(case, out, ignore=shutil.ignore_patterns(*hidden))
     sheet = tomllib.loads((case / "case.toml").read_text())
-    oracle, target = sheet["oracle"], sheet.get("target", MOST_TOKENS_WITHOUT_A_TARGET)
+    oracle = sheet["oracle"]
+    target = sheet.get("target", MOST_TOKENS_WITHOUT_A_TARGET)
     command = [sys.executable, "-m", "kreduce", str(out / "kernel.cl"), "--oracle", oracle]
     if driver := sheet.get("driver"):
         if reason := drivers.install(driver):
             sys.exit(f"{driver}: {reason}")
         command += ["--icd", str(drivers.prefix(driver))]
-    run, reduced = run_watched(command, out / "log.txt", 3 * limit), out / "kernel.reduced"
+    run = run_watched(command, out / "log.txt", 3 * limit)
+    reduced = out / "kernel.reduced"
     if run.status:
         ending = "stopped" if run.seconds > 3 * limit else f"exit {run.status}"
         print(f"| {case.name} | {oracle} | {ending} |", flush=True)
@@ -65,7 +70,8 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
     judge = [sys.executable, str(HERE / "judge.py"), str(case), *pair, "--patience", "5"]
     verdict = subprocess.run(judge, capture_output=True, text=True)
     result = json.loads((reduced / "result.json").read_text())
-    tokens, runs = result["tokens"], result["runs"]
+    tokens = result["tokens"]
+    runs = result["runs"]
     print(
         f"| {case.name} | {oracle} | {tokens['before']:,} | {tokens['after']} | {runs['tested']} "
         f"| {runs['device']} | {runs['failing']} | {run.seconds:.0f} | {run.peak_bytes / 1e6:.0f} "
@@ -86,11 +92,15 @@ def main() -> int:
     parser.add_argument("--triggers", action="store_true", help="those, without launch files")
     parser.add_argument("--vendors", action="store_true", help="those, each on its own driver")
     arguments = parser.parse_intermixed_args()
-    suite, hidden, limit = HERE / "cases", ["case.toml"], CASE_SECONDS
+    suite = HERE / "cases"
+    hidden = ["case.toml"]
+    limit = CASE_SECONDS
     if arguments.vendors:
         suite = HERE / "vendors"
     elif arguments.triggers:
-        suite, hidden, limit = HERE / "triggers", ["*.toml"], TRIGGER_SECONDS
+        suite = HERE / "triggers"
+        hidden = ["*.toml"]
+        limit = TRIGGER_SECONDS
     names = arguments.names or sorted(path.name for path in suite.iterdir())
     columns = "case, oracle, tokens, left, tested, device runs, failing, seconds, peak MB, judge"
     print(f"| {columns.replace(',', ' |')} | repro.c | workarounds |\n{'|---' * 12}|")

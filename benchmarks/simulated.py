@@ -56,7 +56,8 @@ class Job:
             folder.mkdir(parents=True)
             (folder / "kernel.cl").write_text(SMALL_KERNEL)
             (folder / "kernel.toml").write_text(SMALL_LAUNCH)
-        self.folder, self.output = folder, folder / "kernel.reduced"
+        self.folder = folder
+        self.output = folder / "kernel.reduced"
         self.environment = os.environ | {"FAULTY_STATE": str(folder), **variables}
         revive = shlex.join(["rm", "-f", str(folder / "dead")])
         self.flags = ["--icd", str(driver), "--recover", revive]
@@ -100,9 +101,11 @@ class Job:
 
 def misses(example: str, job: Job) -> list[str]:
     """How a result differs from the minimum that was written down for it."""
-    wanted, pair = tomllib.loads((EXAMPLES / example / "minimum.toml").read_text()), job.pair()
+    wanted = tomllib.loads((EXAMPLES / example / "minimum.toml").read_text())
+    pair = job.pair()
     assert pair
-    tokens, launch = [token.text for token in code_tokens(pair[0])], tomllib.loads(pair[1])
+    tokens = [token.text for token in code_tokens(pair[0])]
+    launch = tomllib.loads(pair[1])
     least, most = wanted["tokens"] if isinstance(wanted["tokens"], list) else [wanted["tokens"]] * 2
     steps = launch.get("step", [launch])
     launch = steps[-1]
@@ -121,7 +124,9 @@ def examples(out: Path, driver: Path, names: list[str]) -> bool:
     missed = []
     for name in names or sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir()):
         result = (job := Job(out / name, driver, name)).reduce()
-        tokens, runs, faults = result["tokens"], result["runs"], misses(name, job)
+        tokens = result["tokens"]
+        runs = result["runs"]
+        faults = misses(name, job)
         cells = name, *tokens.values(), runs["device"], runs["failing"], round(result["seconds"])
         print(f"| {' | '.join(map(str, cells))} | {', '.join(faults) or 'reached'} |", flush=True)
         missed += faults
@@ -139,7 +144,8 @@ def flaky(out: Path, driver: Path, runs: int) -> bool:
             FAULTY_SEED=str(seed),
             **QUICK_HANGS,
         )
-        result, faults = job.reduce(), misses("round", job)
+        result = job.reduce()
+        faults = misses("round", job)
         reached += not faults
         print(
             seed,
@@ -156,9 +162,14 @@ def flaky(out: Path, driver: Path, runs: int) -> bool:
 def soak(out: Path, driver: Path, kills: int, longest: float) -> bool:
     calm = Job(out / "undisturbed", driver, "round", **QUICK_HANGS)
     calm.reduce()
-    dice, faults, rounds, failing = random.Random(0), [], 0, set()
+    dice = random.Random(0)
+    faults = []
+    rounds = 0
+    failing = set()
     while kills > 0:
-        job, size, rounds = Job(out / "soak", driver, "round", **QUICK_HANGS), 0, rounds + 1
+        job = Job(out / "soak", driver, "round", **QUICK_HANGS)
+        size = 0
+        rounds = rounds + 1
         while True:
             process = job.start()
             with suppress(subprocess.TimeoutExpired):
@@ -173,7 +184,8 @@ def soak(out: Path, driver: Path, kills: int, longest: float) -> bool:
                 time.sleep(0.05)
             faults += [f"stray processes {strays}"] * bool(strays)
             if pair := job.pair():
-                before, size = size, len(code_tokens(pair[0]))
+                before = size
+                size = len(code_tokens(pair[0]))
                 faults += [f"grew from {before} to {size}"] * (size > (before or size))
                 faults += ["the pair does not fail"] * (
                     pair not in failing and not job.output_fails()

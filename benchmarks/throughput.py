@@ -35,7 +35,8 @@ _ORACLES = {
 def bare_seconds(kernel: Path, launches: bool) -> float:
     platform = next(each for each in cl.get_platforms() if each.name != "Oclgrind")
     queue = cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
-    inputs, times = Inputs.read(Settings(kernel)), []
+    inputs = Inputs.read(Settings(kernel))
+    times = []
     assert inputs.launch_file
     program = inputs.program(None)
     function = next(iter(program.kernels.values()))
@@ -49,7 +50,8 @@ def bare_seconds(kernel: Path, launches: bool) -> float:
         except cl.Error:
             assert not launches
         if launches and launch:
-            flags, runnable = cl.mem_flags.COPY_HOST_PTR, cl.Kernel(built, name)
+            flags = cl.mem_flags.COPY_HOST_PTR
+            runnable = cl.Kernel(built, name)
             values = [
                 a.data if a.kind == "value" else cl.Buffer(queue.context, flags, hostbuf=a.data)
                 for a in launch.arguments
@@ -65,7 +67,8 @@ def bare_seconds(kernel: Path, launches: bool) -> float:
 
 def measure(folder: Path, oracle: str, flags: list[str]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    kernel, output = shutil.copytree(CASE, folder) / "kernel.cl", folder / "kernel.reduced"
+    kernel = shutil.copytree(CASE, folder) / "kernel.cl"
+    output = folder / "kernel.reduced"
     if oracle == "compile":
         stores = f"{_TILE} brightness[at] = tile[at ^ 1] +"
         kernel.write_text(kernel.read_text().replace("brightness[at] =", stores))

@@ -36,7 +36,9 @@ def _names(chance: random.Random) -> list[str]:
 
 def _helpers(names: list[str], chance: random.Random) -> str:
     def one(name: str) -> str:
-        a, b, c = chance.randint(2, 9), chance.randint(99, 9999), chance.randint(3, 99)
+        a = chance.randint(2, 9)
+        b = chance.randint(99, 9999)
+        c = chance.randint(3, 99)
         return chance.choice(_HELPERS).format(name=name, a=a, b=b, c=c)
 
     return "\n".join(map(one, names))
@@ -62,7 +64,8 @@ def write_passing(folder: Path, name: str, seed: int) -> None:
 
 def write_variant(trigger: Path, folder: Path, name: str, seed: int) -> None:
     chance = random.Random(f"{trigger.name} {seed}")
-    names, text = _names(chance), (trigger / "kernel.cl").read_text()
+    names = _names(chance)
+    text = (trigger / "kernel.cl").read_text()
     program = Program(preprocess(Unit(trigger / "kernel.cl", (), ()), lambda _: {}))
     # A name in capitals may itself be the trigger.
     own = dict.fromkeys(each.symbol.name for each in program.all(n.Declarator))

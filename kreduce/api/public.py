@@ -131,7 +131,8 @@ def reduce(
 ) -> Result:
     """Shrinks a case while it fails in the same way, as `kreduce KERNEL.cl` does."""
     _require_a_case(case)
-    budget, max_failures = _number("budget", budget), _count("max_failures", max_failures)
+    budget = _number("budget", budget)
+    max_failures = _count("max_failures", max_failures)
     folder = Path(output or default_folder(case)).absolute()
     terms = device, icd, reference, match, timeout, tolerance, tries, allow
     settings = _settings(on_disk(case, folder), oracle, *terms)
@@ -206,7 +207,8 @@ class _Relay(totals.Listener):
     """Calls back in the caller's own thread, and only when something has changed."""
 
     def __init__(self, callback: Callable[[Progress], object]) -> None:
-        self._callback, self._thread = callback, threading.current_thread()
+        self._callback = callback
+        self._thread = threading.current_thread()
         self._last: Progress | None = None
         self._messages: list[str] = []
 

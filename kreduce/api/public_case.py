@@ -109,7 +109,8 @@ def _plain(value: Any) -> Any:
 
 
 def _entries(args: Mapping[str, Any], files: dict[str, bytes]) -> dict[str, Any]:
-    entries, first_names = dict[str, Any](), dict[int, str]()
+    entries = dict[str, Any]()
+    first_names = dict[int, str]()
     for name, value in args.items():
         if value is None:
             entries[name] = {"null": True}
@@ -132,7 +133,8 @@ def _array(name: str, array: np.ndarray[Any, Any], files: dict[str, bytes]) -> d
         raise InputError(f"Case.from_source: {name} holds Python objects; give it a number type")
     try:
         np.save(stream := BytesIO(), np.ascontiguousarray(array))
-        file, data = f"argument-{len(files)}.npy", stream.getvalue()
+        file = f"argument-{len(files)}.npy"
+        data = stream.getvalue()
     except ValueError:  # the format cannot describe fields that overlap, as a union's do
         data = array.tobytes()
         file = name_by_content(data)

@@ -52,7 +52,8 @@ def reduce(
 ) -> Result:
     """`persists` says whether an original that passes is launched again, in case it is flaky."""
     inputs = Inputs.read(settings)
-    settings, fresh = inputs.settings, wishes.fresh
+    settings = inputs.settings
+    fresh = wishes.fresh
     if settings.script and wishes.is_for_a_vendor:
         raise InputError("--anonymize and --zip need a device's oracle; drop them, or --script")
     passes = all_but(settings.skip)
@@ -80,7 +81,8 @@ def reduce(
             # A predicate, like a script, cannot be put into a vendor's test case.
             reduced = None if settings.predicate else reduced
             if reduced and result.case and result.failure and isinstance(rig.bench, DeviceBench):
-                lab, (original, others) = Lab(rig, rig.bench, result.case, result.failure), reduced
+                lab = Lab(rig, rig.bench, result.case, result.failure)
+                (original, others) = reduced
                 whole = Original(inputs, original, True)
                 Reporter(lab, folder, result, whole, scratch, verifier).report(wishes, others)
         except OutOfTimeError:
@@ -88,7 +90,8 @@ def reduce(
             what = "the hang was waited out" if result.case else "a failure was confirmed"
             result.summary = result.summary or f"The budget ran out before {what}."
         except KeyboardInterrupt:
-            result.summary, result.interrupted = result.summary or "Interrupted.", True
+            result.summary = result.summary or "Interrupted."
+            result.interrupted = True
         except DeviceLostError as error:
             result.status = Status.DEVICE_LOST
             again = "without --fresh" if fresh else "again"
@@ -206,7 +209,8 @@ class _Reduction:
         return outcome.verdict == Verdict.SAME_FAILURE
 
     def _measure(self, case: Case, found: Examination) -> None:
-        bench, rate = self.bench, self._first_sight + Rate(1, found.launches)
+        bench = self.bench
+        rate = self._first_sight + Rate(1, found.launches)
         if rate.is_flaky or bench.are_failures_cheap:
             rate = measured_anew(bench, case, rate)
         bench.odds.original = bench.odds.current = rate
@@ -217,8 +221,11 @@ class _Reduction:
             )
 
     def _reduce_own_fault(self, found: Examination) -> None:
-        result, fault, guard = self.result, found.faults[0], self.bench.guard
-        result.status, result.summary = Status.KERNEL_FAULT, wording.own_fault(found.faults)
+        result = self.result
+        fault = found.faults[0]
+        guard = self.bench.guard
+        result.status = Status.KERNEL_FAULT
+        result.summary = wording.own_fault(found.faults)
         self.progress.listener.warn(f"this is not the driver's bug but the kernel's own: {fault}")
         assert isinstance(guard, OclgrindGuard)
         self.bench = bench = FaultBench(self.bench, guard, found.case, fault)
@@ -227,7 +234,8 @@ class _Reduction:
         result.is_restricted |= any(edit for each in DATA for edit in each.edits(best))
 
     def _reduce(self, original: Case, failure: Failure) -> Trials:
-        settings, result = self.rig.inputs.settings, self.result
+        settings = self.rig.inputs.settings
+        result = self.result
         original = protected(original, settings)
         result.passes = [each.name for each in self.passes]
         result.is_restricted = bool(original.kept or settings.skip)
@@ -250,18 +258,18 @@ class _Reduction:
         result.search = {
             name: round(now - before[name], 2) for name, now in self.progress.costs.items()
         }
-        result.is_finished, result.interrupted = ending.is_finished, ending.was_interrupted
+        result.is_finished = ending.is_finished
+        result.interrupted = ending.was_interrupted
         return trials
 
     def _earlier_case(self, original: Case, failure: Failure) -> Case | None:
         """Without one, the original is saved."""
         earlier = saved_case(self.folder, original) if self.is_resuming else None
         if earlier and earlier.rank < original.rank:
-            self.result.case, self.result.failure = earlier, failure
-            self.result.rate, self.result.checks = (
-                self.bench.odds.original,
-                self.bench.guard.promises(earlier),
-            )
+            self.result.case = earlier
+            self.result.failure = failure
+            self.result.rate = self.bench.odds.original
+            self.result.checks = self.bench.guard.promises(earlier)
             self.progress.listener.warn(
                 f"resuming from {earlier.tokens:,} tokens; --fresh starts anew"
             )
@@ -280,7 +288,8 @@ class _Reduction:
             self.folder.save(
                 case, table, wording.fault_label(failure.detail) if is_own_fault else ""
             )
-            self.result.case, self.result.failure = case, failure
+            self.result.case = case
+            self.result.failure = failure
             self.result.rate = rate if rate.launches else None
             self.result.checks = self.bench.guard.promises(case)
         self.progress.listener.saved()
@@ -289,4 +298,6 @@ class _Reduction:
         if self.is_resuming:
             self.folder.set_aside()
         self.folder.withdraw()
-        self.result.case, self.result.failure, self.result.checks = None, None, []
+        self.result.case = None
+        self.result.failure = None
+        self.result.checks = []

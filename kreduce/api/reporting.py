@@ -47,7 +47,8 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         raise InputError(
             f"{path}: no {KERNEL} and {LAUNCH} in it; give a reduction's output folder"
         )
-    job, earlier = Answer.load(path).job, result_in(path)
+    job = Answer.load(path).job
+    earlier = result_in(path)
     if (path / RESULT).exists() and not ("signature" in earlier or (path / STATE).exists()):
         raise InputError(f"{path / RESULT}: kreduce did not write it; move it")
     first = recollection.from_stored(job["settings"]) if job else given
@@ -89,7 +90,8 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
             result.status = Status.STOPPED
             result.summary = result.summary or "The budget ran out before the case was confirmed."
         except KeyboardInterrupt:
-            result.summary, result.interrupted = result.summary or "Interrupted.", True
+            result.summary = result.summary or "Interrupted."
+            result.interrupted = True
         finally:
             if result.answer:
                 if wishes.is_for_a_vendor and not result.shared:
@@ -141,8 +143,11 @@ def _report(
     elif rate.is_flaky:
         rate = measured_anew(bench, case, rate)
     bench.odds.original = bench.odds.current = result.rate = rate
-    result.case, result.failure, result.device = case, found.failure, bench.runner.device
-    result.is_finished, result.is_restricted = True, not earlier.get("minimal")
+    result.case = case
+    result.failure = found.failure
+    result.device = bench.runner.device
+    result.is_finished = True
+    result.is_restricted = not earlier.get("minimal")
     result.kernel_faults = list(found.faults)
     result.progress.tokens_before = earlier["tokens"]["before"]
     if conclusions.conclude(result, rig, bench.patience.long.running, found.failure):

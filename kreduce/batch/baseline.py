@@ -41,7 +41,8 @@ class Bug:
 
 def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
     """People edit it, and a mistake must not wait until morning."""
-    where, keys = f"{path}: bug {stored['id']!r}", [each.name for each in fields(Bug)]
+    where = f"{path}: bug {stored['id']!r}"
+    keys = [each.name for each in fields(Bug)]
     for key in stored.keys() - keys:
         raise InputError(f"{where}: unknown key {key!r}; {suggest(key, keys)}")
     bug = Bug(**stored)
@@ -86,7 +87,8 @@ class Baseline:
         taken = set()
         for group in groups:
             if bug := next((each for each in self.bugs if each.is_shown_by(group)), None):
-                group.is_known, group.id = True, group.id if bug.id in taken else bug.id
+                group.is_known = True
+                group.id = group.id if bug.id in taken else bug.id
                 taken.add(bug.id)
 
     def fixed(self, groups: list[Group], records: Mapping[str, Record]) -> list[Bug]:

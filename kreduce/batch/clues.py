@@ -35,7 +35,8 @@ def is_of_control_flow(key: str) -> bool:
 
 
 def _without_names(case: Case) -> list[str]:
-    own, numbers = {each.symbol.name for each in case.program.all(n.Declarator)}, dict[str, str]()
+    own = {each.symbol.name for each in case.program.all(n.Declarator)}
+    numbers = dict[str, str]()
     words = (case.kernel, *(token.text for token in case.program.tokens))
     return [
         numbers.setdefault(word, f"#{len(numbers)}") if word in own else word.removeprefix("__")
@@ -60,7 +61,8 @@ def of_any_case(case: Case, failure: Failure) -> Clues:
 
 def of_a_result(case: Case, failure: Failure) -> Clues:
     """For a case that has little but what its failure needs."""
-    clues, terms = of_any_case(case, failure), (case.options, case.environment)
+    clues = of_any_case(case, failure)
+    terms = (case.options, case.environment)
     code = _key("kernel", failure.family, _without_names(case), terms)
     clues[code] = "the same reduced kernel, up to naming"
     traits = traits_of(case)

@@ -20,7 +20,8 @@ from kreduce.batch.tasks import MOST_DEATHS, Step, Task, Watcher
 from kreduce.errors import DeviceLostError, InputError, UserError, suggest
 from kreduce.prepare.settings import Settings
 
-_CONNECT_SECONDS, _POLL_SECONDS = 15, 0.5
+_CONNECT_SECONDS = 15
+_POLL_SECONDS = 0.5
 _FIRST_WORKER_SECONDS = 30
 _NO_WORKER_SECONDS = 120  # for one to restart, or its machine to reboot
 _GRACE_SECONDS = 20  # past the budget, for a task that had to wait for a worker
@@ -40,9 +41,12 @@ class _Flight:
 class ClusterCrew:
     def __init__(self, address: str, settings: Settings, watcher: Watcher, deadline: float) -> None:
         self._deadline = deadline + _GRACE_SECONDS
-        self._address, self._shared, self._watcher = address, settings, watcher
+        self._address = address
+        self._shared = settings
+        self._watcher = watcher
         self._batch = f"kreduce-{uuid.uuid4().hex}"
-        self.loss, self.driver_seconds = "", 0.0
+        self.loss = ""
+        self.driver_seconds = 0.0
         self._last_problem = ""
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it would log tracebacks
         try:
@@ -71,7 +75,8 @@ class ClusterCrew:
         return sum(name == self._shared.device for name, _ in self._declared())
 
     def devices(self) -> list[str]:
-        deadline, wanted = time.monotonic() + _FIRST_WORKER_SECONDS, self._shared.device
+        deadline = time.monotonic() + _FIRST_WORKER_SECONDS
+        wanted = self._shared.device
         while not (declared := self._declared()) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
         if not (names := sorted({name for name, _ in declared})):
@@ -102,7 +107,8 @@ class ClusterCrew:
         return self._client.submit(function, *arguments, resources=resources, pure=False)
 
     def _begin(self, task: Task) -> _Flight:
-        settings, key = task.settings, f"kreduce-{uuid.uuid4().hex}"
+        settings = task.settings
+        key = f"kreduce-{uuid.uuid4().hex}"
         settings = replace(
             settings,
             source=settings.source.absolute(),
@@ -137,7 +143,8 @@ class ClusterCrew:
     def _run(
         self, tasks: Iterator[Task], done: Callable[[Task], None], flights: list[_Flight]
     ) -> None:
-        again, manned_at = deque[Task](), time.monotonic()
+        again = deque[Task]()
+        manned_at = time.monotonic()
         while not self.loss and time.monotonic() < self._deadline:
             slots = self.slots
             while len(flights) < max(slots, 1) and (
@@ -210,6 +217,7 @@ class ClusterCrew:
     def _abandon(self, flight: _Flight) -> None:
         record = flight.task.record
         if flight.saves and record.stage == Stage.CHECKED:
-            record.stage, record.has_a_folder = Stage.STOPPED, True
+            record.stage = Stage.STOPPED
+            record.has_a_folder = True
         if record.deaths >= MOST_DEATHS:
             outcomes.set_aside(record)

@@ -74,7 +74,9 @@ def devices(batch: str, settings: Settings) -> list[str] | UserError:
 
 class _ToScheduler(Listener):
     def __init__(self, order: Order, folder: Path, root: Path) -> None:
-        self._order, self._folder, self._root = order, folder, root
+        self._order = order
+        self._folder = folder
+        self._root = root
         self._client: Any = get_client()
         self._told_at = 0.0
         self._state = self._client.get_metadata([order.key, "state"], None) or {}
@@ -107,9 +109,11 @@ class _ToScheduler(Listener):
 
 
 def perform(order: Order) -> Reply:
-    hand, record = _hand_for(order.batch, order.shared), order.task.record
+    hand = _hand_for(order.batch, order.shared)
+    record = order.task.record
     with system.scratch_folder() as root:
-        task, before = _moved(order.task, root), hand.driver_seconds
+        task = _moved(order.task, root)
+        before = hand.driver_seconds
         listener = _ToScheduler(order, task.folder, root)
         if listener.deaths + record.deaths >= MOST_DEATHS:
             record.deaths += listener.deaths

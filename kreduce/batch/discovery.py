@@ -114,7 +114,8 @@ def files_of(settings: Settings) -> list[Path]:
     recipes = (recipe for each in inputs.programs for recipe in each)
     found = dict.fromkeys(inputs.paths)
     for unit in {inputs.unit, *(unit_of(settings, recipe) for recipe in recipes)}:
-        pending, seen = [unit.path], {unit.path.resolve()}
+        pending = [unit.path]
+        seen = {unit.path.resolve()}
         while pending:
             found[file := pending.pop()] = None
             folders = file.parent, unit.path.parent, *unit.include_dirs

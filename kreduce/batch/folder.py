@@ -19,7 +19,10 @@ from kreduce.trials.staging import Staging
 from kreduce.trials.stored import document_in
 from kreduce.trials.switching import Switch
 
-JUNIT, JSON, MARKDOWN, HTML = "junit.xml", "summary.json", "summary.md", "index.html"
+JUNIT = "junit.xml"
+JSON = "summary.json"
+MARKDOWN = "summary.md"
+HTML = "index.html"
 _REPORTS = JUNIT, JSON, MARKDOWN, HTML
 _REPORT_LIST = ".summaries.json"
 

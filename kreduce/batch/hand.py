@@ -52,7 +52,8 @@ class _Relay(Listener):
 
 class Hand:
     def __init__(self, settings: Settings, scratch: Path) -> None:
-        self._settings, self._relay = settings, _Relay()
+        self._settings = settings
+        self._relay = _Relay()
         self._fleet = Fleet(settings, scratch, Progress(self._relay))
         self._is_in_doubt = True  # whether the device is well
 
@@ -86,8 +87,10 @@ class Hand:
 
     def perform(self, task: Task, listener: Listener) -> None:
         """Raises StorageError, or DeviceLostError if the device was lost before this input ran."""
-        self._relay.to, self._relay.trail = listener, outcomes.Trail(task.known)
-        progress, is_lost = self._fleet.progress, False
+        self._relay.to = listener
+        self._relay.trail = outcomes.Trail(task.known)
+        progress = self._fleet.progress
+        is_lost = False
         self.require_health()
         progress.start_anew(task.seconds)
         try:

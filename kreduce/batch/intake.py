@@ -34,10 +34,14 @@ def terms_of(settings: Settings, devices: list[str], search_seconds: float) -> s
 def take_in(
     names: list[str], shared: Settings, output: Path, terms: str, ledger: Ledger
 ) -> dict[str, Input]:
-    inputs, parts, launchless = {}, set[str](), set()
+    inputs = {}
+    parts = set[str]()
+    launchless = set()
     for name in names:
-        record, path = Record(name, terms=terms), shared.source / name
-        settings, files = replace(shared, source=path), []
+        record = Record(name, terms=terms)
+        path = shared.source / name
+        settings = replace(shared, source=path)
+        files = []
         try:
             if not launch_file_beside(path):
                 launchless.add(name)

@@ -33,7 +33,8 @@ def junit(summary: Summary) -> bytes:
 
 def _add_verdict(case: ElementTree.Element, record: Record, group: Group | None) -> None:
     """All that makes the command's exit status red is a failure or an error, and nothing else."""
-    text, first_line = record.whole_text, record.text.partition("\n")[0]
+    text = record.whole_text
+    first_line = record.text.partition("\n")[0]
     if group and group.is_known:
         _add(case, "skipped", text, message=f"known bug {group.id}: {record.signature}")
     elif group:

@@ -15,7 +15,9 @@ from kreduce.trials.progress import Listener, Progress
 
 class _ToWatcher(Listener):
     def __init__(self, task: Task, watcher: Watcher, keep: Callable[[Record], None]) -> None:
-        self._task, self._watcher, self._keep = task, watcher, keep
+        self._task = task
+        self._watcher = watcher
+        self._keep = keep
 
     def warn(self, text: str) -> None:
         self._watcher.warn(f"{self._task.record.name}: {text}")
@@ -34,7 +36,9 @@ class LocalCrew:
     def __init__(
         self, settings: Settings, scratch: Path, watcher: Watcher, keep: Callable[[Record], None]
     ) -> None:
-        self._hand, self._watcher, self._keep = Hand(settings, scratch), watcher, keep
+        self._hand = Hand(settings, scratch)
+        self._watcher = watcher
+        self._keep = keep
         self.loss = ""
 
     def close(self) -> None:

@@ -29,17 +29,20 @@ _OF_RESULT = {reduced.Status.SLOW: Status.SLOW, reduced.Status.KERNEL_FAULT: Sta
 
 
 def note_check(record: Record, found: Examination, rig: Rig, screened: Examination) -> None:
-    record.status, record.tokens_before = _OF_STATE[found.state], found.case.tokens
+    record.status = _OF_STATE[found.state]
+    record.tokens_before = found.case.tokens
     record.lacks_a_launch = found.state == State.UNTRIED
     describe = wording.describe if record.status == Status.PASSING else wording.verdict
-    record.text, failure = describe(found, rig), found.failure
+    record.text = describe(found, rig)
+    failure = found.failure
     if record.status == Status.PASSING and screened.failure:
         once = f"It failed once, in a worker that had run other kernels, with {screened.failure}"
         record.text += f"\n{once}"
         rig.bench.progress.listener.warn(once)
     if record.status == Status.FAILING and failure:
         record.stage = Stage.CHECKED if found.state == State.FAILS else Stage.GIVEN_UP
-        record.signature, record.tokens = failure.family, found.case.tokens
+        record.signature = failure.family
+        record.tokens = found.case.tokens
         record.clues = clues.of_any_case(found.case, failure)
 
 
@@ -65,13 +68,19 @@ class Trail:
 
 
 def note_result(task: Task, result: reduced.Result, trail: Trail) -> None:
-    record, case, failure = task.record, result.case, result.failure
+    record = task.record
+    case = result.case
+    failure = result.failure
     if result.status in _OF_RESULT:
-        record.status, record.stage, record.text = _OF_RESULT[result.status], None, result.summary
+        record.status = _OF_RESULT[result.status]
+        record.stage = None
+        record.text = result.summary
     elif result.status == reduced.Status.NOT_REPRODUCED:
         give_up(record, result.summary)
     elif case and failure and (result.is_finished or not record.is_reduced):
-        record.text, record.tokens, record.has_a_folder = result.summary, case.tokens, True
+        record.text = result.summary
+        record.tokens = case.tokens
+        record.has_a_folder = True
         record.kernel = case.source.text * (len(case.source.text) <= _MOST_SHOWN_CHARACTERS)
         record.clues |= clues.of_any_case(case.expanded, failure)
         if result.is_finished:
@@ -96,7 +105,8 @@ def note_lack_of_time(task: Task) -> None:
 
 def note_loss(record: Record, error: str, was_run: bool) -> None:
     if record.status == Status.NOT_RUN and was_run:
-        record.status, record.stage = Status.FAILING, Stage.CHECKED
+        record.status = Status.FAILING
+        record.stage = Stage.CHECKED
         record.signature = "crash: the device is lost after it"
     record.has_lost_the_device = record.status == Status.FAILING
     record.text = f"The device was lost: {error}"
@@ -104,7 +114,8 @@ def note_loss(record: Record, error: str, was_run: bool) -> None:
 
 def give_up(record: Record, why: str) -> None:
     if record.status != Status.FAILING:
-        record.status, record.text = Status.BROKEN, why
+        record.status = Status.BROKEN
+        record.text = why
     else:
         record.text += f"\nIt could not be reduced further: {why}"
         record.stage = record.stage if record.is_reduced else Stage.GIVEN_UP
@@ -119,6 +130,7 @@ def set_aside(record: Record) -> None:
     if record.status == Status.FAILING:
         record.text += f"\n{said}"
     else:
-        record.status, record.text = Status.FAILING, said
+        record.status = Status.FAILING
+        record.text = said
         record.signature = "crash: it takes the machine down"
     record.stage = Stage.SET_ASIDE

@@ -39,7 +39,8 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
         is_passing = name.parts[0].startswith((STAGING, PREVIOUS, _RECEIVED))
         is_journal = name.name.startswith(journal.FILE)
         if not is_passing and (with_journal or not is_journal):
-            data, is_named = path.read_bytes(), root and path.suffix in _TEXT
+            data = path.read_bytes()
+            is_named = root and path.suffix in _TEXT
             files[name.as_posix()] = data.replace(bytes(root), b"") if root and is_named else data
     return files
 

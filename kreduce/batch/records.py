@@ -11,7 +11,8 @@ from pathlib import Path
 from kreduce.errors import InputError, StorageError
 from kreduce.trials.stored import Count, Seconds, parsed, shaped
 
-LEDGER, FORMAT = ".batch.sqlite", 1
+LEDGER = ".batch.sqlite"
+FORMAT = 1
 CASES = "cases"
 
 

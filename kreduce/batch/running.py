@@ -20,8 +20,10 @@ from kreduce.errors import DeviceLostError, InputError, UserError, writing_to
 from kreduce.prepare.settings import Settings
 from kreduce.trials.staging import replace_file
 
-CASE_SECONDS, SEARCH_SECONDS = 600, 15
-_LEAST_SECONDS, _LEAST_SHARE_SECONDS = 10, 120  # for a reduction to be worth its start
+CASE_SECONDS = 600
+SEARCH_SECONDS = 15
+_LEAST_SECONDS = 10
+_LEAST_SHARE_SECONDS = 120  # for a reduction to be worth its start
 _REPORT_INTERVAL_SECONDS = 30  # since a job may be killed without warning
 
 
@@ -49,7 +51,8 @@ def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
     """`settings.source` is the folder."""
     started = time.monotonic()
     settings.validate()
-    names, baseline = discovery.find_inputs(settings.source, plan.output), _baseline(plan)
+    names = discovery.find_inputs(settings.source, plan.output)
+    baseline = _baseline(plan)
     with ExitStack() as stack:
         folder = stack.enter_context(
             BatchFolder.opened(plan.output, settings.source, plan.fresh, watcher.warn)
@@ -117,8 +120,12 @@ class _Batch:
         folder: BatchFolder,
         summary: Summary,
     ) -> None:
-        self._plan, self._crew, self._ledger = plan, crew, ledger
-        self._watcher, self._folder, self._summary = watcher, folder, summary
+        self._plan = plan
+        self._crew = crew
+        self._ledger = ledger
+        self._watcher = watcher
+        self._folder = folder
+        self._summary = summary
         self._records = summary.records
         self._inputs: dict[str, intake.Input] = {}
         self._seconds_before: dict[str, float] = {}  # of earlier commands
@@ -126,7 +133,8 @@ class _Batch:
         self._reported_at = -math.inf
 
     def take_in(self, settings: Settings) -> None:
-        plan, devices = self._plan, self._crew.devices()
+        plan = self._plan
+        devices = self._crew.devices()
         self._summary.device = devices[0]
         terms = intake.terms_of(settings, devices, plan.search_budget)
         self._inputs = intake.take_in([*self._records], settings, plan.output, terms, self._ledger)
@@ -155,10 +163,8 @@ class _Batch:
         self._summary.is_out_of_time = self._remaining < _LEAST_SECONDS
 
     def report(self) -> None:
-        self._summary.loss, self._summary.driver_seconds = (
-            self._crew.loss,
-            self._crew.driver_seconds,
-        )
+        self._summary.loss = self._crew.loss
+        self._summary.driver_seconds = self._crew.driver_seconds
         self._folder.write_reports(self._summary)
         self._reported_at = time.monotonic()
 
@@ -179,7 +185,8 @@ class _Batch:
         return min(self._plan.case_budget - spent, self._remaining)
 
     def _task(self, step: Step, record: Record, seconds: float = math.inf) -> Task:
-        each, plan = self._inputs[record.name], self._plan
+        each = self._inputs[record.name]
+        plan = self._plan
         # A check's own limits bound it, and a verdict must not depend on --case-budget.
         seconds = min(seconds, self._remaining if step == Step.CHECK else self._allowance(record))
         others = (o for o in self._records.values() if o.is_reduced and o is not record)

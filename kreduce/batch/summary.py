@@ -52,7 +52,8 @@ class Summary:
     @property
     def unseen(self) -> list[Bug]:
         """Known bugs of which this batch has no input."""
-        groups, bugs = self.groups, self.baseline.bugs
+        groups = self.groups
+        bugs = self.baseline.bugs
         bugs = [bug for bug in bugs if not any(map(bug.is_shown_by, groups))]
         return [bug for bug in bugs if not bug.inputs_among(self.records)]
 

@@ -54,7 +54,8 @@ def _others(case: Case) -> Iterator[str]:
     if any(isinstance(each.symbol.type, Record) for each in parameters):
         yield "a struct passed by value"
     for declarator in case.program.all(n.Declarator):
-        type_, is_local = declarator.symbol.type, n.function_of(declarator)
+        type_ = declarator.symbol.type
+        is_local = n.function_of(declarator)
         layout = layout_of(type_) if isinstance(type_, Array) and is_local else None
         if layout and layout.size > _LARGE_BYTES:
             yield "a large array"
@@ -74,7 +75,8 @@ def _setting(node: n.Node, varying: set[n.Symbol]) -> str:
     """Branches in a row count as one, since reductions join and part them at random."""
     levels: list[tuple[str, bool]] = []
     for control in _controls(node):
-        kind, varies = "loop" if isinstance(control, n.Loop) else "branch", False
+        kind = "loop" if isinstance(control, n.Loop) else "branch"
+        varies = False
         if kind == "branch" and levels and levels[-1][0] == kind:
             varies = levels.pop()[1]
         levels.append((kind, varies or _varies(control.condition, varying)))
@@ -95,7 +97,8 @@ def _varies(expression: n.Node | None, varying: set[n.Symbol]) -> bool:
 
 
 def _varying_symbols(case: Case) -> set[n.Symbol]:
-    program, flows = case.program, list[tuple[n.Symbol, n.Node | None]]()
+    program = case.program
+    flows = list[tuple[n.Symbol, n.Node | None]]()
     for declarator in program.all(n.Declarator):
         symbol = declarator.symbol
         flows.append((symbol, declarator.initializer))

@@ -41,7 +41,8 @@ def groups_of(records: Iterable[Record]) -> list[Group]:
     groups = []
     for component in nx.connected_components(graph):
         indices = sorted(node for node in component if isinstance(node, int))
-        before, reasons = dict(nx.bfs_predecessors(graph, indices[0])), {}
+        before = dict(nx.bfs_predecessors(graph, indices[0]))
+        reasons = {}
         for index in indices[1:]:
             key = before[index]
             other = before[key]
@@ -62,7 +63,8 @@ def likely_distinct_first(records: Iterable[Record]) -> list[tuple[int, Record]]
 
     Small ones come first, since they are quick, and those that lose the device last.
     """
-    turns, seen = [], Counter[str]()
+    turns = []
+    seen = Counter[str]()
     for record in sorted(records, key=lambda each: (each.stage == Stage.CHECKED, _size(each))):
         turns.append((seen[record.signature], record))
         seen[record.signature] += 1

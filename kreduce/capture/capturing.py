@@ -23,7 +23,8 @@ from kreduce.prepare.settings import Settings
 from kreduce.trials.folder import LAUNCH
 from kreduce.trials.patience import Patience
 
-WINDOW, MOST_MEGABYTES = 32, 2000
+WINDOW = 32
+MOST_MEGABYTES = 2000
 ALONE = "alone.toml"
 _DEFAULT_FOLDER = Path("kreduce-capture")
 # Far below a replay's own limit: it has no driver's cache, and builds all sources joined.
@@ -202,7 +203,8 @@ def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list
 
 
 def hints(settings: Settings, was_replayed: bool = False) -> list[str]:
-    lines, window = [f"To reduce it: {command_for(settings)}"], settings.source.with_name(SEQUENCE)
+    lines = [f"To reduce it: {command_for(settings)}"]
+    window = settings.source.with_name(SEQUENCE)
     if window.exists() and not was_replayed:
         flag = shlex.join(["--launch", str(window)])
         lines.append(f"If it passes alone, add the launches before it with {flag}")

@@ -21,7 +21,8 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.types import Number, Other
 from kreduce.trials.folder import LAUNCH
 
-SEQUENCE, OUTPUTS = "sequence.toml", "outputs"
+SEQUENCE = "sequence.toml"
+OUTPUTS = "outputs"
 
 
 def write_case(
@@ -36,7 +37,9 @@ def write_case(
         for file, data in (*written.data_files.items(), (name, written.text.encode())):
             folder.write(file, data)
 
-    kernel, alone, writer = sources.kernel(last), None, LaunchWriter("data")
+    kernel = sources.kernel(last)
+    alone = None
+    writer = LaunchWriter("data")
     if last.global_size:
         steps = _Steps(sources)
         (call,) = steps.of(last)
@@ -53,7 +56,8 @@ def write_case(
 
 def _sequence(sources: Sources, launches: Sequence[DraftLaunch]) -> LaunchWriter | None:
     """What a launch that cannot be saved has produced comes as a write."""
-    steps, listed = _Steps(sources), list[tuple[Step, Entries]]()
+    steps = _Steps(sources)
+    listed = list[tuple[Step, Entries]]()
     for launch in launches:
         with suppress(InputError):
             is_main = launch.units == launches[-1].units
@@ -101,7 +105,9 @@ class _Steps:
 
 
 def _argument(launch: DraftLaunch, parameter: n.Symbol, given: Given) -> Argument:
-    name, (kind, declared), detail = parameter.name, passing_of(parameter), given.detail
+    name = parameter.name
+    (kind, declared) = passing_of(parameter)
+    detail = given.detail
     data = {"value": given.raw, "local": bytes(given.size)}.get(kind, given.contents)
     element = declared if isinstance(declared, Number) else None
     if kind == "buffer" and data is None and not (given.problem or any(given.raw or b"")):

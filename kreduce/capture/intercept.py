@@ -114,7 +114,8 @@ def _source(folder: Path) -> str:
 
 
 def _arguments(folder: Path) -> tuple[Given, ...]:
-    files, parts = _files(folder), _parts(folder)
+    files = _files(folder)
+    parts = _parts(folder)
     handles = {i: _bytes(part["argument"]) for i, part in parts.items() if "argument" in part}
     # After a buffer's place is given NULL, the layer goes on dumping that buffer.
     dumps = {h: parts[i]["dump"] for i, h in handles.items() if any(h) and "dump" in parts[i]}
@@ -125,7 +126,8 @@ def _arguments(folder: Path) -> tuple[Given, ...]:
     starts: dict[bytes, int] = {}
     arguments = []
     for index in range(max(parts, default=-1) + 1):
-        part, raw = parts.get(index, {}), handles.get(index)
+        part = parts.get(index, {})
+        raw = handles.get(index)
         if "sampler" in part:
             given = Given(raw, detail=_sampler(part["sampler"]))
         elif raw is None:
@@ -160,7 +162,8 @@ def _parts(folder: Path) -> dict[int, dict[str, Path]]:
             parts.setdefault(int(found[2]), {})[found[1]] = file
         elif found := _FIRST_DUMP.fullmatch(name):
             parts.setdefault(int(found[1]), {})["dump"] = file
-    dumps, number = files.get("pre"), None
+    dumps = files.get("pre")
+    number = None
     if not dumps and "enqueuenumber.txt" in files:  # for a time, all launches shared one folder
         dumps = folder.resolve().parent.parent / "memDumpPreEnqueue"
         number = _number(files["enqueuenumber.txt"])
@@ -199,7 +202,8 @@ def _sampler(file: Path) -> Sampler:
     said = dict(re.findall(r"CL_SAMPLER_(\w+) = CL_(?:ADDRESS_|FILTER_)?(\w+)", text))
     # What is not said has the default of clCreateSamplerWithProperties.
     normalized = said.get("NORMALIZED_COORDS", "TRUE")
-    addressing, filter_ = said.get("ADDRESSING_MODE", "CLAMP"), said.get("FILTER_MODE", "NEAREST")
+    addressing = said.get("ADDRESSING_MODE", "CLAMP")
+    filter_ = said.get("FILTER_MODE", "NEAREST")
     is_known = addressing in grammar.ADDRESSING_MODES and filter_ in grammar.FILTER_MODES
     if not (is_known and normalized in ("TRUE", "FALSE") and (said or text in ("", "NULL"))):
         _damaged(file, "does not describe a sampler")

@@ -27,7 +27,8 @@ def built(folder: Path) -> Path:
             "capture needs Linux; here, record with the Intercept Layer for OpenCL Applications, "
             "and give its folder to kreduce"
         )
-    library, compiler = folder / "libkreduce-capture.so", os.environ.get("CC") or "cc"
+    library = folder / "libkreduce-capture.so"
+    compiler = os.environ.get("CC") or "cc"
     sources = sorted(SOURCES.glob("*.c"))
     try:
         command = [*shlex.split(compiler), *_FLAGS, _STAYS_LOADED, *sources, "-o", library]

@@ -29,7 +29,8 @@ class _Words:
     """The file's words without its comments. A header, `<...>`, is one word."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.text = path, read_text(path, _MAX_FILE_BYTES)
+        self.path = path
+        self.text = read_text(path, _MAX_FILE_BYTES)
         self.rest = (word for word in _WORD.finditer(self.text) if word[0][0] != "#")
         self.offset = 0
 
@@ -63,7 +64,8 @@ def recognizes(path: Path) -> bool:
 def read(path: Path, choice: Choice) -> Draft:
     words = _Words(path)
     folder, file = _find_program(words)
-    text, name = read_text(file), words.take("the kernel's name")
+    text = read_text(file)
+    name = words.take("the kernel's name")
     kernels = Program(preprocess(Unit(file, (folder,)), text=text)).kernels
     if name not in kernels:
         remedy = suggest(name, kernels) if kernels else "name a file that has one"
@@ -104,7 +106,8 @@ def _find_program(words: _Words) -> tuple[Path, Path]:
 
 
 def _argument(words: _Words, parameter: n.Symbol, room: int) -> Given:
-    name, header = parameter.name, _header(words, parameter.name)
+    name = parameter.name
+    header = _header(words, parameter.name)
     try:
         kind, declared = passing_of(parameter)
     except InputError as error:
@@ -187,7 +190,8 @@ def _number(word: str, element: Number, base: int) -> Any:
     if element.is_float:  # in decimal, even under `hex`
         with np.errstate(over="raise"):
             return np.array(float(word), element.dtype)[()]
-    value, span = int(word, base), 256**element.dtype.itemsize
+    value = int(word, base)
+    span = 256**element.dtype.itemsize
     if element.dtype.kind == "u" and abs(value) < span:
         return value % span  # as C++ reads -1
     if not -span // 2 <= value < span // 2:

@@ -77,12 +77,14 @@ class PiglitTest:
     def launch(self, unit: DraftUnit) -> DraftLaunch:
         arguments = tuple(entry.given() for entry in self._entries())
         # piglit's documentation says that the local size is NULL by default, but it passes 1.
-        size, local = self._sizes("global_size", 1), self._sizes("local_size", 1)
+        size = self._sizes("global_size", 1)
+        local = self._sizes("local_size", 1)
         offset = self._sizes("global_offset")
         return DraftLaunch(self.path, (unit,), self.kernel, size, local, offset, arguments)
 
     def unit(self, source: str) -> DraftUnit:
-        options, version = self._text("build_options"), self._text("clc_version_min")
+        options = self._text("build_options")
+        version = self._text("clc_version_min")
         # piglit asks for the device's own version. Unasked, a driver takes 1.2 at most.
         if version in ("20", "30") and "-cl-std" not in options:
             options = f"{options} -cl-std=CL{version[0]}.0".strip()
@@ -110,7 +112,8 @@ class PiglitTest:
     def _sizes(self, key: str, default: int | None = None) -> tuple[int, ...] | None:
         if (dimensions := self._text("dimensions") or "1") not in ("1", "2", "3"):
             self.settings["dimensions"].refuse("dimensions is out of range; write 1, 2 or 3")
-        count, text = int(dimensions), self._text(key)
+        count = int(dimensions)
+        text = self._text(key)
         if not text:
             return None if default is None else (default,) * count
         if text.upper() == "NULL" and key != "global_size":
@@ -134,7 +137,8 @@ def recognizes(path: Path) -> bool:
 
 def read(path: Path, choice: Choice) -> Draft:
     sections = read_sections(path)
-    shared, tests = PiglitTest(path, sections.config), _tests(path, sections)
+    shared = PiglitTest(path, sections.config)
+    tests = _tests(path, sections)
     unit = shared.unit(_source(path, sections))
     if not tests and choice.number is None:
         launch = DraftLaunch(path, (unit,), choice.kernel or shared.kernel, None)
@@ -186,7 +190,9 @@ def _chosen(path: Path, tests: list[PiglitTest], choice: Choice) -> PiglitTest:
 
 
 def _argument(parameter: n.Symbol, entry: Entry) -> Argument:
-    name, (kind, declared), given = parameter.name, passing_of(parameter), entry.given()
+    name = parameter.name
+    (kind, declared) = passing_of(parameter)
+    given = entry.given()
     if given.problem:
         raise ValueError(given.problem)
     if entry.kind == "sampler":

@@ -59,7 +59,8 @@ class Entry:
         return np.tile(cycle, -(-total // len(cycle)))[:total].reshape(self.count, -1)
 
     def _cycle(self, total: int) -> NDArray[Any]:
-        dtype, is_repeated = self.type.dtype, self.words[:1] == ["repeat"]
+        dtype = self.type.dtype
+        is_repeated = self.words[:1] == ["repeat"]
         if self.words == ["random"]:  # piglit passes whatever malloc gave it
             return np.random.RandomState(0).uniform(0, 100, min(total, 2**20)).astype(dtype)
         words = self.words[1:] if is_repeated else self.words
@@ -102,7 +103,8 @@ class Entry:
 
     def _image(self, data: bytes) -> Given:
         self._word("image_type", ["2D"])  # piglit runs no other
-        order, channel = self._word("image_channel_order"), self._word("image_channel_data_type")
+        order = self._word("image_channel_order")
+        channel = self._word("image_channel_data_type")
         if order not in grammar.CHANNEL_ORDERS or channel not in grammar.CHANNEL_TYPES:
             return Given(problem=f"its image format ({order}, {channel}) is not supported")
         image = Image("image2d_t", _region(self.properties), order, channel)

@@ -50,9 +50,12 @@ def read_sections(path: Path) -> Sections:
 
 
 def _parsed(path: Path, text: str, first_line: int, sections: Sections) -> Sections:
-    lines, title, source = enumerate(text.split("\n"), first_line), "", []
+    lines = enumerate(text.split("\n"), first_line)
+    title = ""
+    source = []
     for number, whole_line in lines:
-        place, line = f"{path}:{number}", whole_line.partition("#")[0].rstrip()
+        place = f"{path}:{number}"
+        line = whole_line.partition("#")[0].rstrip()
         if heading := _TITLE.fullmatch(line):
             title = heading[1].strip()
             if title == "program binary":

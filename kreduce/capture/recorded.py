@@ -33,7 +33,8 @@ def read(path: Path, choice: Choice) -> Draft:
     """By default the launch that was wanted or had no end, else the last."""
     recording = Recording.at(path)
     assert recording
-    entries, kept = recording.entries(), recording.state.kept
+    entries = recording.entries()
+    kept = recording.state.kept
     launches = [each for each in entries if each.is_launch]
     if choice.kernel or choice.number:
         # The window has lost the count of each kernel, so numbers are those of all launches.
@@ -55,7 +56,8 @@ def read(path: Path, choice: Choice) -> Draft:
 
 def up_to(last: Entry, entries: list[Entry]) -> Draft:
     """With those launches before it that can be read, of the same process and device."""
-    launches, room = [_launch(last)], MAX_DATA_BYTES
+    launches = [_launch(last)]
+    room = MAX_DATA_BYTES
     stored: dict[str, bytes] = {}
     for each in reversed([each for each in entries if _leads_to(last, each)]):
         with suppress(InputError):
@@ -92,10 +94,12 @@ def _launch(entry: Entry, stored: dict[str, bytes] | None = None) -> DraftLaunch
 
 class _Reader:
     def __init__(self, entry: Entry, stored: dict[str, bytes]) -> None:
-        self._entry, self._stored = entry, stored
+        self._entry = entry
+        self._stored = stored
 
     def launch(self) -> DraftLaunch:
-        entry, start = self._entry, self._entry.start
+        entry = self._entry
+        start = self._entry.start
         if why := _WITHOUT_SOURCE.get(start["origin"]):
             raise InputError(f"{entry}: its program {why}")
         units = tuple(map(self._unit, start["units"]))
@@ -148,7 +152,8 @@ class _Reader:
                 "the launch's data is over 1 GB" if is_big else "the driver did not let it be read"
             )
             return Given(raw, problem=why)
-        image, detail = argument.get("image"), None
+        image = argument.get("image")
+        detail = None
         if image and not {image["order"], image["channel"]} <= IMAGE_WORDS.keys():
             return Given(raw, problem="kreduce does not know its pixel format")
         if image:

@@ -14,7 +14,9 @@ from kreduce.device import system
 from kreduce.errors import InputError
 
 FORMAT = 1
-_STATE, _START, _END = "state", "start.json", "end.json"
+_STATE = "state"
+_START = "start.json"
+_END = "end.json"
 _PREPARING = "preparing"
 _ENTRY = re.compile(r"(launch|build|query)-(\d+)")
 _LAYERS_FILE = re.compile(rf"[0-9a-f]{{32}}|partial|{_PREPARING}|{_START}|{_END}")
@@ -150,7 +152,8 @@ class Recording:
         return sorted(filter(None, found), key=lambda entry: entry.order)
 
     def entry(self, name: str) -> Entry | None:
-        folder, end = self.path / name, None
+        folder = self.path / name
+        end = None
         if not (parts := _ENTRY.fullmatch(name)):
             return None
         # The end first: the layer removes it last, and does not wait for it to reach the disk.

@@ -35,7 +35,8 @@ class Sources:
         prober: Callable[[], Prober | None],
     ) -> None:
         """`settings.source` is where the first of `main` goes."""
-        self._settings, self._prober = settings, prober
+        self._settings = settings
+        self._prober = prober
         self._files = files
         self.folder = files.path
         self._names: dict[bytes, str] = {}
@@ -97,7 +98,8 @@ class Sources:
             return choose_kernels(program, None, launch.origin, None)[0]
         remedy = "choose one with --kernel"
         (kernel,) = choose_kernels(program, launch.kernel or None, launch.origin, remedy)
-        given, wanted = len(launch.arguments), len(kernel.declarator.parameters)
+        given = len(launch.arguments)
+        wanted = len(kernel.declarator.parameters)
         if launch.global_size and given != wanted:
             raise InputError(
                 f"{launch.origin}: it gives {given} arguments, but {kernel.name} takes {wanted}; "
@@ -112,7 +114,8 @@ class Sources:
 
 def _words(unit: DraftUnit) -> Iterator[str]:
     """Its options, with absolute folders. Quotes that only hold words together go."""
-    words, home = iter(_WORD.findall(unit.options)), unit.folder or Path()
+    words = iter(_WORD.findall(unit.options))
+    home = unit.folder or Path()
     for word in words:
         word += next(words, "") if word in ("-I", "-D") else ""
         if not word.startswith("-D") or word.startswith('-D"') or " " in word:

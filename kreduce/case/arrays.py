@@ -67,7 +67,8 @@ def _element(dtype: np.dtype[Any], wanted: Number, is_explicit: bool) -> Number 
 
 
 def _as_structs(array: NDArray[Any], struct: np.dtype[Any]) -> bytes:
-    given, wanted = _scalars(array.dtype), _scalars(struct)
+    given = _scalars(array.dtype)
+    wanted = _scalars(struct)
     if array.dtype.names is None:
         is_bytes = array.dtype.itemsize == 1 or array.dtype.kind == "V"
         is_alike = {each[1:] for each in wanted} == {each[1:] for each in given}
@@ -104,11 +105,14 @@ def _scalars(dtype: np.dtype[Any], offset: int = 0) -> list[_Scalar]:
     if dtype.names is not None:
         return [each for name in dtype.names for each in _field(dtype, name, offset)]
     if dtype.subdtype:
-        inner, count = dtype.subdtype[0], math.prod(dtype.subdtype[1])
+        inner = dtype.subdtype[0]
+        count = math.prod(dtype.subdtype[1])
     elif dtype.kind == "c":
-        inner, count = np.finfo(dtype).dtype, 2
+        inner = np.finfo(dtype).dtype
+        count = 2
     elif dtype.kind == "S":
-        inner, count = np.dtype("u1"), dtype.itemsize
+        inner = np.dtype("u1")
+        count = dtype.itemsize
     else:
         return [_Scalar(offset, dtype.itemsize, "i" if dtype.kind in "biu" else dtype.kind)]
     return [each for i in range(count) for each in _scalars(inner, offset + i * inner.itemsize)]

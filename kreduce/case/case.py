@@ -119,7 +119,8 @@ class Case:
     def rank(self) -> tuple[int, int, int, tuple[int, ...], int, int, str]:
         """An order without endless descent, so a search that only goes down it ends."""
         words = [token.text for token in self.program.tokens if token.kind == "word"]
-        lanes, launch = sum(map(lanes_named_in, words)), self.launch.rank if self.launch else ()
+        lanes = sum(map(lanes_named_in, words))
+        launch = self.launch.rank if self.launch else ()
         return self.tokens, lanes, len(words), launch, len(self.options), len(self.code), self.code
 
     @cached_property

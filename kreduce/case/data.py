@@ -20,7 +20,8 @@ def read_data(entry: Table, type_: Type, room: int) -> tuple[bytes, Number | Non
     given = [key for key in DATA_KEYS if key in entry.entries]
     if len(given) > 1:
         entry.refuse("", f"has both {given[0]} and {given[1]}; keep one")
-    key, count = given[0] if given else "fill", entry.whole("count")
+    key = given[0] if given else "fill"
+    count = entry.whole("count")
     element = type_ if isinstance(type_, Number) else None
     if key == "file":
         return _from_file(entry, type_, count, room)
@@ -78,7 +79,8 @@ def _from_file(
 
 
 def _numbers(entry: Table, key: str, type_: Number, count: int) -> bytes:
-    values, size = entry.entries.get(key, 0), count * type_.slots
+    values = entry.entries.get(key, 0)
+    size = count * type_.slots
     if isinstance(values, str) and values.lower() == "iota":
         return np.arange(size, dtype=np.uint32).astype(type_.dtype).tobytes()
     if isinstance(values, str) and values.lower() == "random":

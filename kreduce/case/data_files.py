@@ -118,7 +118,8 @@ def _array_in(entry: Table, path: Path, data: bytes) -> NDArray[Any]:
 
 def _format_of(path: Path, data: bytes, takes_bytes: bool) -> str | None:
     """None for what may be raw data. A kernel that takes bytes may well work on text."""
-    suffix, head = path.suffix.lower(), data[:_SNIFFED_BYTES]
+    suffix = path.suffix.lower()
+    head = data[:_SNIFFED_BYTES]
     by_start = (name for start, name in _FORMAT_BY_START.items() if head.startswith(start))
     if known := next(by_start, _FORMAT_BY_SUFFIX.get(suffix)):
         return known

@@ -30,7 +30,8 @@ def read_launch(
     """`options` are those of its program's build. `room` is the bytes that its data may take."""
     if (global_size := table.sizes("global")) is None:
         table.refuse("global", "is missing; add the work size, as in global = [64]")
-    local, offset = table.sizes("local"), table.sizes("offset", least=0)
+    local = table.sizes("local")
+    offset = table.sizes("offset", least=0)
     for key, sizes in (("local", local), ("offset", offset)):
         if sizes and len(sizes) != len(global_size):
             table.refuse(key, f"has {len(sizes)} sizes; give {len(global_size)}, as global has")
@@ -80,7 +81,8 @@ def _has_own_data(given: object) -> bool:
 def read_argument(
     table: Table, parameter: n.Symbol, program: Program, room: int, buffers: list[str]
 ) -> Argument:
-    name, (kind, declared) = parameter.name, passing_of(parameter)
+    name = parameter.name
+    (kind, declared) = passing_of(parameter)
     example = f"{name} = {_EXAMPLES.get(kind, '{ count = 64 }')}"
     if name not in table.entries:
         table.refuse(name, f"is missing; add a line such as {example}")

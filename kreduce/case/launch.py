@@ -78,7 +78,8 @@ class Argument:
     def retyped(self, parameter: Type) -> "Argument":
         """Follows a type that has lost fields, lanes or elements: the rest keep their values."""
         new_type = parameter.target if isinstance(parameter, Pointer) else parameter
-        old, new = layout_of(self.declared), layout_of(new_type)
+        old = layout_of(self.declared)
+        new = layout_of(new_type)
         if not (old and new) or old.dtype == new.dtype or len(self.data) % old.size:
             return self
         element = new_type if isinstance(new_type, Number) else self.element
@@ -244,7 +245,8 @@ class Launch:
 
     def after(self, steps: Iterable[Step]) -> "Launch":
         """With these steps, and only the buffers that a launch takes, in the order of use."""
-        stored, listed = {each.name: each for each in self.passed}, list(steps)
+        stored = {each.name: each for each in self.passed}
+        listed = list(steps)
         own = {each.name for each in self.arguments}
         taken = own.union(*(step.touched for step in listed if isinstance(step, Call)))
         fitted = (

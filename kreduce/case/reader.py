@@ -13,7 +13,8 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 
 # A file of one launch has the first format. One with steps or linked sources has the second.
-FORMAT, FORMAT_WITH_STEPS = 1, 2
+FORMAT = 1
+FORMAT_WITH_STEPS = 2
 QUERY_KEY = "query_binary"
 _BUILD_KEYS = ("options", "link", QUERY_KEY)
 _KEYS = ("format", "kernel", *LAUNCH_KEYS, *_BUILD_KEYS, "buffers", "step", "env", "failure")

@@ -42,8 +42,11 @@ def recipes_in(step: Table, whole: Table) -> Recipes:
 
 
 def _recipe(with_source: Table, with_options: Table) -> Recipe:
-    folders, defines, rest = [], [], []
-    home, words = with_source.path.parent, iter(options_in(with_options))
+    folders = []
+    defines = []
+    rest = []
+    home = with_source.path.parent
+    words = iter(options_in(with_options))
     for word in words:
         if word.startswith("-I"):
             folders.append(home / (word[2:] or next(words, "")))

@@ -13,14 +13,16 @@ from kreduce.syntax.types import Number, Other, Type
 
 def read_image(entry: Table, name: str, declared: Other, room: int) -> Argument:
     entry.allow_only(("size", "order", "channel", *DATA_KEYS, *RANDOM_KEYS))
-    dimensions, size = grammar.IMAGE_DIMENSIONS[declared.name], entry.sizes("size")
+    dimensions = grammar.IMAGE_DIMENSIONS[declared.name]
+    size = entry.sizes("size")
     if size is None or len(size) != dimensions:
         entry.refuse("size", f"{declared.name} takes {dimensions}; write {[8] * dimensions}")
     order = _choice(entry, "order", grammar.CHANNEL_ORDERS, "RGBA")
     image = Image(
         declared.name, size, order, _choice(entry, "channel", grammar.CHANNEL_TYPES, "FLOAT")
     )
-    pixels, expected = math.prod(size), math.prod(size) * image.pixel_bytes
+    pixels = math.prod(size)
+    expected = math.prod(size) * image.pixel_bytes
     if expected > room:
         entry.refuse("size", "arguments hold over 1 GB; lower the sizes")
     is_raw = bool(entry.entries.keys() & {"hex", "file"})

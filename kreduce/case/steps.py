@@ -52,8 +52,11 @@ class StepReader:
     def __init__(
         self, table: Table, program: Program, renamed: Mapping[Recipes, Mapping[str, str]]
     ) -> None:
-        self._table, self._program, self._renamed = table, program, renamed
-        self._steps, self._declared = table.tables("step"), table.table("buffers")
+        self._table = table
+        self._program = program
+        self._renamed = renamed
+        self._steps = table.tables("step")
+        self._declared = table.table("buffers")
         self._buffers: dict[str, Argument] = {}
         self._numbers: dict[Recipes, int] = {}
         self._room = MAX_DATA_BYTES
@@ -93,7 +96,8 @@ class StepReader:
         return Call(number, kernel.name, replace(launch, arguments=arguments), self._apart(recipes))
 
     def _kernel(self, step: Table, recipes: Recipes) -> n.Function:
-        kernels, name = self._program.kernels, step.text("kernel")
+        kernels = self._program.kernels
+        name = step.text("kernel")
         if name is None and len(kernels) > 1:
             step.refuse("kernel", f"is missing; {suggest('', kernels)}")
         name = name or next(iter(kernels))
@@ -112,7 +116,8 @@ class StepReader:
         given = args.entries.get(parameter.name)
         if not (isinstance(given, dict) and "buffer" in given):
             return None
-        entry, (kind, declared) = args.nested(parameter.name, given), passing_of(parameter)
+        entry = args.nested(parameter.name, given)
+        (kind, declared) = passing_of(parameter)
         entry.allow_only(("buffer",), "its data is under [buffers]")
         name = self._name_in(entry, "buffer")
         if kind not in ("buffer", "image"):
@@ -122,7 +127,8 @@ class StepReader:
             first = read_argument(self._declared, symbol, self._program, self._room, [])
             if not first.is_stored:
                 self._declared.refuse(name, "has no data; give it some, as in { count = 64 }")
-            self._buffers[name], self._room = first, self._room - len(first.data)
+            self._buffers[name] = first
+            self._room = self._room - len(first.data)
         buffer = self._buffers[name]
         image = buffer.detail.type if isinstance(buffer.detail, Image) else None
         if image != (declared.name if kind == "image" and isinstance(declared, Other) else None):
@@ -140,8 +146,10 @@ class StepReader:
         if (buffer := self._buffers.get(self._name_in(step, "write"))) is None:
             return None
         start = step.whole("start", least=0) or 0
-        type_, room = data_type(step, buffer.element or buffer.declared, self._program), self._room
-        layout, left = layout_of(type_), len(buffer.data) - start
+        type_ = data_type(step, buffer.element or buffer.declared, self._program)
+        room = self._room
+        layout = layout_of(type_)
+        left = len(buffer.data) - start
         is_sized = step.entries.keys() & {"count", "hex", "file", "value"}
         if layout and left > 0 and not is_sized and not isinstance(step.entries.get("fill"), list):
             step = replace(step, entries=step.entries | {"count": max(left // layout.size, 1)})

@@ -32,7 +32,8 @@ class WrittenLaunch:
 def write_launch(
     case: Case, failure: Mapping[str, str | float], file_prefix: str = "data"
 ) -> WrittenLaunch:
-    writer, launch = LaunchWriter(file_prefix), case.launch
+    writer = LaunchWriter(file_prefix)
+    launch = case.launch
     head = {"options": shlex.join(case.options) or None, QUERY_KEY: case.queries_binary or None}
     if launch and launch.steps:
         steps = [*launch.steps, as_a_call(launch, case.kernel)]
@@ -127,7 +128,8 @@ def _entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str
 
 
 def _data_entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
-    element, data = argument.element, argument.data
+    element = argument.element
+    data = argument.data
     if argument.kind == "local" and element is None:
         element = Number("uchar")
     size = element.dtype.itemsize * element.slots if element else 0

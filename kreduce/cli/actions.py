@@ -44,7 +44,8 @@ def _wishes(flags: Flags) -> Wishes:
 
 
 def reduce(flags: Flags) -> Exit:
-    output, wishes = flags.output or reduction.default_output(flags.source), _wishes(flags)
+    output = flags.output or reduction.default_output(flags.source)
+    wishes = _wishes(flags)
     with shown_progress(flags.budget, flags.max_failures) as progress:
         settings = importing.as_a_case(_settings(flags), output, progress.listener.warn)
         result = reduction.reduce(settings, output, wishes, progress)
@@ -78,7 +79,9 @@ def init(flags: Flags) -> Exit:
 
 
 def devices(flags: Flags) -> Exit:
-    driver, listed, ways = survey.driver_at(flags.address, flags.icd), [], Counter[str]()
+    driver = survey.driver_at(flags.address, flags.icd)
+    listed = []
+    ways = Counter[str]()
     if flags.tries:
         rate, ways = survey.measure_listing(driver, flags.tries)
         echo(f"Starts that failed while listing devices: {rate}")
@@ -150,7 +153,8 @@ def _tell(*lines: str) -> None:
 
 
 def _reduce_captured(captured: capturing.Captured, flags: Flags) -> Exit:
-    settings, wishes = captured.settings, _wishes(flags)
+    settings = captured.settings
+    wishes = _wishes(flags)
     _tell(f"To resume: {capturing.command_for(settings)}")
     with shown_progress(flags.budget, flags.max_failures) as progress:
         result = capturing.replayed(
@@ -181,7 +185,8 @@ def _replay(settings: Settings) -> None:
 
 
 def import_(flags: Flags) -> Exit:
-    source, output = flags.source, flags.output
+    source = flags.source
+    output = flags.output
     draft = importing.read(source, Choice(flags.kernel, flags.launch_number))
     folder = CaseFolder.new(output, Path(f"{source.resolve().stem}.imported"))
     try:

@@ -47,13 +47,12 @@ class _Log(Watcher):
             self._say(f"{task.step:<10} {task.record.name}: {line}")
 
     def ended(self, task: Task) -> None:
-        record, label = task.record, str(task.record.status)
+        record = task.record
+        label = str(task.record.status)
         detail = record.text if record.status != Status.PASSING else ""
         if record.status == Status.FAILING and task.step != Step.CHECK:
-            label, detail = (
-                str(record.stage),
-                f"{record.tokens_before:,} -> {record.tokens:,} tokens",
-            )
+            label = str(record.stage)
+            detail = f"{record.tokens_before:,} -> {record.tokens:,} tokens"
         elif record.status == Status.FAILING:
             detail = record.signature
         self._say(f"{label:<10} {record.name}{': ' * bool(detail)}{detail}")
@@ -102,7 +101,8 @@ def shown_batch() -> Iterator[Watcher]:
 def show_batch(summary: Summary) -> None:
     lines = ["", summary.headline]
     for group in summary.groups:
-        best, count = group.smallest, len(group.members)
+        best = group.smallest
+        count = len(group.members)
         has_a_case = summary.file_of(best, KERNEL)
         lines += [
             f"  {'known' if group.is_known else 'new':<6} {best.signature}",

@@ -15,7 +15,8 @@ LOG_INTERVAL_SECONDS = 30  # so that a log shows life when nothing shrinks
 class _Log(Listener):
     def __init__(self, console: Console) -> None:
         self._console = console
-        self._tokens, self._logged_at = 0, 0.0
+        self._tokens = 0
+        self._logged_at = 0.0
 
     def warn(self, text: str) -> None:
         self._console.print(f"kreduce: {text}")
@@ -23,7 +24,8 @@ class _Log(Listener):
     def update(self, progress: Progress) -> None:
         is_due = progress.seconds - self._logged_at > LOG_INTERVAL_SECONDS
         if progress.tokens != self._tokens or is_due:
-            self._tokens, self._logged_at = progress.tokens, progress.seconds
+            self._tokens = progress.tokens
+            self._logged_at = progress.seconds
             self._console.print(progress.line)
 
 

@@ -48,7 +48,8 @@ class Commands(TyperGroup):
         )
         if args and not ctx.resilient_parsing and flags & {HELP_ALL, *ctx.help_option_names}:
             # At once, since parsing loads typer's converters, which take a fifth of a second.
-            ctx.meta[HELP_ALL], command = HELP_ALL in flags, self.commands.get(args[0])
+            ctx.meta[HELP_ALL] = HELP_ALL in flags
+            command = self.commands.get(args[0])
             inner = command.context_class(command, ctx, args[0]) if command else ctx
             echo(inner.get_help())
             raise Exit

@@ -171,7 +171,8 @@ class Session:
             if "kernel" in step:
                 self._call(kernels[step["program"], step["kernel"]], step, stored)
             else:
-                name, data = step["content"]["name"], Path(step["content"]["file"]).read_bytes()
+                name = step["content"]["name"]
+                data = Path(step["content"]["file"]).read_bytes()
                 self._write(stored[name], shapes[name], data, step["start"])
         self._say({"phase": Phase.READ})
         for index, (name, shape) in enumerate(shapes.items()):
@@ -217,7 +218,8 @@ class Session:
             cl.enqueue_copy(self._queue, target, data, dst_offset=start)
 
     def _value(self, argument: JobArgument) -> Any:
-        context, detail = self._context, argument["detail"]
+        context = self._context
+        detail = argument["detail"]
         match argument["kind"]:
             case "local":
                 return cl.LocalMemory(argument["size"])
@@ -235,15 +237,19 @@ class Session:
         return None
 
     def _image(self, argument: JobArgument) -> cl.Image:
-        context, detail, flags = self._context, argument["detail"], cl.mem_flags.READ_WRITE
+        context = self._context
+        detail = argument["detail"]
+        flags = cl.mem_flags.READ_WRITE
         order = getattr(cl.channel_order, detail["order"])
         format_ = cl.ImageFormat(order, getattr(cl.channel_type, detail["channel"]))
         store = cl.Buffer(context, flags, argument["size"]) if "buffer" in detail["type"] else None
         # By hand, here and in the copies: pyopencl's shortcuts mishandle one-dimensional images.
-        descriptor, is_array = cl.ImageDescriptor(), "array" in detail["type"]
+        descriptor = cl.ImageDescriptor()
+        is_array = "array" in detail["type"]
         name = detail["type"].removesuffix("_t").removesuffix("_depth").upper()
         descriptor.image_type = getattr(cl.mem_object_type, name)
-        descriptor.shape, descriptor.pitches = tuple(detail["size"]), (0, 0)
+        descriptor.shape = tuple(detail["size"])
+        descriptor.pitches = (0, 0)
         descriptor.array_size = detail["size"][-1] if is_array else 0
         descriptor.num_mip_levels = descriptor.num_samples = 0
         descriptor.buffer = store

@@ -61,7 +61,8 @@ class _Capture:
         del self._kept[_KEPT_OUTPUT_BYTES:-_KEPT_OUTPUT_BYTES]
 
     def take(self) -> str:
-        text, self._kept = self._kept.decode(errors="replace"), bytearray()
+        text = self._kept.decode(errors="replace")
+        self._kept = bytearray()
         return text
 
 
@@ -89,7 +90,8 @@ class WorkerProcess:
         self, folder: Path, environment: dict[str, str], main: str, *arguments: str
     ) -> None:
         self.folder = folder
-        self.is_alive, self._is_closed = True, False
+        self.is_alive = True
+        self._is_closed = False
         lifeline, self._lifeline = os.pipe()
         self._messages, messages = os.pipe()
         module = ["-m", main, *(str(system.shared_number(each)) for each in (lifeline, messages))]
@@ -105,7 +107,9 @@ class WorkerProcess:
         )
         os.close(lifeline)
         os.close(messages)
-        self._stdout, self._stderr, self._unread = _Capture(), _Capture(), bytearray()
+        self._stdout = _Capture()
+        self._stderr = _Capture()
+        self._unread = bytearray()
         assert self._process.stdout and self._process.stderr
         self._sinks: dict[int, Callable[[bytes], None]] = {
             self._process.stdout.fileno(): self._stdout.add,
@@ -120,9 +124,11 @@ class WorkerProcess:
 
     def watch(self, limits: Limits, heartbeat: Callable[[], None]) -> Observation:
         """Waits for the job's end. The worker is dead afterwards if it broke a limit."""
-        phase, since = Phase.INIT, time.monotonic()
+        phase = Phase.INIT
+        since = time.monotonic()
         seconds: dict[Phase, float] = {}
-        next_check, last_launch = since + _POLL_SECONDS, 0.0
+        next_check = since + _POLL_SECONDS
+        last_launch = 0.0
         may_be_running = False
         while True:
             message = self._next_message()
@@ -130,7 +136,8 @@ class WorkerProcess:
             seconds[phase] = max(seconds.get(phase, 0), now - since)
             last_launch = now - since if phase == Phase.RUNNING else last_launch
             if "phase" in message:
-                phase, since = Phase(message["phase"]), now
+                phase = Phase(message["phase"])
+                since = now
                 may_be_running = message.get("may_be_running", False)
             elif not message and now >= next_check:
                 heartbeat()

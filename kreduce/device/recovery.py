@@ -74,7 +74,8 @@ class Recovery:
             return problem
         with self._turn:
             # Another thread may have cured it meanwhile.
-            is_news, self.sicknesses = self.sicknesses == sicknesses, self.sicknesses + 1
+            is_news = self.sicknesses == sicknesses
+            self.sicknesses = self.sicknesses + 1
             return self._cure(check) if is_news or check() else None
 
     def _cure(self, check: Check) -> Problem | None:

@@ -47,7 +47,8 @@ class _ScriptSeat:
         self._worker: WorkerProcess | None = None
 
     def close(self) -> None:
-        worker, self._worker = self._worker, None
+        worker = self._worker
+        self._worker = None
         if worker:
             worker.close()
 

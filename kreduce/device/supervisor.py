@@ -56,7 +56,8 @@ class Supervisor:
         self.lock = sharing.lock_for(device)
         self._scratch = scratch
         self._heartbeat = heartbeat
-        self._recovery, self._environment = recovery, environment
+        self._recovery = recovery
+        self._environment = environment
         self._station: Station | None = None
         self._staged: dict[str, int] = {}
         self._builds = 0
@@ -67,8 +68,12 @@ class Supervisor:
 
     def close(self) -> None:
         with self.lock:
-            station, self._station = self._station, None
-            self._staged, self._builds, self.is_fresh, self.is_starting = {}, 0, True, False
+            station = self._station
+            self._station = None
+            self._staged = {}
+            self._builds = 0
+            self.is_fresh = True
+            self.is_starting = False
             if station:
                 station.close()
 
@@ -110,7 +115,8 @@ class Supervisor:
             return problem
 
     def _known_good_problem(self) -> Problem | None:
-        seen, self.is_starting = self._collect(), False
+        seen = self._collect()
+        self.is_starting = False
         if seen.buffers == _KNOWN_GOOD_OUTPUT:
             self._recovery.has_worked = True
             return None
@@ -133,7 +139,8 @@ class Supervisor:
     def _run(self, request: Request, limits: Limits) -> Observation:
         self._submit(request, limits)
         seen = self._collect()
-        self.is_fresh, self._builds = False, self._builds + (not request.reuses_build)
+        self.is_fresh = False
+        self._builds = self._builds + (not request.reuses_build)
         is_simulator = self.device.is_oclgrind
         is_clean = seen.ending == Ending.DONE or seen.phase == Phase.BUILD or is_simulator
         if not (self.warm_up().is_alive and is_clean):

@@ -29,15 +29,15 @@ def needed_calls(lab: Lab) -> Iterator[Finding]:
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item")
     ]
     for call in calls[:_MOST_CALLS]:
-        what, place = f"`{call.callee.text}()` at {lab.place(call)}", lab.place(call)
+        what = f"`{call.callee.text}()` at {lab.place(call)}"
+        place = lab.place(call)
         if isinstance(call.parent, n.ExpressionStatement):
-            how, run = (
-                "without it",
-                lab.run_with(f"without {what}", s.delete_statement(call.parent)),
-            )
+            how = "without it"
+            run = lab.run_with(f"without {what}", s.delete_statement(call.parent))
         elif isinstance(call.type, Number):
             value = s.write(call, literal(call.type, _value_of(lab, call, call.type)))
-            how, run = "with a constant in its place", lab.run_with(f"a constant for {what}", value)
+            how = "with a constant in its place"
+            run = lab.run_with(f"a constant for {what}", value)
         else:
             continue
         if passes(run):
@@ -53,7 +53,8 @@ def _value_of(lab: Lab, call: n.Call, type_: Number) -> NDArray[Any]:
 
 
 def _needed_lanes(lab: Lab, call: n.Call, what: str) -> Iterator[Finding]:
-    numbers, place = isolation.users_lanes(lab, call), lab.place(call)
+    numbers = isolation.users_lanes(lab, call)
+    place = lab.place(call)
     runs = {
         number: lab.run_with(f"{what} without {lane_names([number])}", _without(lab, call, lane))
         for lane, number in enumerate(numbers)

@@ -34,7 +34,8 @@ class _Values(NamedTuple):
 
 def users_lanes(lab: Lab, call: n.Call) -> tuple[int, ...]:
     """The original's number for each lane of a call."""
-    lanes, known = swizzles.width(call.type), lab.case.source.lanes(call.start)
+    lanes = swizzles.width(call.type)
+    known = lab.case.source.lanes(call.start)
     return known if len(known) == lanes else tuple(range(lanes))
 
 
@@ -51,7 +52,8 @@ def wrong_alone(lab: Lab, call: n.Call, what: str) -> Iterator[Finding]:
     if values is None:
         return
     row, lane = np.argwhere(values.wrong)[0]
-    tables, runs = [table[row : row + 1] for table in tables], [alone]
+    tables = [table[row : row + 1] for table in tables]
+    runs = [alone]
     numbers = users_lanes(lab, call)
     is_vector = len(numbers) > 1 or bool(lab.case.source.lanes(call.start))
     text = f"{what} is wrong" + f" in {lane_names([numbers[lane]])}" * is_vector
@@ -96,7 +98,8 @@ class _Probe:
             wrong = values.wrong[part, lane]
             # Only a clean edge is a threshold.
             if (edge := int(np.argmin(wrong))) > 0 and not wrong[edge:].any():
-                size, name = rows[index][part, column][edge], "its argument"
+                size = rows[index][part, column][edge]
+                name = "its argument"
                 if rows[index].shape[1] > 1:
                     name = lane_names([users_lanes(self.lab, self.call)[column]])
                 name += f" (of input {index + 1})" * (len(rows) > 1)
@@ -112,7 +115,8 @@ class _Probe:
         def shown(result: Shown, detail: object = "") -> Experiment:
             return Experiment(change=change, result=result, detail=str(detail))
 
-        lab, case = self.lab, self._case(tables, is_split)
+        lab = self.lab
+        case = self._case(tables, is_split)
         guard, approval = lab.guard_for(case)
         if isinstance(approval, Fault) or guard.inherited or not approval.expected:
             return shown("is invalid"), None
@@ -132,7 +136,8 @@ class _Probe:
         return shown("fails", failure), _Values(wrong, *numbers)
 
     def _case(self, tables: list[NDArray[Any]], is_split: bool) -> Case:
-        call, count = self.call, len(tables[0])
+        call = self.call
+        count = len(tables[0])
         arguments = [_buffer("out", self.result, np.zeros((count, self.result.lanes)))]
         for index, (operand, table) in enumerate(zip(self.operands, tables, strict=True)):
             assert isinstance(operand.type, Number)
@@ -152,7 +157,8 @@ class _Probe:
             scalar = swizzles.with_width(call.callee.text, 1)
             lanes = (called(scalar, f".s{lane:x}") for lane in range(self.result.lanes))
             value = f"({self.result})({', '.join(lanes)})"
-        tokens, source = self.lab.case.program.tokens, self.lab.case.source
+        tokens = self.lab.case.program.tokens
+        source = self.lab.case.source
         extensions = "".join(f"{t.text}\n" for t in tokens if t.text.startswith("#pragma OPENCL"))
         parameters = ", ".join(f"__global {each.declared} *{each.name}" for each in arguments)
         body = f"size_t i = get_global_id(0); out[i] = {value};"

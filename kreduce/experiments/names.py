@@ -40,7 +40,8 @@ def clashing(program: Program, prober: Prober | None) -> list[n.Declarator]:
 def substitutes(case: Case) -> dict[str, str]:
     """For each of the user's names and strings, one that says nothing."""
     kinds = {d.symbol.name: d.symbol.kind for d in case.expanded.program.all(n.Declarator)}
-    taken, counts = {token.text for token in tokenize(case.source.text)}, Counter[str]()
+    taken = {token.text for token in tokenize(case.source.text)}
+    counts = Counter[str]()
     found: dict[str, str] = {}
     buffers = [each.name for each in case.launch.buffers] if case.launch else []
     taken.update(buffers)

@@ -38,7 +38,8 @@ class Patch:
             name = path.relative_to(self.root).as_posix() + "\t" * (
                 " " in str(path.relative_to(self.root))
             )
-            old, new = _LINE.findall(read_verbatim(path)), _LINE.findall(text)
+            old = _LINE.findall(read_verbatim(path))
+            new = _LINE.findall(text)
             lines += difflib.unified_diff(old, new, f"a/{name}", f"b/{name}")
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in lines)
@@ -55,7 +56,8 @@ class Patch:
             mirrored(path).parent.mkdir(parents=True, exist_ok=True)
             text = self.texts.get(path)
             mirrored(path).write_bytes(path.read_bytes() if text is None else encoded(text))
-        main, folders = mirrored(inputs.unit.path), tuple(map(mirrored, inputs.unit.include_dirs))
+        main = mirrored(inputs.unit.path)
+        folders = tuple(map(mirrored, inputs.unit.include_dirs))
         unit = replace(inputs.unit, path=main, include_dirs=folders)
         return replace(inputs, unit=unit, text=read_text(main))
 
@@ -81,7 +83,8 @@ class _File:
 
 class Patcher:
     def __init__(self, program: Program, main: Path) -> None:
-        self._program, self._main = program, absolute(main)
+        self._program = program
+        self._main = absolute(main)
         self._files: dict[Path, _File] = {}
 
     @cached_property
@@ -138,8 +141,10 @@ class Patcher:
 
     def _edge(self, token: Token, is_start: bool) -> tuple[Path, int]:
         place = self._program.source.place(token.start)
-        path, ours = absolute(place.file), self._by_place[place]
-        theirs, index = self._file(path).tokens[place.line], ours.index(token)
+        path = absolute(place.file)
+        ours = self._by_place[place]
+        theirs = self._file(path).tokens[place.line]
+        index = ours.index(token)
         matcher = difflib.SequenceMatcher(
             None, [t.text for t in ours], [t.text for t in theirs], autojunk=False
         )

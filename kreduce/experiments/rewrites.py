@@ -96,7 +96,8 @@ def _is_a_number(use: n.Node) -> bool:
 
 
 def copied(program: Program, kernel: n.Function, parameter: n.Declarator) -> list[Splice]:
-    symbol, brace = parameter.symbol, Span(kernel.body.start, kernel.body.start + 1)
+    symbol = parameter.symbol
+    brace = Span(kernel.body.start, kernel.body.start + 1)
     assert isinstance(symbol.type, Record)
     copy = s.fresh_name(f"{symbol.name}_copy", {token.text for token in program.tokens})
     declaration = f"\n    {symbol.type.spelling} {copy} = {symbol.name};"
@@ -108,7 +109,8 @@ def copied(program: Program, kernel: n.Function, parameter: n.Declarator) -> lis
 
 def _copy_structs(sites: Sites) -> Iterator[Rewrite]:
     for name in sites.reduced.kernels.keys() & sites.program.kernels.keys():
-        kernel, summary = sites.program.kernels[name], "Work on a private copy of the argument"
+        kernel = sites.program.kernels[name]
+        summary = "Work on a private copy of the argument"
         left = {each.symbol.name for each in sites.reduced.kernels[name].declarator.parameters}
         for parameter in (each for each in written_structs(kernel) if each.symbol.name in left):
             text = f"{summary} `{parameter.symbol.name}` {sites.at(parameter)}"
@@ -129,7 +131,8 @@ def _free_barriers(sites: Sites) -> Iterator[Rewrite]:
         if not isinstance(branch, n.If) or branch.otherwise or not s.stands_in_a_list(branch):
             continue
         items = block.items if isinstance(block, n.Block) else [barrier]
-        before, after = items[: items.index(barrier)], items[items.index(barrier) + 1 :]
+        before = items[: items.index(barrier)]
+        after = items[items.index(barrier) + 1 :]
         if not _can_ask_again(branch.condition, before):
             continue
         head = Span(branch.start, branch.then.start + 1)
@@ -161,7 +164,8 @@ def _can_ask_again(condition: n.Expression, between: list[n.Statement]) -> bool:
 def _add_barriers(sites: Sites) -> Iterator[Rewrite]:
     if not _barriers(sites):
         return
-    loops, branches = sites.surviving(n.Loop), sites.surviving(n.If)
+    loops = sites.surviving(n.Loop)
+    branches = sites.surviving(n.If)
     for node in (each for each in (*reversed(branches), *loops) if s.stands_in_a_list(each)):
         what = f"the {'loop' if isinstance(node, n.Loop) else '`if`'} {sites.at(node)}"
         if not (isinstance(node, n.If) and isinstance(node.then, n.Jump)):
@@ -193,7 +197,8 @@ def _make_volatile(sites: Sites) -> Iterator[Rewrite]:
 
 
 def _forbid_unrolling(sites: Sites) -> Iterator[Rewrite]:
-    loops, splices = sites.surviving(n.Loop), []
+    loops = sites.surviving(n.Loop)
+    splices = []
     for loop in loops:
         first = sites.program.tokens_in(loop.span)[0]
         if first.kind == "directive":

@@ -17,7 +17,8 @@ _MOST_CELLS = 64
 
 
 def wrong_elements(lab: Lab) -> Iterator[Finding]:
-    launch, output = lab.case.launch, lab.failure.output
+    launch = lab.case.launch
+    output = lab.failure.output
     if not (launch and output and lab.expected):
         return
     run = Experiment(change="the reduced case as it is", result="fails", detail=str(lab.failure))
@@ -25,7 +26,8 @@ def wrong_elements(lab: Lab) -> Iterator[Finding]:
         name = argument.name
         wrong = wrong_numbers(argument, output[name], lab.expected[name], lab.bench.tolerance)
         elements = np.flatnonzero(wrong.any(axis=1))
-        count, first = len(wrong), int(elements[0])
+        count = len(wrong)
+        first = int(elements[0])
         text = f"`{name}` is wrong in {len(elements):,} of its {count:,} elements"
         text = f"{text}, first at [{first}]." if count > 1 else f"`{name}[0]` is wrong."
         start = first - first % _MOST_CELLS
@@ -54,7 +56,8 @@ def needed_options(lab: Lab) -> Iterator[Finding]:
 
 
 def other_devices(lab: Lab) -> Iterator[Finding]:
-    rig, tested = lab.rig, lab.bench.runner.device
+    rig = lab.rig
+    tested = lab.bench.runner.device
     assert rig.new_runner
     for device in rig.devices if not lab.bench.oracle.reads_binaries else ():
         # Nobody asked for the reset of another GPU, which may drive a display.

@@ -37,7 +37,8 @@ def shown(sizes: Sizes) -> str:
 def needed_global_size(lab: Lab) -> Iterator[Finding]:
     if not (lab.is_launched and (launch := lab.case.launch)):
         return
-    whole, local = launch.global_size, launch.local_size or (1,) * len(launch.global_size)
+    whole = launch.global_size
+    local = launch.local_size or (1,) * len(launch.global_size)
     # A single group changes its size; of several, one comes or goes.
     is_one_group = launch.local_size == whole
     steps = (1,) * len(whole) if is_one_group else local

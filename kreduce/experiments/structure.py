@@ -16,7 +16,8 @@ from kreduce.syntax.source import Splice
 
 _MOST_OF_A_KIND = 4
 # Most failures come down to under half of this.
-_LEAST_BULKY_TOKENS, _SAMPLED_CUTS = 150, 8
+_LEAST_BULKY_TOKENS = 150
+_SAMPLED_CUTS = 8
 
 
 def needed_barriers(lab: Lab) -> Iterator[Finding]:
@@ -41,7 +42,8 @@ def needed_control(lab: Lab) -> Iterator[Finding]:
             yield finding("control", text, [run], lab.place(jump))
     branches = (each for each in program.all(n.If) if not isinstance(each.then, n.Jump))
     for branch in islice(branches, _MOST_OF_A_KIND):
-        what, taken = f"`if` at {lab.place(branch)}", Splice(*branch.span, (branch.then.span,))
+        what = f"`if` at {lab.place(branch)}"
+        taken = Splice(*branch.span, (branch.then.span,))
         if passes(run := lab.run_with(f"the branch of the {what} made unconditional", taken)):
             text = f"The {what} is needed: with its branch made unconditional, the kernel passes."
             yield finding("control", text, [run], lab.place(branch))
@@ -76,7 +78,8 @@ def needed_names(lab: Lab) -> Iterator[Finding]:
         return
     program = lab.case.program
     for declarator in names.clashing(program, lab.rig.prober)[:_MOST_OF_A_KIND]:
-        name, place = declarator.symbol.name, lab.place(declarator)
+        name = declarator.symbol.name
+        place = lab.place(declarator)
         renamed = names.renamed(lab.case, {name: names.substitutes(lab.case)[name]})
         if passes(run := lab.run(f"another name for `{name}`", renamed)):
             text = (

@@ -19,7 +19,8 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place
 from kreduce.syntax.types import Number
 
-_MOST_ARGUMENTS, _MOST_CONSTANTS = 4, 2
+_MOST_ARGUMENTS = 4
+_MOST_CONSTANTS = 2
 _HALVINGS = 6  # about half of them are failing runs
 _FLOAT_RANGE = 2.0**-32  # a float is followed down to this multiple of itself
 
@@ -27,12 +28,15 @@ Trial = Callable[[float], Experiment]
 
 
 def needed_values(lab: Lab) -> Iterator[Finding]:
-    kernel, launch = lab.case.function, lab.case.launch
+    kernel = lab.case.function
+    launch = lab.case.launch
     if not (kernel and launch and lab.is_launched):
         return
     places = {p.symbol.name: lab.place(p) for p in kernel.declarator.parameters if p.symbol.uses}
     for argument in islice((a for a in launch.arguments if a.name in places), _MOST_ARGUMENTS):
-        what, type_, place = f"`{argument.name}`", argument.declared, places[argument.name]
+        what = f"`{argument.name}`"
+        type_ = argument.declared
+        place = places[argument.name]
         if argument.kind == "value" and isinstance(type_, Number) and type_.lanes == 1:
             trial = partial(_with_scalar, lab, argument)
             yield from _threshold(what, place, argument.cycle[0].item(), trial)

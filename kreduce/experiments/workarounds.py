@@ -47,8 +47,11 @@ class NoBaselineError(Exception):
 class Workshop:
     def __init__(self, lab: Lab, inputs: Inputs, original: Case, scratch: Path) -> None:
         """`tried` gains an entry for each change."""
-        self._lab, self._inputs, self._scratch = lab, inputs, scratch
-        self._bench, self.tried = lab.open_bench(), list[Experiment]()
+        self._lab = lab
+        self._inputs = inputs
+        self._scratch = scratch
+        self._bench = lab.open_bench()
+        self.tried = list[Experiment]()
         self._original = original = original.expanded
         if lab.bench.oracle.reads_binaries:
             raise NoBaselineError("under --oracle binary nothing is launched on the device")
@@ -61,7 +64,8 @@ class Workshop:
             expected := self._bench.expected(original, approval)
         ):
             raise NoBaselineError("no reference gives the original's output, to verify one with")
-        self._approval, self._expected = approval, expected
+        self._approval = approval
+        self._expected = expected
 
     def require_the_failure(self) -> None:
         """For an original that this command has not seen fail."""
@@ -78,12 +82,15 @@ class Workshop:
         return sum(run["result"].startswith("fails") for run in self.tried)
 
     def _patches(self) -> Iterator[Workaround]:
-        inputs, original, prober = self._inputs, self._original, self._lab.rig.prober
+        inputs = self._inputs
+        original = self._original
+        prober = self._lab.rig.prober
         if inputs.programs:
             detail = "no patch is made for a case of several sources"
             self.tried.append(Experiment(change="Patch it", result="could not run", detail=detail))
             return
-        patcher, files = Patcher(original.program, inputs.unit.path), inputs.files(prober)
+        patcher = Patcher(original.program, inputs.unit.path)
+        files = inputs.files(prober)
         for rewrite in rewrites(Sites.of(original, self._lab.case, prober)):
             if self._failures() >= _MOST_FAILING_PATCHES:
                 return
@@ -146,11 +153,13 @@ class Workshop:
         self._bench.progress.begin("looking for a workaround")
         result: Shown
         if isinstance(approval := self._guard.inspect(case), Fault):
-            result, detail = "is invalid", approval.text
+            result = "is invalid"
+            detail = approval.text
         elif differences(
             self._launch, approval.expected or {}, self._expected, self._bench.tolerance
         ):
-            result, detail = "is invalid", "it changes the reference's output"
+            result = "is invalid"
+            detail = "it changes the reference's output"
         else:
             detail = self._run(case, self._as_written(case, patched), diff) or ""
             result = "fails" if detail else "passes"
@@ -159,7 +168,9 @@ class Workshop:
 
     def _run(self, case: Case, request: Request | None, label: str) -> str | None:
         """How it fails. A pass counts only once a fresh worker has seen it too."""
-        bench, approval, purpose = self._bench, self._approval, f"workaround {label}"
+        bench = self._bench
+        approval = self._approval
+        purpose = f"workaround {label}"
         quick = Order(
             case, approval, bench.patience.search(approval.seconds), False, request, purpose=purpose
         )
@@ -171,7 +182,8 @@ class Workshop:
 
 
 def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:
-    whole, local = launch.global_size, launch.local_size
+    whole = launch.global_size
+    local = launch.local_size
     if local:
         axis = max(range(len(local)), key=local.__getitem__)
         nearby = (along(local, axis, size) for size in (2 * local[axis], local[axis] // 2))

@@ -101,17 +101,16 @@ def _conversion(node: n.Expression) -> tuple[str, Pieces] | None:
             pass
         case _:
             return None
-    source, target = operand.type, _integer(node)
+    source = operand.type
+    target = _integer(node)
     # A bool has uchar's type here, and holds any float; the sanitizer sees casts to a real uchar.
     is_bool = isinstance(node, n.Cast) and target == Number("uchar")
     if not (target and isinstance(source, Number) and source.is_float) or is_bool:
         return None
     span = np.iinfo(target.dtype.name)
     mode = node.callee.text[-4:] if isinstance(node, n.Call) else ""
-    whole, suffix = (
-        f"{_ROUNDINGS.get(mode, 'trunc')}({{0}})",
-        "" if source.scalar == "double" else "f",
-    )
+    whole = f"{_ROUNDINGS.get(mode, 'trunc')}({{0}})"
+    suffix = "" if source.scalar == "double" else "f"
     fits = f"{whole} >= {span.min}.{suffix} && {whole} < {span.max + 1}.{suffix}"
     value = checked([operand.span], source, "float-to-int", f"!({fits})")
     return "float-to-int", around(node, operand, value)
@@ -160,7 +159,8 @@ def _overflowing_type(node: n.Expression) -> Number | None:
 def _domain(node: n.Expression) -> tuple[str, Pieces] | None:
     if not (isinstance(node, n.Call) and isinstance(node.type, Number)) or node.callee.symbol:
         return None
-    is_bad, count = grammar.undefined_when(node.callee.text), len(node.arguments)
+    is_bad = grammar.undefined_when(node.callee.text)
+    count = len(node.arguments)
     if not is_bad or any(f"{{{index}}}" in is_bad for index in range(count, 3)):
         return None
     call = f"{node.callee.text}({', '.join(f'{{{index}}}' for index in range(count))})"

@@ -17,9 +17,11 @@ _PATH = "kreduce_path"
 def count_trips(program: Program, limit: int) -> Iterator[Splice]:
     """Gives each loop a counter, and traps when one run of the loop passes the limit."""
     for loop in program.all(n.Loop):
-        counter, body = _counter(loop), loop.body
+        counter = _counter(loop)
+        body = loop.body
         step = f"{{ if (++{counter} > {limit}u) {{ {trap('termination')} }}"
-        before, after = Span(loop.start, body.start), Span(body.end, loop.end)
+        before = Span(loop.start, body.start)
+        after = Span(body.end, loop.end)
         pieces = f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}"
         yield Splice(loop.start, loop.end, pieces)
     gotos = [jump for jump in program.all(n.Jump) if jump.keyword == "goto"]
@@ -40,7 +42,8 @@ def tag_barriers(program: Program) -> Iterator[Splice]:
     yield from add_parameter(program, carriers, f"uint {_PATH}", lambda c: _path_to(c, carriers))
     for call in program.all(n.Call):
         if _is_barrier(call) and call.arguments:
-            flags, tag = call.arguments[0].span, f") | {_path_to(call, carriers)} << 8"
+            flags = call.arguments[0].span
+            tag = f") | {_path_to(call, carriers)} << 8"
             yield Splice(call.callee.end, flags.end, ("((", flags, tag))
 
 

@@ -29,7 +29,8 @@ class Recording:
     @classmethod
     def of(cls, case: Case) -> "Recording":
         assert case.launch
-        program, recorded = case.program, list(_recordable(case))
+        program = case.program
+        recorded = list(_recordable(case))
         functions = {function.declarator.symbol for function in program.functions.values()}
         types = dict.fromkeys(type_ for _, type_ in recorded)
         splices = [Splice(0, 0, tuple(map(_recorder, types))), *repairs.repair_builtins(program)]

@@ -24,7 +24,8 @@ def must_be_constant(program: Program, node: n.Node) -> bool:
 
 
 def _is_set_at_run_time(program: Program, declarator: n.Declarator) -> bool:
-    symbol, declaration = declarator.symbol, declarator.parent
+    symbol = declarator.symbol
+    declaration = declarator.parent
     if symbol.kind != "variable" or symbol.type == Other("sampler_t") or not declaration:
         return False
     words = [

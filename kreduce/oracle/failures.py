@@ -115,9 +115,11 @@ def failure_in(
         detail = f"no end after {seconds:.{int(seconds < 2)}f} s"
         return Failure(Kind.HANG, seen.phase, detail=detail, evidence=evidence)
     if seen.ending == Ending.ERROR and seen.phase == Phase.BUILD:
-        kind, reason = Kind.COMPILE, driver_messages.build_error(seen)
+        kind = Kind.COMPILE
+        reason = driver_messages.build_error(seen)
     else:
-        kind, reason = Kind.CRASH, driver_messages.crash_reason(seen)
+        kind = Kind.CRASH
+        reason = driver_messages.crash_reason(seen)
     code = "over the memory limit" if seen.ending == Ending.MEMORY else seen.code
     # A kernel's damage may end the process at once or only while its output is read.
     is_delayed = seen.ending == Ending.DIED and seen.phase == Phase.READ

@@ -127,7 +127,8 @@ class Inspection:
     @classmethod
     def of(cls, case: Case, probing: Probing) -> "Inspection":
         checks = probing.checks
-        prelude, options = _WARNING_PRAGMAS, [*portable_options(case), "-cl-opt-disable"]
+        prelude = _WARNING_PRAGMAS
+        options = [*portable_options(case), "-cl-opt-disable"]
         splices = list(repairs.repair_builtins(case.program))
         if "termination" in checks:
             splices += visits.count_visits(case.program)

@@ -85,7 +85,8 @@ class OclgrindGuard(SourceGuard):
         super().calibrate(original)
         report, fault = self._run_with_fitting_checks(original)
         while fault and fault.check == "termination":
-            limit, seconds = self.probing.trip_limit, report.seen.seconds.get(Phase.RUNNING, 0)
+            limit = self.probing.trip_limit
+            seconds = report.seen.seconds.get(Phase.RUNNING, 0)
             loop = replace(fault, text=f"{fault.text} (stopped after {limit:,} trips)")
             higher = [each for each in self._trip_limits if each > limit]
             # Stop while an endless loop would still reach the next limit in time.

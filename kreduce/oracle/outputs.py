@@ -126,7 +126,8 @@ def _fields(
 
 def element_dtype(argument: Argument) -> np.dtype[Any]:
     """The kernel's view of a buffer, unless only the launch file knows that it holds floats."""
-    declared, element = argument.declared, argument.element
+    declared = argument.declared
+    element = argument.element
     is_opaque = not isinstance(declared, Record) and not (
         isinstance(declared, Number) and declared.is_float
     )

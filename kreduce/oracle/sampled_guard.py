@@ -70,7 +70,9 @@ class SampledGuard(OclgrindGuard):
             whole = replace(self.probing, is_sampled=False)
             report = self.run(case, whole)
             if not self._first_new(report.faults):
-                self.probing, self._stand_in, self._too_costly = whole, None, set()
+                self.probing = whole
+                self._stand_in = None
+                self._too_costly = set()
                 self._work_limit = max(self._work_limit, 2 * instructions_run(report.seen))
         super().tighten(case, failure)
 

@@ -20,9 +20,11 @@ Path = tuple[int | str, ...]  # indices and fields
 
 def unwrap_structs(case: Case) -> Iterator[Edit]:
     """Puts the only field of a struct in the struct's place."""
-    program, members = case.program, members_of(case.program)
+    program = case.program
+    members = members_of(case.program)
     for (record, _), field in reversed(fields_of(program).items()):
-        declaration, name = field.declarators[0].parent, program.name_of(field.declarators[0])
+        declaration = field.declarators[0].parent
+        name = program.name_of(field.declarators[0])
         if len(record.fields) > 1 or isinstance(field.type, Array) or not (declaration and name):
             continue
         named = (declarator.symbol for declarator in program.all(n.Declarator))
@@ -111,7 +113,8 @@ def _is_checked(use: n.Node) -> bool:
 def split_variables(case: Case) -> Iterator[Edit]:
     """One variable for each element in use; for a kernel's read-only data, one value argument."""
     for declarator in reversed(case.program.all(n.Declarator)):
-        symbol, owner = declarator.symbol, declarator.parent
+        symbol = declarator.symbol
+        owner = declarator.parent
         is_argument = bool(case.function and owner is case.function.declarator)
         is_local = symbol.kind == "variable" and isinstance(owner, n.Declaration)
         if not (is_argument or (is_local and isinstance(symbol.type, Record | Array))):
@@ -189,13 +192,17 @@ def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, st
 
 
 def _initial(declarator: n.Declarator, path: Path) -> Pieces:
-    value, type_ = declarator.initializer, declarator.symbol.type
+    value = declarator.initializer
+    type_ = declarator.symbol.type
     while path and isinstance(value, n.InitializerList) and isinstance(type_, Record | Array):
-        step, path = path[0], path[1:]
+        step = path[0]
+        path = path[1:]
         if isinstance(type_, Record):
-            index, type_ = list(type_.fields).index(str(step)), type_.fields[str(step)]
+            index = list(type_.fields).index(str(step))
+            type_ = type_.fields[str(step)]
         else:
-            index, type_ = int(step), type_.element
+            index = int(step)
+            type_ = type_.element
         if index >= len(value.items):
             return ("= 0",)
         value = value.items[index]
@@ -208,7 +215,8 @@ def _by_value(symbol: n.Symbol, elements: list[tuple[str, Path, Number]], launch
     if whole and isinstance(whole.detail, str):
         whole = launch.argument(whole.detail)
     for name, path, type_ in elements:
-        size, offset = type_.slots * type_.dtype.itemsize, _offset(symbol.type, path)
+        size = type_.slots * type_.dtype.itemsize
+        offset = _offset(symbol.type, path)
         data = whole.data[offset : offset + size] if whole else b""
         launch = launch.having(Argument(name, "value", data.ljust(size, b"\0"), type_, type_))
     return launch

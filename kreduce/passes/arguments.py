@@ -57,7 +57,8 @@ def _shortenings(launch: Launch | None, facts: Facts, least_bytes: int) -> Itera
         elif argument.kind in ("buffer", "local"):
             layout = layout_of(argument.declared) or layout_of(argument.element or Number("uchar"))
             unit = layout.size if layout else 1
-            count, group = len(argument.data) // unit, math.prod(launch.local_size or ())
+            count = len(argument.data) // unit
+            group = math.prod(launch.local_size or ())
             by_work = (
                 items * each for items in (group, launch.work_items) for each in (1, 2, 3, 4)
             )

@@ -106,7 +106,8 @@ def _parameter_deletions(case: Case) -> Iterator[tuple[n.Symbol, Edit]]:
 
 def _launch_value(case: Case, parameter: n.Symbol) -> str | None:
     """A value argument of a kernel's last launch, as a literal."""
-    type_, function = parameter.type, n.function_of(parameter.declarators[0])
+    type_ = parameter.type
+    function = n.function_of(parameter.declarators[0])
     launch = dict(case.launches).get(function.name) if function else None
     argument = launch and launch.argument(parameter.name)
     if not (argument and isinstance(type_, Number)):

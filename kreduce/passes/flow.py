@@ -66,7 +66,8 @@ def _target(type_: Type) -> Type | None:
 def merge_declarations(case: Case) -> Iterator[Edit]:
     """`T x; ... x = e;` to `T x = e;`."""
     for declarator in _variables(case):
-        symbol, declaration = declarator.symbol, declarator.parent
+        symbol = declarator.symbol
+        declaration = declarator.parent
         is_alone = isinstance(declaration, n.Declaration) and len(declaration.declarators) == 1
         uses = sorted(symbol.uses, key=lambda use: use.start)
         if declaration and is_alone and uses and (store := _plain_store(uses[0])):

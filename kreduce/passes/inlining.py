@@ -30,7 +30,8 @@ def _is_in_a_condition(node: n.Node) -> bool:
 
 def inline_variables(case: Case) -> Iterator[Edit]:
     for declarator in reversed(case.program.all(n.Declarator)):
-        symbol, value = declarator.symbol, declarator.initializer
+        symbol = declarator.symbol
+        value = declarator.initializer
         is_expression = not isinstance(value, n.InitializerList)
         if value and is_expression and symbol.uses and not _is_reassigned(symbol):
             if has_effects(value) and (len(symbol.uses) > 1 or _is_in_a_condition(symbol.uses[0])):
@@ -45,7 +46,8 @@ def inline_typedefs(case: Case) -> Iterator[Edit]:
         if symbol.kind == "typedef" and isinstance(symbol.type, Number):
             spelling: Span | str = str(symbol.type)
         elif symbol.kind == "typedef" and isinstance(declarator.parent, n.Declaration):
-            name, parts = case.program.name_of(declarator), declarator.parent.type_parts
+            name = case.program.name_of(declarator)
+            parts = declarator.parent.type_parts
             if name != declarator.span or not all(isinstance(part, n.Name) for part in parts):
                 continue
             spelling = Span(case.program.tokens_in(declarator.parent.span)[0].end, declarator.start)
@@ -67,7 +69,8 @@ def inline_functions(case: Case) -> Iterator[Edit]:
 def inline_formulas(case: Case) -> Iterator[Edit]:
     """Replaces all calls of a function that only returns an expression."""
     for function in case.program.functions.values():
-        symbol, calls = function.declarator.symbol, _calls_of(function)
+        symbol = function.declarator.symbol
+        calls = _calls_of(function)
         match function.body.items:
             case [n.Jump(value=n.Expression() as result)] if len(calls) == len(symbol.uses):
                 if any(map(n.changed_by, result.walk())) and any(map(_is_in_a_condition, calls)):
@@ -76,7 +79,8 @@ def inline_formulas(case: Case) -> Iterator[Edit]:
                 for call in calls:
                     pairs = zip(function.declarator.parameters, call.arguments, strict=True)
                     uses = [s.substitute(u, value) for p, value in pairs for u in p.symbol.uses]
-                    pieces, level = s.copy_with(result.span, uses), precedence.precedence(result)
+                    pieces = s.copy_with(result.span, uses)
+                    level = precedence.precedence(result)
                     splices.append(Splice(*call.span, precedence.fitted(pieces, level, call)))
                 yield s.edit(*splices)
 
@@ -88,9 +92,11 @@ def _calls_of(function: n.Function) -> list[n.Call]:
 
 
 def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) -> Iterator[Edit]:
-    body, result = list(function.body.items), None
+    body = list(function.body.items)
+    result = None
     if body and isinstance(last := body[-1], n.Jump) and last.keyword == "return":
-        body, result = body[:-1], last.value
+        body = body[:-1]
+        result = last.value
     statement = s.statement_of(call)
     if result is None and call.parent is not statement:
         return
@@ -119,7 +125,8 @@ def _bind(
     bindings: list[Span | str | Narrowed] = []
     changes: list[Splice] = []
     for declarator in (node for node in function.walk() if isinstance(node, n.Declarator)):
-        symbol, argument = declarator.symbol, arguments.get(declarator)
+        symbol = declarator.symbol
+        argument = arguments.get(declarator)
         is_simple = isinstance(argument, n.Identifier) and argument.type == symbol.type
         if argument and is_simple and not _is_reassigned(symbol):
             changes += [s.substitute(use, argument) for use in symbol.uses]

@@ -45,7 +45,8 @@ def _subsets(group: Group) -> list[tuple[int, ...]]:
 
 def _singled_out(group: Group) -> tuple[set[int], set[int]]:
     """The lanes that swizzles name; and those, with the ones that literals do not leave zero."""
-    named, filled = set[int](), set[int]()
+    named = set[int]()
+    filled = set[int]()
     for node in group.expressions:
         if isinstance(node.parent, n.Member):
             named.update(lane for lane in swizzles.selected(node.parent) if lane < group.lanes)

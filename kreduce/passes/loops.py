@@ -19,7 +19,8 @@ def _setup_of(loop: n.Loop) -> Pieces:
 def unwrap_loops(case: Case) -> Iterator[Edit]:
     """Runs a loop's body once, then tries the loop without each part of its header."""
     for loop in case.program.last_first(n.Loop):
-        setup, body = _setup_of(loop), s.copy_with(loop.body.span, exits_of(loop))
+        setup = _setup_of(loop)
+        body = s.copy_with(loop.body.span, exits_of(loop))
         yield s.edit(Splice(*loop.span, ("{", *setup, *body, "}") if setup else body))
         for part in (loop.step, loop.condition, loop.setup) if loop.keyword == "for" else ():
             if isinstance(part, n.Expression):
@@ -65,7 +66,8 @@ def _only_leaves(branch: n.If) -> bool:
 
 
 def _ending_on(loop: n.Loop, exit_: n.If) -> Pieces:
-    condition, body = s.negated(exit_.condition), loop.body
+    condition = s.negated(exit_.condition)
+    body = loop.body
     rest = s.copy_with(body.span, [s.delete_statement(exit_)])
     if loop.setup or loop.step:
         step = (loop.step.span,) if loop.step else ()

@@ -40,7 +40,10 @@ def _is_transfer(node: n.Node | None, prefix: str) -> bool:
 
 class _Narrowing:
     def __init__(self, case: Case, group: Group, kept: tuple[int, ...]) -> None:
-        self.case, self.program, self.group, self.kept = case, case.program, group, kept
+        self.case = case
+        self.program = case.program
+        self.group = group
+        self.kept = kept
         self.members = set(group.expressions)
         self.transfers: list[n.Call] = []
 
@@ -124,15 +127,19 @@ class _Narrowing:
         return s.swizzled(node, [self._position(lane) for lane in range(self.group.lanes)])
 
     def _swizzle(self, member: n.Member) -> Splice:
-        lanes, base = swizzles.selected(member), member.base
+        lanes = swizzles.selected(member)
+        base = member.base
         if member in self.members:
             lanes = tuple(lanes[lane] for lane in self.kept)
         name = self.program.tokens_in(member.span)[-1]
-        positions, base_lanes, origin = lanes, swizzles.width(base.type), lanes
+        positions = lanes
+        base_lanes = swizzles.width(base.type)
+        origin = lanes
         if base in self.members:
             if is_written(member) and not set(lanes) <= set(self.kept):
                 return self._without_store(member, lanes)
-            positions, base_lanes = tuple(map(self._position, lanes)), len(self.kept)
+            positions = tuple(map(self._position, lanes))
+            base_lanes = len(self.kept)
             origin = self.kept
         if positions == tuple(range(base_lanes)):
             return Splice(*member.span, (base.span,))
@@ -151,7 +158,8 @@ class _Narrowing:
         return s.delete_statement(statement)
 
     def _literal(self, literal: n.VectorLiteral) -> Splice:
-        items, first = [], 0
+        items = []
+        first = 0
         for item in literal.items:
             lanes = range(first, first := first + swizzles.width(item.type))
             left = [lane - lanes.start for lane in lanes if lane in self.kept]
@@ -183,7 +191,8 @@ class _Narrowing:
 
     def changes(self) -> Iterator[Change]:
         """Needs `splices` to have run."""
-        function, symbols = self.case.function, set(self.group.symbols)
+        function = self.case.function
+        symbols = set(self.group.symbols)
         fields = {key for key, field in fields_of(self.program).items() if field in symbols}
         pointers = {call.arguments[-1] for call in self.transfers}
         for parameter in function.declarator.parameters if function and self.case.launch else ():
@@ -212,7 +221,8 @@ def _with_lanes_first(
                 for field, field_type in inner.fields.items():
                     move(values[field], field_type, (inner, field) in fields)
 
-    argument, layout = launch.argument(name), layout_of(type_)
+    argument = launch.argument(name)
+    layout = layout_of(type_)
     if not (argument and layout) or len(argument.data) % layout.size:
         return launch
     data = bytearray(argument.data)

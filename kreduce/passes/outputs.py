@@ -29,7 +29,8 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
     for output in case.function.declarator.parameters:
         if not (use := _last_store_to(output.symbol)):
             continue
-        access, last = whole_access(use), s.statement_of(use)
+        access = whole_access(use)
+        last = s.statement_of(use)
         store = access.parent if isinstance(access.parent, n.Assignment) else None
         for statement, variable in _definitions(case.function, before=last):
             target: Pieces = (f"{output.symbol.name}[{own_index}]",)

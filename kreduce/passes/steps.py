@@ -67,7 +67,8 @@ def replace_steps_by_data(case: Case, facts: Facts) -> Iterator[Edit]:
 
 
 def _results(call: Call, facts: Facts, launch: Launch) -> list[Write]:
-    produced, touched = facts.buffers_after(call), dict.fromkeys(call.touched)
+    produced = facts.buffers_after(call)
+    touched = dict.fromkeys(call.touched)
     return [
         Write(call.number, replace(each, kind="buffer", detail=None, data=produced[each.name]))
         for each in launch.passed
@@ -82,7 +83,8 @@ def _written(call: Call, facts: Facts, launch: Launch) -> Launch:
 def _folded(step: Step, facts: Facts, launch: Launch) -> Launch:
     for write in _results(step, facts, launch) if isinstance(step, Call) else [step]:
         if buffer := launch.argument(write.content.name):
-            data, end = write.content.data, write.start + len(write.content.data)
+            data = write.content.data
+            end = write.start + len(write.content.data)
             whole = buffer.data[: write.start] + data + buffer.data[end:]
             launch = launch.having(replace(buffer, data=whole))
     return in_place_of(step, [], launch)

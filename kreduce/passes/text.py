@@ -37,7 +37,8 @@ def _groups(case: Case) -> Iterator[Sequence[Token]]:
 
 def _match_angles(tokens: Sequence[Token]) -> dict[int, int]:
     """What may be the brackets of templates."""
-    pairs, opened = {}, []
+    pairs = {}
+    opened = []
     for index, token in enumerate(tokens):
         if token.text == "<":
             opened.append(index)
@@ -50,7 +51,8 @@ def _match_angles(tokens: Sequence[Token]) -> dict[int, int]:
 
 def _split(tokens: Sequence[Token], ends: tuple[str, ...]) -> list[Sequence[Token]]:
     """Cuts after each of `ends` and around each directive, outside brackets."""
-    partners, parts = match_brackets(tokens), []
+    partners = match_brackets(tokens)
+    parts = []
     start = index = 0
     while index < len(tokens):
         last = partners.get(index, index)
@@ -108,7 +110,8 @@ def delete_brackets(case: Case) -> Iterator[Edit]:
     """A group's content, the whole group, its brackets alone, or its brackets and name."""
     tokens = case.program.tokens
     for group in _groups(case):
-        opening, closing = group[0], group[-1]
+        opening = group[0]
+        closing = group[-1]
         name = tokens[max(case.program.index_at(opening.start) - 1, 0)]
         start = name.start if name.kind == "word" else opening.start
         yield edit(Splice(opening.end, closing.start))

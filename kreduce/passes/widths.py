@@ -24,7 +24,8 @@ def carried_lanes(type_: Type) -> int:
 
 def is_lanewise(call: n.Call) -> bool:
     """Whether each lane of its result depends only on that lane of its arguments."""
-    name, lanes = call.callee.text, swizzles.width(call.type)
+    name = call.callee.text
+    lanes = swizzles.width(call.type)
     # `as_` does not widen a scalar, but cuts it up.
     widths = (lanes,) if name.startswith("as_") else (1, lanes)
     fits = all(carried_lanes(argument.type) in widths for argument in call.arguments)

@@ -20,8 +20,10 @@ class Fleet:
         self, settings: Settings, scratch: Path, progress: Progress, awaited: str | None = None
     ) -> None:
         """`awaited` is the device that is resumed on."""
-        self.scratch, self.progress = scratch, progress
-        self._jobs, self._awaited = settings.jobs, awaited
+        self.scratch = scratch
+        self.progress = progress
+        self._jobs = settings.jobs
+        self._awaited = awaited
         self._recovery = Recovery(
             settings.recover, progress.heartbeat, progress.listener.warn, bool(awaited)
         )

@@ -36,7 +36,9 @@ class Guess:
     """The same number gives the same guess. Number 0 is the plainest."""
 
     def __init__(self, kernel: n.Function, hints: Hints, number: int) -> None:
-        self._kernel, self._hints, self._number = kernel, hints, number
+        self._kernel = kernel
+        self._hints = hints
+        self._number = number
         rng = random.Random(number)
         sizes = _LOCAL_SIZES[hints.dimensions]
         drawn = rng.choices(list(sizes), list(sizes.values()))[0] if number else next(iter(sizes))
@@ -52,7 +54,8 @@ class Guess:
         return Launch(self._global, self._local, arguments)
 
     def _argument(self, parameter: n.Symbol, growth: int) -> Argument:
-        name, (kind, type_) = parameter.name, passing_of(parameter)
+        name = parameter.name
+        (kind, type_) = passing_of(parameter)
         rng = random.Random(f"{self._number} {name}")
         element = type_ if isinstance(type_, Number) else None
         if kind == "sampler":
@@ -153,7 +156,8 @@ def jittered(launch: Launch) -> Launch:
     """The launch with each float moved a few steps, to show which outputs rounding can swing."""
     arguments = []
     for argument in launch.arguments:
-        layout, data = layout_of(argument.declared), bytearray(argument.data)
+        layout = layout_of(argument.declared)
+        data = bytearray(argument.data)
         for _, leaf in leaves(np.frombuffer(data, layout.dtype)) if layout else ():
             if leaf.dtype.kind == "f":
                 leaf *= 1 - 4 * np.finfo(leaf.dtype).eps

@@ -61,7 +61,8 @@ class Inputs:
         for define in (define for unit in units for define in unit.defines):
             if not _DEFINE.fullmatch(define):
                 raise InputError(f"-D {define!r}: not a macro definition; write NAME or NAME=VALUE")
-        unit, several = unit_of(settings, recipes[0]), tuple(programs) * (len(units) > 1)
+        unit = unit_of(settings, recipes[0])
+        several = tuple(programs) * (len(units) > 1)
         return cls(settings, launch_file, unit, recipes[0].options, text, several)
 
     @property
@@ -90,7 +91,8 @@ class Inputs:
 
     def _joined(self, prober: Prober | None) -> tuple[Program, dict[Recipes, dict[str, str]]]:
         """Each program is linked first, so that a new name reaches all of its sources."""
-        cpp, probe = self.settings.cpp_words, _macros_of(prober)
+        cpp = self.settings.cpp_words
+        probe = _macros_of(prober)
         units = [[unit_of(self.settings, recipe) for recipe in each] for each in self.programs]
         linked = [
             joined([preprocess_with(cpp, u) if cpp else preprocess(u, probe) for u in each])[0]
@@ -101,16 +103,19 @@ class Inputs:
 
     def cases(self, prober: Prober) -> list[Case]:
         """The launch file's case, or else one without a launch for each kernel."""
-        (program, renamed), file = self._joined(prober), self.launch_file
+        (program, renamed) = self._joined(prober)
+        file = self.launch_file
         if file:
-            table, remedy = file.last_launch, 'name one, as in kernel = "NAME"'
+            table = file.last_launch
+            remedy = 'name one, as in kernel = "NAME"'
             where = f"{table.path}: {table.prefix}kernel"
             kernels = choose_kernels(program, table.text("kernel"), where, remedy)
             for kernel in program.kernels.values() if table is not file.table else kernels:
                 prober.measure_structs(program, kernel)
         else:
             kernels = choose_kernels(program, None, self.unit.path, None)
-        source, cases = format_source(program), []
+        source = format_source(program)
+        cases = []
         for kernel in kernels:
             launch = file.launch(program, kernel, renamed) if file else None
             case = Case(source, kernel.name, launch, self.options, environment=self.environment)
@@ -194,7 +199,8 @@ def choose_kernels(
 
 def unit_of(settings: Settings, recipe: Recipe) -> Unit:
     """Flags come last, so that they win."""
-    folders, defines = (*settings.include_dirs, *recipe.folders), recipe.defines + settings.defines
+    folders = (*settings.include_dirs, *recipe.folders)
+    defines = recipe.defines + settings.defines
     return Unit(recipe.path or settings.source, folders, defines)
 
 

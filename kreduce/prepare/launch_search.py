@@ -51,7 +51,8 @@ class _Kernel:
 
 def failing_launches(rig: Rig, tried: Tried) -> Iterator[Case]:
     """A case whose launch is None is to be examined as it is: it does not build somewhere."""
-    references, progress = rig.references, rig.bench.progress
+    references = rig.references
+    progress = rig.bench.progress
     if not (references and references.has_oclgrind):
         raise InputError(
             f"{rig.inputs.settings.source}: there is no launch file, and guessing one needs "
@@ -100,7 +101,8 @@ def _try_guess(
     if case.digest in kernel.seen:
         return None
     kernel.seen.add(case.digest)
-    bench, limits = rig.bench, rig.bench.patience.checkpoint
+    bench = rig.bench
+    limits = rig.bench.patience.checkpoint
     order = Order(case, outcome, limits, False, rig.inputs.as_written(case, rig.prober))
     failure = bench.observe(replace(order, effort=Effort(bench.odds.tries))).failure
     if failure and failure.kind == Kind.WRONG and case.launch:

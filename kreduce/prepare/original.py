@@ -72,7 +72,8 @@ def examine(rig: Rig, on_valid: OnValid = None) -> Examination:
 
 def _build_hangs_or_crashes(rig: Rig, case: Case) -> bool:
     """As a build that was captured does. That needs no launch, and none may be easy to guess."""
-    bench, as_written = rig.bench, rig.inputs.as_written(case, rig.prober)
+    bench = rig.bench
+    as_written = rig.inputs.as_written(case, rig.prober)
     order = Order(case, Approval(), bench.patience.checkpoint, False, as_written)
     failure = bench.observe(order).failure
     return failure is not None and failure.kind in (Kind.HANG, Kind.CRASH)
@@ -103,7 +104,8 @@ def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:
     approval: Approval | Fault = Approval()
     if rig.references:
         bench.progress.begin("checking the original on the reference")
-        needs_output, is_quick = bench.oracle.wants(Kind.WRONG), rig.is_a_screening
+        needs_output = bench.oracle.wants(Kind.WRONG)
+        is_quick = rig.is_a_screening
         bench.guard, approval = rig.references.calibrated(case, needs_output, is_quick)
         if isinstance(approval, Fault) and approval.check in ("build", UNSUPPORTED, TOO_BIG):
             approval = _after_refusal(rig, case, approval)
@@ -123,14 +125,16 @@ def _examine(rig: Rig, case: Case, on_valid: OnValid) -> Examination:
 
 
 def _run(rig: Rig, case: Case, approval: Approval) -> Examination:
-    bench, patience = rig.bench, rig.bench.patience
+    bench = rig.bench
+    patience = rig.bench.patience
     limits = patience.checkpoint if rig.is_a_screening or rig.is_waited_out else patience.long
     bench.progress.begin(f"running the original, for up to {limits.running:.0f} s")
     as_written = rig.inputs.as_written(case, rig.prober)
     run = bench.observe(
         Order(case, approval, limits, not rig.is_a_screening, as_written, rig.effort)
     )
-    failure, seconds = run.failure, run.seconds
+    failure = run.failure
+    seconds = run.seconds
     if failure:
         _refuse_bad_launch(rig, case, failure.code)
         if failure.kind == Kind.COMPILE and rig.prober:
@@ -153,7 +157,8 @@ def _refuse_bad_launch(rig: Rig, case: Case, text: str) -> None:
 def _after_refusal(rig: Rig, case: Case, fault: Fault) -> Approval:
     """The reference could not run the original: that is the user's error, or the reference's."""
     assert rig.references
-    bench, place = rig.bench, fault.place or rig.inputs.settings.source
+    bench = rig.bench
+    place = fault.place or rig.inputs.settings.source
     _refuse_bad_launch(rig, case, fault.text)
     if fault.check == "build":
         built = _run(rig, replace(case, launch=None), Approval())

@@ -53,7 +53,8 @@ def _matching(texts: dict[str, str], pattern: re.Pattern[str]) -> set[Place]:
 
 def _commented(texts: dict[str, str]) -> tuple[set[Place], set[Place]]:
     """The lines that have the comment beside code, and those that have it alone."""
-    beside, alone = set[Place](), set[Place]()
+    beside = set[Place]()
+    alone = set[Place]()
     for file, text in texts.items():
         for token in tokenize(text) if _COMMENT.search(text) else ():
             if token.kind == "comment" and _COMMENT.match(token.text):

@@ -13,7 +13,8 @@ from kreduce.prepare.inputs import Inputs
 from kreduce.prepare.rig import Rig
 from kreduce.prepare.settings import Settings
 
-_PATHS, _WORDS = ("source", "launch", "icd"), ("device", "reference", "tries", "resets_per_minute")
+_PATHS = ("source", "launch", "icd")
+_WORDS = ("device", "reference", "tries", "resets_per_minute")
 _Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
 
 

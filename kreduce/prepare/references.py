@@ -16,7 +16,9 @@ from kreduce.prepare.settings import Settings
 from kreduce.trials.patience import Patience
 
 # Oclgrind's memory: a fixed part, and a multiple of the arguments' size for its records.
-_OCLGRIND_MEMORY, _OCLGRIND_COPIES, _MOST_OCLGRIND_MEMORY = 700 << 20, 64, 6 << 30
+_OCLGRIND_MEMORY = 700 << 20
+_OCLGRIND_COPIES = 64
+_MOST_OCLGRIND_MEMORY = 6 << 30
 _GUESS_SECONDS = 3
 
 
@@ -51,7 +53,8 @@ class References:
     def _on_oclgrind(
         self, runner: Runner, case: Case, needs_output: bool, is_quick: bool
     ) -> tuple[Guard, Approval | Fault]:
-        limits, settings = self._oclgrind_limits(case), self.settings
+        limits = self._oclgrind_limits(case)
+        settings = self.settings
         terms = runner, limits, settings.float_tolerance, settings.allowed_checks
         if not is_too_big(case):
             guard = OclgrindGuard(*terms)
@@ -77,7 +80,8 @@ class References:
         """One that gives up early, since another guess costs less than patience."""
         assert self.reference
         limits = replace(self._oclgrind_limits(case), running=_GUESS_SECONDS)
-        runner, settings = self.runner_for(self.reference), self.settings
+        runner = self.runner_for(self.reference)
+        settings = self.settings
         terms = settings.float_tolerance, settings.allowed_checks, TRIP_LIMITS[1:2]
         return OclgrindGuard(runner, limits, *terms)
 

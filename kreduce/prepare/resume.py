@@ -30,7 +30,9 @@ def begun(
     folder: OutputFolder, rig: Rig, fresh: bool, is_settled: Callable[[], bool]
 ) -> Iterator[None]:
     """Tells the folder which job this is, and gives the bench its journal."""
-    settings, bench, case = rig.inputs.settings, rig.bench, rig.cases[0]
+    settings = rig.inputs.settings
+    bench = rig.bench
+    case = rig.cases[0]
     device = bench.runner.device if isinstance(bench, DeviceBench) else None
     # Stored folders hold this digest, so a part may be added only where it is in use.
     extras = sorted(protected(case, settings).kept), case.environment, settings.disassemble
@@ -69,7 +71,8 @@ def begun(
 @contextmanager
 def journalled(folder: OutputFolder, bench: DeviceBench, case: Case, fresh: bool) -> Iterator[None]:
     """For `kreduce report`: its runs are kept only until it has come to its end once."""
-    path, job = folder.path / journal.FILE, _digest("report", case.digest, str(bench.runner.device))
+    path = folder.path / journal.FILE
+    job = _digest("report", case.digest, str(bench.runner.device))
     with closing(Journal(path, job, system.boot_id())) as record:
         if fresh:
             record.forget()
@@ -99,7 +102,8 @@ def saved_case(folder: OutputFolder, original: Case) -> Case | None:
     if not folder.has_case:
         return None
     try:
-        text, runs = read_verbatim(folder.path / KERNEL), folder.saved_marks()
+        text = read_verbatim(folder.path / KERNEL)
+        runs = folder.saved_marks()
         if text and not runs:  # the user has edited it
             return None
         source = Source.from_runs(

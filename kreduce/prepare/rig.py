@@ -27,7 +27,8 @@ from kreduce.trials.progress import Progress
 from kreduce.trials.script_bench import ScriptBench
 
 # A worker's memory: a fixed part, and a multiple of the arguments' size.
-_DEVICE_MEMORY, _DEVICE_COPIES = 4 << 30, 4
+_DEVICE_MEMORY = 4 << 30
+_DEVICE_COPIES = 4
 _SCRIPT_MEMORY = 16 << 30  # compilers are greedy
 
 
@@ -92,8 +93,11 @@ def rigged(
 def rig_on(
     fleet: Fleet, inputs: Inputs, device: Device | None = None, script: ScriptBench | None = None
 ) -> Rig:
-    settings, driver, progress = inputs.settings, inputs.driver, fleet.progress
-    oracle, offered = settings.new_oracle(), fleet.devices(driver)
+    settings = inputs.settings
+    driver = inputs.driver
+    progress = fleet.progress
+    oracle = settings.new_oracle()
+    offered = fleet.devices(driver)
     has_only_oclgrind = all(each.is_oclgrind for each in offered)
     name = split_address(settings.device)[1]
     wanted = name or ("oclgrind" if script and has_only_oclgrind else None)

@@ -12,7 +12,8 @@ from kreduce.prepare.recollection import StoredSettings
 from kreduce.report.verification import Verification, unverified
 from kreduce.trials.stored import Count, Seconds, document_in, shaped
 
-FILE, FORMAT = ".report.json", 1
+FILE = ".report.json"
+FORMAT = 1
 
 
 class Other(TypedDict):

@@ -12,7 +12,9 @@ from kreduce.trials.folder import OutputFolder, case_files
 
 PATCH = "workaround.patch"
 _TOP_FOLDER = "test-case"  # so that unpacking overwrites nobody's kernel.cl
-ANONYMIZED, ARCHIVE, ANONYMIZED_ARCHIVE = "anonymized", "bundle.zip", "anonymized.zip"
+ANONYMIZED = "anonymized"
+ARCHIVE = "bundle.zip"
+ANONYMIZED_ARCHIVE = "anonymized.zip"
 
 
 def own_files(dossier: Dossier, repro: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -25,7 +25,9 @@ def give_up(result: Result, rig: Rig, found: Examination) -> None:
 
 def conclude(result: Result, rig: Rig, waited: float, first: Failure) -> Fault | None:
     """Returns the kernel's own fault, if that is the cause. The case has hung for `waited`."""
-    case, failure, guard = result.case, result.failure, rig.bench.guard
+    case = result.case
+    failure = result.failure
+    guard = rig.bench.guard
     assert case and failure
     if not result.interrupted:
         with suppress(OutOfTimeError):

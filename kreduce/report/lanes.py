@@ -22,7 +22,8 @@ class LaneOrigin:
 
 
 def lane_origins(case: Case) -> list[LaneOrigin]:
-    program, source = case.program, case.source
+    program = case.program
+    source = case.source
     found = []
     for node in program.nodes:
         if isinstance(node, n.Call):

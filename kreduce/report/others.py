@@ -20,7 +20,8 @@ def other_bugs(
 ) -> Iterator[tuple[Other, dict[str, bytes]]]:
     """`seen` has a case for each family of failure. One that does not fail so again is dropped."""
     for family, found in seen.items():
-        case, failure = found.formatted(), None
+        case = found.formatted()
+        failure = None
         try:
             if confirms and not ((failure := _confirmed(lab, case)) and failure.family == family):
                 continue

@@ -12,10 +12,13 @@ from kreduce.report.dossier import Dossier
 from kreduce.report.rendering import render
 from kreduce.syntax.files import encoded
 
-MARKDOWN, HTML = "report.md", "report.html"
-_CONTEXT_LINES, _LEAST_FOLDED_LINES = 3, 6
+MARKDOWN = "report.md"
+HTML = "report.html"
+_CONTEXT_LINES = 3
+_LEAST_FOLDED_LINES = 6
 _MOST_DRIVER_LINES = 20
-_PLOT_WIDTH, _PLOT_HEIGHT = 640, 180
+_PLOT_WIDTH = 640
+_PLOT_HEIGHT = 180
 
 
 class _Line(NamedTuple):
@@ -86,8 +89,10 @@ def _listing(answer: Answer, file: str) -> Iterator[tuple[bool, list[_Line]]]:
 
 def _plot(points: Sequence[tuple[float, int]]) -> _Plot:
     """Steps, with the size on a logarithmic scale."""
-    end, counts = max(points[-1][0], 1), [max(tokens, 1) for _, tokens in points]
-    low, high = math.floor(math.log10(min(counts))), math.floor(math.log10(max(counts))) + 1
+    end = max(points[-1][0], 1)
+    counts = [max(tokens, 1) for _, tokens in points]
+    low = math.floor(math.log10(min(counts)))
+    high = math.floor(math.log10(max(counts))) + 1
 
     def height(tokens: int) -> float:
         return round(_PLOT_HEIGHT * (high - math.log10(tokens)) / (high - low), 1)

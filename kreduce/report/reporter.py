@@ -65,14 +65,18 @@ class Reporter:
         scratch: Path,
         verifier: Verifier | None = None,
     ) -> None:
-        self._lab, self._folder, self._result = lab, folder, result
-        self._original, self._scratch = original, scratch
+        self._lab = lab
+        self._folder = folder
+        self._result = result
+        self._original = original
+        self._scratch = scratch
         self._verifier = verifier or Verifier(scratch)
         self._answer = result.answer = Answer.load(folder.path)
 
     def report(self, wishes: Wishes, others: Mapping[str, Case], is_explicit: bool = False) -> None:
         """`is_explicit` is for `kreduce report`, which packs a case even if it is cut short."""
-        lab, result = self._lab, self._result
+        lab = self._lab
+        result = self._result
         self._begin(wishes.fresh)
         has_ended = result.is_finished and not result.interrupted
         may_run = wishes.experiments and has_ended
@@ -112,7 +116,8 @@ class Reporter:
 
     def _lab_for_repro(self) -> Lab:
         """Users send the folder's repro.c too, so it sets no variable known to be needless."""
-        case, is_needed = self._lab.case, self._answer.variables
+        case = self._lab.case
+        is_needed = self._answer.variables
         kept = tuple(pair for pair in case.environment if is_needed.get(pair[0], True))
         if kept == case.environment:
             return self._lab
@@ -127,9 +132,11 @@ class Reporter:
 
     def _begin(self, fresh: bool) -> None:
         """Keeps what is known of this very case on this very device."""
-        lab, old = self._lab, self._answer
+        lab = self._lab
+        old = self._answer
         subject = f"{lab.case.digest} on {lab.bench.runner.device}"
-        source, tokens = lab.case.source, lab.case.program.tokens
+        source = lab.case.source
+        tokens = lab.case.program.tokens
         firsts = {source.place(t.start): index for index, t in reversed(list(enumerate(tokens)))}
         texts = _texts({place.file for place in firsts}) if self._original else {}
         # Even a new comment moves the lines that findings and the patch name.
@@ -157,7 +164,8 @@ class Reporter:
         self._folder.detach(lambda name: not name.startswith((f"{OTHERS}/", ".")))
 
     def _experiment(self) -> None:
-        answer, new = self._answer, []
+        answer = self._answer
+        new = []
         for found in findings(self._lab):
             new.append(found)
             answer.findings = max(
@@ -167,8 +175,11 @@ class Reporter:
         self._look_for_workarounds()
 
     def _look_for_workarounds(self) -> None:
-        lab, answer = self._lab, self._answer
-        answer.workarounds, answer.no_workaround, answer.is_complete = [], "", False
+        lab = self._lab
+        answer = self._answer
+        answer.workarounds = []
+        answer.no_workaround = ""
+        answer.is_complete = False
         try:
             if not self._original:
                 raise NoBaselineError("the original source is not at hand, or has changed")
@@ -195,7 +206,8 @@ class Reporter:
             self._answer.others = list(known.values())
 
     def _dossier(self) -> Dossier:
-        lab, result = self._lab, self._result
+        lab = self._lab
+        result = self._result
         return Dossier(
             lab.case,
             lab.failure,
@@ -216,7 +228,8 @@ class Reporter:
 
     def _as_it_is(self, files: dict[str, bytes]) -> _VendorsCase | None:
         """None if it takes runs to tell what can be left out."""
-        lab, original = self._lab, self._original
+        lab = self._lab
+        original = self._original
         if private_parts(lab.case):
             return None
         if original and original.has_failed and original.case.digest == lab.case.digest:

@@ -20,7 +20,8 @@ from kreduce.syntax.layout import leaves
 from kreduce.syntax.types import Number
 
 FILE = "repro.c"
-REPRODUCES, PASSES = 1, 0
+REPRODUCES = 1
+PASSES = 0
 
 
 @dataclass(frozen=True)

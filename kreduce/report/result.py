@@ -68,7 +68,8 @@ class Result:
         return self.is_finished and not self.is_restricted
 
     def as_json(self) -> str:
-        progress, before = self.progress, self.progress.tokens_before
+        progress = self.progress
+        before = self.progress.tokens_before
         document = {
             "format": FORMAT,
             "status": self.status,

@@ -74,7 +74,8 @@ class Verifier:
             return None
 
     def verify(self, lab: Lab, files: dict[str, bytes]) -> Verification:
-        terms, device = _terms(lab), lab.bench.runner.device
+        terms = _terms(lab)
+        device = lab.bench.runner.device
         lab.bench.progress.begin("verifying repro.c")
         folder = Path(mkdtemp(dir=self._scratch))
         if why := _build(files, folder):
@@ -83,7 +84,8 @@ class Verifier:
             return unverified("it builds, but the device is on another machine")
         if terms.is_disassembled:
             return unverified("it builds, but only saves the binary for your disassembler")
-        known, digest = self._objections, _digest(files)
+        known = self._objections
+        digest = _digest(files)
         said = known[digest] if digest in known else _objection(lab, folder)
         if said is not None:
             return unverified(f"it does not reproduce on the device ({said})")
@@ -111,7 +113,8 @@ def _digest(files: dict[str, bytes]) -> bytes:
 
 
 def _terms(lab: Lab) -> repro.Terms:
-    bench, odds = lab.bench, lab.bench.odds
+    bench = lab.bench
+    odds = lab.bench.odds
     is_flaky = odds.current.is_flaky or odds.given_tries
     return repro.Terms(
         lab.failure,
@@ -126,7 +129,9 @@ def _terms(lab: Lab) -> repro.Terms:
 
 def _objection(lab: Lab, folder: Path) -> str | None:
     """What the built program says on the device, unless it fails there as the case does."""
-    bench, terms, said = lab.bench, _terms(lab), ["as before"]
+    bench = lab.bench
+    terms = _terms(lab)
+    said = ["as before"]
     limits = bench.patience.checkpoint
     seconds = limits.running if terms.failure.phase == Phase.RUNNING else terms.seconds
 

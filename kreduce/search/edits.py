@@ -37,7 +37,8 @@ def independent(
     edits: Mapping[Hashable, Edit], count: int, text_length: int
 ) -> dict[Hashable, Edit]:
     """The first edit, and after it those that touch nothing already touched."""
-    touched, parts = bytearray(text_length), set[str]()
+    touched = bytearray(text_length)
+    parts = set[str]()
     chosen: dict[Hashable, Edit] = {}
     for key, edit in edits.items():
         is_apart = parts.isdisjoint(change.part for change in edit.changes)

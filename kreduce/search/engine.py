@@ -9,13 +9,15 @@ from kreduce.search.strides import Strider, Umpire
 from kreduce.search.sweep import Sweep
 
 # Shares of the tokens. A large cut makes many small ones needless, each of which is a failing run.
-_LARGE_CUTS, _LARGE_CUTS_IF_FRUGAL = (0.2, 0.07), (0.3, 0.15, 0.07)
+_LARGE_CUTS = (0.2, 0.07)
+_LARGE_CUTS_IF_FRUGAL = (0.3, 0.15, 0.07)
 _LIKELY_EDITS_RISK = 0.6
 
 
 def shrink(umpire: Umpire, passes: Sequence[Pass] = PASSES) -> None:
     """Returns when no single edit of any pass gives a smaller case that is accepted."""
-    detours, risks = Detours(umpire, passes), Risks()
+    detours = Detours(umpire, passes)
+    risks = Risks()
     on_source = [each for each in passes if each not in LAUNCH]
 
     def cut(*shares: float) -> None:

@@ -49,7 +49,9 @@ class Gains:
         gone = self._indices(Span(splice.start, splice.end) for splice in edit.splices)
         copied = self._indices(piece for piece in pieces if isinstance(piece, Span))
         gone -= copied
-        pending, lost, dead = list(gone), Counter[n.Symbol](), []
+        pending = list(gone)
+        lost = Counter[n.Symbol]()
+        dead = []
         while pending:
             if symbol := self._used_at.get(pending.pop()):
                 lost[symbol] += 1

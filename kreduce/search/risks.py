@@ -19,11 +19,15 @@ Stakes = Mapping[Hashable, float]  # what an edit takes away or changes, each wi
 _NEEDED_WEIGHT = 9
 # Of the benchmark's edits, 3 in 4 kept the failure if all branches ran as often as before, and
 # 1 in 8 of the others.
-_CONTROL_WEIGHT, _BARRIER_WEIGHT, _VISITS_WEIGHT, _LAUNCH_WEIGHT = 8, 25, 20, 4
+_CONTROL_WEIGHT = 8
+_BARRIER_WEIGHT = 25
+_VISITS_WEIGHT = 20
+_LAUNCH_WEIGHT = 4
 _CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue", "goto"}
 _SHARE_IF_MEANING_STAYS = 0.05
 _LEAST_HAZARD = 0.01
-_LEARNING_RATE, _MOST_CAUTION = 0.7, 3
+_LEARNING_RATE = 0.7
+_MOST_CAUTION = 3
 # What was needed may not be once the case has shrunk to this share.
 _CLUES_LAST_UNTIL = 0.75
 
@@ -49,7 +53,8 @@ class Risks:
         self._caution: dict[str, float] = defaultdict(lambda: 1)  # by pass
 
     def of_text(self, before: Case, after: Case, by: Pass) -> Stakes:
-        unit, lost = self._unit(before, by), sorted(before.marked_tokens - after.marked_tokens)
+        unit = self._unit(before, by)
+        lost = sorted(before.marked_tokens - after.marked_tokens)
         stakes: dict[Hashable, float] = {(by.name, after.digest): _LEAST_HAZARD}
         if by.keeps_meaning:  # what other edits show of these tokens does not apply
             return stakes | {(by.name, each): unit * _SHARE_IF_MEANING_STAYS for each in lost}
@@ -103,7 +108,8 @@ def _weight(word: str) -> float:
 
 
 def _launch_changes(before: Case, after: Case) -> Iterator[Hashable]:
-    old, new = before.launch, after.launch
+    old = before.launch
+    new = after.launch
     if old and new and old is not new:
         for part in ("global_size", "local_size", "offset", "repeat"):
             if getattr(old, part) != getattr(new, part):

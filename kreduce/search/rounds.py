@@ -25,7 +25,8 @@ class Ending:
 
 
 def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
-    patience, progress = bench.patience, bench.progress
+    patience = bench.patience
+    progress = bench.progress
     # The long wait is given up where it would take over half of what is left of the budget.
     can_wait = progress.remaining > 2 * (patience.long.running + _CONFIRMATION_SECONDS)
     final = patience.long if can_wait else patience.checkpoint
@@ -51,7 +52,8 @@ def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
     except KeyboardInterrupt:
         if bench.takes_the_device_down:  # not while the user, or a shutdown, wants it to stop
             return Ending(was_interrupted=True)
-        ending, final = Ending(was_interrupted=True), patience.checkpoint
+        ending = Ending(was_interrupted=True)
+        final = patience.checkpoint
         progress.listener.warn("confirming the best case; Ctrl-C again keeps the last one")
     progress.reserve = 0
     try:
@@ -66,7 +68,8 @@ def _confirm_what_was_found(trials: Trials, bench: Bench, final: Limits) -> None
 
     One slow step of the search can use up the time that was kept for this.
     """
-    progress, patience = bench.progress, bench.patience
+    progress = bench.progress
+    patience = bench.patience
     trials.catch_up()
     limits = final if progress.remaining > final.running else patience.checkpoint
     with suppress(OutOfTimeError):

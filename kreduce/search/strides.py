@@ -48,7 +48,8 @@ class Thrift(NamedTuple):
     share_to_drop: float  # of its hazard, after a pass
 
 
-_USUAL, _FRUGAL = Thrift(0.7, 0.25), Thrift(0.95, 0.05)
+_USUAL = Thrift(0.7, 0.25)
+_FRUGAL = Thrift(0.95, 0.05)
 
 
 class _Step(NamedTuple):
@@ -80,7 +81,8 @@ class Strider:
 
     def foresee(self, candidates: Sequence[Case], pass_name: str) -> None:
         """A candidate that is likely to be taken on trust is not run ahead: it would fail."""
-        base, by = self.best, self._pass(pass_name)
+        base = self.best
+        by = self._pass(pass_name)
         texts = {each.digest: self.risks.of_text(base, each, by) for each in candidates}
         wanted = [c for c in candidates if not self._is_for_later(texts[c.digest], base, c)]
         before = self.main.look(base, "") or {} if wanted else {}
@@ -98,7 +100,8 @@ class Strider:
         return self.main.fails(candidate, pass_name)
 
     def attempt(self, candidate: Case, pass_name: str) -> bool:
-        base, by = self.best, self._pass(pass_name)
+        base = self.best
+        by = self._pass(pass_name)
         stakes = self.risks.of_text(base, candidate, by)
         if self._is_for_later(stakes, base, candidate):
             return False
@@ -156,7 +159,9 @@ class Strider:
 
     def _run(self, leaves_a_rest: bool) -> None:
         while self._chain:
-            start, top, chance = self.main.best, self._chain[-1], self._risk()
+            start = self.main.best
+            top = self._chain[-1]
+            chance = self._risk()
             has_failed = self.main.attempt(top.case, top.pass_name)
             if has_failed or self.main.best is start:
                 steps = [(step.pass_name, step.stakes) for step in self._chain]

@@ -77,8 +77,10 @@ class Sweep:
 
     def _improve(self, current: Pass) -> bool:
         """Tries chunks of edits until one works: half as many after a miss, twice after a hit."""
-        arbiter, case = self.arbiter, self.arbiter.best
-        tries, window = self._tries(case, current), deque[_Try]()
+        arbiter = self.arbiter
+        case = self.arbiter.best
+        tries = self._tries(case, current)
+        window = deque[_Try]()
         while arbiter.best is case:
             window.extend(islice(tries, arbiter.foresight - len(window)))
             if not window:

@@ -44,7 +44,8 @@ def verbatim(lines: Iterable[tuple[str, Place]], file: Path) -> Source:
     text = "".join(line for line, _ in listed)
     if len(text) > limits.MAX_SOURCE_BYTES:
         raise too_large(file)
-    tokens, line = [], 0
+    tokens = []
+    line = 0
     for token in tokenize(text):
         tokens.append((token.text, listed[line][1]))
         line += token.text.count("\n")

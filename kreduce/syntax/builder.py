@@ -36,7 +36,8 @@ def build_tree(tokens: Sequence[Token], annotations: Sequence[Span]) -> n.File:
 
 class _Builder(DeclarationBuilder):
     def statement(self, parsed: Parsed) -> n.Statement:
-        span, value = self.annotated_span(parsed), parsed.value
+        span = self.annotated_span(parsed)
+        value = parsed.value
         if parsed.rule == "declaration" and (declaration := self.declaration(parsed)):
             return declaration
         if parsed.rule == "function":
@@ -56,7 +57,8 @@ class _Builder(DeclarationBuilder):
             case c_ast.Compound():
                 return self.block(span, value)
             case c_ast.If():
-                condition, then = self.expression(value.cond), self.statement(value.iftrue)
+                condition = self.expression(value.cond)
+                then = self.statement(value.iftrue)
                 return n.If(span, condition, then, value.iffalse and self.statement(value.iffalse))
             case c_ast.Switch():
                 return n.Switch(span, self.expression(value.cond), self.statement(value.stmt))
@@ -76,7 +78,8 @@ class _Builder(DeclarationBuilder):
         init = getattr(loop, "init", None)
         is_declaration = isinstance(init, c_ast.DeclList)
         setup = self.declaration(init.decls) if is_declaration and init else self._optional(init)
-        condition, step = self._optional(loop.cond), self._optional(getattr(loop, "next", None))
+        condition = self._optional(loop.cond)
+        step = self._optional(getattr(loop, "next", None))
         body = self.statement(loop.stmt)
         return n.Loop(
             span,
@@ -106,7 +109,8 @@ class _Builder(DeclarationBuilder):
 
     def _delimited(self, parsed: Parsed) -> n.Expression:
         """An expression whose extent the parser recorded."""
-        span, value = self.span(parsed.first, parsed.stop), parsed.value
+        span = self.span(parsed.first, parsed.stop)
+        value = parsed.value
         match parsed.rule, value:
             case "primary", c_ast.ID():
                 identifier = n.Identifier(span, value.name)
@@ -124,17 +128,21 @@ class _Builder(DeclarationBuilder):
         """An expression whose extent follows from its operands'."""
         match value:
             case c_ast.BinaryOp():
-                left, right = self.expression(value.left), self.expression(value.right)
+                left = self.expression(value.left)
+                right = self.expression(value.right)
                 return n.Binary(_over(left, right), value.op, left, right)
             case c_ast.Assignment():
-                left, right = self.expression(value.lvalue), self.expression(value.rvalue)
+                left = self.expression(value.lvalue)
+                right = self.expression(value.rvalue)
                 return n.Assignment(_over(left, right), value.op, left, right)
             case c_ast.TernaryOp():
-                test, then = self.expression(value.cond), self.expression(value.iftrue)
+                test = self.expression(value.cond)
+                then = self.expression(value.iftrue)
                 otherwise = self.expression(value.iffalse)
                 return n.Conditional(_over(test, otherwise), test, then, otherwise)
             case c_ast.ArrayRef():
-                base, index = self.expression(value.name), self.expression(value.subscript)
+                base = self.expression(value.name)
+                index = self.expression(value.subscript)
                 return n.Index(self.widen(_over(base, index), after=1), base, index)
             case c_ast.StructRef():
                 base = self.expression(value.name)
@@ -167,9 +175,11 @@ class _Builder(DeclarationBuilder):
 
     def _cast(self, cast: Any) -> n.Expression:
         if isinstance(cast, c_ast.CompoundLiteral):
-            type_name, operand = self.type_name(cast.type), self.expression(cast.init)
+            type_name = self.type_name(cast.type)
+            operand = self.expression(cast.init)
         else:
-            type_name, operand = self.type_name(cast.to_type), self.expression(cast.expr)
+            type_name = self.type_name(cast.to_type)
+            operand = self.expression(cast.expr)
         start = self.widen(type_name.span, before=1).start
         is_vector = isinstance(type_name.type, Number) and type_name.type.lanes > 1
         literal = self._as_vector_literal(start, type_name, operand) if is_vector else None
@@ -190,7 +200,8 @@ class _Builder(DeclarationBuilder):
             case n.Member() | n.Index() if base := self._as_vector_literal(
                 start, type_name, operand.base
             ):
-                operand.span, operand.base = span, base
+                operand.span = span
+                operand.base = base
                 return self._typed(operand)
         return None
 

@@ -40,7 +40,8 @@ def integer_value(node: n.Expression) -> int | None:
         case n.SizeOf(operator="sizeof") if layout := layout_of(node.operand.type):
             return layout.size
         case n.Binary() if node.operator in _OPERATORS:
-            left, right = integer_value(node.left), integer_value(node.right)
+            left = integer_value(node.left)
+            right = integer_value(node.right)
             if left is None or right is None or (node.operator in "/%" and right == 0):
                 return None
             value = _OPERATORS[node.operator](left, right)

@@ -83,7 +83,8 @@ class DeclarationBuilder(ABC):
         """The words that may refer to declarations, so that opaque code keeps those alive."""
         names = []
         for index in range(first, stop):
-            word, previous = self.tokens[index].text, self.tokens[index - 1].text
+            word = self.tokens[index].text
+            previous = self.tokens[index - 1].text
             key = f"{previous} {word}" if previous in ("struct", "union", "enum") else word
             if self.resolve(name := n.Name(self.span(index, index + 1), key)):
                 names.append(name)
@@ -91,7 +92,8 @@ class DeclarationBuilder(ABC):
 
     def declaration(self, parsed: Parsed, record: Record | None = None) -> n.Statement | None:
         """A declaration or function definition, or None if it is of a kind that has no node."""
-        span, entries = self.annotated_span(parsed), parsed.value
+        span = self.annotated_span(parsed)
+        entries = parsed.value
         if not entries:
             return n.Declaration(span, [], [])
         first = entries[0].decl if isinstance(entries[0], c_ast.FuncDef) else entries[0]
@@ -122,7 +124,8 @@ class DeclarationBuilder(ABC):
 
     def _split(self, first: int, stop: int) -> list[tuple[int, int]]:
         """The items of a list that commas separate."""
-        commas, index = [first - 1], first
+        commas = [first - 1]
+        index = first
         while index < stop:
             if self.tokens[index].text == ",":
                 commas.append(index)
@@ -188,7 +191,8 @@ class DeclarationBuilder(ABC):
             with self.scope():
                 parameters = self._parameters(entry.type.args)
         if kind == "parameter" and isinstance(type_, Array):
-            type_, space = Pointer(type_.element, space or "private"), None
+            type_ = Pointer(type_.element, space or "private")
+            space = None
         is_static = len(self._symbols.maps) == 1 or "static" in getattr(entry, "storage", ())
         if kind == "variable" and is_static:
             space = space or "global"
@@ -279,7 +283,8 @@ class DeclarationBuilder(ABC):
 
     def _tagged_type(self, node: Any) -> tuple[Type, list[n.Node]]:
         first, stop = self.parser.extents[id(node)]
-        span, is_enum = self.span(first, stop), isinstance(node, c_ast.Enum)
+        span = self.span(first, stop)
+        is_enum = isinstance(node, c_ast.Enum)
         key = f"{self.tokens[first].text} {node.name}" if node.name else ""
         members = node.values if is_enum else node.decls
         if members is None and (known := self.resolve(name := n.Name(span, key))):

@@ -46,12 +46,15 @@ def preprocess_with(words: list[str], unit: Unit) -> Source:
 
 
 def _placed_tokens(text: str, file: str) -> Iterator[tuple[str, Place]]:
-    line, position, is_users = 1, 0, True
+    line = 1
+    position = 0
+    is_users = True
     for token in code_tokens(text):
         line += text.count("\n", position, token.start)
         position = token.start
         if marker := _LINE_MARKER.match(token.text):
-            line, file = int(marker[1]) - 1, marker[2]
+            line = int(marker[1]) - 1
+            file = marker[2]
             # The compiler's own header declares what the driver will declare again.
             is_users = "3" not in marker[3] and not Path(file).name.startswith("opencl-c")
         elif is_users and token.kind != "directive":

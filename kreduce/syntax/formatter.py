@@ -114,7 +114,8 @@ class _Layout:
 
     def lines(self) -> list[tuple[int, list[Token]]]:
         lines: list[tuple[int, list[Token]]] = []
-        depth, after_directive = 0, True
+        depth = 0
+        after_directive = True
         for token in self.program.tokens:
             depth = self.line_starts.get(token.start, depth)
             if token.start in self.line_starts or after_directive or token.kind == "directive":

@@ -12,7 +12,9 @@ def _load(name: str) -> dict[str, Any]:
     return tomllib.loads((files("kreduce.grammars") / name).read_text(encoding="utf-8"))
 
 
-_DATA, _CUDA, _IMAGES = _load("opencl.toml"), _load("cuda.toml"), _load("images.toml")
+_DATA = _load("opencl.toml")
+_CUDA = _load("cuda.toml")
+_IMAGES = _load("images.toml")
 
 WATCHDOGS = _load("watchdogs.toml")
 DRIVER_CACHES = _load("driver_caches.toml")

@@ -221,7 +221,8 @@ def _common(left: Type, right: Type) -> Type:
     """C's usual arithmetic conversions; a vector wins over a scalar."""
     if vector := _vector_among(left, right):
         return vector
-    left, right = _promoted(left), _promoted(right)
+    left = _promoted(left)
+    right = _promoted(right)
     if isinstance(left, Number) and isinstance(right, Number):
         return max(left, right, key=_rank)
     return UNKNOWN
@@ -260,7 +261,8 @@ def _binary(operator: str, left: Type, right: Type) -> Type:
 
 def _conditional(node: n.Conditional, spaces: Spaces) -> Type:
     condition = node.condition.type
-    then, otherwise = _value(node.then, spaces), _value(node.otherwise, spaces)
+    then = _value(node.then, spaces)
+    otherwise = _value(node.otherwise, spaces)
     if vector := _vector_among(then, otherwise):
         return vector
     if isinstance(then, Number) and isinstance(otherwise, Number):
@@ -345,7 +347,8 @@ def _chosen(overloads: _Overloads, arguments: list[Type]) -> Type:
 
 
 def _call(call: n.Call, arguments: list[Type]) -> Type:
-    name, symbol = call.callee.text, call.callee.symbol
+    name = call.callee.text
+    symbol = call.callee.symbol
     family = grammar.builtin_family(name)
     if symbol:
         # The program's function may be just one more overload of a builtin.

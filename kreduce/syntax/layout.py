@@ -45,7 +45,8 @@ def _record_layout(record: Record) -> Layout | None:
     members = [layout for type_ in record.fields.values() if (layout := layout_of(type_))]
     if len(members) < len(record.fields):
         return None
-    offsets, end = [], 0
+    offsets = []
+    end = 0
     for member in members:
         offsets.append(0 if record.is_union else _round_up(end, member.alignment))
         end = max(end, offsets[-1] + member.size)

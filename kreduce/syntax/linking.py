@@ -18,9 +18,11 @@ def joined(sources: Sequence[Source]) -> tuple[Source, list[dict[str, str]]]:
 
     What an earlier source has word for word, as from a shared header, is left out.
     """
-    whole, all_renamed = sources[0], [dict[str, str]()]
+    whole = sources[0]
+    all_renamed = [dict[str, str]()]
     for source in sources[1:]:
-        earlier, program = Program(whole), Program(source)
+        earlier = Program(whole)
+        program = Program(source)
         known = {_words(earlier, item) for item in earlier.tree.items}
         renamed = _new_names(earlier, program, known)
         repeats = [

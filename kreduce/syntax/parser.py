@@ -68,7 +68,8 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
 
     def _salvage_body(self, item: Parsed) -> Parsed:
         """Reads the body of a function whose header is beyond the grammar."""
-        brace, opening = self._openers.get(item.stop - 1, 0), 0
+        brace = self._openers.get(item.stop - 1, 0)
+        opening = 0
         if brace > item.first and self.tokens[brace].text == "{":
             opening = self._openers.get(brace - 1, 0)
         if opening <= item.first or self.tokens[opening - 1].kind != "word":
@@ -92,7 +93,8 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
 
     def _recovering(self, rule: str, parse: Any) -> Parsed:
         """Parses one item, or else skips it as opaque."""
-        first, depth = self._mark(), len(self._scope_stack)
+        first = self._mark()
+        depth = len(self._scope_stack)
         try:
             return self._spanned(rule, parse)
         # Besides ParseError, pycparser lets these out on some malformed input.

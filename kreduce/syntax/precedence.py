@@ -3,7 +3,9 @@
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Pieces
 
-COMMA, ASSIGNMENT, CONDITIONAL = 0, 1, 2
+COMMA = 0
+ASSIGNMENT = 1
+CONDITIONAL = 2
 _BINARY_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _BINARY = {",": COMMA} | {
     operator: level

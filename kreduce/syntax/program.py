@@ -26,7 +26,8 @@ class Program:
     @cached_property
     def annotations(self) -> list[Span]:
         """Directives and attributes, which the parser never sees."""
-        partners, spans = match_brackets(self.tokens), []
+        partners = match_brackets(self.tokens)
+        spans = []
         for index, token in enumerate(self.tokens):
             if token.kind == "directive":
                 spans.append(Span(token.start, token.end))

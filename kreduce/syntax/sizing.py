@@ -27,9 +27,11 @@ class ExpansionSize:
     def of(self, tokens: Sequence[MacroToken], parameters: Sequence[str] = ()) -> list[int]:
         """For each token that is not white space."""
         words = [token.value for token in tokens if token.type != "CPP_WS"]
-        sizes, depth = [], 0  # depth counts the brackets of a macro's arguments
+        sizes = []
+        depth = 0  # depth counts the brackets of a macro's arguments
         for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
-            macro, size = self._macros.get(word), 0
+            macro = self._macros.get(word)
+            size = 0
             if depth:
                 depth += (word == "(") - (word == ")")
                 depth = 0 if depth == 1 else depth
@@ -38,7 +40,8 @@ class ExpansionSize:
             elif macro is None or (macro.arglist is not None and after != "("):
                 size = len(word)
             else:
-                size, depth = self._of_macro(word), int(after == "(")
+                size = self._of_macro(word)
+                depth = int(after == "(")
             sizes.append(size)
         return sizes
 

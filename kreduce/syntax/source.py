@@ -109,7 +109,8 @@ class _Writer:
         self.marks = [source.marks[:0]]
 
     def copy(self, span: Span, splices: Sequence[Splice]) -> None:
-        position, index = span.start, 0
+        position = span.start
+        index = 0
         while index < len(splices):
             splice = splices[index]
             index += 1
@@ -137,7 +138,8 @@ class _Writer:
 
     def _past_comma(self, end: int) -> int:
         """Skips the comma after a deleted item, or takes back the one before a last item."""
-        text, after = self.source.text, end
+        text = self.source.text
+        after = end
         while after < len(text) and text[after].isspace():
             after += 1
         if text.startswith(",", after):

@@ -36,10 +36,12 @@ def width(type_: Type) -> int:
 
 def selected(member: n.Member) -> tuple[int, ...]:
     """The lanes of its base that a swizzle names; none if it is a field."""
-    base, name = member.base.type, member.name.lower()
+    base = member.base.type
+    name = member.name.lower()
     if not isinstance(base, Number):
         return ()
-    slots, middle = range(base.slots), base.slots // 2
+    slots = range(base.slots)
+    middle = base.slots // 2
     halves = {"lo": slots[:middle], "hi": slots[middle:], "even": slots[::2], "odd": slots[1::2]}
     if name in halves:
         return tuple(halves[name])

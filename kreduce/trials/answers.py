@@ -9,7 +9,8 @@ import msgspec
 from kreduce.case.facts import Visits
 from kreduce.trials.runs import RUN, Run
 
-VERDICT, LOOK = "verdict", "look"
+VERDICT = "verdict"
+LOOK = "look"
 
 
 class _Verdict(TypedDict):

@@ -12,7 +12,8 @@ from pathlib import Path
 from kreduce.case.data_files import data_file_names
 from kreduce.trials.stored import document_in, shaped
 
-LIST, _FORMAT = ".attached.json", 1
+LIST = ".attached.json"
+_FORMAT = 1
 PREVIOUS = "previous-"
 
 Write = Callable[[str, bytes], None]
@@ -85,7 +86,8 @@ class Attachments:
 
     def forget(self, names: Iterable[str]) -> None:
         """They are the user's from now on."""
-        stored, gone = self._stored(), set(names)
+        stored = self._stored()
+        gone = set(names)
         if stored and gone & stored.files.keys():
             self._store({name: each for name, each in stored.files.items() if name not in gone})
 
@@ -111,7 +113,8 @@ class Attachments:
 
     def set_aside(self, names: Iterable[str]) -> Path:
         """Moves them to a new folder, which it returns. A launch file gets a copy of its data."""
-        names, target = list(names), new_previous(self._path)
+        names = list(names)
+        target = new_previous(self._path)
         for launch_file in (name for name in names if name.endswith(".toml")):
             for name in data_beside(self._path / launch_file):
                 source = Path(launch_file).with_name(name)

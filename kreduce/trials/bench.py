@@ -136,10 +136,13 @@ class Bench:
 
     def observe(self, order: Order) -> Run:
         """Launches until the first failure, or until the effort is spent."""
-        progress, number, end = self.progress, 0, self.progress.seconds + order.effort.seconds
+        progress = self.progress
+        number = 0
+        end = self.progress.seconds + order.effort.seconds
         progress.afford_a_failure()
         while True:
-            run, number = self._launch(order, number), number + 1
+            run = self._launch(order, number)
+            number = number + 1
             progress.device_runs += 1
             progress.failing_runs += run.failure is not None
             is_spent = number >= order.effort.launches or progress.seconds >= end

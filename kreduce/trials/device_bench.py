@@ -108,10 +108,8 @@ class DeviceBench(Bench):
         # Not the limit itself, which is measured, and so differs after a restart.
         is_long = order.limits.running >= self.patience.long.running
         terms = order.fresh, order.fresh and is_long, order.effort, *filter(None, [order.purpose])
-        question, keeps_output = (
-            question_for(order.request, *terms),
-            order.fresh or bool(order.purpose),
-        )
+        question = question_for(order.request, *terms)
+        keeps_output = order.fresh or bool(order.purpose)
         if answer := self.journal.recall(question):
             run = Run.from_answer(answer, self._launches(order))
             self.pacer.applies |= bool(run.failure and run.failure.is_by_a_watchdog)
@@ -147,10 +145,8 @@ class DeviceBench(Bench):
         if order.program:
             sharing.vacate(self.runner.device)
             return order.program()
-        launch, wants_binary = (
-            order.case.launch if self._launches(order) else None,
-            self.oracle.reads_binaries or order.case.queries_binary,
-        )
+        launch = order.case.launch if self._launches(order) else None
+        wants_binary = self.oracle.reads_binaries or order.case.queries_binary
         request = replace(
             order.request,
             launch=launch,

@@ -41,7 +41,8 @@ class FaultBench(Bench):
                 self._quick = reference.probing
 
     def observe(self, order: Order) -> Run:
-        case, reference = order.case, self._reference
+        case = order.case
+        reference = self._reference
         if self._kept and not self._kept <= case.marked_tokens:
             return Run(None)
         report = reference.run(case, reference.probing if order.fresh else self._quick)

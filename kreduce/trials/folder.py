@@ -29,7 +29,8 @@ from kreduce.trials.saved_state import result_in as result_in
 from kreduce.trials.staging import Staging
 from kreduce.trials.switching import Switch
 
-KERNEL, LAUNCH = "kernel.cl", "kernel.toml"
+KERNEL = "kernel.cl"
+LAUNCH = "kernel.toml"
 FOUND_LAUNCH = "found.toml"
 DATA_FILE = re.compile(r"data\d*-[0-9a-f]{12}\.bin")  # a user's file may have such a name too
 
@@ -134,7 +135,8 @@ class OutputFolder:
 
     def _refuse_the_users_files(self, reports: Iterable[str]) -> None:
         """What a damaged record may have listed is not refused, but set aside when in the way."""
-        state, has_state = State.load(self.path), (self.path / STATE).exists()
+        state = State.load(self.path)
+        has_state = (self.path / STATE).exists()
         ours = set(self._attachments.names)
         if has_state and (state is None or state.pair):
             ours |= {KERNEL, LAUNCH}

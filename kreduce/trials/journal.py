@@ -49,7 +49,9 @@ class Flight(NamedTuple):
 class Journal:
     def __init__(self, path: Path | None = None, job: str = "", boot: str = "") -> None:
         """Without a path, nothing outlives the command."""
-        self._path, self._job, self._boot = path, job, boot
+        self._path = path
+        self._job = job
+        self._boot = boot
         self._asked: Counter[str] = Counter()
         self._lock = threading.RLock()
         self.is_durable = path is not None

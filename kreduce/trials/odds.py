@@ -6,7 +6,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 # The chance of missing a candidate's failure: a miss only costs a later try, except at the end.
-_USUAL_MISS, _FINAL_MISS, _CONFIRMING_MISS = 0.35, 0.02, 1e-3
+_USUAL_MISS = 0.35
+_FINAL_MISS = 0.02
+_CONFIRMING_MISS = 1e-3
 _MOST_TRIES = 5000
 # A rate is known to about a third after this many failures.
 MEASURED_FAILURES = 8

@@ -8,7 +8,8 @@ CHECKPOINT_SECONDS = 3.0
 # A 32-bit counter that wraps looks like a hang for about 8 s on a CPU.
 LONG_SECONDS = 20.0
 _LEAST_SECONDS = 0.3  # above the scheduling delays of a busy machine
-_SCRIPT_SECONDS, _LEAST_SCRIPT_SECONDS = 300, 10
+_SCRIPT_SECONDS = 300
+_LEAST_SCRIPT_SECONDS = 10
 
 
 @dataclass

@@ -59,7 +59,8 @@ class Progress:
         self._durations: dict[str, deque[float]] = defaultdict(lambda: deque([0], _TIMED_STEPS))
 
     def start_anew(self, budget: float | None) -> None:
-        self._started, self.budget = self.clock(), budget
+        self._started = self.clock()
+        self.budget = budget
         self.device_runs = self.failing_runs = 0
         self.is_over = False
 

@@ -9,7 +9,8 @@ from msgspec import Meta
 
 from kreduce.trials.stored import Count, document_in, shaped
 
-STATE, _FORMAT = ".resume.json", 1
+STATE = ".resume.json"
+_FORMAT = 1
 RESULT = "result.json"
 
 _Mark = Annotated[int, Meta(ge=0, le=2**63 - 1)]

@@ -25,7 +25,8 @@ class Scouts:
     """With one job, only the guard works ahead, while the device is busy."""
 
     def __init__(self, bench: Bench, jobs: int) -> None:
-        self._bench, self._jobs = bench, jobs
+        self._bench = bench
+        self._jobs = jobs
         self._threads = ThreadPoolExecutor(jobs)
         self._sent: dict[str, Future[_Begun]] = {}
 

@@ -20,11 +20,14 @@ class ScriptBench(Bench):
     last_seen: Observation | None = None
 
     def _launch(self, order: Order, number: int) -> Run:
-        case, files = order.case, {self.file_name: encoded(order.request.source)}
+        case = order.case
+        files = {self.file_name: encoded(order.request.source)}
         if case.launch:
-            launch, name = write_launch(case, {}), PurePath(self.file_name).with_suffix(".toml")
+            launch = write_launch(case, {})
+            name = PurePath(self.file_name).with_suffix(".toml")
             files |= {str(name): launch.text.encode(), **launch.data_files}
-        is_original, seen = self.last_seen is None, self.runner.run(files, order.limits)
+        is_original = self.last_seen is None
+        seen = self.runner.run(files, order.limits)
         self.last_seen = seen
         if is_original and seen.code in ("exit status 126", "exit status 127"):
             cause = last_line(seen.stderr)

@@ -58,12 +58,14 @@ class Trials:
         self.failure = failure
         self._jobs = jobs
         self.rollbacks = 0
-        self._earlier, self._set_aside = earlier, set_aside
+        self._earlier = earlier
+        self._set_aside = set_aside
         self._is_behind = earlier is not None  # the search may not have got that far again
         self._accepted = [original]
         # By index in _accepted.
         self._held = {0: _Confirmation(bench.patience.long.running, failure, bench.odds.original)}
-        self._witness, self._needs_witness = witness, False
+        self._witness = witness
+        self._needs_witness = False
         self._verdicts = Verdicts(bench, jobs)
         self._facts: tuple[Case, Facts] | None = None
         self._reviewed_at = _bulk(original)
@@ -104,7 +106,8 @@ class Trials:
 
     def confirm_the_hope(self, limits: Limits) -> bool:
         """Runs the last untested candidate, so that a search that was cut short keeps its gain."""
-        hope, self._hope = self._hope, None
+        hope = self._hope
+        self._hope = None
         if hope is None or hope.rank >= self.best.rank:
             return False
         self._accepted.append(hope)
@@ -135,7 +138,8 @@ class Trials:
             return self._verdicts.fails(candidate, pass_name)
 
     def attempt(self, candidate: Case, pass_name: str) -> bool:
-        bench, progress = self._bench, self._bench.progress
+        bench = self._bench
+        progress = self._bench.progress
         is_replayed = self._verdicts.is_known(candidate)
         is_slow = progress.seconds > _BUDGET_SHARE_FOR_REPLAY * (progress.budget or float("inf"))
         if (is_slow or not is_replayed) and self.catch_up():
@@ -169,7 +173,8 @@ class Trials:
 
     def catch_up(self) -> bool:
         """Ends the replay. Returns whether the case on disk was further on, and is now the best."""
-        earlier, self._is_behind = self._earlier if self._is_behind else None, False
+        earlier = self._earlier if self._is_behind else None
+        self._is_behind = False
         if not earlier or earlier.digest == self.best.digest or earlier.rank > self.best.rank:
             return False
         self._accept(earlier)
@@ -190,7 +195,9 @@ class Trials:
         """Holds candidates to the checks that the best case, which is confirmed, now passes."""
         self._verdicts.forget_failures()
         self._bench.guard.tighten(self.best.expanded, self.failure)
-        self._reviewed_at, self._facts, self._bench.approved = _bulk(self.best), None, None
+        self._reviewed_at = _bulk(self.best)
+        self._facts = None
+        self._bench.approved = None
 
     def confirm_as_the_result(self, limits: Limits) -> bool:
         """Like `confirm`, but from now on a steady failure must show that it is still steady."""
@@ -245,7 +252,8 @@ class Trials:
         self._roll_back(good)
 
     def _holds(self, index: int, limits: Limits) -> bool:
-        bench, case = self._bench, self._accepted[index].formatted()
+        bench = self._bench
+        case = self._accepted[index].formatted()
         bench.progress.begin("confirming")
         self._verdicts.pause()
         with bench.progress.timing("confirmation"):
@@ -272,7 +280,8 @@ class Trials:
 
     def _accepted_rate(self, case: Case, rate: Rate) -> Rate | None:
         """How often a case that has just failed does so. None if the original does far more."""
-        bench, odds = self._bench, self._bench.odds
+        bench = self._bench
+        odds = self._bench.odds
         if self._needs_repeats and not rate.is_flaky:
             rate += repeated(bench, case)
         if not (rate.is_flaky or odds.current.is_flaky):
@@ -287,7 +296,8 @@ class Trials:
 
     def _original_is_steady(self) -> bool:
         """Measures it again, since its few failures in a row may have been luck."""
-        bench, original = self._bench, self._accepted[0]
+        bench = self._bench
+        original = self._accepted[0]
         rate = bench.odds.original = measured_anew(bench, original, repeated(bench, original))
         return not rate.is_flaky and rate.launches >= STEADY_FAILURES
 

@@ -13,7 +13,8 @@ from kreduce.trials.bench import Bench, Verdict
 from kreduce.trials.odds import Effort
 from kreduce.trials.scouts import IsDue, Scouts
 
-_FAILS, _NEVER = -1, sys.maxsize
+_FAILS = -1
+_NEVER = sys.maxsize
 
 
 class Verdicts:
@@ -40,7 +41,8 @@ class Verdicts:
         self._bench.journal.revise(_question(case), {"passes": _NEVER})
 
     def _owed(self, case: Case) -> Effort | None:
-        passed, wanted = self._passes.get(case.digest, 0), self._bench.odds.tries
+        passed = self._passes.get(case.digest, 0)
+        wanted = self._bench.odds.tries
         # A few launches more are not worth another build.
         is_settled = passed == _FAILS or 4 * passed >= 3 * wanted
         return None if is_settled else Effort(wanted - passed, after=passed)
@@ -61,7 +63,8 @@ class Verdicts:
 
     def look(self, case: Case, pass_name: str) -> Visits | None:
         """None if it is invalid or is known not to fail. A pass is charged for a new case."""
-        journal, question = self._bench.journal, _look_question(case)
+        journal = self._bench.journal
+        question = _look_question(case)
         if self._passes.get(case.digest, _FAILS) != _FAILS and not self._owed(case):
             return None
         if case.digest not in self._visits:

@@ -31,7 +31,8 @@ OCLGRIND_LIBRARY = f"liboclgrind-rt-icd*.{'dylib' if _IS_MACOS else 'so'}"
 C_COMPILER = "cc"
 OPENCL_FLAGS = ("-framework", "OpenCL") if _IS_MACOS else ("-lOpenCL",)
 
-split_command, join_command = shlex.split, shlex.join
+split_command = shlex.split
+join_command = shlex.join
 
 
 def start_process(

@@ -40,7 +40,8 @@ _EXCEPTIONS = {
     0xC0000409: "an abort",
 }
 _BOOT_KEY = r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters"
-_EXTENDED_LIMITS, _KILL_ON_JOB_CLOSE = 9, 0x2000
+_EXTENDED_LIMITS = 9
+_KILL_ON_JOB_CLOSE = 0x2000
 _CREATE_SUSPENDED = 0x4
 _NO_ERROR_DIALOGS = 0x8003
 _PEEK_SECONDS = 0.002
@@ -84,8 +85,10 @@ def start_process(
     command: Sequence[str], shared: Sequence[int], **terms: Any
 ) -> "subprocess.Popen[bytes]":
     """In a job, which Windows ends when this process's handle to it closes, however that comes."""
-    job, limits = _checked(_kernel32.CreateJobObjectW(None, None)), _JobLimits()
-    limits.flags, handle = _KILL_ON_JOB_CLOSE, wintypes.HANDLE(job)
+    job = _checked(_kernel32.CreateJobObjectW(None, None))
+    limits = _JobLimits()
+    limits.flags = _KILL_ON_JOB_CLOSE
+    handle = wintypes.HANDLE(job)
     described = _EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits)
     _checked(_kernel32.SetInformationJobObject(handle, *described))
     handles = [shared_number(descriptor) for descriptor in shared]
