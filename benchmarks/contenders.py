@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from kreduce.device.system import resident_bytes
+from kreduce.system import resident_bytes
 
 HERE = Path(__file__).parent.absolute()
 PEERS = ("cvise", "shrinkray")

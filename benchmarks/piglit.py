@@ -12,23 +12,24 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from kreduce import system
+from kreduce.api.session import Rig
 from kreduce.capture.piglit import PiglitTest, read_tests
 from kreduce.case.writer import write_launch
-from kreduce.device import catalog, system
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Ending, Observation
-from kreduce.device.runner import Runner
-from kreduce.device.supervisor import Request
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.original import State, examine
-from kreduce.prepare.probes import Prober
-from kreduce.prepare.references import References
-from kreduce.prepare.rig import Rig
-from kreduce.prepare.settings import Settings
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.patience import Patience
-from kreduce.trials.progress import Progress
+from kreduce.examination.original import Behaviour, examine
+from kreduce.execution import catalog
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Ending, Observation
+from kreduce.execution.runner import Runner
+from kreduce.execution.supervisor import Request
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.probes import Prober
+from kreduce.inputs.settings import Settings
+from kreduce.oracle.device_tester import DeviceBench
+from kreduce.oracle.timeouts import Timeouts
+from kreduce.progress import ProgressTracker
+from kreduce.validity.references import References
 
 NOT_PASSING = "does not pass on PoCL"
 
@@ -40,7 +41,7 @@ class SharedRunner(Runner):
 
 def outcome_of(test: PiglitTest, pocl: Runner, oclgrind: Runner, scratch: Path) -> tuple[str, str]:
     launch_path = scratch / "test.toml"
-    patience = Patience(None, 4 << 30)
+    patience = Timeouts(None, 4 << 30)
     settings = Settings(test.path, launch_path)
     try:
         launch_path.write_text(f"options = {' '.join(test.options)!r}")
@@ -66,13 +67,15 @@ def outcome_of(test: PiglitTest, pocl: Runner, oclgrind: Runner, scratch: Path) 
     references = References(
         settings, oclgrind.device, pocl.device, runners.__getitem__, patience, lambda _: None
     )
-    bench = DeviceBench(settings.new_oracle(), patience, Progress(), pocl, settings.float_tolerance)
+    bench = DeviceBench(
+        settings.new_oracle(), patience, ProgressTracker(), pocl, settings.float_tolerance
+    )
     try:
         inputs = Inputs.read(settings)
         found = examine(Rig(inputs, bench, inputs.cases(prober), references, prober))
     except InputError as error:
         return "refused", str(error)
-    if found.state == State.PASSES:
+    if found.state == Behaviour.PASSES:
         return f"passes under {type(bench.guard).__name__}", ""
     return found.state.name.lower(), str(found.failure or found.faults[0])
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import drivers
 
-from kreduce.device.system import resident_bytes
+from kreduce.system import resident_bytes
 
 HERE = Path(__file__).parent
 MAX_BYTES = 10**9

@@ -17,8 +17,8 @@ from pathlib import Path
 import drivers
 
 from kreduce.api import survey
-from kreduce.prepare.settings import Settings
-from kreduce.trials.progress import Progress
+from kreduce.inputs.settings import Settings
+from kreduce.progress import ProgressTracker
 
 SOURCE = "kernel void wild(global int *out) { out[(long)(get_global_id(0) + 1) << 44] = 1; }\n"
 LAUNCH = "global = [1]\nlocal = [1]\nargs.out.count = 1\n"
@@ -26,7 +26,7 @@ LAUNCH = "global = [1]\nlocal = [1]\nargs.out.count = 1\n"
 
 def signature(kernel: Path, driver: str) -> str:
     settings = Settings(kernel, icd=drivers.prefix(driver), reference="none")
-    (checked,) = survey.check(settings, Progress())
+    (checked,) = survey.check(settings, ProgressTracker())
     return checked.failure.signature if checked.failure else checked.label
 
 

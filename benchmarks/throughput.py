@@ -19,8 +19,8 @@ from statistics import median
 
 import pyopencl as cl
 
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.settings import Settings
 
 CASE = Path(__file__).parent / "gpu"
 _REPEATS = 15

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import ROOT, compiled
 
-from kreduce.device import catalog, system
-from kreduce.device.runner import Runner
+from kreduce import system
+from kreduce.execution import catalog
+from kreduce.execution.runner import Runner
 from kreduce.syntax.limits import allow_deep_recursion
 
 sys.path.insert(0, str(ROOT / "benchmarks"))

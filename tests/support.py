@@ -18,7 +18,7 @@ from kreduce.case.facts import Facts
 from kreduce.case.reader import LaunchFile
 from kreduce.case.steps import check_outline
 from kreduce.case.tables import Table
-from kreduce.device.protocol import Device
+from kreduce.execution.protocol import Device
 from kreduce.syntax.lexer import code_tokens, tokenize
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place, Source

@@ -8,11 +8,11 @@ from support import case_of
 from kreduce.case.reader import LaunchFile
 from kreduce.case.tables import Table
 from kreduce.case.writer import write_launch
-from kreduce.device.process import Limits
-from kreduce.device.supervisor import Request
 from kreduce.errors import InputError
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
-from kreduce.prepare.probes import Prober
+from kreduce.execution.process import Limits
+from kreduce.execution.supervisor import Request
+from kreduce.inputs.probes import Prober
+from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 LIMITS = Limits(30, 60, 4 << 30)
 

@@ -11,12 +11,13 @@ import pytest
 import yaml
 from support import COMMAND, OUT_16, ROOT, commands_in, kernel_with, kreduce, shell, write_case
 
+from kreduce import system
 from kreduce.batch import running
-from kreduce.batch.hand import Hand
+from kreduce.batch.task_runner import TaskRunner
 from kreduce.batch.tasks import Watcher
 from kreduce.cli.main import run
-from kreduce.device import recovery, system
-from kreduce.prepare.settings import Settings
+from kreduce.execution import recovery
+from kreduce.inputs.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 GOOD = kernel_with("out[i] = i;")
@@ -134,7 +135,7 @@ def test_a_simulated_freeze_sets_its_input_aside_and_a_bug_of_ours_stays_in_one(
 ):
     for name in ("a-freezes", "b-raises", "c"):
         write_case(tmp_path / "in" / name, GOOD)
-    check, out, frozen = Hand._check, tmp_path / "out", []
+    check, out, frozen = TaskRunner._check, tmp_path / "out", []
 
     def simulated(hand, task):
         if "freezes" in task.record.name:
@@ -142,12 +143,12 @@ def test_a_simulated_freeze_sets_its_input_aside_and_a_bug_of_ours_stays_in_one(
             raise KeyboardInterrupt
         check(hand, None if "raises" in task.record.name else task)
 
-    monkeypatch.setattr(Hand, "_check", simulated)
+    monkeypatch.setattr(TaskRunner, "_check", simulated)
     for boot in "123":
         monkeypatch.setattr(system, "boot_id", lambda boot=boot: boot)
         if frozen:
             (out / ".batch.sqlite").write_bytes(frozen[-1])
-        running.run(Settings(tmp_path / "in"), running.Plan(out), Watcher())
+        running.run(Settings(tmp_path / "in"), running.BatchPlan(out), Watcher())
     assert by_input(out) == {"a-freezes": "failing", "b-raises": "broken", "c": "passing"}
     assert (len(frozen), by_input(out, "stage")["a-freezes"]) == (2, "set-aside")
 
@@ -160,14 +161,14 @@ def test_a_simulated_loss_between_two_inputs_does_not_end_green(
     monkeypatch.setenv("FAULTY_WEDGE", "1")
     monkeypatch.setenv("FAULTY_STATE", str(tmp_path))
     monkeypatch.setattr(recovery, "_PAUSES", (0,))
-    check = Hand._check
+    check = TaskRunner._check
 
     def then_lost(hand, task):
         check(hand, task)
         hand.close()
         (tmp_path / "dead").touch()
 
-    monkeypatch.setattr(Hand, "_check", then_lost)
+    monkeypatch.setattr(TaskRunner, "_check", then_lost)
     assert run(["batch", str(tmp_path / "in"), "--icd", str(faulty_driver)]) == 3
     assert by_input(tmp_path / "in.reduced") == {"a": "passing", "b": "not-run"}
 

@@ -12,14 +12,14 @@ from support import OUT_16, ROOT, kernel_with, kreduce, write_case
 from test_folder import contents, write_all
 from test_triage import failing, summary_of
 
-from kreduce.batch import parcels
+from kreduce.batch import file_transfer
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.junit import junit
-from kreduce.batch.records import Record, Status
+from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.cli.statuses import after_batch
 from kreduce.errors import InputError
-from kreduce.prepare.pairing import launch_file_beside
-from kreduce.trials.staging import replace_file
+from kreduce.inputs.pairing import launch_file_beside
+from kreduce.storage.staging import replace_file
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ from kreduce.trials.staging import replace_file
     ],
 )
 def test_junit_is_red_just_when_the_exit_status_is(statuses, ending, expected):
-    records = [Record(each, status=Status(each)) for each in statuses]
+    records = [InputRecord(each, status=InputStatus(each)) for each in statuses]
     summary = replace(summary_of(records), has_ended=True, **ending)
     suite = ElementTree.fromstring(junit(summary))
     assert after_batch(summary) == expected
@@ -129,12 +129,12 @@ def test_a_fixed_bug_s_copy_goes_but_not_the_user_s_copy_of_that(tmp_path):
 
 def test_a_worker_s_files_replace_only_what_a_worker_has_sent(tmp_path):
     first = dict.fromkeys(["kernel.cl", "result.json", "workaround.patch", ".report.json"], b"1")
-    assert parcels.receive(first, tmp_path) is None
-    assert parcels.receive({"kernel.cl": b"2"}, tmp_path) is None
+    assert file_transfer.receive(first, tmp_path) is None
+    assert file_transfer.receive({"kernel.cl": b"2"}, tmp_path) is None
     (tmp_path / "kernel.cl").write_text("edited")
-    target = parcels.receive({"kernel.cl": b"3"}, tmp_path)
+    target = file_transfer.receive({"kernel.cl": b"3"}, tmp_path)
     assert contents(target) == {"kernel.cl": b"edited"}
-    assert parcels.pack_folder(tmp_path, with_journal=True) == {"kernel.cl": b"3"}
+    assert file_transfer.pack_folder(tmp_path, with_journal=True) == {"kernel.cl": b"3"}
 
 
 def test_a_baseline_is_written_through_its_link_and_touches_nothing_else(tmp_path):

@@ -6,9 +6,9 @@ import pytest
 from support import copy_case, judge
 
 from kreduce.api.reduction import reduce
-from kreduce.prepare.settings import Settings
-from kreduce.report.reporter import Wishes
-from kreduce.trials.progress import Progress
+from kreduce.inputs.settings import Settings
+from kreduce.progress import ProgressTracker
+from kreduce.report.reporter import ReportOptions
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 HANG = "triggers/hang-guard-return-between-barriers"
@@ -16,13 +16,13 @@ LARGE_CUT = f"int spare(int x) {{ {'x += 1;' * 20} return x; }}\n"  # for an ear
 
 
 def reduced_within(folder, budget, seconds_at):
-    progress = Progress()
+    progress = ProgressTracker()
     progress.clock = lambda: seconds_at(progress)
     progress.start_anew(budget)
     kernel = copy_case(HANG, folder / "case")
     kernel.write_text(LARGE_CUT + kernel.read_text())
     settings = Settings(kernel, device="pocl", oracle="hang")
-    reduce(settings, folder / "out", Wishes(), progress, is_waited_out=True)
+    reduce(settings, folder / "out", ReportOptions(), progress, is_waited_out=True)
     result = json.loads((folder / "out/result.json").read_text())
     assert (result["status"], result["minimal"]) == ("stopped", False)
     assert "long-wait" not in result["checks"]

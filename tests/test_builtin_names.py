@@ -3,11 +3,11 @@
 import pytest
 from support import OUT_16, case_of, kernel_with
 
-from kreduce.device.process import Limits
-from kreduce.oracle.atomics import order_dependent_atomic
-from kreduce.oracle.guard import Approval
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
-from kreduce.oracle.static import misleads_uninitialized_check, reads_the_group_shape
+from kreduce.execution.process import Limits
+from kreduce.validity.atomics import order_dependent_atomic
+from kreduce.validity.oclgrind.validator import OclgrindGuard
+from kreduce.validity.static import misleads_uninitialized_check, reads_the_group_shape
+from kreduce.validity.validator import Approval
 
 HEAD = "kernel void k(global int *p, global atomic_int *a, global atomic_float *f) {\n"
 LAUNCH = (

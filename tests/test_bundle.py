@@ -11,13 +11,13 @@ import pytest
 from support import case_of, kreduce, result_of, write_case
 
 from kreduce.api.reduction import reduce
-from kreduce.experiments import privacy
-from kreduce.experiments.lab import Lab
-from kreduce.experiments.private_parts import private_parts, without
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.settings import Settings
+from kreduce.progress import Listener, ProgressTracker
+from kreduce.report.experiments import privacy
+from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.experiments.private_parts import private_parts, without
 from kreduce.report.redaction import Redactor
-from kreduce.report.reporter import Wishes
-from kreduce.trials.progress import Listener, Progress
+from kreduce.report.reporter import ReportOptions
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 POCL = "--device", "pocl"
@@ -147,16 +147,16 @@ def test_finding_the_needed_variables_takes_few_failing_runs(monkeypatch, needed
     """The device is simulated."""
     failing = []
 
-    def still_failing(lab, case, removed):
+    def still_failing(experimenter, case, removed):
         if set(needed) <= dict(case.environment).keys():
             failing.append(case)
-            return replace(lab, case=case)
+            return replace(experimenter, case=case)
 
     monkeypatch.setattr(privacy, "still_failing", still_failing)
     variables = tuple((name, "1") for name in "ABCDEFGH")
     case = replace(case_of("kernel void k(void) { }"), environment=variables)
-    found = privacy.stripped(Lab(None, None, case, None))
-    assert "".join(dict(found.lab.case.environment)) == needed
+    found = privacy.stripped(Experimenter(None, None, case, None))
+    assert "".join(dict(found.experimenter.case.environment)) == needed
     assert found.kept == [f"the variable {name}" for name in needed]
     assert len(failing) <= len(needed) + 1
 
@@ -231,7 +231,9 @@ def test_ctrl_c_leaves_no_bundle(tmp_path):
 
     kernel = write_case(tmp_path, WHOLE, WITH_DATA)
     settings = Settings(kernel, device="pocl", oracle="compile")
-    result = reduce(settings, tmp_path / "out", Wishes(zip=True), Progress(Interrupter()))
+    result = reduce(
+        settings, tmp_path / "out", ReportOptions(zip=True), ProgressTracker(Interrupter())
+    )
     assert (result.interrupted, result.shared) == (True, None)
     assert (tmp_path / "out/report.md").exists()
     assert json.loads((tmp_path / "out/result.json").read_text())["status"] == "stopped"

@@ -6,7 +6,7 @@ import tomllib
 import pytest
 from support import BENCHMARKS, kreduce, result_of, write_case
 
-from kreduce.capture.hangs import Stopwatch, Timeouts
+from kreduce.capture.hangs import CaptureTimeouts, Stopwatch
 
 HEALTHY = "kernel void k(global int *out) { out[get_global_id(0)] *= 3; }\n"
 ABORTS = (BENCHMARKS / "triggers/abort-returns-after-barrier-in-loop/kernel.cl").read_text()
@@ -50,7 +50,7 @@ def test_compiling_is_timed_apart_from_running(spells, verdict):
     watch = Stopwatch()
     for seconds, is_compiling, is_busy in spells:
         watch.add(seconds, is_compiling, is_busy)
-    hang = watch.hang(Timeouts(launch=20, build=600, idle=20))
+    hang = watch.hang(CaptureTimeouts(launch=20, build=600, idle=20))
     assert (hang and hang.partition(".")[0]) == verdict
 
 

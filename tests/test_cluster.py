@@ -9,7 +9,7 @@ import psutil
 import pytest
 from support import commands_in, kernel_with, shell, start_shell, wait_until, write_case
 
-from kreduce.batch import parcels
+from kreduce.batch import file_transfer
 from kreduce.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
@@ -85,7 +85,7 @@ def test_a_simulated_killer_of_workers_is_set_aside(tmp_path, cluster):
 @pytest.mark.parametrize("name", ["../outside", "/outside"])
 def test_a_parcel_stays_in_its_folder(tmp_path, name):
     with pytest.raises(InputError, match="outside its folder"):
-        parcels.unpack({name: b""}, tmp_path / "folder")
+        file_transfer.unpack({name: b""}, tmp_path / "folder")
 
 
 @pytest.mark.slow

@@ -13,9 +13,9 @@ from test_triage import summary_of
 
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.records import Ledger
-from kreduce.prepare.recollection import from_stored
-from kreduce.report.answer import Answer
-from kreduce.trials.folder import OutputFolder
+from kreduce.inputs.saved_command import from_stored
+from kreduce.report.saved_report import SavedReport
+from kreduce.storage.folder import OutputFolder
 
 WRONG = (None, "x\0", -1, 1e999, [[]], {"x": []})
 
@@ -53,14 +53,14 @@ def test_a_damaged_job_is_dropped_or_can_be_used(stored):
     sound = json.loads(path.read_text())
     for job in damaged(sound["job"]):
         path.write_text(json.dumps(sound | {"job": job}))
-        if loaded := Answer.load(path.parent).job:
+        if loaded := SavedReport.load(path.parent).job:
             assert from_stored(loaded["settings"]).source.name == "kernel.cl"
 
 
 def test_a_name_that_is_not_utf_8_is_no_damage(stored):
     path = stored / "with-report/.report.json"
     path.write_text(path.read_text().replace("kernels/", "kernels\\udce9/"))
-    assert list(Answer.load(path.parent).sources) == ["kernels\udce9/kernel.cl"]
+    assert list(SavedReport.load(path.parent).sources) == ["kernels\udce9/kernel.cl"]
 
 
 def test_a_report_is_made_again_from_a_damaged_folder(stored, pocl_3_1):

@@ -10,8 +10,8 @@ from support import BENCHMARKS, ROOT, SimulatedArbiter, case_of, commands_in, sh
 from kreduce.cli import commands
 from kreduce.cli.main import run
 from kreduce.passes import expressions
-from kreduce.search.engine import shrink
-from kreduce.search.schedule import Pass
+from kreduce.reducer.engine import shrink
+from kreduce.reducer.schedule import Pass
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
 

@@ -24,16 +24,16 @@ from support import (
     write_case,
 )
 
-from kreduce.device import catalog, icd
-from kreduce.device.launch_phases import LaunchPhases
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Phase
-from kreduce.device.runner import Runner
-from kreduce.device.supervisor import Request
 from kreduce.errors import DeviceLostError, DriverError
+from kreduce.execution import catalog, icd
+from kreduce.execution.opencl.launch_phases import LaunchPhases
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Phase
+from kreduce.execution.runner import Runner
+from kreduce.execution.supervisor import Request
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.settings import Settings
 from kreduce.oracle.failures import Failure, Kind, failure_in
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.settings import Settings
 from kreduce.report.repro import Terms, repro_files
 from kreduce.report.verification import _build
 

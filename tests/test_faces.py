@@ -6,17 +6,17 @@ from dataclasses import replace
 import pytest
 from support import GPU, case_of
 
-from kreduce.device import catalog
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Ending, Observation, Phase
-from kreduce.device.recovery import Recovery
-from kreduce.device.runner import Runner
 from kreduce.errors import DeviceLostError
+from kreduce.execution import catalog
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Ending, Observation, Phase
+from kreduce.execution.recovery import Recovery
+from kreduce.execution.runner import Runner
+from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.failures import Failure, Kind, Oracle, failure_in
-from kreduce.trials.bench import Verdict
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.patience import Patience
-from kreduce.trials.progress import Progress
+from kreduce.oracle.tester import Verdict
+from kreduce.oracle.timeouts import Timeouts
+from kreduce.progress import ProgressTracker
 
 LAUNCH = "global = [1]\nargs.p.count = 1"
 BAD = case_of("kernel void k(global float4 *p) { *p = round(*p); }", LAUNCH)
@@ -36,7 +36,9 @@ def bench_with(faulty_driver, scratch, tmp_path):
         recovery = Recovery(recover)
         recovery.pause = lambda seconds: time.sleep(seconds / 50)
         runners.append(Runner(device, scratch, recovery=recovery, environment=environment))
-        return DeviceBench(Oracle(None, None), Patience(None, 4 << 30), Progress(), runners[-1], 0)
+        return DeviceBench(
+            Oracle(None, None), Timeouts(None, 4 << 30), ProgressTracker(), runners[-1], 0
+        )
 
     yield make
     for runner in runners:

@@ -6,11 +6,11 @@ import pytest
 from support import OUT_16, case_of, kernel_with, kreduce
 
 import kreduce as api
+from kreduce import system
 from kreduce.api.public_case import on_disk
 from kreduce.case.data_files import name_by_content
-from kreduce.device import system
 from kreduce.errors import InputError
-from kreduce.trials.folder import OutputFolder, case_files
+from kreduce.storage.folder import OutputFolder, case_files
 
 
 def version(name):

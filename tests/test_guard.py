@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from support import OUT_16, case_of, kernel_with
 
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Phase
-from kreduce.oracle.guard import Approval, StandInGuard
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
-from kreduce.oracle.sampled_guard import SampledGuard
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Phase
+from kreduce.validity.oclgrind.sampling import SampledGuard
+from kreduce.validity.oclgrind.validator import OclgrindGuard
+from kreduce.validity.validator import Approval, StandInGuard
 
 LIMITS = Limits(running=20, other=60, memory=1 << 30)
 BUSY = "for (int j = 0; j < 40; j++) out[i] += j;"

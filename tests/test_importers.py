@@ -19,7 +19,7 @@ from kreduce.capture.draft import Choice, Draft, Given
 from kreduce.capture.importing import as_a_case
 from kreduce.case.launch import MAX_DATA_BYTES, Image, Sampler
 from kreduce.errors import InputError
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.settings import Settings
 
 KERNEL = "kernel void blend(global int *out) {}\n"
 A, B, C = (pack("Q", handle) for handle in (0xA0, 0xB0, 0xC0))

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import SimulatedArbiter, case_of, compiles, words
 
-from kreduce.device.process import Limits
-from kreduce.device.supervisor import Request
+from kreduce.execution.process import Limits
+from kreduce.execution.supervisor import Request
 from kreduce.passes.lanes import narrow_vectors, split_calls
 from kreduce.passes.narrowing import narrowed
 from kreduce.passes.widths import width_groups
+from kreduce.reducer.engine import shrink
 from kreduce.report.lanes import lane_origins
-from kreduce.search.engine import shrink
 from kreduce.syntax.source import Source
 
 

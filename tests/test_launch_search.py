@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import case_of, copy_case, judge, kreduce, result_of, write_case
 
+from kreduce import system
+from kreduce.api.session import rigged
 from kreduce.case.writer import write_launch
 from kreduce.cli.statuses import after_check
-from kreduce.device import system
-from kreduce.prepare.guesses import Guess
-from kreduce.prepare.hints import Hints
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.original import examine
-from kreduce.prepare.rig import rigged
-from kreduce.prepare.settings import Settings
-from kreduce.trials.progress import Progress
+from kreduce.examination.original import examine
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.guesses import Guess
+from kreduce.inputs.hints import Hints
+from kreduce.inputs.settings import Settings
+from kreduce.progress import ProgressTracker
 
 POCL = "--device", "pocl"
 VARIED = case_of(
@@ -76,7 +76,7 @@ def test_a_kernel_that_never_ran_has_not_passed(tmp_path):
     kernel = write_case(tmp_path, "kernel void k(global int *out) { out[-1] = 1; }", launch=None)
     with (
         system.scratch_folder() as scratch,
-        rigged(Inputs.read(Settings(kernel)), scratch, Progress()) as rig,
+        rigged(Inputs.read(Settings(kernel)), scratch, ProgressTracker()) as rig,
     ):
         found = examine(replace(rig, search_seconds=2))
     assert (found.tried.valid, after_check(found.state)) == (0, 4)

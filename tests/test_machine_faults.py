@@ -11,13 +11,13 @@ from support import case_of, copy_case, kreduce, result_of
 
 import kreduce as api
 from kreduce.cli.main import run
-from kreduce.device import station
-from kreduce.device.process import Limits
-from kreduce.device.runner import Runner
-from kreduce.device.supervisor import Request
 from kreduce.errors import StorageError
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
-from kreduce.trials.trials import Trials
+from kreduce.execution import transport
+from kreduce.execution.process import Limits
+from kreduce.execution.runner import Runner
+from kreduce.execution.supervisor import Request
+from kreduce.reducer.problem import Trials
+from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 BUILD_ERROR = "triggers/build-error-leaked-macro"
@@ -26,7 +26,7 @@ LAUNCH = "global = [1]\nargs = { a = [0], b = [0] }"
 
 def fill_the_disk(monkeypatch):
     full = SimpleNamespace(disk_usage=lambda folder: SimpleNamespace(free=0))
-    monkeypatch.setattr(station, "shutil", full)
+    monkeypatch.setattr(transport, "shutil", full)
 
 
 def test_a_full_disk_under_the_reference_ends_the_run_and_poisons_no_verdict(

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from support import SimulatedArbiter, case_of, kreduce, write_case
 
-from kreduce.device.process import Limits
 from kreduce.errors import InputError
-from kreduce.experiments.sizes import needed_global_size
-from kreduce.oracle.checks import Fault
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
-from kreduce.oracle.sampled_guard import SampledGuard
+from kreduce.execution.process import Limits
 from kreduce.passes import sizes
-from kreduce.search.engine import shrink
-from kreduce.search.schedule import Pass
+from kreduce.reducer.engine import shrink
+from kreduce.reducer.schedule import Pass
+from kreduce.report.experiments.sizes import needed_global_size
+from kreduce.validity.checks import Fault
+from kreduce.validity.oclgrind.sampling import SampledGuard
+from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 LIMITS = Limits(20, 20, 2 << 30)
 STANDARD = "-cl-std=CL2.0"
@@ -99,8 +99,8 @@ def test_the_finding_for_a_simulated_failure_that_needs_them():
     def run(change, case):
         return {"change": change, "result": "passes" if case.launch.is_uniform else "fails"}
 
-    lab = SimpleNamespace(is_launched=True, case=mirror([10], [4]), run=run)
-    assert [each["text"] for each in needed_global_size(lab)] == [
+    experimenter = SimpleNamespace(is_launched=True, case=mirror([10], [4]), run=run)
+    assert [each["text"] for each in needed_global_size(experimenter)] == [
         "No other global size that was tried helps: it fails at 2, 6, 10 and 14.",
         "It needs non-uniform work-groups: it passes at the global size 8 and 12, "
         "which the local size 4 divides.",

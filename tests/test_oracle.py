@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from support import CPU, case_of
 
-from kreduce.device.protocol import Ending, Observation, Phase
+from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.oracle.failures import Kind, Oracle, failure_in
-from kreduce.oracle.outputs import differences
+from kreduce.validity.outputs import differences
 
 NAN, INF = float("nan"), float("inf")
 

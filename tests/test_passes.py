@@ -8,8 +8,7 @@ from test_steps import EXAMPLES as STEP_EXAMPLES
 
 from kreduce.case.case import Case, Edit, Form
 from kreduce.case.facts import Facts
-from kreduce.device.process import Limits
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
+from kreduce.execution.process import Limits
 from kreduce.passes import (
     aggregates,
     calls,
@@ -43,8 +42,9 @@ from kreduce.passes.expressions import (
 )
 from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_variables
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
-from kreduce.search.schedule import PASSES
+from kreduce.reducer.schedule import PASSES
 from kreduce.syntax import nodes as n
+from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 
 def whole(text):

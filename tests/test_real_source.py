@@ -4,7 +4,7 @@ import pytest
 from support import SimulatedArbiter, case_of, kernel_with, kreduce, result_of, words, write_case
 
 from kreduce.errors import InputError
-from kreduce.search.engine import shrink
+from kreduce.reducer.engine import shrink
 from kreduce.syntax.external_cpp import preprocess_with
 from kreduce.syntax.preprocessor import Unit, preprocess
 from kreduce.syntax.unexpanded import expand, with_includes_inlined

@@ -9,25 +9,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import CPU, GPU, case_of, words
 
-from kreduce.device.protocol import Ending, Observation, Phase
-from kreduce.device.recovery import Problem, Recovery
 from kreduce.errors import DeviceLostError, DriverError, OutOfTimeError, StorageError, UserError
+from kreduce.execution.pacing import Pacer
+from kreduce.execution.protocol import Ending, Observation, Phase
+from kreduce.execution.recovery import HealthProblem, Recovery
+from kreduce.execution.runs import Run
+from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.failures import Kind, Oracle
-from kreduce.oracle.guard import Approval
-from kreduce.search.rounds import search
-from kreduce.search.schedule import PASSES
-from kreduce.trials.bench import Order, Verdict
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.journal import Journal
-from kreduce.trials.measuring import measured
-from kreduce.trials.odds import FOR_AN_ORIGINAL, Rate
-from kreduce.trials.pacing import Pacer
-from kreduce.trials.patience import Patience
-from kreduce.trials.progress import Progress
-from kreduce.trials.runs import Run
-from kreduce.trials.trials import Trials
+from kreduce.oracle.flakiness import FOR_AN_ORIGINAL, Rate
+from kreduce.oracle.measuring import measured
+from kreduce.oracle.tester import Order, Verdict
+from kreduce.oracle.timeouts import Timeouts
+from kreduce.progress import ProgressTracker
+from kreduce.reducer.problem import Trials
+from kreduce.reducer.rounds import search
+from kreduce.reducer.schedule import PASSES
+from kreduce.storage.journal import Journal
+from kreduce.validity.validator import Approval
 
-SICK = Problem("it is sick")
+SICK = HealthProblem("it is sick")
 
 
 class Clock:
@@ -65,7 +65,7 @@ def test_a_crash_at_one_start_is_no_sickness():
 def test_a_host_is_given_the_time_for_a_reboot():
     clock = Clock()
     clock.recovery().ensure(
-        lambda: Problem("down", is_unreachable=True) if clock.now < 300 else None
+        lambda: HealthProblem("down", is_unreachable=True) if clock.now < 300 else None
     )
     assert 300 <= clock.now < 320
 
@@ -133,7 +133,11 @@ class SimulatedRunner:
 def bench_for(behave, journal=None, **limits):
     runner = SimulatedRunner(behave)
     bench = DeviceBench(
-        Oracle(frozenset({Kind.HANG}), None), Patience(None, 0), Progress(**limits), runner, 0
+        Oracle(frozenset({Kind.HANG}), None),
+        Timeouts(None, 0),
+        ProgressTracker(**limits),
+        runner,
+        0,
     )
     bench.resume_from(journal or Journal())
     bench.guard.inspect = lambda case: Approval(
@@ -167,7 +171,7 @@ def test_a_pass_in_a_dead_context_is_not_believed():
 
 
 def test_a_budget_that_ends_while_the_device_is_unwell_ends_with_a_lost_device():
-    recovery = Recovery(heartbeat=Progress(budget=0).heartbeat, has_worked=True)
+    recovery = Recovery(heartbeat=ProgressTracker(budget=0).heartbeat, has_worked=True)
     with pytest.raises(DeviceLostError):
         recovery.ensure(lambda: SICK)
 

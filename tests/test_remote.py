@@ -17,18 +17,18 @@ import psutil
 import pytest
 from support import case_of, copy_case, is_alive, judge, kreduce, result_of, wait_until, write_case
 
-from kreduce.device import catalog, protocol, remote
-from kreduce.device.process import Limits
-from kreduce.device.recovery import Recovery
-from kreduce.device.remote import split_address
-from kreduce.device.runner import Runner
-from kreduce.device.supervisor import Request
 from kreduce.errors import DriverError, InputError
+from kreduce.execution import catalog, protocol, remote
+from kreduce.execution.process import Limits
+from kreduce.execution.recovery import Recovery
+from kreduce.execution.remote import split_address
+from kreduce.execution.runner import Runner
+from kreduce.execution.supervisor import Request
+from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.failures import Kind, Oracle
-from kreduce.trials.bench import Verdict
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.patience import Patience
-from kreduce.trials.progress import Progress
+from kreduce.oracle.tester import Verdict
+from kreduce.oracle.timeouts import Timeouts
+from kreduce.progress import ProgressTracker
 
 SSHD = "/usr/sbin/sshd"
 
@@ -125,7 +125,11 @@ def test_a_host_that_goes_down_is_waited_for_and_believed_the_second_time(
 
     with closing(Rebooting(device, scratch, recovery=recovery)) as runner:
         bench = DeviceBench(
-            Oracle(frozenset({Kind.HANG}), None), Patience(None, 4 << 30), Progress(), runner, 0
+            Oracle(frozenset({Kind.HANG}), None),
+            Timeouts(None, 4 << 30),
+            ProgressTracker(),
+            runner,
+            0,
         )
         assert bench.test(case_of("kernel void k() {}", "global = [1]")).verdict == verdict
     assert bench.progress.device_runs == 2
@@ -159,7 +163,7 @@ with open(1, "wb") as out:
 
 
 def test_a_transfer_on_a_simulated_slow_link_is_not_silence(pocl, scratch, monkeypatch):
-    script = '"$0" -c "$1" | "$0" -m kreduce.device.agent | "$0" -c "$1"'
+    script = '"$0" -c "$1" | "$0" -m kreduce.execution.agent | "$0" -c "$1"'
     monkeypatch.setattr(
         remote, "_ssh_command", lambda _: ["sh", "-c", script, sys.executable, SLOW_LINK]
     )

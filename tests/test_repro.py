@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support import case_of
 
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Phase
-from kreduce.device.supervisor import Request
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Phase
+from kreduce.execution.supervisor import Request
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.repro import Terms, repro_files
 

@@ -5,10 +5,10 @@ from support import SimulatedArbiter, copy_case, kreduce, result_of, words, writ
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.protection import protected
-from kreduce.prepare.settings import Settings
-from kreduce.search.engine import shrink
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.protection import protected
+from kreduce.inputs.settings import Settings
+from kreduce.reducer.engine import shrink
 
 SOURCE = """\
 #define TWICE(x) (2 * (x))

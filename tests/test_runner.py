@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from support import OUT_16, case_of, kernel_with
 
-from kreduce.device import catalog
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Device, Ending, Phase
-from kreduce.device.supervisor import Request
 from kreduce.errors import InputError
-from kreduce.prepare.launch_errors import launch_error
+from kreduce.execution import catalog
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Device, Ending, Phase
+from kreduce.execution.supervisor import Request
+from kreduce.inputs.launch_errors import launch_error
 
 LIMITS = Limits(running=30, other=60, memory=4 << 30)
 SPIN = "while (((volatile __global int *)out)[i] == 0);"

@@ -8,10 +8,10 @@ from support import SimulatedArbiter, case_of, words
 
 from kreduce.passes.inlining import inline_formulas
 from kreduce.passes.statements import delete_statements
-from kreduce.search.engine import shrink
-from kreduce.search.gains import Gains
-from kreduce.search.schedule import PASSES
-from kreduce.search.sweep import Sweep
+from kreduce.reducer.engine import shrink
+from kreduce.reducer.gains import Gains
+from kreduce.reducer.schedule import PASSES
+from kreduce.reducer.sweep import Sweep
 
 SOURCE = """
 typedef struct { int a; float4 b; } S;

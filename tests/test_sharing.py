@@ -8,16 +8,16 @@ from contextlib import closing
 import pytest
 from support import kreduce, result_of, write_case
 
-from kreduce.device import catalog
-from kreduce.device.recovery import Problem, Recovery
-from kreduce.device.runner import Runner
-from kreduce.search.schedule import LAUNCH
+from kreduce.execution import catalog
+from kreduce.execution.recovery import HealthProblem, Recovery
+from kreduce.execution.runner import Runner
+from kreduce.reducer.schedule import LAUNCH
 
 COUNT_WORKERS = """
 import psutil, sys
 children = psutil.Process(int(sys.argv[1])).children()
 started = [each for each in children if each.status() != "zombie"]
-print(sum("kreduce.device.worker" in each.cmdline() for each in started))
+print(sum("kreduce.execution.opencl.worker" in each.cmdline() for each in started))
 """
 
 
@@ -60,6 +60,6 @@ def test_no_worker_is_left_while_the_recovery_command_runs(pocl, oclgrind, tmp_p
     assert (pocl.health_problem(), oclgrind.health_problem()) == (None, None)
     recovery = Recovery(command, has_worked=True)
     recovery.pause = lambda seconds: None
-    recovery.ensure(lambda: None if count.exists() else Problem("simulated: it is sick"))
+    recovery.ensure(lambda: None if count.exists() else HealthProblem("simulated: it is sick"))
     assert count.read_text() == "0\n"
     assert pocl.health_problem() is None

@@ -17,8 +17,8 @@ from support import COMMAND, ROOT, kreduce, result_of, wait_until, write_case
 from kreduce.api import reduction
 from kreduce.cli.main import run
 from kreduce.errors import DeviceLostError
+from kreduce.reducer.schedule import LAUNCH
 from kreduce.report import verification
-from kreduce.search.schedule import LAUNCH
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 

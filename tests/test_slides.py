@@ -9,14 +9,14 @@ import re
 import pytest
 from support import SimulatedArbiter, case_of, words
 
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Phase
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Phase
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.oracle.guard import Approval
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
+from kreduce.reducer.engine import shrink
+from kreduce.reducer.schedule import PASSES
 from kreduce.report.wording import rounding_doubt
-from kreduce.search.engine import shrink
-from kreduce.search.schedule import PASSES
+from kreduce.validity.oclgrind.validator import OclgrindGuard
+from kreduce.validity.validator import Approval
 
 LAUNCH = "global = [2]\nlocal = [2]\nargs.out = [0, 0]"
 FENCE = "barrier(CLK_LOCAL_MEM_FENCE);"

@@ -6,17 +6,17 @@ import struct
 import pytest
 from support import CPU, case_of
 
-from kreduce.device.protocol import Ending, Observation, Phase
-from kreduce.device.recovery import Recovery
+from kreduce.execution.protocol import Ending, Observation, Phase
+from kreduce.execution.recovery import Recovery
+from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.failures import Oracle
-from kreduce.oracle.guard import Approval
-from kreduce.search import rounds
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.measuring import measured_anew
-from kreduce.trials.odds import Rate
-from kreduce.trials.patience import Patience
-from kreduce.trials.progress import Progress
-from kreduce.trials.trials import Trials
+from kreduce.oracle.flakiness import Rate
+from kreduce.oracle.measuring import measured_anew
+from kreduce.oracle.timeouts import Timeouts
+from kreduce.progress import ProgressTracker
+from kreduce.reducer import rounds
+from kreduce.reducer.problem import Trials
+from kreduce.validity.validator import Approval
 
 ORIGINAL = 20
 
@@ -38,8 +38,8 @@ class Simulation:
     def __init__(self, gives, should_give=lambda size: 1, budget=None, run_seconds=0):
         self.recovery, self.gives, self.run_seconds = Recovery(), gives, run_seconds
         self.now, self.saved = 0, []
-        progress = Progress(budget=budget, clock=lambda: self.now)
-        self.bench = bench = DeviceBench(Oracle(None, None), Patience(None, 0), progress, self, 0)
+        progress = ProgressTracker(budget=budget, clock=lambda: self.now)
+        self.bench = bench = DeviceBench(Oracle(None, None), Timeouts(None, 0), progress, self, 0)
         bench.guard.inspect = lambda case: Approval(
             {"out": struct.pack("i", should_give(size_of(case.source.text)))}
         )

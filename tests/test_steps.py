@@ -11,24 +11,24 @@ from hypothesis import strategies as st
 from support import SimulatedArbiter, case_of, compiles, kreduce, source_of, words, write_case
 
 from kreduce.case.facts import Facts
-from kreduce.case.launch import Call, Write
+from kreduce.case.launch import KernelCall, Write
 from kreduce.case.sequences import as_a_call
 from kreduce.case.writer import write_launch
-from kreduce.device.process import Limits
-from kreduce.device.protocol import Phase
-from kreduce.device.supervisor import Request
 from kreduce.errors import InputError
-from kreduce.experiments import names
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Phase
+from kreduce.execution.supervisor import Request
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.probes import Prober
+from kreduce.inputs.settings import Settings
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
 from kreduce.passes import steps
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.probes import Prober
-from kreduce.prepare.settings import Settings
+from kreduce.reducer.engine import shrink
+from kreduce.reducer.schedule import Pass
+from kreduce.report.experiments import names
 from kreduce.report.repro import Terms, repro_files
-from kreduce.search.engine import shrink
-from kreduce.search.schedule import Pass
 from kreduce.syntax.linking import joined
+from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 LIMITS = Limits(20, 60, 4 << 30)
 SOURCE = """
@@ -110,8 +110,8 @@ def test_a_step_is_replaced_by_its_data(oclgrind):
     assert guard.facts(case).values
     edited = [case.edited(e) for e in steps.replace_steps_by_data(case, guard.facts(case))]
     kinds = [[type(step) for step in each.launch.steps] for each in edited]
-    assert kinds[0] == [Write, Call]
-    assert kinds[3] == [Write, Write, Call]
+    assert kinds[0] == [Write, KernelCall]
+    assert kinds[3] == [Write, Write, KernelCall]
     for each in (edited[0], edited[1], edited[3], edited[4]):
         assert output(oclgrind, each) == modelled(listed)
 
@@ -121,7 +121,7 @@ def outline(case):
     steps = [*case.launch.steps, as_a_call(case.launch, case.kernel)]
     return ", ".join(
         f"{step.kernel} {step.launch.work_items}{' apart' * bool(step.program)}"
-        if isinstance(step, Call)
+        if isinstance(step, KernelCall)
         else "write"
         for step in steps
     )

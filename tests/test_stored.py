@@ -8,21 +8,21 @@ import pytest
 from support import ROOT, kreduce
 
 import kreduce as api
-from kreduce.batch import clues
+from kreduce.api.resume import saved_case
+from kreduce.batch import dedup_keys
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.records import Ledger, Stage
 from kreduce.capture.importing import as_a_case
-from kreduce.device.protocol import Phase
+from kreduce.execution.protocol import Phase
+from kreduce.execution.runs import RUN, Run
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.probes import Prober
+from kreduce.inputs.settings import Settings
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.probes import Prober
-from kreduce.prepare.resume import saved_case
-from kreduce.prepare.settings import Settings
-from kreduce.report.answer import Answer
-from kreduce.trials.attachments import Attachments
-from kreduce.trials.folder import OutputFolder
-from kreduce.trials.journal import Journal
-from kreduce.trials.runs import RUN, Run
+from kreduce.report.saved_report import SavedReport
+from kreduce.storage.attachments import Attachments
+from kreduce.storage.folder import OutputFolder
+from kreduce.storage.journal import Journal
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_journal_gives_its_runs(stored):
 
 
 def test_a_report_s_files_open(stored):
-    assert "INTTYPE" in "".join(Answer.load(stored / "with-report").sources.values())
+    assert "INTTYPE" in "".join(SavedReport.load(stored / "with-report").sources.values())
     assert Attachments(stored / "with-report", print).names == [".report.json"]
 
 
@@ -75,7 +75,7 @@ def test_a_sequence_and_a_recording_run(stored):
 
 def test_a_stored_case_and_an_imported_one_keep_their_digests(stored, pocl):
     """Or else a report would be made again, and a reduction would not resume."""
-    subject = Answer.load(stored / "with-report").subject
+    subject = SavedReport.load(stored / "with-report").subject
     assert subject.startswith(case_in(stored / "with-report", pocl).digest)
     imported = as_a_case(Settings(stored / "recording"), stored, print)
     assert imported.source == stored / "input-c4985a76/kernel.cl"
@@ -87,6 +87,6 @@ def test_a_batch_s_clues_keep_their_meaning(stored, pocl):
     (bug,) = Baseline.load(stored / "baseline.json").bugs
     assert (record.stage, record.tokens, sorted(record.clues)) == (Stage.REDUCED, 11, bug.clues)
     failure = Failure(Kind.COMPILE, Phase.BUILD, bug.signature.removeprefix("compile: build: "))
-    today = clues.of_any_case(case_in(stored / "kernels", pocl), failure)
-    today |= clues.of_a_result(case_in(stored / "with-report", pocl), failure)
+    today = dedup_keys.of_any_case(case_in(stored / "kernels", pocl), failure)
+    today |= dedup_keys.of_a_result(case_in(stored / "with-report", pocl), failure)
     assert sorted(today) == bug.clues

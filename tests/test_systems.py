@@ -9,17 +9,15 @@ import psutil
 import pytest
 from support import OUT_16, case_of, is_alive, kernel_with, kreduce, wait_until, write_case
 
-from kreduce.device import system
-from kreduce.device.protocol import Device, Phase
+from kreduce import system
+from kreduce.execution.protocol import Device, Phase
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.repro import Terms, repro_files
 
 
 def test_a_sentry_ends_a_worker_whose_controller_is_gone():
     lifeline, kept = os.pipe()
-    script = (
-        f"from kreduce.device.system.posix import *; post_a_sentry({lifeline}); print(); input()"
-    )
+    script = f"from kreduce.system.posix import *; post_a_sentry({lifeline}); print(); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with system.start_process([sys.executable, "-uc", script], [lifeline], **pipes) as worker:
         worker.stdout.readline()
@@ -31,7 +29,7 @@ def test_a_sentry_ends_a_worker_whose_controller_is_gone():
 
 def test_the_reference_keeps_its_checks_where_it_cannot_fork(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "from kreduce.device import system\nsystem.run_forked = lambda *_: None\n"
+        "from kreduce import system\nsystem.run_forked = lambda *_: None\n"
     )
     racy = write_case(tmp_path / "case", kernel_with("out[0] = i;"))
     done = kreduce("check", racy, PYTHONPATH=str(tmp_path))

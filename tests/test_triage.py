@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from support import OUT_16, case_of, kernel_with, write_case
 
-from kreduce.batch import clues, discovery, intake, running, triage
+from kreduce.batch import dedup_keys, discovery, intake, running, triage
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.outcomes import Trail
-from kreduce.batch.records import Ledger, Record, Stage, Status
+from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.batch.summary import Summary
-from kreduce.device.protocol import Phase
 from kreduce.errors import InputError
+from kreduce.execution.protocol import Phase
+from kreduce.inputs.settings import Settings
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.prepare.settings import Settings
 
 WRONG, HANG = Failure(Kind.WRONG, Phase.READ), Failure(Kind.HANG, Phase.RUNNING)
 SEGFAULT = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")
@@ -37,7 +37,7 @@ def aborting(message):
 
 
 def are_one(first, second):
-    keys = (clues.of_a_result(case_of(kernel_with(b), OUT_16), f) for b, f in (first, second))
+    keys = (dedup_keys.of_a_result(case_of(kernel_with(b), OUT_16), f) for b, f in (first, second))
     return not set(next(keys)).isdisjoint(next(keys))
 
 
@@ -76,7 +76,7 @@ def test_what_may_be_two_bugs_stays_apart(first, second):
 def failing(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUCED):
     reasons = {key: f"because of {key}" for key in keys}
     terms = {"signature": signature, "stage": stage, "tokens": tokens, "clues": reasons}
-    return Record(name, f"files of {name}", status=Status.FAILING, **terms)
+    return InputRecord(name, f"files of {name}", status=InputStatus.FAILING, **terms)
 
 
 @given(st.lists(st.sets(st.sampled_from("abcdefgh"), max_size=2), max_size=9), st.randoms())
@@ -114,8 +114,8 @@ def test_a_baseline_knows_its_bugs_again_and_lists_the_fixed(tmp_path):
     tonight = [
         failing("another", "A"),
         failing("b", stage=Stage.CHECKED),
-        Record("c", status=Status.PASSING),
-        Record("d", status=Status.NOT_RUN),
+        InputRecord("c", status=InputStatus.PASSING),
+        InputRecord("d", status=InputStatus.NOT_RUN),
         failing("e", "E"),
     ]
     new = summary_of(tonight, Baseline.load(path))
@@ -179,7 +179,7 @@ def test_names_and_messages_stay_text(tmp_path_factory, text):
         folder = tmp_path_factory.mktemp("out")
         records = [failing(f"{n}{text}", "A", signature=f"crash: {text}") for n in "ab"]
         records[0].kernel = records[0].text = f"k{text}"
-        records.append(Record(f"c{text}", status=Status.BROKEN, text=f"d{text}"))
+        records.append(InputRecord(f"c{text}", status=InputStatus.BROKEN, text=f"d{text}"))
         BatchFolder(folder).write_reports(summary_of(records, folder=folder))
         (ledger := Ledger(folder)).put(records[0])
         assert ledger.get(records[0].name) == records[0]
@@ -265,7 +265,7 @@ def test_a_user_s_files_beside_a_bug_s_copy_stay(tmp_path):
     (copy,) = (tmp_path / "bugs").iterdir()
     (copy / "kernel.cl").write_text("edited")
     (copy / "notes").write_text("mine")
-    record.status = Status.PASSING
+    record.status = InputStatus.PASSING
     BatchFolder(tmp_path).write_reports(summary)
     assert {each.name for each in copy.glob("[!.]*")} == {"kernel.cl", "notes"}
 

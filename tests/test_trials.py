@@ -5,16 +5,16 @@ from dataclasses import replace
 import pytest
 from support import case_of, words
 
-from kreduce.device.protocol import Phase
 from kreduce.errors import OutOfTimeError
+from kreduce.execution.protocol import Phase
 from kreduce.oracle.failures import Failure, Kind, Oracle
-from kreduce.oracle.guard import Guard
-from kreduce.trials.bench import Outcome, Verdict
-from kreduce.trials.journal import Journal
-from kreduce.trials.odds import Odds
-from kreduce.trials.patience import Patience
-from kreduce.trials.progress import Progress
-from kreduce.trials.trials import Trials
+from kreduce.oracle.flakiness import Flakiness
+from kreduce.oracle.tester import Outcome, Verdict
+from kreduce.oracle.timeouts import Timeouts
+from kreduce.progress import ProgressTracker
+from kreduce.reducer.problem import Trials
+from kreduce.storage.journal import Journal
+from kreduce.validity.validator import Guard
 
 HANG = Failure(Kind.HANG, Phase.RUNNING)
 
@@ -34,8 +34,8 @@ class SimulatedBench:
         self.seconds_for = seconds_for
         self.guard, self.oracle = Guard(), Oracle(None, None)
         self.oracle.accepts(HANG)
-        self.patience, self.odds, self.journal = Patience(None, 0), Odds(), Journal()
-        self.progress = Progress(budget=budget, clock=lambda: self.now)
+        self.patience, self.odds, self.journal = Timeouts(None, 0), Flakiness(), Journal()
+        self.progress = ProgressTracker(budget=budget, clock=lambda: self.now)
         self.trials = Trials(self, sized(20), HANG, self.save, **extras)
 
     def save(self, case, failure, rate):
@@ -125,7 +125,7 @@ def test_the_budget_keeps_its_reserve():
 
 
 def test_limits():
-    calibrated, given = Patience(None, 0), Patience(10, 0)
+    calibrated, given = Timeouts(None, 0), Timeouts(10, 0)
     assert (calibrated.checkpoint.running, calibrated.long.running) == (3, 20)
     assert calibrated.search(0).running < calibrated.search(0.5).running < 3
     assert calibrated.search(0).other == 20

@@ -5,11 +5,11 @@ import subprocess
 import pytest
 from support import case_of, compiles, words
 
-from kreduce.experiments import names
-from kreduce.experiments.patches import Patcher, UnpatchableError
-from kreduce.experiments.rewrites import Sites, rewrites
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.settings import Settings
+from kreduce.report.experiments import names
+from kreduce.report.experiments.patches import Patcher, UnpatchableError
+from kreduce.report.experiments.rewrites import Sites, rewrites
 
 MAIN = """#include "my lib/wave.h"
 #define N 4

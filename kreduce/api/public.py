@@ -9,25 +9,25 @@ from numbers import Real
 from pathlib import Path
 from typing import Literal
 
+from kreduce import progress as totals
+from kreduce import system
 from kreduce.api import reduction, survey
 from kreduce.api.public_case import Case, PathLike, as_it_is_in, default_folder, on_disk
-from kreduce.device import system
 from kreduce.errors import DeviceLostError, DriverError, InputError, StorageError
-from kreduce.oracle.outputs import Outputs, Predicate
-from kreduce.prepare.original import State
-from kreduce.prepare.settings import Settings
-from kreduce.report.reporter import Wishes
-from kreduce.report.result import Status
-from kreduce.trials import progress as totals
+from kreduce.examination.original import Behaviour
+from kreduce.inputs.settings import Settings
+from kreduce.report.reporter import ReportOptions
+from kreduce.report.result import ResultStatus
+from kreduce.validity.outputs import Outputs, Predicate
 
 OutcomeStatus = Literal["passes", "fails", "fails-otherwise", "slow", "kernel-fault", "not-run"]
-_STATUS_OF_STATE: dict[State | None, OutcomeStatus] = {
-    State.PASSES: "passes",
-    State.FAILS: "fails",
-    State.FAILS_OTHERWISE: "fails-otherwise",
-    State.SLOW: "slow",
-    State.INVALID: "kernel-fault",
-    State.UNTRIED: "not-run",
+_STATUS_OF_STATE: dict[Behaviour | None, OutcomeStatus] = {
+    Behaviour.PASSES: "passes",
+    Behaviour.FAILS: "fails",
+    Behaviour.FAILS_OTHERWISE: "fails-otherwise",
+    Behaviour.SLOW: "slow",
+    Behaviour.INVALID: "kernel-fault",
+    Behaviour.UNTRIED: "not-run",
 }
 
 
@@ -98,7 +98,7 @@ def check(
         settings = _settings(on_disk(case, scratch), oracle, *terms)
         gone = f"{settings.source.parent}/" if settings.source.is_relative_to(scratch) else "\0"
         try:
-            (found,) = survey.check(settings, totals.Progress())
+            (found,) = survey.check(settings, totals.ProgressTracker())
         except InputError as error:
             raise InputError(str(error).replace(gone, "")) from None
     return Outcome(
@@ -137,12 +137,12 @@ def reduce(
     terms = device, icd, reference, match, timeout, tolerance, tries, allow
     settings = _settings(on_disk(case, folder), oracle, *terms)
     listener = _Relay(on_progress) if on_progress else totals.Listener()
-    progress = totals.Progress(listener, budget, max_failures)
-    result = reduction.reduce(settings, folder, Wishes(experiments, fresh=fresh), progress)
+    progress = totals.ProgressTracker(listener, budget, max_failures)
+    result = reduction.reduce(settings, folder, ReportOptions(experiments, fresh=fresh), progress)
     listener.update(progress)
     if result.interrupted:
         raise KeyboardInterrupt(f"the best case so far is in {folder}")
-    if result.status == Status.DEVICE_LOST:
+    if result.status == ResultStatus.DEVICE_LOST:
         raise DeviceLostError(result.summary)
     written = json.loads(result.as_json())
     return Result(
@@ -215,7 +215,7 @@ class _Relay(totals.Listener):
     def warn(self, text: str) -> None:
         self._messages.append(text)
 
-    def update(self, progress: totals.Progress) -> None:
+    def update(self, progress: totals.ProgressTracker) -> None:
         if threading.current_thread() is not self._thread:
             return
         now = Progress(

@@ -17,10 +17,10 @@ from kreduce.case.data_files import data_file_names, name_by_content
 from kreduce.case.recipes import recipes_in
 from kreduce.case.tables import Table
 from kreduce.errors import InputError, writing_to
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.settings import Settings
+from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.ownership import fits_into
 from kreduce.syntax.files import encoded, read_text
-from kreduce.trials.folder import KERNEL, LAUNCH
-from kreduce.trials.ownership import fits_into
 
 PathLike = str | os.PathLike[str]
 Sizes = int | Sequence[int]

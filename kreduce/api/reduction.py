@@ -5,36 +5,36 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from kreduce import system
+from kreduce.api.resume import begun, device_in_use, saved_case
+from kreduce.api.session import Rig, rigged
 from kreduce.case.case import Case, Form
-from kreduce.device import system
 from kreduce.errors import DeviceLostError, InputError, OutOfTimeError
-from kreduce.experiments.lab import Lab
+from kreduce.examination.original import Behaviour, Examination, examine
+from kreduce.inputs import saved_command
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.protection import protected
+from kreduce.inputs.settings import Settings
+from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.oracle.guard import Approval
-from kreduce.oracle.oclgrind_guard import OclgrindGuard
-from kreduce.prepare import recollection
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.original import Examination, State, examine
-from kreduce.prepare.protection import protected
-from kreduce.prepare.resume import begun, device_in_use, saved_case
-from kreduce.prepare.rig import Rig, rigged
-from kreduce.prepare.settings import Settings
+from kreduce.oracle.fault_tester import FaultBench
+from kreduce.oracle.flakiness import Rate
+from kreduce.oracle.measuring import measured_anew
+from kreduce.oracle.tester import Bench, Order, Verdict
+from kreduce.progress import ProgressTracker
+from kreduce.reducer.problem import Trials, Witness
+from kreduce.reducer.rounds import search
+from kreduce.reducer.schedule import DATA, Pass, all_but
 from kreduce.report import bundle, conclusions, wording
-from kreduce.report.answer import Answer, Job
+from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.files import report_files
-from kreduce.report.reporter import Original, Reporter, Wishes
-from kreduce.report.result import Result, Status
+from kreduce.report.reporter import Original, Reporter, ReportOptions
+from kreduce.report.result import CommandResult, ResultStatus
+from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
-from kreduce.search.rounds import search
-from kreduce.search.schedule import DATA, Pass, all_but
-from kreduce.trials.bench import Bench, Order, Verdict
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.fault_bench import FaultBench
-from kreduce.trials.folder import FOUND_LAUNCH, RESULT, OutputFolder, result_in
-from kreduce.trials.measuring import measured_anew
-from kreduce.trials.odds import Rate
-from kreduce.trials.progress import Progress
-from kreduce.trials.trials import Trials, Witness
+from kreduce.storage.folder import FOUND_LAUNCH, RESULT, OutputFolder, result_in
+from kreduce.validity.oclgrind.validator import OclgrindGuard
+from kreduce.validity.validator import Approval
 
 
 def default_output(source: Path) -> Path:
@@ -45,24 +45,26 @@ def default_output(source: Path) -> Path:
 def reduce(
     settings: Settings,
     output: Path | None,
-    wishes: Wishes,
-    progress: Progress,
+    options: ReportOptions,
+    progress: ProgressTracker,
     persists: bool = True,
     is_waited_out: bool = False,
-) -> Result:
+) -> CommandResult:
     """`persists` says whether an original that passes is launched again, in case it is flaky."""
     inputs = Inputs.read(settings)
     settings = inputs.settings
-    fresh = wishes.fresh
-    if settings.script and wishes.is_for_a_vendor:
+    fresh = options.fresh
+    if settings.script and options.is_for_a_vendor:
         raise InputError("--anonymize and --zip need a device's oracle; drop them, or --script")
     passes = all_but(settings.skip)
     path = output or default_output(settings.source)
-    result = Result(path, "script" if settings.script else settings.oracle or "auto", progress)
+    result = CommandResult(
+        path, "script" if settings.script else settings.oracle or "auto", progress
+    )
     # A script's own name for the file, so that it can be run in the output folder.
     result.own_name = settings.source.name if settings.script else None
     with ExitStack() as stack:
-        reports = () if settings.script or settings.predicate else report_files(wishes)
+        reports = () if settings.script or settings.predicate else report_files(options)
         folder = stack.enter_context(
             OutputFolder.opened(path, inputs.paths, result.own_name, reports)
         )
@@ -76,44 +78,46 @@ def reduce(
             is_waited_out &= bool(inputs.launch_file)  # a search may find another launch
             rig = replace(rig, is_persistent=persists, is_waited_out=is_waited_out)
             verifier = Verifier(scratch)
-            witness = _repro_as_witness(rig, wishes, verifier)
+            witness = _repro_as_witness(rig, options, verifier)
             reduced = _Reduction(rig, folder, result, passes, witness).run()
             # A predicate, like a script, cannot be put into a vendor's test case.
             reduced = None if settings.predicate else reduced
             if reduced and result.case and result.failure and isinstance(rig.bench, DeviceBench):
-                lab = Lab(rig, rig.bench, result.case, result.failure)
+                experimenter = Experimenter(rig, rig.bench, result.case, result.failure)
                 (original, others) = reduced
                 whole = Original(inputs, original, True)
-                Reporter(lab, folder, result, whole, scratch, verifier).report(wishes, others)
+                Reporter(experimenter, folder, result, whole, scratch, verifier).report(
+                    options, others
+                )
         except OutOfTimeError:
-            result.status = Status.STOPPED if result.answer else result.status
+            result.status = ResultStatus.STOPPED if result.answer else result.status
             what = "the hang was waited out" if result.case else "a failure was confirmed"
             result.summary = result.summary or f"The budget ran out before {what}."
         except KeyboardInterrupt:
             result.summary = result.summary or "Interrupted."
             result.interrupted = True
         except DeviceLostError as error:
-            result.status = Status.DEVICE_LOST
+            result.status = ResultStatus.DEVICE_LOST
             again = "without --fresh" if fresh else "again"
             result.summary = f"The device is lost: {error}. Run the same command {again} to resume."
         if result.failure is None and folder.holds_an_earlier_result:
             result.summary += f" The earlier case in {path} is untouched."
-            if result.status == Status.DEVICE_LOST:
+            if result.status == ResultStatus.DEVICE_LOST:
                 if result_in(path).get("signature"):
                     folder.set_result_aside()
                 folder.write(RESULT, result.as_json().encode())
         else:
-            if wishes.is_for_a_vendor and not result.shared:
+            if options.is_for_a_vendor and not result.shared:
                 bundle.withdraw(folder)
             folder.write_result(result.as_json())
     return result
 
 
-def _repro_as_witness(rig: Rig, wishes: Wishes, verifier: Verifier) -> Witness:
+def _repro_as_witness(rig: Rig, options: ReportOptions, verifier: Verifier) -> Witness:
     def witness(case: Case, failure: Failure) -> bool | None:
         is_reported = failure.kind != Kind.FAULT and not rig.inputs.settings.predicate
-        if is_reported and wishes.experiments and isinstance(rig.bench, DeviceBench):
-            return verifier.reproduces(Lab(rig, rig.bench, case, failure))
+        if is_reported and options.experiments and isinstance(rig.bench, DeviceBench):
+            return verifier.reproduces(Experimenter(rig, rig.bench, case, failure))
         return None
 
     return witness
@@ -124,7 +128,7 @@ class _Reduction:
         self,
         rig: Rig,
         folder: OutputFolder,
-        result: Result,
+        result: CommandResult,
         passes: Sequence[Pass],
         witness: Witness,
     ) -> None:
@@ -142,9 +146,11 @@ class _Reduction:
         """If the failure is the driver's: the original, and the cases of other failures."""
         found = examine(self.rig, self._before_the_long_run)
         self.result.kernel_faults = list(found.faults)
-        if found.state == State.INVALID:
+        if found.state == Behaviour.INVALID:
             self._reduce_own_fault(found)
-        elif found.failure and found.state == State.FAILS and (case := self._failing_form(found)):
+        elif (
+            found.failure and found.state == Behaviour.FAILS and (case := self._failing_form(found))
+        ):
             if not self.is_resuming:
                 self._save(case, found.failure, self._first_sight)
             self._measure(case, found)
@@ -163,10 +169,10 @@ class _Reduction:
         settings = self.rig.inputs.settings
         if original.launch and not (self.rig.cases[0].launch or self.bench.oracle.only_builds):
             settings = replace(settings, launch=self.folder.path / FOUND_LAUNCH)
-        answer = Answer.load(self.folder.path)
-        answer.job = Job(
-            settings=recollection.stored_form(settings),
-            original=recollection.source_digest(original),
+        answer = SavedReport.load(self.folder.path)
+        answer.job = SavedCommand(
+            settings=saved_command.stored_form(settings),
+            original=saved_command.source_digest(original),
             keeps_macros=original.form == Form.MACROS,
             tokens=original.tokens,
         )
@@ -224,7 +230,7 @@ class _Reduction:
         result = self.result
         fault = found.faults[0]
         guard = self.bench.guard
-        result.status = Status.KERNEL_FAULT
+        result.status = ResultStatus.KERNEL_FAULT
         result.summary = wording.own_fault(found.faults)
         self.progress.listener.warn(f"this is not the driver's bug but the kernel's own: {fault}")
         assert isinstance(guard, OclgrindGuard)

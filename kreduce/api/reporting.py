@@ -6,22 +6,25 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from kreduce import system
+from kreduce.api.resume import journalled, saved_case
+from kreduce.api.session import Rig, rigged
 from kreduce.case.case import Case, Form
-from kreduce.device import system
 from kreduce.errors import InputError, OutOfTimeError
-from kreduce.experiments.lab import Lab
-from kreduce.prepare import recollection
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.original import Examination, State, examine
-from kreduce.prepare.resume import journalled, saved_case
-from kreduce.prepare.rig import Rig, rigged
-from kreduce.prepare.settings import Settings
+from kreduce.examination.original import Behaviour, Examination, examine
+from kreduce.inputs import saved_command
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.settings import Settings
+from kreduce.oracle.device_tester import DeviceBench
+from kreduce.oracle.flakiness import Rate
+from kreduce.oracle.measuring import measured_anew
+from kreduce.progress import ProgressTracker
 from kreduce.report import bundle, conclusions
-from kreduce.report.answer import Answer, Job
-from kreduce.report.reporter import Original, Reporter, Wishes
-from kreduce.report.result import Result, Status
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.folder import (
+from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.reporter import Original, Reporter, ReportOptions
+from kreduce.report.result import CommandResult, ResultStatus
+from kreduce.report.saved_report import SavedCommand, SavedReport
+from kreduce.storage.folder import (
     FOUND_LAUNCH,
     KERNEL,
     LAUNCH,
@@ -30,9 +33,6 @@ from kreduce.trials.folder import (
     OutputFolder,
     result_in,
 )
-from kreduce.trials.measuring import measured_anew
-from kreduce.trials.odds import Rate
-from kreduce.trials.progress import Progress
 
 # A folder's kernel stands alone, and needs only these of the first command's flags.
 _INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
@@ -40,18 +40,18 @@ _INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
 _OF_THE_SEARCH = ("tokens", "runs", "seconds", "search", "passes")
 
 
-def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
+def report(given: Settings, options: ReportOptions, progress: ProgressTracker) -> CommandResult:
     """`given.source` is the folder. The case in it is never changed."""
     path = given.source
     if not ((path / KERNEL).is_file() and (path / LAUNCH).is_file()):
         raise InputError(
             f"{path}: no {KERNEL} and {LAUNCH} in it; give a reduction's output folder"
         )
-    job = Answer.load(path).job
+    job = SavedReport.load(path).job
     earlier = result_in(path)
     if (path / RESULT).exists() and not ("signature" in earlier or (path / STATE).exists()):
         raise InputError(f"{path / RESULT}: kreduce did not write it; move it")
-    first = recollection.from_stored(job["settings"]) if job else given
+    first = saved_command.from_stored(job["settings"]) if job else given
     if first.launch and first.launch.name == FOUND_LAUNCH and (path / FOUND_LAUNCH).is_file():
         first = replace(first, launch=path / FOUND_LAUNCH)  # the folder may have been moved
     defaults = {each.name: each.default for each in fields(Settings)}
@@ -63,7 +63,7 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
     if (judge := earlier.get("oracle")) in ("script", "predicate"):
         raise InputError(f"{path}: a {judge} reduced it, so there is no device to report on")
     inputs = Inputs.read(replace(given, source=path / KERNEL, cpp=None, **unset))
-    result = Result(path, inputs.settings.oracle or "auto", progress)
+    result = CommandResult(path, inputs.settings.oracle or "auto", progress)
     with ExitStack() as stack:
         folder = stack.enter_context(
             OutputFolder.opened_as_it_is(
@@ -75,7 +75,7 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         )
         scratch = stack.enter_context(system.scratch_folder())
         rig = replace(stack.enter_context(rigged(inputs, scratch, progress)), is_persistent=True)
-        again = job and recollection.original_again(
+        again = job and saved_command.original_again(
             replace(first, cpp=given.cpp), rig, job["original"], job["keeps_macros"]
         )
         original = Original(*again, has_failed=False) if again else None
@@ -84,17 +84,17 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
         known = {key: value for key, value in earlier.items() if is_same or key in _OF_THE_SEARCH}
         known |= _of_the_reduction(earlier, job, original, rig.cases[0])
         try:
-            with journalled(folder, rig.bench, rig.cases[0], wishes.fresh):
-                _report(rig, folder, result, original, known, scratch, wishes)
+            with journalled(folder, rig.bench, rig.cases[0], options.fresh):
+                _report(rig, folder, result, original, known, scratch, options)
         except OutOfTimeError:
-            result.status = Status.STOPPED
+            result.status = ResultStatus.STOPPED
             result.summary = result.summary or "The budget ran out before the case was confirmed."
         except KeyboardInterrupt:
             result.summary = result.summary or "Interrupted."
             result.interrupted = True
         finally:
             if result.answer:
-                if wishes.is_for_a_vendor and not result.shared:
+                if options.is_for_a_vendor and not result.shared:
                     bundle.withdraw(folder)
                 new = json.loads(result.as_json())
                 document = new | known | result.answer.entries | {"tokens": new["tokens"]}
@@ -103,25 +103,25 @@ def report(given: Settings, wishes: Wishes, progress: Progress) -> Result:
 
 
 def _of_the_reduction(
-    earlier: dict[str, Any], job: Job | None, original: Original | None, case: Case
+    earlier: dict[str, Any], job: SavedCommand | None, original: Original | None, case: Case
 ) -> dict[str, Any]:
     """Entries for result.json that hold even if the reduction was killed before it wrote one."""
     tokens = job and job.get("tokens")
     before = tokens or (original.case if original else case).tokens
     entries: dict[str, Any] = {"tokens": earlier.get("tokens") or {"before": before}}
-    if not (earlier.get("status") == Status.REDUCED or earlier.get("minimal")):
-        entries["status"] = Status.STOPPED
+    if not (earlier.get("status") == ResultStatus.REDUCED or earlier.get("minimal")):
+        entries["status"] = ResultStatus.STOPPED
     return entries
 
 
 def _report(
     rig: Rig,
     folder: OutputFolder,
-    result: Result,
+    result: CommandResult,
     original: Original | None,
     earlier: dict[str, Any],
     scratch: Path,
-    wishes: Wishes,
+    options: ReportOptions,
 ) -> None:
     bench = rig.bench
     assert isinstance(bench, DeviceBench)
@@ -129,9 +129,11 @@ def _report(
     if not saved:  # the user has edited it, so its lines are no longer the original's
         original = None
     found = examine(rig)
-    if not (found.failure and found.state == State.FAILS):
+    if not (found.failure and found.state == Behaviour.FAILS):
         conclusions.give_up(result, rig, found)
-        result.status = Status.KERNEL_FAULT if found.state == State.INVALID else result.status
+        result.status = (
+            ResultStatus.KERNEL_FAULT if found.state == Behaviour.INVALID else result.status
+        )
         return
     case = saved or _as_it_stands(rig, found)
     if saved:  # the guard knows the original's places from here on
@@ -152,9 +154,13 @@ def _report(
     result.progress.tokens_before = earlier["tokens"]["before"]
     if conclusions.conclude(result, rig, bench.patience.long.running, found.failure):
         return
-    result.was_stopped = earlier.get("status") == Status.STOPPED and not earlier.get("minimal")
-    reporter = Reporter(Lab(rig, bench, case, found.failure), folder, result, original, scratch)
-    reporter.report(wishes, {}, is_explicit=True)
+    result.was_stopped = earlier.get("status") == ResultStatus.STOPPED and not earlier.get(
+        "minimal"
+    )
+    reporter = Reporter(
+        Experimenter(rig, bench, case, found.failure), folder, result, original, scratch
+    )
+    reporter.report(options, {}, is_explicit=True)
 
 
 def _as_it_stands(rig: Rig, found: Examination) -> Case:

@@ -6,31 +6,32 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kreduce.device import catalog, system
-from kreduce.device.catalog import Driver
-from kreduce.device.protocol import Device
-from kreduce.device.recovery import Problem, Recovery
-from kreduce.device.remote import split_address
-from kreduce.device.runner import Runner
+from kreduce import system
+from kreduce.api.session import rigged
 from kreduce.errors import DriverError, InputError
+from kreduce.examination.original import Behaviour, examine
+from kreduce.execution import catalog
+from kreduce.execution.catalog import Driver
+from kreduce.execution.protocol import Device
+from kreduce.execution.recovery import HealthProblem, Recovery
+from kreduce.execution.remote import split_address
+from kreduce.execution.runner import Runner
+from kreduce.inputs.files import Inputs, choose_kernels
+from kreduce.inputs.probes import Prober
+from kreduce.inputs.settings import Settings
+from kreduce.inputs.template import launch_template
+from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.failures import Failure
-from kreduce.oracle.outputs import Outputs, as_arrays
-from kreduce.prepare.inputs import Inputs, choose_kernels
-from kreduce.prepare.original import State, examine
-from kreduce.prepare.probes import Prober
-from kreduce.prepare.rig import rigged
-from kreduce.prepare.settings import Settings
-from kreduce.prepare.template import launch_template
+from kreduce.oracle.flakiness import Rate
+from kreduce.progress import ProgressTracker
 from kreduce.report import wording
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.odds import Rate
-from kreduce.trials.progress import Progress
+from kreduce.validity.outputs import Outputs, as_arrays
 
 
 @dataclass(frozen=True)
 class Checked:
     device: Device | None
-    state: State | None  # None if this device, among several, could not be tried
+    state: Behaviour | None  # None if this device, among several, could not be tried
     label: str
     text: str
     failure: Failure | None = None
@@ -38,7 +39,9 @@ class Checked:
     output_bytes: dict[str, bytes] = field(default_factory=dict)
 
 
-def check(settings: Settings, progress: Progress, all_devices: bool = False) -> list[Checked]:
+def check(
+    settings: Settings, progress: ProgressTracker, all_devices: bool = False
+) -> list[Checked]:
     inputs = Inputs.read(settings)
     with system.scratch_folder() as scratch:
         if not all_devices:
@@ -56,7 +59,9 @@ def check(settings: Settings, progress: Progress, all_devices: bool = False) -> 
     return results
 
 
-def _check(inputs: Inputs, scratch: Path, progress: Progress, device: Device | None) -> Checked:
+def _check(
+    inputs: Inputs, scratch: Path, progress: ProgressTracker, device: Device | None
+) -> Checked:
     with rigged(inputs, scratch, progress, device) as rig:
         found = examine(rig)
         text = wording.verdict(found, rig)
@@ -85,7 +90,7 @@ def measure_listing(driver: Driver, tries: int) -> tuple[Rate, Counter[str]]:
     with system.scratch_folder() as scratch:
         listings = (driver.read_listing(driver.start_listing(scratch)) for _ in range(tries))
         ways = Counter(
-            each.text.partition(";")[0] for each in listings if isinstance(each, Problem)
+            each.text.partition(";")[0] for each in listings if isinstance(each, HealthProblem)
         )
     return Rate(ways.total(), tries), ways
 

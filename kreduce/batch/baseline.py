@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from kreduce.batch.records import Record, Status
-from kreduce.batch.triage import Group
+from kreduce.batch.records import InputRecord, InputStatus
+from kreduce.batch.triage import BugGroup
 from kreduce.errors import InputError, suggest
+from kreduce.storage.folder import KERNEL
 from kreduce.syntax.files import read_text
-from kreduce.trials.folder import KERNEL
 
 FORMAT = 1
 _ID = re.compile(r"\w[\w .-]{0,99}")
@@ -26,7 +26,7 @@ class Bug:
     clues: list[str] = field(default_factory=list)
     members: dict[str, str] = field(default_factory=dict)  # the key of each input, by its name
 
-    def inputs_among(self, records: Mapping[str, Record]) -> list[Record]:
+    def inputs_among(self, records: Mapping[str, InputRecord]) -> list[InputRecord]:
         """Its members, and its smallest case under the name that a batch gave that."""
         return [
             record
@@ -34,7 +34,7 @@ class Bug:
             if name in self.members or f"/{name}".endswith(f"/{self.id}/{KERNEL}")
         ]
 
-    def is_shown_by(self, group: Group) -> bool:
+    def is_shown_by(self, group: BugGroup) -> bool:
         same_inputs = not set(self.members.values()).isdisjoint(map(_key_of, group.members))
         return same_inputs or not group.clues.isdisjoint(self.clues)
 
@@ -57,7 +57,7 @@ def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
     return bug
 
 
-def _key_of(record: Record) -> str:
+def _key_of(record: InputRecord) -> str:
     """The same files, failing in the same way, need no reduction to be recognised."""
     return f"{record.content} {record.signature}"
 
@@ -82,7 +82,7 @@ class Baseline:
             raise InputError(f"{path}: not a baseline of kreduce; {remedy}") from None
         return cls(bugs)
 
-    def mark(self, groups: list[Group]) -> None:
+    def mark(self, groups: list[BugGroup]) -> None:
         """A known group takes its bug's name, unless a larger one has."""
         taken = set()
         for group in groups:
@@ -91,21 +91,21 @@ class Baseline:
                 group.id = group.id if bug.id in taken else bug.id
                 taken.add(bug.id)
 
-    def fixed(self, groups: list[Group], records: Mapping[str, Record]) -> list[Bug]:
+    def fixed(self, groups: list[BugGroup], records: Mapping[str, InputRecord]) -> list[Bug]:
         """Those that no group shows, and whose inputs have all run without their signature."""
 
         def is_fixed(bug: Bug) -> bool:
             inputs = bug.inputs_among(records)
             is_gone = all(
-                each.status in (Status.PASSING, Status.SLOW)
-                or (each.status == Status.FAILING and each.signature != bug.signature)
+                each.status in (InputStatus.PASSING, InputStatus.SLOW)
+                or (each.status == InputStatus.FAILING and each.signature != bug.signature)
                 for each in inputs
             )
             return bool(inputs) and is_gone and not any(map(bug.is_shown_by, groups))
 
         return list(filter(is_fixed, self.bugs))
 
-    def updated(self, groups: list[Group], records: Mapping[str, Record]) -> "Baseline":
+    def updated(self, groups: list[BugGroup], records: Mapping[str, InputRecord]) -> "Baseline":
         fixed = self.fixed(groups, records)
         bugs = [bug for bug in self.bugs if bug not in fixed]
         for group in groups:

@@ -13,12 +13,12 @@ from typing import Any
 from distributed import Client, KilledWorker, wait
 from distributed.security import Security
 
-from kreduce.batch import cluster_worker, outcomes, parcels
+from kreduce.batch import cluster_worker, file_transfer, outcomes
 from kreduce.batch.cluster_worker import RESOURCE, Order, Reply
 from kreduce.batch.records import Stage
 from kreduce.batch.tasks import MOST_DEATHS, Step, Task, Watcher
 from kreduce.errors import DeviceLostError, InputError, UserError, suggest
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.settings import Settings
 
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 0.5
@@ -121,8 +121,8 @@ class ClusterCrew:
             key,
             self._shared,
             replace(task, settings=settings, folder=task.folder.absolute(), files=[]),
-            parcels.pack_inputs(task.files),
-            parcels.pack_folder(task.folder, with_journal=True) if resumes else {},
+            file_transfer.pack_inputs(task.files),
+            file_transfer.pack_folder(task.folder, with_journal=True) if resumes else {},
         )
         return _Flight(task, key, self._submit(cluster_worker.perform, order))
 
@@ -186,8 +186,8 @@ class ClusterCrew:
             flight.saves = state["saves"]
             self._receive(self._client.get_metadata([flight.key, "best"]), flight.task)
 
-    def _receive(self, files: parcels.Files, task: Task) -> None:
-        if target := parcels.receive(files, task.folder):
+    def _receive(self, files: file_transfer.Files, task: Task) -> None:
+        if target := file_transfer.receive(files, task.folder):
             self._watcher.warn(f"{task.record.name}: the earlier files are now in {target}")
 
     def _finish(self, flight: _Flight) -> bool:

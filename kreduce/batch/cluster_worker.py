@@ -9,21 +9,23 @@ from typing import Any
 
 from distributed import get_client, get_worker
 
-from kreduce.batch import outcomes, parcels
-from kreduce.batch.hand import Hand
-from kreduce.batch.parcels import Files
-from kreduce.batch.records import Record
+from kreduce import system
+from kreduce.batch import file_transfer, outcomes
+from kreduce.batch.file_transfer import Files
+from kreduce.batch.records import InputRecord
+from kreduce.batch.task_runner import TaskRunner
 from kreduce.batch.tasks import MOST_DEATHS, Step, Task
-from kreduce.device import system
 from kreduce.errors import DeviceLostError, UserError
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.settings import Settings
+from kreduce.progress import Listener, ProgressTracker
 from kreduce.report.rendering import printable
-from kreduce.trials.progress import Listener, Progress
 
 RESOURCE = "opencl:"
 _TELLING_SECONDS = 1
 
-_hands: dict[str, tuple[str, Hand, ExitStack]] = {}  # by device: the batch that it is warm for
+_hands: dict[
+    str, tuple[str, TaskRunner, ExitStack]
+] = {}  # by device: the batch that it is warm for
 _turn = threading.Lock()
 
 
@@ -39,20 +41,20 @@ class Order:
 
 @dataclass(frozen=True)
 class Reply:
-    record: Record
+    record: InputRecord
     folder: Files
     driver_seconds: float = 0
     loss: str = ""  # if this worker's device was lost before the task
 
 
-def _hand_for(batch: str, settings: Settings) -> Hand:
+def _hand_for(batch: str, settings: Settings) -> TaskRunner:
     device = str(settings.device)
     with _turn:
         if device in _hands and _hands[device][0] != batch:
             _hands.pop(device)[2].close()
         if device not in _hands:
             stack = ExitStack()
-            hand = Hand(settings, stack.enter_context(system.scratch_folder()))
+            hand = TaskRunner(settings, stack.enter_context(system.scratch_folder()))
             _hands[device] = batch, stack.enter_context(closing(hand)), stack
         return _hands[device][1]
 
@@ -96,14 +98,14 @@ class _ToScheduler(Listener):
         text = printable(text.replace(str(self._root), ""))
         self._tell(warnings=[*self._state.get("warnings", []), text])
 
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: ProgressTracker) -> None:
         if time.monotonic() - self._told_at > _TELLING_SECONDS:
             self._told_at = time.monotonic()
             self._tell(line=progress.line)
             progress.is_over |= self._client.get_metadata([self._order.batch, "ended"], False)
 
     def saved(self) -> None:
-        best = parcels.pack_folder(self._folder, with_journal=False, root=self._root)
+        best = file_transfer.pack_folder(self._folder, with_journal=False, root=self._root)
         self._client.set_metadata([self._order.key, "best"], best)
         self._tell(saves=self._state.get("saves", 0) + 1)
 
@@ -119,10 +121,10 @@ def perform(order: Order) -> Reply:
             record.deaths += listener.deaths
             outcomes.set_aside(record)
             return Reply(record, listener.best)
-        parcels.unpack(order.inputs, root)
+        file_transfer.unpack(order.inputs, root)
         for folder in task.settings.include_dirs:
             folder.mkdir(parents=True, exist_ok=True)
-        parcels.unpack(best := listener.best or order.earlier, task.folder)
+        file_transfer.unpack(best := listener.best or order.earlier, task.folder)
         try:
             hand.perform(replace(task, is_fresh=task.is_fresh and not best), listener)
         except DeviceLostError as error:
@@ -132,15 +134,15 @@ def perform(order: Order) -> Reply:
         record.text = record.text.replace(str(root), "")
         record.findings = [each.replace(str(root), "") for each in record.findings]
         folder_files = (
-            {} if task.step == Step.CHECK else parcels.pack_folder(task.folder, True, root)
+            {} if task.step == Step.CHECK else file_transfer.pack_folder(task.folder, True, root)
         )
         return Reply(record, folder_files, hand.driver_seconds - before)
 
 
 def _moved(task: Task, root: Path) -> Task:
     settings = task.settings
-    folders = tuple(parcels.mirrored(root, each) for each in settings.include_dirs)
+    folders = tuple(file_transfer.mirrored(root, each) for each in settings.include_dirs)
     settings = replace(
-        settings, source=parcels.mirrored(root, settings.source), include_dirs=folders
+        settings, source=file_transfer.mirrored(root, settings.source), include_dirs=folders
     )
-    return replace(task, settings=settings, folder=parcels.mirrored(root, task.folder))
+    return replace(task, settings=settings, folder=file_transfer.mirrored(root, task.folder))

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from kreduce.capture import intercept, oclgrind_sim, recorded
 from kreduce.capture.capturing import ALONE
-from kreduce.capture.casting import SEQUENCE
+from kreduce.capture.case_writer import SEQUENCE
 from kreduce.case.data_files import names_in
 from kreduce.case.tables import MAX_TOML_BYTES
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import Inputs, unit_of
-from kreduce.prepare.pairing import launch_file_beside
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.files import Inputs, unit_of
+from kreduce.inputs.pairing import launch_file_beside
+from kreduce.inputs.settings import Settings
+from kreduce.storage.folder import FOUND_LAUNCH, LAUNCH, STATE
 from kreduce.syntax.files import read_text
-from kreduce.trials.folder import FOUND_LAUNCH, LAUNCH, STATE
 
 MOST_INPUTS = 100_000
 _SUFFIXES = (".cl", ".sim", ".program_test")

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from kreduce import system
 from kreduce.batch.junit import junit
 from kreduce.batch.records import CASES, LEDGER
 from kreduce.batch.summary import BUGS, Summary
 from kreduce.case.data_files import data_file_names
-from kreduce.device import system
 from kreduce.errors import InputError, writing_to
 from kreduce.report.rendering import printable, render
-from kreduce.trials.attachments import LIST, Attachments
-from kreduce.trials.folder import KERNEL, LAUNCH
-from kreduce.trials.ownership import damaged_or_not_ours, holds, may_hold_table
-from kreduce.trials.staging import Staging
-from kreduce.trials.stored import document_in
-from kreduce.trials.switching import Switch
+from kreduce.storage.attachments import LIST, Attachments
+from kreduce.storage.documents import document_in
+from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.ownership import damaged_or_not_ours, holds, may_hold_table
+from kreduce.storage.staging import Staging
+from kreduce.storage.switching import FileSwitch
 
 JUNIT = "junit.xml"
 JSON = "summary.json"
@@ -65,7 +65,7 @@ class BatchFolder:
             for name in (*_REPORTS, BUGS, CASES, _REPORT_LIST):
                 if os.path.lexists(file := self._path / name):
                     raise InputError(f"{file}: no batch wrote it; move it, or use another -o")
-        Switch(self._path, self._staging).settle()
+        FileSwitch(self._path, self._staging).settle()
         if has_a_summary and not is_listed:  # release 0.1.0 kept no list of its reports
             files = filter(Path.is_file, (self._path / name for name in _REPORTS))
             self._reports.add({file.name: file.read_bytes() for file in files})

@@ -7,18 +7,18 @@ from importlib.metadata import version
 from pathlib import Path
 
 from kreduce.batch import discovery, outcomes, triage
-from kreduce.batch.records import Ledger, Record, Stage, Status
+from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.capture import importing
 from kreduce.errors import InputError
-from kreduce.prepare.pairing import launch_file_beside
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.pairing import launch_file_beside
+from kreduce.inputs.settings import Settings
 
 _IMPORTED = "imported"
 
 
 @dataclass(frozen=True)
 class Input:
-    record: Record
+    record: InputRecord
     settings: Settings
     files: list[Path]
 
@@ -38,7 +38,7 @@ def take_in(
     parts = set[str]()
     launchless = set()
     for name in names:
-        record = Record(name, terms=terms)
+        record = InputRecord(name, terms=terms)
         path = shared.source / name
         settings = replace(shared, source=path)
         files = []
@@ -68,12 +68,12 @@ def take_in(
     return inputs
 
 
-def _still_holds(record: Record) -> bool:
+def _still_holds(record: InputRecord) -> bool:
     """An error may have been mended by something that is not among the input's files."""
-    return record.status != Status.BROKEN and record.stage != Stage.GIVEN_UP
+    return record.status != InputStatus.BROKEN and record.stage != Stage.GIVEN_UP
 
 
-def _revive_orphans(records: list[Record]) -> None:
+def _revive_orphans(records: list[InputRecord]) -> None:
     """Duplicates of an input that has gone or changed are reduced after all."""
     for group in triage.groups_of(records):
         for member in group.members if not group.smallest.is_reduced else ():

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
-from kreduce.batch.records import Record, Status
+from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.summary import Summary
-from kreduce.batch.triage import Group
+from kreduce.batch.triage import BugGroup
 from kreduce.report.rendering import printable
 
 
@@ -31,7 +31,7 @@ def junit(summary: Summary) -> bytes:
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
 
 
-def _add_verdict(case: ElementTree.Element, record: Record, group: Group | None) -> None:
+def _add_verdict(case: ElementTree.Element, record: InputRecord, group: BugGroup | None) -> None:
     """All that makes the command's exit status red is a failure or an error, and nothing else."""
     text = record.whole_text
     first_line = record.text.partition("\n")[0]
@@ -42,9 +42,9 @@ def _add_verdict(case: ElementTree.Element, record: Record, group: Group | None)
         message = f"{'duplicate of' if reason else 'new'} bug {group.id}: {record.signature}"
         text = "\n".join(filter(None, [text, reason, record.kernel]))
         _add(case, "failure", text, message=message, type=record.signature.partition(":")[0])
-    elif record.status in (Status.BROKEN, Status.NOT_RUN):
+    elif record.status in (InputStatus.BROKEN, InputStatus.NOT_RUN):
         _add(case, "error", text, message=first_line, type=record.status)
-    elif record.status != Status.PASSING:
+    elif record.status != InputStatus.PASSING:
         _add(case, "skipped", text, message=f"{record.status}: {first_line}")
 
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from kreduce import system
 from kreduce.batch import outcomes
-from kreduce.batch.hand import Hand
-from kreduce.batch.records import Record
+from kreduce.batch.records import InputRecord
+from kreduce.batch.task_runner import TaskRunner
 from kreduce.batch.tasks import MOST_DEATHS, Task, Watcher
-from kreduce.device import system
 from kreduce.errors import DeviceLostError
-from kreduce.prepare.settings import Settings
-from kreduce.trials.progress import Listener, Progress
+from kreduce.inputs.settings import Settings
+from kreduce.progress import Listener, ProgressTracker
 
 
 class _ToWatcher(Listener):
-    def __init__(self, task: Task, watcher: Watcher, keep: Callable[[Record], None]) -> None:
+    def __init__(self, task: Task, watcher: Watcher, keep: Callable[[InputRecord], None]) -> None:
         self._task = task
         self._watcher = watcher
         self._keep = keep
@@ -22,7 +22,7 @@ class _ToWatcher(Listener):
     def warn(self, text: str) -> None:
         self._watcher.warn(f"{self._task.record.name}: {text}")
 
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: ProgressTracker) -> None:
         self._watcher.update(self._task, progress.line)
 
     def saved(self) -> None:
@@ -30,13 +30,17 @@ class _ToWatcher(Listener):
         self._keep(self._task.record)
 
 
-class LocalCrew:
+class LocalBatchExecutor:
     slots = 1
 
     def __init__(
-        self, settings: Settings, scratch: Path, watcher: Watcher, keep: Callable[[Record], None]
+        self,
+        settings: Settings,
+        scratch: Path,
+        watcher: Watcher,
+        keep: Callable[[InputRecord], None],
     ) -> None:
-        self._hand = Hand(settings, scratch)
+        self._hand = TaskRunner(settings, scratch)
         self._watcher = watcher
         self._keep = keep
         self.loss = ""

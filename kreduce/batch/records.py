@@ -9,14 +9,14 @@ from enum import StrEnum
 from pathlib import Path
 
 from kreduce.errors import InputError, StorageError
-from kreduce.trials.stored import Count, Seconds, parsed, shaped
+from kreduce.storage.documents import Count, Seconds, parsed, shaped
 
 LEDGER = ".batch.sqlite"
 FORMAT = 1
 CASES = "cases"
 
 
-class Status(StrEnum):
+class InputStatus(StrEnum):
     PASSING = "passing"
     FAILING = "failing"
     SLOW = "slow"
@@ -38,11 +38,11 @@ class Stage(StrEnum):
 
 
 @dataclass
-class Record:
+class InputRecord:
     name: str  # the input's path from the batch's folder
     content: str = ""  # the digest of its files
     terms: str = ""  # the digest of the flags and the driver
-    status: Status = Status.NOT_RUN
+    status: InputStatus = InputStatus.NOT_RUN
     text: str = "The batch ended before it was run."
     notes: list[str] = field(default_factory=list)  # from its import
     signature: str = ""
@@ -63,7 +63,7 @@ class Record:
     @property
     def is_waiting(self) -> bool:
         """Whether a batch with more time would check it."""
-        return self.status == Status.NOT_RUN and not self.lacks_a_launch
+        return self.status == InputStatus.NOT_RUN and not self.lacks_a_launch
 
     @property
     def folder(self) -> str:
@@ -96,15 +96,15 @@ class Ledger:
     def close(self) -> None:
         self._db.close()
 
-    def get(self, name: str) -> Record | None:
+    def get(self, name: str) -> InputRecord | None:
         """None for a damaged record too, so that its input is checked again."""
         with self._using():
             select = "SELECT CAST(record AS BLOB) FROM records WHERE name = ?"
             row = self._db.execute(select, (json.dumps(name),)).fetchone()
-        record = shaped(parsed(row[0]), Record) if row and row[0] else None
+        record = shaped(parsed(row[0]), InputRecord) if row and row[0] else None
         return record if record and record.name == name else None
 
-    def put(self, record: Record) -> None:
+    def put(self, record: InputRecord) -> None:
         # The name as JSON, since a file's name need not be valid UTF-8.
         row = json.dumps(record.name), json.dumps(asdict(record))
         with self._using():

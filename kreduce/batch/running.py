@@ -8,17 +8,17 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kreduce.batch import clues, discovery, intake, triage
+from kreduce import system
+from kreduce.batch import dedup_keys, discovery, intake, triage
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.folder import BatchFolder
-from kreduce.batch.local import LocalCrew
-from kreduce.batch.records import Ledger, Record, Stage, Status
+from kreduce.batch.local import LocalBatchExecutor
+from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.batch.summary import Summary
-from kreduce.batch.tasks import Crew, Step, Task, Watcher
-from kreduce.device import system
+from kreduce.batch.tasks import BatchExecutor, Step, Task, Watcher
 from kreduce.errors import DeviceLostError, InputError, UserError, writing_to
-from kreduce.prepare.settings import Settings
-from kreduce.trials.staging import replace_file
+from kreduce.inputs.settings import Settings
+from kreduce.storage.staging import replace_file
 
 CASE_SECONDS = 600
 SEARCH_SECONDS = 15
@@ -28,7 +28,7 @@ _REPORT_INTERVAL_SECONDS = 30  # since a job may be killed without warning
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchPlan:
     output: Path
     budget: float | None = None
     case_budget: float = CASE_SECONDS
@@ -47,7 +47,7 @@ def default_output(folder: Path) -> Path:
     return named.parent / f"{named.name or 'kernel'}.reduced"
 
 
-def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
+def run(settings: Settings, plan: BatchPlan, watcher: Watcher) -> Summary:
     """`settings.source` is the folder."""
     started = time.monotonic()
     settings.validate()
@@ -59,7 +59,7 @@ def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
         )
         ledger = stack.enter_context(closing(Ledger(plan.output)))
         crew = stack.enter_context(closing(_crew(settings, plan, watcher, ledger, stack)))
-        records = {name: Record(name) for name in names}
+        records = {name: InputRecord(name) for name in names}
         summary = Summary(records, baseline, plan.output, started=started)
         batch = _Batch(plan, crew, ledger, watcher, folder, summary)
         try:
@@ -83,7 +83,7 @@ def run(settings: Settings, plan: Plan, watcher: Watcher) -> Summary:
     return summary
 
 
-def _baseline(plan: Plan) -> Baseline:
+def _baseline(plan: BatchPlan) -> Baseline:
     if plan.baseline is None and plan.update_baseline:
         raise InputError("--update-baseline: name its file with --baseline FILE")
     if plan.baseline is None:
@@ -96,11 +96,11 @@ def _baseline(plan: Plan) -> Baseline:
 
 
 def _crew(
-    settings: Settings, plan: Plan, watcher: Watcher, ledger: Ledger, stack: ExitStack
-) -> Crew:
+    settings: Settings, plan: BatchPlan, watcher: Watcher, ledger: Ledger, stack: ExitStack
+) -> BatchExecutor:
     if plan.scheduler is None:
         scratch = stack.enter_context(system.scratch_folder())
-        return LocalCrew(settings, scratch, watcher, ledger.put)
+        return LocalBatchExecutor(settings, scratch, watcher, ledger.put)
     try:
         from kreduce.batch.cluster import ClusterCrew
     except ModuleNotFoundError:
@@ -113,8 +113,8 @@ def _crew(
 class _Batch:
     def __init__(
         self,
-        plan: Plan,
-        crew: Crew,
+        plan: BatchPlan,
+        crew: BatchExecutor,
         ledger: Ledger,
         watcher: Watcher,
         folder: BatchFolder,
@@ -147,7 +147,7 @@ class _Batch:
         )
         self._watcher.plan(self._records)
         for record in self._records.values():
-            if record.status == Status.BROKEN:
+            if record.status == InputStatus.BROKEN:
                 self._watcher.ended(self._task(Step.CHECK, record))
 
     def work(self) -> None:
@@ -180,11 +180,11 @@ class _Batch:
     def _remaining(self) -> float:
         return (self._plan.budget or math.inf) - self._summary.seconds
 
-    def _allowance(self, record: Record) -> float:
+    def _allowance(self, record: InputRecord) -> float:
         spent = record.seconds - self._seconds_before[record.name]
         return min(self._plan.case_budget - spent, self._remaining)
 
-    def _task(self, step: Step, record: Record, seconds: float = math.inf) -> Task:
+    def _task(self, step: Step, record: InputRecord, seconds: float = math.inf) -> Task:
         each = self._inputs[record.name]
         plan = self._plan
         # A check's own limits bound it, and a verdict must not depend on --case-budget.
@@ -209,18 +209,18 @@ class _Batch:
             if record.is_waiting and self._remaining > 0:
                 yield self._task(Step.CHECK, record)
 
-    def _is_worth_a_start(self, record: Record) -> bool:
+    def _is_worth_a_start(self, record: InputRecord) -> bool:
         return self._allowance(record) >= min(_LEAST_SECONDS, self._plan.case_budget / 2)
 
     def _reductions(self, is_shared: bool) -> Iterator[Task]:
-        failing = (each for each in self._records.values() if each.status == Status.FAILING)
+        failing = (each for each in self._records.values() if each.status == InputStatus.FAILING)
         order = triage.likely_distinct_first(failing)
         known = {m.name for group in self._summary.groups if group.is_known for m in group.members}
         order.sort(key=lambda each: (each[1].has_lost_the_device, each[1].name in known))
         order = [each for each in order if each[1].stage in (Stage.CHECKED, Stage.STOPPED)]
         begun: set[str] = set()
         for index, (turn, record) in enumerate(order):
-            wholes = set(filter(clues.is_of_a_whole_case, record.clues))
+            wholes = set(filter(dedup_keys.is_of_a_whole_case, record.clues))
             if self._has_a_reduced_twin(record, wholes):
                 record.stage = Stage.DUPLICATE
                 self._ledger.put(record)
@@ -232,7 +232,7 @@ class _Batch:
                 step = Step.EXPLAIN if self._plan.experiments and not turn else Step.REDUCE
                 yield self._task(step, record, share if is_shared else math.inf)
 
-    def _has_a_reduced_twin(self, record: Record, wholes: set[str]) -> bool:
+    def _has_a_reduced_twin(self, record: InputRecord, wholes: set[str]) -> bool:
         return any(
             (other.is_reduced or other.stage == Stage.DUPLICATE) and wholes & other.clues.keys()
             for other in self._records.values()

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kreduce.batch.baseline import Baseline, Bug
-from kreduce.batch.records import Record, Stage, Status
-from kreduce.batch.triage import Group, groups_of
+from kreduce.batch.records import InputRecord, InputStatus, Stage
+from kreduce.batch.triage import BugGroup, groups_of
 from kreduce.report.pages import HTML
-from kreduce.trials.folder import KERNEL
+from kreduce.storage.folder import KERNEL
 
 FORMAT = 1
 BUGS = "bugs"
@@ -18,7 +18,7 @@ BUGS = "bugs"
 
 @dataclass
 class Summary:
-    records: dict[str, Record]
+    records: dict[str, InputRecord]
     baseline: Baseline
     folder: Path
     device: str = ""
@@ -39,7 +39,7 @@ class Summary:
         return time.monotonic() - self.started
 
     @property
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[BugGroup]:
         """New ones first."""
         groups = groups_of(self.records.values())
         self.baseline.mark(groups)
@@ -58,9 +58,9 @@ class Summary:
         return [bug for bug in bugs if not bug.inputs_among(self.records)]
 
     @property
-    def counts(self) -> dict[Status, int]:
+    def counts(self) -> dict[InputStatus, int]:
         counted = Counter(record.status for record in self.records.values())
-        return {status: counted[status] for status in Status}
+        return {status: counted[status] for status in InputStatus}
 
     @property
     def status(self) -> str:
@@ -83,7 +83,7 @@ class Summary:
         counted = ", ".join(f"{n:,} {s.replace('-', ' ')}" for s, n in self.counts.items() if n)
         new = sum(not group.is_known for group in groups)
         bugs = f"{len(groups):,} bug{'s' * (len(groups) != 1)}, {new:,} new" if groups else "No bug"
-        bugs += " so far" * bool(self.counts[Status.NOT_RUN])
+        bugs += " so far" * bool(self.counts[InputStatus.NOT_RUN])
         return f"{bugs}. Of {len(self.records):,} input{'s' * (len(self.records) != 1)}: {counted}."
 
     @property
@@ -110,9 +110,9 @@ class Summary:
         ]
         return notes
 
-    def file_of(self, record: Record, name: str = HTML) -> str | None:
+    def file_of(self, record: InputRecord, name: str = HTML) -> str | None:
         """Of its reduction, from the output folder."""
-        is_current = record.status == Status.FAILING and record.has_a_folder
+        is_current = record.status == InputStatus.FAILING and record.has_a_folder
         path = f"{record.folder}/{name}"
         return path if is_current and (self.folder / path).exists() else None
 
@@ -140,7 +140,7 @@ class Summary:
         }
         return json.dumps(document, indent=2) + "\n"
 
-    def _group_entry(self, group: Group) -> dict[str, object]:
+    def _group_entry(self, group: BugGroup) -> dict[str, object]:
         smallest = group.smallest
         return {
             "id": group.id,
@@ -154,7 +154,7 @@ class Summary:
             "reasons": group.reasons,
         }
 
-    def _input_entry(self, record: Record) -> dict[str, object]:
+    def _input_entry(self, record: InputRecord) -> dict[str, object]:
         return {
             "path": record.name,
             "status": record.status,

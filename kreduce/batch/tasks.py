@@ -6,8 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
-from kreduce.batch.records import Record
-from kreduce.prepare.settings import Settings
+from kreduce.batch.records import InputRecord
+from kreduce.inputs.settings import Settings
 
 # One death may be chance.
 MOST_DEATHS = 2
@@ -22,7 +22,7 @@ class Step(StrEnum):
 @dataclass(frozen=True)
 class Task:
     step: Step
-    record: Record
+    record: InputRecord
     settings: Settings
     files: list[Path]  # all that it reads
     folder: Path  # for its reduction
@@ -38,7 +38,7 @@ class Watcher:
     def warn(self, text: str) -> None:
         pass
 
-    def plan(self, records: Mapping[str, Record]) -> None:
+    def plan(self, records: Mapping[str, InputRecord]) -> None:
         """It changes in place."""
 
     def update(self, task: Task, line: str) -> None:
@@ -48,7 +48,7 @@ class Watcher:
         pass
 
 
-class Crew(Protocol):
+class BatchExecutor(Protocol):
     """Does tasks: in this process, or on a cluster."""
 
     loss: str  # once no device is left, why

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from kreduce.batch.records import Record, Stage, Status
+from kreduce.batch.records import InputRecord, InputStatus, Stage
 
 
 @dataclass
-class Group:
-    members: list[Record]  # the smallest first
+class BugGroup:
+    members: list[InputRecord]  # the smallest first
     reasons: dict[str, str]  # by name, for all but the smallest
     id: str
     is_known: bool = False
 
     @property
-    def smallest(self) -> Record:
+    def smallest(self) -> InputRecord:
         return self.members[0]
 
     @property
@@ -26,15 +26,15 @@ class Group:
         return {key for member in self.members for key in member.clues}
 
 
-def _size(record: Record) -> tuple[bool, bool, int, bool, str]:
+def _size(record: InputRecord) -> tuple[bool, bool, int, bool, str]:
     """A finished result comes first, since only that has had its long wait."""
     is_unexplained = record.stage != Stage.EXPLAINED
     return not record.is_reduced, not record.tokens, record.tokens, is_unexplained, record.name
 
 
-def groups_of(records: Iterable[Record]) -> list[Group]:
+def groups_of(records: Iterable[InputRecord]) -> list[BugGroup]:
     """Inputs that share no clue, even through others, stay apart. The largest group comes first."""
-    failing = sorted((each for each in records if each.status == Status.FAILING), key=_size)
+    failing = sorted((each for each in records if each.status == InputStatus.FAILING), key=_size)
     graph: nx.Graph[int | str] = nx.Graph()
     graph.add_nodes_from(range(len(failing)))
     graph.add_edges_from((i, key) for i, each in enumerate(failing) for key in each.clues)
@@ -49,16 +49,16 @@ def groups_of(records: Iterable[Record]) -> list[Group]:
             assert isinstance(key, str) and isinstance(other, int)
             reasons[failing[index].name] = f"As {failing[other].name}: {failing[index].clues[key]}."
         members = [failing[index] for index in indices]
-        groups.append(Group(members, reasons, _id_of(members[0])))
+        groups.append(BugGroup(members, reasons, _id_of(members[0])))
     return sorted(groups, key=lambda group: (-len(group.members), _size(group.smallest)))
 
 
-def _id_of(record: Record) -> str:
+def _id_of(record: InputRecord) -> str:
     digest = hashlib.sha256(ascii(sorted(record.clues) or record.name).encode()).hexdigest()
     return f"{record.signature.partition(':')[0]}-{digest[:8]}"
 
 
-def likely_distinct_first(records: Iterable[Record]) -> list[tuple[int, Record]]:
+def likely_distinct_first(records: Iterable[InputRecord]) -> list[tuple[int, InputRecord]]:
     """One of each signature, then a second of each, and so on, each with that number.
 
     Small ones come first, since they are quick, and those that lose the device last.

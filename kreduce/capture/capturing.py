@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from kreduce import system
 from kreduce.capture import importing, layering, recorded
 from kreduce.capture.case_folder import CaseFolder
-from kreduce.capture.casting import OUTPUTS, SEQUENCE
+from kreduce.capture.case_writer import OUTPUTS, SEQUENCE
 from kreduce.capture.draft import Choice, Draft
-from kreduce.capture.hangs import BUILD_SECONDS, Timeouts
-from kreduce.capture.recording import Entry, Recording, State
+from kreduce.capture.hangs import BUILD_SECONDS, CaptureTimeouts
+from kreduce.capture.recording import Entry, LayerState, Recording
 from kreduce.capture.watching import Watched, watch
-from kreduce.device import system
-from kreduce.device.catalog import Driver
 from kreduce.errors import InputError, UserError, writing_to
+from kreduce.execution.catalog import Driver
+from kreduce.inputs.settings import Settings
 from kreduce.oracle.failures import Kind
-from kreduce.prepare.settings import Settings
-from kreduce.trials.folder import LAUNCH
-from kreduce.trials.patience import Patience
+from kreduce.oracle.timeouts import Timeouts
+from kreduce.storage.folder import LAUNCH
 
 WINDOW = 32
 MOST_MEGABYTES = 2000
@@ -40,7 +40,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Plan:
+class CapturePlan:
     command: Sequence[str]
     choice: Choice
     window: int
@@ -49,10 +49,10 @@ class Plan:
     build_seconds: float | None  # after which a driver that is compiling is hung
 
     @property
-    def timeouts(self) -> Timeouts:
-        limits = Patience(self.seconds, 0).long
+    def timeouts(self) -> CaptureTimeouts:
+        limits = Timeouts(self.seconds, 0).long
         build = self.build_seconds or max(BUILD_SECONDS, limits.other)
-        return Timeouts(self.seconds or limits.running, build, idle=limits.other)
+        return CaptureTimeouts(self.seconds or limits.running, build, idle=limits.other)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Captured:
 
 
 def capture(
-    plan: Plan, settings: Settings, output: Path | None, tell: Callable[[str], None]
+    plan: CapturePlan, settings: Settings, output: Path | None, tell: Callable[[str], None]
 ) -> Captured:
     settings.validate()
     Driver(settings.icd).require_its_file()
@@ -73,7 +73,7 @@ def capture(
         folder = CaseFolder.new(output, _DEFAULT_FOLDER)
         wanted = plan.choice.number or int(bool(plan.choice.kernel))
         with writing_to(folder.path):
-            state = State(plan.window, plan.most_megabytes * 10**6, wanted_number=wanted)
+            state = LayerState(plan.window, plan.most_megabytes * 10**6, wanted_number=wanted)
             recording = Recording.begun(folder.path / "recording", state)
         variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)
         try:
@@ -102,7 +102,7 @@ def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
     return folder
 
 
-def _with_time_to_compile(draft: Draft, seen: Watched, timeouts: Timeouts) -> Draft:
+def _with_time_to_compile(draft: Draft, seen: Watched, timeouts: CaptureTimeouts) -> Draft:
     """A replay must not call a slow compilation hung, unless that is the program's failure."""
     blame = seen.blame
     is_unfinished = blame and blame.is_in_compiler
@@ -146,7 +146,7 @@ def _titled(entry: Entry) -> str:
     return str(entry)[0].upper() + str(entry)[1:]
 
 
-def _miss(state: State, choice: Choice, launches: list[Entry]) -> str:
+def _miss(state: LayerState, choice: Choice, launches: list[Entry]) -> str:
     if state.kept or not state.wanted_number:
         return "None was saved; choose a writable folder with free space with -o"
     if state.matches:

@@ -16,7 +16,7 @@ _LEAST_BUSY_SHARE = 0.02  # of one processor; timers and progress bars take less
 
 
 @dataclass(frozen=True)
-class Timeouts:
+class CaptureTimeouts:
     launch: float  # from when it starts to run
     build: float  # for compiling, in a build, in the query for a binary, or before a launch
     idle: float  # for compiling during which the program uses no processor time
@@ -37,7 +37,7 @@ class Stopwatch:
         else:
             self.running += seconds
 
-    def hang(self, timeouts: Timeouts) -> str | None:
+    def hang(self, timeouts: CaptureTimeouts) -> str | None:
         """How it has hung, if it has, with the flag that would give it longer."""
         if self.running > timeouts.launch:
             return _advised(f"no end after {timeouts.launch:g} s", "--timeout")
@@ -61,7 +61,7 @@ class Timer:
     """Keeps a stopwatch for each unfinished call of a recording."""
 
     def __init__(
-        self, recording: Recording, timeouts: Timeouts, tell: Callable[[str], None]
+        self, recording: Recording, timeouts: CaptureTimeouts, tell: Callable[[str], None]
     ) -> None:
         self._recording = recording
         self._timeouts = timeouts

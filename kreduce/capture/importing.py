@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 
 from kreduce.api.survey import any_prober
-from kreduce.capture import casting, intercept, oclgrind_sim, piglit, recorded
+from kreduce.capture import case_writer, intercept, oclgrind_sim, piglit, recorded
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Choice, Draft, DraftLaunch
 from kreduce.errors import InputError, writing_to
-from kreduce.prepare.inputs import launch_file_beside
-from kreduce.prepare.settings import Settings
-from kreduce.trials.folder import KERNEL, LAUNCH
+from kreduce.inputs.files import launch_file_beside
+from kreduce.inputs.settings import Settings
+from kreduce.storage.folder import KERNEL, LAUNCH
 
 Reader = Callable[[Path, Choice], Draft]
 
@@ -39,7 +39,7 @@ def write(draft: Draft, settings: Settings, folder: CaseFolder) -> Settings:
     settings = replace(settings, source=folder.path / KERNEL, launch=None)
     with ExitStack() as stack, writing_to(folder.path):
         prober = cache(lambda: stack.enter_context(any_prober(settings)))
-        casting.write_case(draft, settings, folder, prober)
+        case_writer.write_case(draft, settings, folder, prober)
     return settings
 
 

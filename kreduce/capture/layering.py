@@ -5,10 +5,10 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from kreduce import system
 from kreduce.capture.caches import without_kernel_caches
-from kreduce.device import system
-from kreduce.device.icd import load_only
 from kreduce.errors import InputError, last_line
+from kreduce.execution.icd import load_only
 
 SOURCES = Path(__file__).parent / "layer"
 _FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")

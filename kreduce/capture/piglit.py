@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kreduce.capture.draft import Choice, Draft, DraftLaunch, DraftUnit
-from kreduce.capture.piglit_arguments import Entry, whole
+from kreduce.capture.piglit_arguments import ArgumentLine, whole
 from kreduce.capture.piglit_sections import OPENING, Sections, Setting, is_standalone, read_sections
 from kreduce.case.case import Case
 from kreduce.case.entries import passing_of
@@ -64,7 +64,7 @@ class PiglitTest:
             parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
             entries = self._entries()
             arguments = tuple(_argument(p, entries[index]) for index, p in enumerate(parameters))
-            outputs = (Entry.of(each) for each in self.arguments if each.key == "arg_out")
+            outputs = (ArgumentLine.of(each) for each in self.arguments if each.key == "arg_out")
             expected = {parameters[entry.index].name: _expectation(entry) for entry in outputs}
             sizes = self._sizes("global_size", 1) or (1,), self._sizes("local_size")
             launch = Launch(*sizes, arguments, self._sizes("global_offset"))
@@ -93,10 +93,10 @@ class PiglitTest:
     def _text(self, key: str) -> str:
         return self.settings[key].value if key in self.settings else ""
 
-    def _entries(self) -> list[Entry]:
+    def _entries(self) -> list[ArgumentLine]:
         """By position. Of an argument that is both read and checked, what goes in."""
-        entries: dict[int, Entry] = {}
-        for entry in map(Entry.of, sorted(self.arguments, key=lambda setting: setting.key)):
+        entries: dict[int, ArgumentLine] = {}
+        for entry in map(ArgumentLine.of, sorted(self.arguments, key=lambda setting: setting.key)):
             first = entries.setdefault(entry.index, entry)
             if first is not entry and first.setting.key == entry.setting.key:
                 entry.setting.refuse(f"argument {entry.index} is given twice; remove one")
@@ -189,7 +189,7 @@ def _chosen(path: Path, tests: list[PiglitTest], choice: Choice) -> PiglitTest:
     return chosen[number - 1]
 
 
-def _argument(parameter: n.Symbol, entry: Entry) -> Argument:
+def _argument(parameter: n.Symbol, entry: ArgumentLine) -> Argument:
     name = parameter.name
     (kind, declared) = passing_of(parameter)
     given = entry.given()
@@ -205,6 +205,6 @@ def _argument(parameter: n.Symbol, entry: Entry) -> Argument:
     return Argument(name, kind, data, entry.type, declared)
 
 
-def _expectation(entry: Entry) -> Expectation:
+def _expectation(entry: ArgumentLine) -> Expectation:
     tolerance, _, unit = entry.properties.get("tolerance", "0").partition(" ")
     return Expectation(entry.type, entry.values(), float(tolerance), bool(unit))

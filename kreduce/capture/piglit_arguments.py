@@ -21,7 +21,7 @@ _ARGUMENT = re.compile(r"(\d{1,4}) (?:(buffer|image|sampler)\b ?)?(\w*)(?:\[(\d{
 
 
 @dataclass(frozen=True)
-class Entry:
+class ArgumentLine:
     setting: Setting
     index: int
     kind: str  # buffer, image, sampler, or empty for a value
@@ -31,7 +31,7 @@ class Entry:
     properties: dict[str, str]
 
     @classmethod
-    def of(cls, setting: Setting) -> "Entry":
+    def of(cls, setting: Setting) -> "ArgumentLine":
         line = " ".join(setting.value.lower().split())
         properties = dict(_PROPERTY.findall(line))
         if not (found := _ARGUMENT.fullmatch(_PROPERTY.sub("", line))):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kreduce import system
 from kreduce.case.launch import MAX_DATA_BYTES
-from kreduce.device import system
 from kreduce.errors import InputError
 
 FORMAT = 1
@@ -22,7 +22,7 @@ _ENTRY = re.compile(r"(launch|build|query)-(\d+)")
 _LAYERS_FILE = re.compile(rf"[0-9a-f]{{32}}|partial|{_PREPARING}|{_START}|{_END}")
 
 
-class State(NamedTuple):
+class LayerState(NamedTuple):
     """As in layer.h."""
 
     window: int
@@ -43,7 +43,7 @@ class State(NamedTuple):
     queries: int = 0
 
 
-_STATE_LAYOUT = struct.Struct(f"{len(State._fields)}Q")
+_STATE_LAYOUT = struct.Struct(f"{len(LayerState._fields)}Q")
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Recording:
     path: Path
 
     @classmethod
-    def begun(cls, path: Path, state: State) -> "Recording":
+    def begun(cls, path: Path, state: LayerState) -> "Recording":
         (path / "data").mkdir(parents=True)
         (path / _STATE).write_bytes(_STATE_LAYOUT.pack(*state))
         for folder in (path, path.parent, path.absolute().parent.parent):
@@ -124,10 +124,10 @@ class Recording:
         return next((cls(each) for each in found if (each / "data").is_dir()), None)
 
     @property
-    def state(self) -> State:
+    def state(self) -> LayerState:
         """All zeros if the machine went down before they reached the disk."""
         data = (self.path / _STATE).read_bytes().ljust(_STATE_LAYOUT.size, b"\0")
-        return State(*_STATE_LAYOUT.unpack_from(data))
+        return LayerState(*_STATE_LAYOUT.unpack_from(data))
 
     def remove(self) -> None:
         """Removes the layer's files. Any that the program has put among them stay."""

@@ -14,13 +14,13 @@ from kreduce.case.sequences import unused_name
 from kreduce.case.tables import Table
 from kreduce.case.writer import Entries
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import choose_kernels, unit_of
-from kreduce.prepare.probes import Prober
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.files import choose_kernels, unit_of
+from kreduce.inputs.probes import Prober
+from kreduce.inputs.settings import Settings
+from kreduce.storage.folder import KERNEL, LAUNCH
 from kreduce.syntax import nodes as n
 from kreduce.syntax.preprocessor import Unit, preprocess
 from kreduce.syntax.program import Program
-from kreduce.trials.folder import KERNEL, LAUNCH
 
 _WORD = re.compile(r"""(?:"[^"]*"|\S)+""")
 _INCLUDES_ITS_NAMESAKE = re.compile(rb'(#\s*include\s*")(?:\./)?%s(?=")' % KERNEL.encode())

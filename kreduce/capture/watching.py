@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from kreduce.capture.hangs import Timeouts, Timer
+from kreduce import system
+from kreduce.capture.hangs import CaptureTimeouts, Timer
 from kreduce.capture.recording import Entry, Recording
-from kreduce.device import system
 from kreduce.errors import InputError
 from kreduce.oracle.failures import Kind
 
@@ -38,7 +38,7 @@ def watch(
     command: Sequence[str],
     environment: Mapping[str, str],
     recording: Recording,
-    timeouts: Timeouts,
+    timeouts: CaptureTimeouts,
     tell: Callable[[str], None],
 ) -> Watched:
     """The command keeps this process's terminal and streams."""

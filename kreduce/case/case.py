@@ -1,12 +1,12 @@
 """A test case, the order on cases, and edits from one to the next."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
+from kreduce import keys
 from kreduce.case.launch import Launch
 from kreduce.errors import InputError
 from kreduce.syntax import nodes as n
@@ -127,9 +127,7 @@ class Case:
     def digest(self) -> str:
         """The same for cases that differ only in origins, or in white space that means nothing."""
         content = self.code, self.kernel, self.options, self.launch and self.launch.identity
-        if self.queries_binary:
-            return hashlib.sha256(repr((*content, "binary")).encode()).hexdigest()
-        return hashlib.sha256(repr(content).encode()).hexdigest()
+        return keys.digest(*content, "binary") if self.queries_binary else keys.digest(*content)
 
     def edited(self, edit: Edit) -> "Case":
         launch = self.launch

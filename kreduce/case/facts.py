@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kreduce.case.launch import Call
+from kreduce.case.launch import KernelCall
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Span
@@ -34,7 +34,7 @@ class Facts:
     are_bounds_checked: bool = False
     count_visits: Callable[[], Visits] = dict
     # What each buffer holds after a step; nothing if that is not known.
-    buffers_after: Callable[[Call], Mapping[str, bytes]] = lambda call: {}
+    buffers_after: Callable[[KernelCall], Mapping[str, bytes]] = lambda call: {}
 
     @cached_property
     def values(self) -> Values:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from kreduce import keys
 from kreduce.case import contents
 from kreduce.syntax import grammar
 from kreduce.syntax.layout import layout_of
@@ -29,6 +30,12 @@ class Image:
     channel: str
 
     @property
+    def identity(self) -> object:
+        return keys.record(
+            "Image", type=self.type, size=self.size, order=self.order, channel=self.channel
+        )
+
+    @property
     def pixel(self) -> Number:
         return Number(grammar.CHANNEL_TYPES[self.channel], grammar.CHANNEL_ORDERS[self.order])
 
@@ -43,6 +50,12 @@ class Sampler:
     addressing: str = "CLAMP_TO_EDGE"
     filter: str = "NEAREST"
 
+    @property
+    def identity(self) -> object:
+        return keys.record(
+            "Sampler", normalized=self.normalized, addressing=self.addressing, filter=self.filter
+        )
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -56,6 +69,11 @@ class Argument:
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()[:24]
+
+    @property
+    def identity(self) -> object:
+        detail = self.detail.identity if isinstance(self.detail, Image | Sampler) else self.detail
+        return self.name, self.kind, self.digest, detail
 
     @property
     def is_stored(self) -> bool:
@@ -87,7 +105,7 @@ class Argument:
         return replace(self, data=data, element=element, declared=new_type)
 
 
-class Apart(NamedTuple):
+class SeparateBuild(NamedTuple):
     """The same source, built once more as a program of its own."""
 
     number: int
@@ -95,13 +113,13 @@ class Apart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCall:
     """An earlier launch. Its buffers and images are all aliases."""
 
     number: int  # in the user's list of steps
     kernel: str
     launch: "Launch"
-    program: Apart | None = None
+    program: SeparateBuild | None = None
 
     @property
     def key(self) -> tuple[int, str]:
@@ -113,7 +131,9 @@ class Call:
 
     @property
     def identity(self) -> object:
-        return self.kernel, self.launch.identity, self.program
+        build = self.program
+        stored = build and keys.record("Apart", number=build.number, options=build.options)
+        return self.kernel, self.launch.identity, stored
 
 
 @dataclass(frozen=True)
@@ -143,7 +163,7 @@ class Write:
         return replace(self, content=replace(self.content, data=self.content.data[:room]))
 
 
-Step = Call | Write
+Step = KernelCall | Write
 
 
 @dataclass(frozen=True)
@@ -163,8 +183,8 @@ class Launch:
         return *self.arguments, *self.buffers
 
     @property
-    def calls(self) -> list[Call]:
-        return [step for step in self.steps if isinstance(step, Call)]
+    def calls(self) -> list[KernelCall]:
+        return [step for step in self.steps if isinstance(step, KernelCall)]
 
     @property
     def sequence(self) -> list["Launch"]:
@@ -181,7 +201,8 @@ class Launch:
 
     @property
     def identity(self) -> str:
-        arguments = [(a.name, a.kind, a.digest, a.detail) for a in self.passed]
+        """The launch as a part of stored keys. It must never change; see keys.py."""
+        arguments = [argument.identity for argument in self.passed]
         sizes = self.global_size, self.local_size, self.offset, self.repeat
         return repr((*sizes, arguments, *(step.identity for step in self.steps)))
 
@@ -248,18 +269,20 @@ class Launch:
         stored = {each.name: each for each in self.passed}
         listed = list(steps)
         own = {each.name for each in self.arguments}
-        taken = own.union(*(step.touched for step in listed if isinstance(step, Call)))
+        taken = own.union(*(step.touched for step in listed if isinstance(step, KernelCall)))
         fitted = (
             s.fitted_to(stored[s.content.name]) if isinstance(s, Write) else s for s in listed
         )
         kept = tuple(
-            s for s in fitted if isinstance(s, Call) or (s.content.data and s.content.name in taken)
+            s
+            for s in fitted
+            if isinstance(s, KernelCall) or (s.content.data and s.content.name in taken)
         )
         used = dict.fromkeys(name for step in kept for name in step.touched if name not in own)
         return replace(self, steps=kept, buffers=tuple(stored[name] for name in used))
 
-    def with_each_call(self, change: Callable[[Call], Call]) -> "Launch":
-        return self.after(change(s) if isinstance(s, Call) else s for s in self.steps)
+    def with_each_call(self, change: Callable[[KernelCall], KernelCall]) -> "Launch":
+        return self.after(change(s) if isinstance(s, KernelCall) else s for s in self.steps)
 
 
 def with_buffers_renamed(step: Step, names: dict[str, str]) -> Step:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 
-from kreduce.case.launch import Argument, Call, Launch, Step, with_buffers_renamed
+from kreduce.case.launch import Argument, KernelCall, Launch, Step, with_buffers_renamed
 
 
 def unused_name(wanted: str, taken: Container[str]) -> str:
@@ -12,7 +12,7 @@ def unused_name(wanted: str, taken: Container[str]) -> str:
     return wanted if wanted not in taken else next(n for n in numbered if n not in taken)
 
 
-def ending_in(last: Call, before: Sequence[Step], buffers: Iterable[Argument]) -> Launch:
+def ending_in(last: KernelCall, before: Sequence[Step], buffers: Iterable[Argument]) -> Launch:
     """The buffers that the last launch takes become its arguments, under its parameters' names."""
     stored = {each.name: each for each in buffers if each.is_stored}
     names: dict[str, str] = {}
@@ -35,15 +35,15 @@ def ending_in(last: Call, before: Sequence[Step], buffers: Iterable[Argument]) -
     return launch.after(with_buffers_renamed(step, names) for step in before)
 
 
-def up_to(launch: Launch, call: Call) -> Launch:
+def up_to(launch: Launch, call: KernelCall) -> Launch:
     """The steps as far as this one. All buffers keep their names, so it is only fit to be run."""
     before = launch.steps[: [step.key for step in launch.steps].index(call.key)]
     buffers = tuple(each for each in launch.passed if each.is_stored)
     return replace(call.launch, steps=before, buffers=buffers)
 
 
-def as_a_call(launch: Launch, kernel: str) -> Call:
+def as_a_call(launch: Launch, kernel: str) -> KernelCall:
     """The last launch in the form of an earlier one."""
     arguments = tuple(a.referring_to(a.name) if a.is_stored else a for a in launch.arguments)
     alone = replace(launch, arguments=arguments, steps=(), buffers=())
-    return Call(len(launch.steps) + 1, kernel, alone)
+    return KernelCall(len(launch.steps) + 1, kernel, alone)

@@ -10,11 +10,11 @@ from kreduce.case.entries import LAUNCH_KEYS, data_type, passing_of, read_argume
 from kreduce.case.launch import (
     MAX_DATA_BYTES,
     MAX_STEPS,
-    Apart,
     Argument,
-    Call,
     Image,
+    KernelCall,
     Launch,
+    SeparateBuild,
     Write,
 )
 from kreduce.case.recipes import PROGRAM_KEYS, Recipes, recipes_in
@@ -75,7 +75,7 @@ class StepReader:
         used = [step for step in before if step]
         return sequences.ending_in(last, used, self._buffers.values())
 
-    def _call(self, number: int, step: Table, kernel: n.Function | None) -> Call:
+    def _call(self, number: int, step: Table, kernel: n.Function | None) -> KernelCall:
         recipes = recipes_in(step, self._table)
         kernel = kernel or self._kernel(step, recipes)
         options = recipes[0].options
@@ -93,7 +93,9 @@ class StepReader:
             else each
             for each in launch.arguments
         )
-        return Call(number, kernel.name, replace(launch, arguments=arguments), self._apart(recipes))
+        return KernelCall(
+            number, kernel.name, replace(launch, arguments=arguments), self._apart(recipes)
+        )
 
     def _kernel(self, step: Table, recipes: Recipes) -> n.Function:
         kernels = self._program.kernels
@@ -105,12 +107,12 @@ class StepReader:
             return kernel
         step.refuse("kernel", f"the source has no kernel '{name}'; {suggest(name, kernels)}")
 
-    def _apart(self, recipes: Recipes) -> Apart | None:
+    def _apart(self, recipes: Recipes) -> SeparateBuild | None:
         if recipes == recipes_in(self._steps[-1], self._table):
             return None
         taken = {*self._numbers.values(), *(step.whole("program") for step in self._steps)}
         free = recipes[0].program or next(each for each in count(2) if each not in taken)
-        return Apart(self._numbers.setdefault(recipes, free), recipes[0].options)
+        return SeparateBuild(self._numbers.setdefault(recipes, free), recipes[0].options)
 
     def _named_buffer(self, args: Table, parameter: n.Symbol) -> Argument | None:
         given = args.entries.get(parameter.name)

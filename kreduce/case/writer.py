@@ -10,7 +10,7 @@ import tomli_w
 
 from kreduce.case.case import Case
 from kreduce.case.contents import shortest_cycle
-from kreduce.case.launch import Argument, Call, Image, Launch, Sampler, Step, Write
+from kreduce.case.launch import Argument, Image, KernelCall, Launch, Sampler, Step, Write
 from kreduce.case.reader import FORMAT, FORMAT_WITH_STEPS, QUERY_KEY
 from kreduce.case.sequences import as_a_call
 from kreduce.syntax.layout import layout_of
@@ -44,7 +44,7 @@ def write_launch(
 
 
 def _program_of(step: Step) -> Entries:
-    apart = step.program if isinstance(step, Call) else None
+    apart = step.program if isinstance(step, KernelCall) else None
     return {"program": apart.number, "options": shlex.join(apart.options)} if apart else {}
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from typer import echo
 
+from kreduce import system
 from kreduce.api import reduction, reporting, survey
 from kreduce.batch import running
 from kreduce.capture import capturing, importing
@@ -20,14 +21,13 @@ from kreduce.cli.batch_display import show_batch, shown_batch
 from kreduce.cli.display import shown_progress
 from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_reduction, show_report
-from kreduce.device import system
-from kreduce.device.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
 from kreduce.errors import DriverError, InputError, UserError
-from kreduce.prepare.original import State
-from kreduce.prepare.settings import Settings
-from kreduce.report.reporter import Wishes
-from kreduce.report.result import Status
-from kreduce.trials.folder import KERNEL, LAUNCH
+from kreduce.examination.original import Behaviour
+from kreduce.execution.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
+from kreduce.inputs.settings import Settings
+from kreduce.report.reporter import ReportOptions
+from kreduce.report.result import ResultStatus
+from kreduce.storage.folder import KERNEL, LAUNCH
 
 
 def _settings(flags: Flags, **changes: object) -> Settings:
@@ -38,18 +38,18 @@ def _settings(flags: Flags, **changes: object) -> Settings:
     return Settings(**{"source": Path(), **frozen})
 
 
-def _wishes(flags: Flags) -> Wishes:
+def _wishes(flags: Flags) -> ReportOptions:
     is_fresh = getattr(flags, "fresh", False)
-    return Wishes(not flags.no_experiments, flags.anonymize, flags.zip_, is_fresh)
+    return ReportOptions(not flags.no_experiments, flags.anonymize, flags.zip_, is_fresh)
 
 
 def reduce(flags: Flags) -> Exit:
     output = flags.output or reduction.default_output(flags.source)
-    wishes = _wishes(flags)
+    options = _wishes(flags)
     with shown_progress(flags.budget, flags.max_failures) as progress:
         settings = importing.as_a_case(_settings(flags), output, progress.listener.warn)
-        result = reduction.reduce(settings, output, wishes, progress)
-    show_reduction(result, wishes)
+        result = reduction.reduce(settings, output, options, progress)
+    show_reduction(result, options)
     return statuses.after_reduction(result)
 
 
@@ -104,7 +104,7 @@ def devices(flags: Flags) -> Exit:
 
 
 def batch(flags: Flags) -> Exit:
-    plan = running.Plan(
+    plan = running.BatchPlan(
         flags.output or running.default_output(flags.source),
         flags.budget,
         flags.case_budget or running.CASE_SECONDS,
@@ -125,7 +125,7 @@ def batch(flags: Flags) -> Exit:
 def capture(flags: Flags) -> Exit:
     if flags.reduce and flags.no_replay:
         raise InputError("--no-replay: --reduce has to replay the launch; drop one of them")
-    plan = capturing.Plan(
+    plan = capturing.CapturePlan(
         flags.command,
         Choice(flags.kernel, flags.launch_number),
         flags.window or capturing.WINDOW,
@@ -154,16 +154,16 @@ def _tell(*lines: str) -> None:
 
 def _reduce_captured(captured: capturing.Captured, flags: Flags) -> Exit:
     settings = captured.settings
-    wishes = _wishes(flags)
+    options = _wishes(flags)
     _tell(f"To resume: {capturing.command_for(settings)}")
     with shown_progress(flags.budget, flags.max_failures) as progress:
         result = capturing.replayed(
             settings,
-            partial(reduction.reduce, settings, None, wishes, progress),
-            lambda result: result.status == Status.NOT_REPRODUCED,
+            partial(reduction.reduce, settings, None, options, progress),
+            lambda result: result.status == ResultStatus.NOT_REPRODUCED,
             progress.listener.warn,
         )
-    show_reduction(result, wishes)
+    show_reduction(result, options)
     if captured.kind and result.failure and result.failure.kind != captured.kind:
         echo(f"The program's own failure was of another kind ({captured.kind}).")
     return statuses.after_reduction(result)
@@ -175,7 +175,7 @@ def _replay(settings: Settings) -> None:
             (checked,) = capturing.replayed(
                 settings,
                 lambda is_last: survey.check(settings, progress),
-                lambda results: results[0].state == State.PASSES,
+                lambda results: results[0].state == Behaviour.PASSES,
                 progress.listener.warn,
             )
     except (InputError, DriverError) as error:

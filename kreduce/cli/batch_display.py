@@ -12,12 +12,12 @@ from rich.text import Text
 from typer import echo
 
 from kreduce.batch import folder
-from kreduce.batch.records import Record, Status
+from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.summary import BUGS, Summary
 from kreduce.batch.tasks import Step, Task, Watcher
 from kreduce.cli.display import LOG_INTERVAL_SECONDS, error_console, is_a_terminal
 from kreduce.report.rendering import printable
-from kreduce.trials.folder import KERNEL
+from kreduce.storage.folder import KERNEL
 
 _MOST_LISTED = 20
 
@@ -26,7 +26,7 @@ def _one_line(text: str) -> str:
     return printable(text).replace("\n", " ")
 
 
-class _Log(Watcher):
+class _BatchLog(Watcher):
     def __init__(self, console: Console) -> None:
         self._console = console
         self._logged_at = time.monotonic()
@@ -38,8 +38,8 @@ class _Log(Watcher):
     def warn(self, text: str) -> None:
         self._say(f"kreduce: {text}")
 
-    def plan(self, records: Mapping[str, Record]) -> None:
-        new = sum(each.is_waiting or each.status == Status.BROKEN for each in records.values())
+    def plan(self, records: Mapping[str, InputRecord]) -> None:
+        new = sum(each.is_waiting or each.status == InputStatus.BROKEN for each in records.values())
         self._say(f"{len(records):,} inputs, {len(records) - new:,} of them checked before")
 
     def update(self, task: Task, line: str) -> None:
@@ -49,22 +49,22 @@ class _Log(Watcher):
     def ended(self, task: Task) -> None:
         record = task.record
         label = str(task.record.status)
-        detail = record.text if record.status != Status.PASSING else ""
-        if record.status == Status.FAILING and task.step != Step.CHECK:
+        detail = record.text if record.status != InputStatus.PASSING else ""
+        if record.status == InputStatus.FAILING and task.step != Step.CHECK:
             label = str(record.stage)
             detail = f"{record.tokens_before:,} -> {record.tokens:,} tokens"
-        elif record.status == Status.FAILING:
+        elif record.status == InputStatus.FAILING:
             detail = record.signature
         self._say(f"{label:<10} {record.name}{': ' * bool(detail)}{detail}")
 
 
-class _LiveTable(_Log):
+class _LiveTable(_BatchLog):
     def __init__(self, console: Console) -> None:
         super().__init__(console)
-        self._records: list[Record] = []
+        self._records: list[InputRecord] = []
         self._running: dict[str, tuple[str, str]] = {}
 
-    def plan(self, records: Mapping[str, Record]) -> None:
+    def plan(self, records: Mapping[str, InputRecord]) -> None:
         self._records = list(records.values())
 
     def update(self, task: Task, line: str) -> None:
@@ -72,7 +72,7 @@ class _LiveTable(_Log):
 
     def ended(self, task: Task) -> None:
         self._running.pop(task.record.name, None)
-        if task.record.status != Status.PASSING:
+        if task.record.status != InputStatus.PASSING:
             super().ended(task)
 
     def __rich__(self) -> Group:
@@ -92,7 +92,7 @@ class _LiveTable(_Log):
 @contextmanager
 def shown_batch() -> Iterator[Watcher]:
     if not is_a_terminal(console := error_console()):
-        yield _Log(console)
+        yield _BatchLog(console)
         return
     with Live(table := _LiveTable(console), console=console, transient=True):
         yield table
@@ -113,7 +113,7 @@ def show_batch(summary: Summary) -> None:
         for bug in bugs:
             members = ", ".join(list(bug.members)[:3])
             lines.append(f"  {label:<6} {bug.signature} ({bug.id}: {members})")
-    broken = [each for each in summary.records.values() if each.status == Status.BROKEN]
+    broken = [each for each in summary.records.values() if each.status == InputStatus.BROKEN]
     lines += [f"  broken {each.name}" for each in broken[:_MOST_LISTED]]
     notes = summary.notes
     lines += notes[:_MOST_LISTED]

@@ -307,5 +307,5 @@ def report(
 @app.command(hidden=True)
 def agent() -> int:
     """Serve a kreduce on another machine, which starts this through ssh."""
-    import_module("kreduce.device.agent").main()
+    import_module("kreduce.execution.agent").main()
     return 0

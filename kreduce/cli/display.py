@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from kreduce.trials.progress import Listener, Progress
+from kreduce.progress import Listener, ProgressTracker
 
 LOG_INTERVAL_SECONDS = 30  # so that a log shows life when nothing shrinks
 
@@ -21,7 +21,7 @@ class _Log(Listener):
     def warn(self, text: str) -> None:
         self._console.print(f"kreduce: {text}")
 
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: ProgressTracker) -> None:
         is_due = progress.seconds - self._logged_at > LOG_INTERVAL_SECONDS
         if progress.tokens != self._tokens or is_due:
             self._tokens = progress.tokens
@@ -34,7 +34,7 @@ class _LiveLine(_Log):
         super().__init__(live.console)
         self._live = live
 
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: ProgressTracker) -> None:
         self._live.update(Text(progress.line, no_wrap=True, overflow="ellipsis"))
 
 
@@ -49,9 +49,9 @@ def is_a_terminal(console: Console) -> bool:
 @contextmanager
 def shown_progress(
     budget: float | None = None, max_failures: int | None = None
-) -> Iterator[Progress]:
+) -> Iterator[ProgressTracker]:
     if not is_a_terminal(console := error_console()):
-        yield Progress(_Log(console), budget, max_failures)
+        yield ProgressTracker(_Log(console), budget, max_failures)
         return
     with Live(console=console, transient=True) as live:
-        yield Progress(_LiveLine(live), budget, max_failures)
+        yield ProgressTracker(_LiveLine(live), budget, max_failures)

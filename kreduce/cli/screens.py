@@ -5,17 +5,17 @@ import shlex
 from typer import echo
 
 from kreduce.report import bundle, pages, repro
-from kreduce.report.answer import Answer
 from kreduce.report.lanes import lane_origins
-from kreduce.report.reporter import Wishes
-from kreduce.report.result import Result, Status
+from kreduce.report.reporter import ReportOptions
+from kreduce.report.result import CommandResult, ResultStatus
+from kreduce.report.saved_report import SavedReport
+from kreduce.storage.folder import KERNEL, LAUNCH
 from kreduce.syntax.files import encoded
-from kreduce.trials.folder import KERNEL, LAUNCH
 
 _MAX_SHOWN_LINES = 120
 
 
-def show_reduction(result: Result, wishes: Wishes) -> None:
+def show_reduction(result: CommandResult, options: ReportOptions) -> None:
     progress = result.progress
     _show_case(result)
     if result.case:
@@ -29,15 +29,15 @@ def show_reduction(result: Result, wishes: Wishes) -> None:
         )
         names = [result.own_name] if result.own_name else [KERNEL, LAUNCH]
         echo(f"Written to {' and '.join(str(result.folder / name) for name in names)}")
-    _show_files(result, wishes)
+    _show_files(result, options)
 
 
-def show_report(result: Result, wishes: Wishes) -> None:
+def show_report(result: CommandResult, options: ReportOptions) -> None:
     _show_case(result)
-    _show_files(result, wishes)
+    _show_files(result, options)
 
 
-def _show_case(result: Result) -> None:
+def _show_case(result: CommandResult) -> None:
     if result.case:
         lines = encoded(result.case.source.text).decode(errors="replace").splitlines()
         more = [f"... {len(lines) - _MAX_SHOWN_LINES} more lines"] * (len(lines) > _MAX_SHOWN_LINES)
@@ -51,7 +51,7 @@ def _show_case(result: Result) -> None:
         _show_answer(result, result.answer)
 
 
-def _show_answer(result: Result, answer: Answer) -> None:
+def _show_answer(result: CommandResult, answer: SavedReport) -> None:
     sections = {
         "Findings": [each["text"] for each in answer.findings],
         "Workarounds, each verified on the original": [],
@@ -77,17 +77,17 @@ def _show_answer(result: Result, answer: Answer) -> None:
         echo(answer.about_workarounds)
 
 
-def _show_files(result: Result, wishes: Wishes) -> None:
+def _show_files(result: CommandResult, options: ReportOptions) -> None:
     if result.answer:
         echo(result.answer.repro["text"])
         echo(f"Report: {result.folder / pages.HTML}, beside {pages.MARKDOWN} and {repro.FILE}")
     if result.shared:
         _show_the_bundle(result)
-    elif result.case and wishes.is_for_a_vendor:
-        _show_why_there_is_no_bundle(result, wishes)
+    elif result.case and options.is_for_a_vendor:
+        _show_why_there_is_no_bundle(result, options)
 
 
-def _show_the_bundle(result: Result) -> None:
+def _show_the_bundle(result: CommandResult) -> None:
     echo(f"For the vendor: {result.folder / str(result.shared)}")
     echo(f"It holds {result.shared_amounts}.")
     if result.was_stopped:
@@ -96,14 +96,14 @@ def _show_the_bundle(result: Result) -> None:
         echo(f"It also holds, since the failure needs it: {', '.join(result.kept_private)}")
 
 
-def _show_why_there_is_no_bundle(result: Result, wishes: Wishes) -> None:
-    if result.status == Status.KERNEL_FAULT:
+def _show_why_there_is_no_bundle(result: CommandResult, options: ReportOptions) -> None:
+    if result.status == ResultStatus.KERNEL_FAULT:
         echo("Nothing was written for a vendor, since the fault is the kernel's own.")
         return
     why = result.not_shared or "the command was stopped early"
     if not result.is_finished:
         why = "the reduction was stopped early, so the case may hold much of your source and data"
-    flags = ["--anonymize"] * wishes.anonymize + ["--zip"] * wishes.zip
+    flags = ["--anonymize"] * options.anonymize + ["--zip"] * options.zip
     command = shlex.join(["kreduce", "report", str(result.folder), *flags])
     echo(f"Nothing was written for a vendor: {why}.")
     echo(f"To pack the case as it stands, and see how much that is, run: {command}")

@@ -3,32 +3,32 @@
 from kreduce.batch import records
 from kreduce.batch.summary import Summary
 from kreduce.cli.exits import Exit
-from kreduce.prepare.original import State
-from kreduce.report.result import Result, Status
+from kreduce.examination.original import Behaviour
+from kreduce.report.result import CommandResult, ResultStatus
 
 _OF_STATUS = {
-    Status.REDUCED: Exit.DONE,
-    Status.STOPPED: Exit.DONE,
-    Status.NOT_REPRODUCED: Exit.NOT_REPRODUCED,
-    Status.SLOW: Exit.NOT_REPRODUCED,
-    Status.KERNEL_FAULT: Exit.KERNEL_FAULT,
-    Status.DEVICE_LOST: Exit.DEVICE_LOST,
+    ResultStatus.REDUCED: Exit.DONE,
+    ResultStatus.STOPPED: Exit.DONE,
+    ResultStatus.NOT_REPRODUCED: Exit.NOT_REPRODUCED,
+    ResultStatus.SLOW: Exit.NOT_REPRODUCED,
+    ResultStatus.KERNEL_FAULT: Exit.KERNEL_FAULT,
+    ResultStatus.DEVICE_LOST: Exit.DEVICE_LOST,
 }
 _OF_STATE = {
-    State.PASSES: Exit.DONE,
-    State.SLOW: Exit.NOT_REPRODUCED,
-    State.UNTRIED: Exit.NOT_REPRODUCED,
-    State.FAILS_OTHERWISE: Exit.FAILURE_FOUND,
-    State.FAILS: Exit.FAILURE_FOUND,
-    State.INVALID: Exit.KERNEL_FAULT,
+    Behaviour.PASSES: Exit.DONE,
+    Behaviour.SLOW: Exit.NOT_REPRODUCED,
+    Behaviour.UNTRIED: Exit.NOT_REPRODUCED,
+    Behaviour.FAILS_OTHERWISE: Exit.FAILURE_FOUND,
+    Behaviour.FAILS: Exit.FAILURE_FOUND,
+    Behaviour.INVALID: Exit.KERNEL_FAULT,
 }
 
 
-def after_reduction(result: Result) -> Exit:
+def after_reduction(result: CommandResult) -> Exit:
     return Exit.INTERRUPTED if result.interrupted else _OF_STATUS[result.status]
 
 
-def after_check(state: State | None) -> Exit:
+def after_check(state: Behaviour | None) -> Exit:
     return _OF_STATE[state] if state else Exit.BAD_INPUT
 
 
@@ -39,6 +39,6 @@ def after_batch(summary: Summary) -> Exit:
         return Exit.DEVICE_LOST
     if not all(group.is_known for group in summary.groups):
         return Exit.FAILURE_FOUND
-    if summary.counts[records.Status.BROKEN]:
+    if summary.counts[records.InputStatus.BROKEN]:
         return Exit.BAD_INPUT
-    return Exit.UNDECIDED if summary.counts[records.Status.NOT_RUN] else Exit.DONE
+    return Exit.UNDECIDED if summary.counts[records.InputStatus.NOT_RUN] else Exit.DONE

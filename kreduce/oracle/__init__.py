@@ -1,1 +1,1 @@
-"""From observations to verdicts: failure signatures and the validity guard."""
+"""Turns what a run did into a verdict on its case."""

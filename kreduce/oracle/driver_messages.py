@@ -7,7 +7,7 @@ names, addresses and counters differ between them, so they are taken out.
 import re
 from typing import NamedTuple
 
-from kreduce.device.protocol import Observation
+from kreduce.execution.protocol import Observation
 
 _TELLING_LINE = re.compile(r"^.*(?:error|assert|fatal|unreachable|abort).*$", re.I | re.MULTILINE)
 _ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.I | re.MULTILINE)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kreduce.case.launch import Launch
-from kreduce.device.protocol import Device, Ending, Observation, Phase
+from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.oracle import driver_messages
-from kreduce.oracle.outputs import Predicate, WrongValues, as_arrays, differences, wrong_values
 from kreduce.oracle.watchdogs import sign_of_a_watchdog
+from kreduce.validity.outputs import Predicate, WrongValues, as_arrays, differences, wrong_values
 
 
 class Kind(StrEnum):

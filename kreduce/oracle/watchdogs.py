@@ -2,7 +2,7 @@
 
 import re
 
-from kreduce.device.protocol import Device, Ending, Observation, Phase
+from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.oracle.driver_messages import crash_reason
 from kreduce.syntax.grammar import WATCHDOGS
 

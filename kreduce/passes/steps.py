@@ -7,7 +7,7 @@ from functools import partial
 from kreduce.case import sequences
 from kreduce.case.case import Case, Change, Edit
 from kreduce.case.facts import Facts
-from kreduce.case.launch import Call, Launch, Step, Write
+from kreduce.case.launch import KernelCall, Launch, Step, Write
 from kreduce.passes import arguments, sizes
 
 # These change only the launch that they are given.
@@ -24,7 +24,7 @@ def _steps(case: Case) -> tuple[Step, ...]:
     return case.launch.steps if case.launch else ()
 
 
-def _calls(case: Case) -> list[Call]:
+def _calls(case: Case) -> list[KernelCall]:
     return case.launch.calls if case.launch else []
 
 
@@ -49,7 +49,7 @@ def delete_last_steps(case: Case) -> Iterator[Edit]:
         yield Edit(changes=(change,), kernel=call.kernel)
 
 
-def _ending_in(call: Call, launch: Launch) -> Launch:
+def _ending_in(call: KernelCall, launch: Launch) -> Launch:
     return sequences.ending_in(call, sequences.up_to(launch, call).steps, launch.passed)
 
 
@@ -66,7 +66,7 @@ def replace_steps_by_data(case: Case, facts: Facts) -> Iterator[Edit]:
         yield _change(call, "written", partial(_written, call, facts))
 
 
-def _results(call: Call, facts: Facts, launch: Launch) -> list[Write]:
+def _results(call: KernelCall, facts: Facts, launch: Launch) -> list[Write]:
     produced = facts.buffers_after(call)
     touched = dict.fromkeys(call.touched)
     return [
@@ -76,12 +76,12 @@ def _results(call: Call, facts: Facts, launch: Launch) -> list[Write]:
     ]
 
 
-def _written(call: Call, facts: Facts, launch: Launch) -> Launch:
+def _written(call: KernelCall, facts: Facts, launch: Launch) -> Launch:
     return in_place_of(call, [*_results(call, facts, launch)], launch)
 
 
 def _folded(step: Step, facts: Facts, launch: Launch) -> Launch:
-    for write in _results(step, facts, launch) if isinstance(step, Call) else [step]:
+    for write in _results(step, facts, launch) if isinstance(step, KernelCall) else [step]:
         if buffer := launch.argument(write.content.name):
             data = write.content.data
             end = write.start + len(write.content.data)
@@ -98,11 +98,11 @@ def shrink_steps(case: Case) -> Iterator[Edit]:
 
 
 def _launch_of(step: Step) -> Launch:
-    return step.launch if isinstance(step, Call) else Launch((1,), None, (step.content,))
+    return step.launch if isinstance(step, KernelCall) else Launch((1,), None, (step.content,))
 
 
 def _changed(step: Step, change: Change, launch: Launch) -> Launch:
     own = change.apply(_launch_of(step))
-    if isinstance(step, Call):
+    if isinstance(step, KernelCall):
         return in_place_of(step, [replace(step, launch=own)], launch)
     return in_place_of(step, [replace(step, content=own.arguments[0])], launch)

@@ -5,10 +5,10 @@ import time
 import zipfile
 from collections.abc import Mapping
 
-from kreduce.report.dossier import Dossier
+from kreduce.report.data import ReportData
 from kreduce.report.pages import page_files
+from kreduce.storage.folder import OutputFolder, case_files
 from kreduce.syntax.files import encoded
-from kreduce.trials.folder import OutputFolder, case_files
 
 PATCH = "workaround.patch"
 _TOP_FOLDER = "test-case"  # so that unpacking overwrites nobody's kernel.cl
@@ -17,12 +17,12 @@ ARCHIVE = "bundle.zip"
 ANONYMIZED_ARCHIVE = "anonymized.zip"
 
 
-def own_files(dossier: Dossier, repro: Mapping[str, bytes]) -> dict[str, bytes]:
+def own_files(dossier: ReportData, repro: Mapping[str, bytes]) -> dict[str, bytes]:
     patch = "".join(each.get("patch", "") for each in dossier.answer.workarounds)
     return {**repro, **page_files(dossier), **({PATCH: encoded(patch)} if patch else {})}
 
 
-def vendors_files(dossier: Dossier, repro: Mapping[str, bytes]) -> dict[str, bytes]:
+def vendors_files(dossier: ReportData, repro: Mapping[str, bytes]) -> dict[str, bytes]:
     assert not dossier.is_private
     return {**case_files(dossier.case, dossier.failure_table), **repro, **page_files(dossier)}
 
@@ -32,7 +32,7 @@ def withdraw(folder: OutputFolder) -> None:
     folder.detach(lambda name: name.partition("/")[0] in (ANONYMIZED, ARCHIVE, ANONYMIZED_ARCHIVE))
 
 
-def amounts(dossier: Dossier) -> str:
+def amounts(dossier: ReportData) -> str:
     """How much of the user's source and data a bundle of this case holds."""
     case = dossier.case
     lines = {case.source.place(token.start) for token in case.program.tokens}

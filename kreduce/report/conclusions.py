@@ -3,27 +3,29 @@
 import shlex
 from contextlib import suppress
 
+from kreduce.api.session import Rig
 from kreduce.errors import OutOfTimeError
-from kreduce.oracle.checks import PROMISES, WITHOUT_A_RUN, Fault
+from kreduce.examination.original import Behaviour, Examination
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.prepare.original import Examination, State
-from kreduce.prepare.rig import Rig
 from kreduce.report import wording
-from kreduce.report.result import Result, Status
-from kreduce.trials.folder import KERNEL
+from kreduce.report.result import CommandResult, ResultStatus
+from kreduce.storage.folder import KERNEL
+from kreduce.validity.checks import PROMISES, WITHOUT_A_RUN, Fault
 
 
-def give_up(result: Result, rig: Rig, found: Examination) -> None:
-    result.status = Status.SLOW if found.state == State.SLOW else Status.NOT_REPRODUCED
+def give_up(result: CommandResult, rig: Rig, found: Examination) -> None:
+    result.status = (
+        ResultStatus.SLOW if found.state == Behaviour.SLOW else ResultStatus.NOT_REPRODUCED
+    )
     result.summary = wording.describe(found, rig)
-    if found.state == State.FAILS:
+    if found.state == Behaviour.FAILS:
         result.summary += (
             "\nIt did not fail so again as one self-contained file: the failure is very rare "
             "(raise --tries), or it needs its separate headers."
         )
 
 
-def conclude(result: Result, rig: Rig, waited: float, first: Failure) -> Fault | None:
+def conclude(result: CommandResult, rig: Rig, waited: float, first: Failure) -> Fault | None:
     """Returns the kernel's own fault, if that is the cause. The case has hung for `waited`."""
     case = result.case
     failure = result.failure
@@ -36,7 +38,7 @@ def conclude(result: Result, rig: Rig, waited: float, first: Failure) -> Fault |
     if rig.references:
         offered = PROMISES if case.launch else WITHOUT_A_RUN
         result.unchecked = wording.unchecked(guard, result.checks, offered)
-    result.status = Status.REDUCED if result.is_finished else Status.STOPPED
+    result.status = ResultStatus.REDUCED if result.is_finished else ResultStatus.STOPPED
     lines = [wording.fails(failure, rig)]
     if failure.kind != first.kind:
         lines.append(f"The symptom changed on the way: the original shows {first}")
@@ -67,7 +69,7 @@ def conclude(result: Result, rig: Rig, waited: float, first: Failure) -> Fault |
         wording.possible_causes(failure, guard.inherited, allowed) if result.is_finished else []
     )
     if causes:
-        result.status = Status.KERNEL_FAULT
+        result.status = ResultStatus.KERNEL_FAULT
         lines = [wording.own_fault(causes), lines[0]]
     result.summary = "\n".join(lines)
     return causes[0] if causes else None

@@ -7,9 +7,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from kreduce.case.writer import write_launch
-from kreduce.report.answer import Answer
-from kreduce.report.dossier import Dossier
+from kreduce.report.data import ReportData
 from kreduce.report.rendering import render
+from kreduce.report.saved_report import SavedReport
 from kreduce.syntax.files import encoded
 
 MARKDOWN = "report.md"
@@ -34,7 +34,7 @@ class _Plot(NamedTuple):
     times: list[tuple[float, str]]
 
 
-def page_files(dossier: Dossier) -> dict[str, bytes]:
+def page_files(dossier: ReportData) -> dict[str, bytes]:
     answer = dossier.answer
     values = {
         "d": dossier,
@@ -49,7 +49,7 @@ def page_files(dossier: Dossier) -> dict[str, bytes]:
     return {name: text.decode(errors="replace").encode() for name, text in texts.items()}
 
 
-def _launch_text(dossier: Dossier) -> str:
+def _launch_text(dossier: ReportData) -> str:
     """The user's own pages get pasted into trackers, so they do not show a variable's value."""
     case = dossier.case
     if dossier.is_private:
@@ -58,7 +58,7 @@ def _launch_text(dossier: Dossier) -> str:
     return write_launch(case, dossier.failure_table).text
 
 
-def _listing(answer: Answer, file: str) -> Iterator[tuple[bool, list[_Line]]]:
+def _listing(answer: SavedReport, file: str) -> Iterator[tuple[bool, list[_Line]]]:
     """Runs of lines, each with whether it is folded away."""
     left = {line for name, line, _ in answer.survivors if name == file}
     near = {line + step for line in left for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}

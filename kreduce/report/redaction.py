@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kreduce.device.protocol import Device
+from kreduce.execution.protocol import Device
 from kreduce.oracle.driver_messages import without_paths
 
 _GAP = "..."

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kreduce.case.case import Case
-from kreduce.case.launch import Apart, Argument, Launch, Step, Write
+from kreduce.case.launch import Argument, Launch, SeparateBuild, Step, Write
 from kreduce.case.sequences import as_a_call
-from kreduce.device.protocol import Device, Phase
-from kreduce.oracle import outputs
+from kreduce.execution.protocol import Device, Phase
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.c_data import CData
 from kreduce.report.rendering import render
 from kreduce.syntax import grammar
 from kreduce.syntax.layout import leaves
 from kreduce.syntax.types import Number
+from kreduce.validity import outputs
 
 FILE = "repro.c"
 REPRODUCES = 1
@@ -112,9 +112,11 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
     return {FILE: text.encode(), **{each.file: each.content for each in data if each.file}}
 
 
-def _steps(kernel: str, launch: Launch) -> tuple[dict[tuple[Apart | None, str], str], list[_Step]]:
+def _steps(
+    kernel: str, launch: Launch
+) -> tuple[dict[tuple[SeparateBuild | None, str], str], list[_Step]]:
     """With the variable of each kernel, by its program and name."""
-    kernels: dict[tuple[Apart | None, str], str] = {(None, kernel): "kernel"}
+    kernels: dict[tuple[SeparateBuild | None, str], str] = {(None, kernel): "kernel"}
     steps = []
     for number, step in enumerate((*launch.steps, as_a_call(launch, kernel)), 1):
         prefix = f"step{number}_" * bool(launch.steps)

@@ -6,18 +6,18 @@ from enum import StrEnum
 from pathlib import Path
 
 from kreduce.case.case import Case
-from kreduce.device.protocol import Device
-from kreduce.oracle.checks import Fault
+from kreduce.execution.protocol import Device
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.report.answer import Answer
+from kreduce.oracle.flakiness import Rate
+from kreduce.progress import ProgressTracker
 from kreduce.report.lanes import lane_origins
-from kreduce.trials.odds import Rate
-from kreduce.trials.progress import Progress
+from kreduce.report.saved_report import SavedReport
+from kreduce.validity.checks import Fault
 
 FORMAT = 1
 
 
-class Status(StrEnum):
+class ResultStatus(StrEnum):
     REDUCED = "reduced"
     STOPPED = "stopped"
     NOT_REPRODUCED = "not-reproduced"
@@ -27,11 +27,11 @@ class Status(StrEnum):
 
 
 @dataclass
-class Result:
+class CommandResult:
     folder: Path
     oracle: str
-    progress: Progress
-    status: Status = Status.STOPPED
+    progress: ProgressTracker
+    status: ResultStatus = ResultStatus.STOPPED
     summary: str = ""
     device: Device | None = None
     case: Case | None = None  # the one in the folder
@@ -47,7 +47,7 @@ class Result:
     interrupted: bool = False
     search: dict[str, float] = field(default_factory=dict)  # what it cost by itself
     caveats: list[str] = field(default_factory=list)  # what a vendor should know too
-    answer: Answer | None = None  # once a report has been written
+    answer: SavedReport | None = None  # once a report has been written
     shared: str | None = None  # the file or folder that is meant for a vendor
     shared_amounts: str = ""  # how much of the user's source and data is in it
     kept_private: list[str] = field(default_factory=list)  # in it, since the failure needs them
@@ -57,10 +57,13 @@ class Result:
     @property
     def is_settled(self) -> bool:
         """Whether nothing is left to resume."""
-        is_cut_short = self.interrupted or self.status in (Status.STOPPED, Status.DEVICE_LOST)
+        is_cut_short = self.interrupted or self.status in (
+            ResultStatus.STOPPED,
+            ResultStatus.DEVICE_LOST,
+        )
         return (self.is_finished and not is_cut_short) or self.status in (
-            Status.NOT_REPRODUCED,
-            Status.SLOW,
+            ResultStatus.NOT_REPRODUCED,
+            ResultStatus.SLOW,
         )
 
     @property
@@ -99,7 +102,7 @@ class Result:
                 for name in (*self.passes, *progress.tries)
             },
             "lanes": [origin.as_entry() for origin in lane_origins(self.case)] if self.case else [],
-            **(self.answer or Answer()).entries,
+            **(self.answer or SavedReport()).entries,
         }
         return json.dumps(document, indent=2) + "\n"
 

@@ -5,23 +5,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kreduce.experiments import names
-from kreduce.experiments.finding import Experiment
-from kreduce.experiments.privacy import Shareable
-from kreduce.oracle.checks import PROMISES
 from kreduce.oracle.failures import Kind
-from kreduce.report.answer import Answer
-from kreduce.report.dossier import Dossier
+from kreduce.report.data import ReportData
+from kreduce.report.experiments import names
+from kreduce.report.experiments.finding import Experiment
+from kreduce.report.experiments.privacy import Shareable
 from kreduce.report.redaction import Redactor
 from kreduce.report.rendering import CODE_SPAN
+from kreduce.report.saved_report import SavedReport
 from kreduce.report.verification import Verification
-from kreduce.trials.folder import KERNEL
+from kreduce.storage.folder import KERNEL
+from kreduce.validity.checks import PROMISES
 
 
-def for_a_vendor(own: Dossier, shareable: Shareable, repro: Verification) -> Dossier:
+def for_a_vendor(own: ReportData, shareable: Shareable, repro: Verification) -> ReportData:
     """The report on `shareable`'s case. Places are lines of its kernel."""
-    case = shareable.lab.case
-    failure = shareable.lab.failure
+    case = shareable.experimenter.case
+    failure = shareable.experimenter.failure
     is_anonymous = shareable.names is not None
     moved = _place_mover(replace(own, case=case))
     redacted = Redactor(own.device)
@@ -52,7 +52,7 @@ def for_a_vendor(own: Dossier, shareable: Shareable, repro: Verification) -> Dos
     )
 
 
-def _shared_answer(answer: Answer, shareable: Shareable, keeps_details: bool) -> Answer:
+def _shared_answer(answer: SavedReport, shareable: Shareable, keeps_details: bool) -> SavedReport:
     """Without the original, the patch, and what concerns options that have been left out."""
     gone = [f"`{word}`" for part in shareable.removed for word in part.options]
 
@@ -60,7 +60,7 @@ def _shared_answer(answer: Answer, shareable: Shareable, keeps_details: bool) ->
         is_shown = keeps_details and run["result"] != "could not run"
         return run if is_shown else run | {"detail": ""}
 
-    return Answer(
+    return SavedReport(
         findings=[
             {**each, "file": None, "line": None, "runs": [*map(shared_run, each["runs"])]}
             for each in answer.findings
@@ -80,7 +80,7 @@ def _shared_answer(answer: Answer, shareable: Shareable, keeps_details: bool) ->
 
 def _failure_table(table: Mapping[str, str | float], shareable: Shareable) -> dict[str, Any]:
     """`match` only picked this failure among others, unless it is what the binary holds."""
-    failure = shareable.lab.failure
+    failure = shareable.experimenter.failure
     shared = dict(table)
     if failure.kind != Kind.BINARY:
         shared.pop("match", None)
@@ -94,7 +94,7 @@ def _without_the_reference_s_words(line: str) -> str:
     return next((each for each in PROMISES.values() if line.startswith(f"{each} (")), line)
 
 
-def _place_mover(dossier: Dossier) -> Callable[[str], str]:
+def _place_mover(dossier: ReportData) -> Callable[[str], str]:
     """A function that turns places in the user's files into lines of the reduced kernel."""
     answer = dossier.answer
     source = dossier.case.source

@@ -11,18 +11,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import TypedDict
 
-from kreduce.device import system
-from kreduce.device.icd import load_only
-from kreduce.device.process import without_caches
-from kreduce.device.protocol import Device, Ending, Observation, Phase
-from kreduce.device.script import ScriptRunner
+from kreduce import system
 from kreduce.errors import OutOfTimeError, last_line
-from kreduce.experiments.lab import Lab
+from kreduce.execution.icd import load_only
+from kreduce.execution.process import without_caches
+from kreduce.execution.protocol import Device, Ending, Observation, Phase
+from kreduce.execution.runs import Run
+from kreduce.execution.script import ScriptRunner
 from kreduce.oracle.failures import Kind
-from kreduce.oracle.guard import Approval
+from kreduce.oracle.tester import Order
 from kreduce.report import repro
-from kreduce.trials.bench import Order
-from kreduce.trials.runs import Run
+from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.validity.validator import Approval
 
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror")
 _PROGRAM = "repro.exe"  # Windows needs the suffix
@@ -41,9 +41,9 @@ def unverified(why: str) -> Verification:
     return Verification(verified=False, text=f"repro.c is not verified: {why}.")
 
 
-def repro_files(lab: Lab) -> dict[str, bytes]:
-    with lab.bench.progress.overtime():  # a wrong result takes one run of the reference
-        return repro.repro_files(lab.case, _terms(lab))
+def repro_files(experimenter: Experimenter) -> dict[str, bytes]:
+    with experimenter.bench.progress.overtime():  # a wrong result takes one run of the reference
+        return repro.repro_files(experimenter.case, _terms(experimenter))
 
 
 class Verifier:
@@ -52,31 +52,31 @@ class Verifier:
         # By a program's digest. Another failing run would be another reset.
         self._objections: dict[bytes, str | None] = {}
 
-    def reproduces(self, lab: Lab) -> bool | None:
+    def reproduces(self, experimenter: Experimenter) -> bool | None:
         """Whether repro.c fails on the device, each time if the failure is steady.
 
         It is None if repro.c cannot be run.
         """
-        bench = lab.bench
+        bench = experimenter.bench
         try:
-            lacks_output = lab.failure.kind == Kind.WRONG and lab.expected is None
+            lacks_output = experimenter.failure.kind == Kind.WRONG and experimenter.expected is None
             if lacks_output or bench.runner.device.host or bench.disassembler is not None:
                 return None
             bench.progress.begin("verifying repro.c")
-            files = repro_files(lab)
+            files = repro_files(experimenter)
             with TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
                 if _build(files, Path(name)):
                     return None
-                runs = (_objection(lab, Path(name)) for _ in range(1 + bench.repeats // 2))
+                runs = (_objection(experimenter, Path(name)) for _ in range(1 + bench.repeats // 2))
                 said = self._objections[_digest(files)] = next(filter(None, runs), None)
             return said is None
         except OutOfTimeError:  # the case itself is confirmed, and the report says the rest
             return None
 
-    def verify(self, lab: Lab, files: dict[str, bytes]) -> Verification:
-        terms = _terms(lab)
-        device = lab.bench.runner.device
-        lab.bench.progress.begin("verifying repro.c")
+    def verify(self, experimenter: Experimenter, files: dict[str, bytes]) -> Verification:
+        terms = _terms(experimenter)
+        device = experimenter.bench.runner.device
+        experimenter.bench.progress.begin("verifying repro.c")
         folder = Path(mkdtemp(dir=self._scratch))
         if why := _build(files, folder):
             return unverified(why)
@@ -86,19 +86,19 @@ class Verifier:
             return unverified("it builds, but only saves the binary for your disassembler")
         known = self._objections
         digest = _digest(files)
-        said = known[digest] if digest in known else _objection(lab, folder)
+        said = known[digest] if digest in known else _objection(experimenter, folder)
         if said is not None:
             return unverified(f"it does not reproduce on the device ({said})")
         if terms.failure.kind == Kind.BINARY:  # another compiler's binary is no control
             text = "repro.c is verified: it exits with 1 on the device."
             return Verification(verified=True, text=text)
-        reference = lab.rig.references and lab.rig.references.reference
+        reference = experimenter.rig.references and experimenter.rig.references.reference
         if not reference or reference == device:
             return unverified(
                 "it exits with 1 on the device, but there is no reference to run it on"
             )
         if (
-            seen := _run(lab, folder, reference, terms.seconds, replace(terms, tries=1))
+            seen := _run(experimenter, folder, reference, terms.seconds, replace(terms, tries=1))
         ).ending != Ending.DONE:
             where = f"{reference.name} ({_last_words(seen)})"
             return unverified(f"it exits with 1 on the device, but not with 0 on {where}")
@@ -112,14 +112,14 @@ def _digest(files: dict[str, bytes]) -> bytes:
     return hashlib.sha256(b"".join(files.values())).digest()
 
 
-def _terms(lab: Lab) -> repro.Terms:
-    bench = lab.bench
-    odds = lab.bench.odds
+def _terms(experimenter: Experimenter) -> repro.Terms:
+    bench = experimenter.bench
+    odds = experimenter.bench.odds
     is_flaky = odds.current.is_flaky or odds.given_tries
     return repro.Terms(
-        lab.failure,
+        experimenter.failure,
         bench.runner.device,
-        (lab.failure.kind == Kind.WRONG and lab.expected) or {},
+        (experimenter.failure.kind == Kind.WRONG and experimenter.expected) or {},
         bench.tolerance,
         bench.patience.long.running,
         odds.for_a_confirmation.launches if is_flaky else 1,
@@ -127,16 +127,16 @@ def _terms(lab: Lab) -> repro.Terms:
     )
 
 
-def _objection(lab: Lab, folder: Path) -> str | None:
+def _objection(experimenter: Experimenter, folder: Path) -> str | None:
     """What the built program says on the device, unless it fails there as the case does."""
-    bench = lab.bench
-    terms = _terms(lab)
+    bench = experimenter.bench
+    terms = _terms(experimenter)
     said = ["as before"]
     limits = bench.patience.checkpoint
     seconds = limits.running if terms.failure.phase == Phase.RUNNING else terms.seconds
 
     def on_the_device() -> Run:
-        seen = _run(lab, folder, terms.device, seconds, terms)
+        seen = _run(experimenter, folder, terms.device, seconds, terms)
         if other := _another_device(seen, terms.device):
             said.append(f"it ran on {other}")
             return Run()
@@ -144,7 +144,12 @@ def _objection(lab: Lab, folder: Path) -> str | None:
         return Run(terms.failure if seen.code == f"exit status {repro.REPRODUCES}" else None)
 
     order = Order(
-        lab.case, Approval(), limits, fresh=False, purpose=repro.FILE, program=on_the_device
+        experimenter.case,
+        Approval(),
+        limits,
+        fresh=False,
+        purpose=repro.FILE,
+        program=on_the_device,
     )
     return None if bench.observe(order).failure else said[-1]
 
@@ -171,10 +176,15 @@ def _build(files: dict[str, bytes], folder: Path) -> str | None:
     )
 
 
-def _run(lab: Lab, folder: Path, device: Device, seconds: float, terms: repro.Terms) -> Observation:
-    bench = lab.bench
+def _run(
+    experimenter: Experimenter, folder: Path, device: Device, seconds: float, terms: repro.Terms
+) -> Observation:
+    bench = experimenter.bench
     # What repro.c leaves out of [env] must not come from the user's shell instead.
-    left_out = dict(lab.rig.inputs.environment).keys() - dict(lab.case.environment).keys()
+    left_out = (
+        dict(experimenter.rig.inputs.environment).keys()
+        - dict(experimenter.case.environment).keys()
+    )
     variables = {name: value for name, value in os.environ.items() if name not in left_out}
     variables |= without_caches(folder)
     if device.icd:

@@ -4,16 +4,16 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from kreduce.api.session import Rig
 from kreduce.case.case import Case
-from kreduce.oracle.atomics import order_dependent_atomic
-from kreduce.oracle.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
+from kreduce.examination.launch_search import Tried
+from kreduce.examination.original import Behaviour, Examination
+from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.failures import Failure, Kind
-from kreduce.oracle.guard import Guard
-from kreduce.prepare.launch_search import Tried
-from kreduce.prepare.original import Examination, State
-from kreduce.prepare.rig import Rig
-from kreduce.trials.device_bench import DeviceBench
-from kreduce.trials.script_bench import ScriptBench
+from kreduce.oracle.script_tester import ScriptBench
+from kreduce.validity.atomics import order_dependent_atomic
+from kreduce.validity.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
+from kreduce.validity.validator import Guard
 
 _SHOWN_FAULTS = 3
 
@@ -31,9 +31,9 @@ def fails(failure: Failure, rig: Rig) -> str:
 
 
 def describe(found: Examination, rig: Rig) -> str:
-    if found.state == State.INVALID:
+    if found.state == Behaviour.INVALID:
         return own_fault(found.faults)
-    if found.failure and found.state == State.FAILS:
+    if found.failure and found.state == Behaviour.FAILS:
         return fails(found.failure, rig)
     if isinstance(rig.bench, ScriptBench):
         return _script_refusal(rig.bench, found)
@@ -45,7 +45,7 @@ def describe(found: Examination, rig: Rig) -> str:
             f"The kernel fails on {_device(rig)}, but not as --oracle and --match ask: "
             f"it shows {found.failure}{hint}"
         )
-    if found.state == State.SLOW:
+    if found.state == Behaviour.SLOW:
         return (
             f"The kernel is slow, not hung: it ends after {found.seconds:.1f} s on {_device(rig)}."
         )
@@ -59,9 +59,9 @@ def describe(found: Examination, rig: Rig) -> str:
 
 def verdict(found: Examination, rig: Rig) -> str:
     """`describe`, with all that speaks against it."""
-    faults = found.faults if found.state != State.INVALID else ()
+    faults = found.faults if found.state != Behaviour.INVALID else ()
     notes = [f"The reference also says: {fault}" for fault in faults]
-    if found.failure and found.state != State.INVALID:
+    if found.failure and found.state != Behaviour.INVALID:
         notes += doubts(found.failure, found.case, faults, rig.inputs.settings.allowed_checks)
     notes += [f"Not checked: {check} ({why})" for check, why in rig.bench.guard.dropped.items()]
     return "\n".join([describe(found, rig), *notes])
@@ -159,5 +159,5 @@ def unchecked(guard: Guard, held: list[str], offered: Iterable[str]) -> list[str
 
 def label(found: Examination) -> str:
     """One word for a table."""
-    is_failure = found.failure and found.state != State.INVALID
+    is_failure = found.failure and found.state != Behaviour.INVALID
     return str(found.failure.kind) if found.failure and is_failure else found.state.name.lower()

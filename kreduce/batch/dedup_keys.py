@@ -1,0 +1,87 @@
+"""What two failing cases must share to count as one bug. Each clue is a key, with its reason.
+
+Baselines store the keys, so a key's meaning never changes.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+from kreduce.batch.traits import traits_of
+from kreduce.case.case import Case
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.report.experiments.finding import Finding
+from kreduce.syntax import nodes as n
+
+Clues = dict[str, str]
+
+_ASSERTION = re.compile(r"assert", re.IGNORECASE)
+_UNREACHABLE = re.compile(r"unreachable.*?(\w+\.\w+:\d+)", re.IGNORECASE)  # only its line tells it
+# Those of a compiler's casts and containers fail for all sorts of causes.
+_IN_A_HEADER = re.compile(r"\.h(pp)?:")
+_CALLED = re.compile(r"`(\w+)\(\)`")
+
+
+def _key(kind: str, *parts: object) -> str:
+    return f"{kind}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}"
+
+
+def is_of_a_whole_case(key: str) -> bool:
+    return key.startswith("case-")
+
+
+def is_of_control_flow(key: str) -> bool:
+    return key.startswith("shape-")
+
+
+def _without_names(case: Case) -> list[str]:
+    own = {each.symbol.name for each in case.program.all(n.Declarator)}
+    numbers = dict[str, str]()
+    words = (case.kernel, *(token.text for token in case.program.tokens))
+    return [
+        numbers.setdefault(word, f"#{len(numbers)}") if word in own else word.removeprefix("__")
+        for word in words
+    ]
+
+
+def of_any_case(case: Case, failure: Failure) -> Clues:
+    launches = [
+        (each.global_size, each.local_size, each.offset, each.repeat) for _, each in case.launches
+    ]
+    data = [each.digest for each in case.launch.all_data] if case.launch else []
+    whole = failure.family, _without_names(case), case.options, case.environment, launches, data
+    clues = {_key("case", *whole): "the same kernel and launch, up to naming"}
+    said = failure.message
+    place = _UNREACHABLE.findall(failure.detail)
+    is_particular = (place or _ASSERTION.search(said)) and not _IN_A_HEADER.search(said)
+    if failure.kind == Kind.CRASH and is_particular:
+        clues[_key("assertion", failure.family, *place)] = "the same assertion fails in the driver"
+    return clues
+
+
+def of_a_result(case: Case, failure: Failure) -> Clues:
+    """For a case that has little but what its failure needs."""
+    clues = of_any_case(case, failure)
+    terms = (case.options, case.environment)
+    code = _key("kernel", failure.family, _without_names(case), terms)
+    clues[code] = "the same reduced kernel, up to naming"
+    traits = traits_of(case)
+    if traits.are_telling:
+        listed = "; ".join(sorted(traits.all))
+        key = _key("traits", failure.family, sorted(traits.all), terms)
+        clues[key] = f"the same signature, and the same constructs left: {listed}"
+        if traits.outweigh_the_symptom and failure.kind in (Kind.HANG, Kind.WRONG, Kind.CRASH):
+            key = _key(
+                "shape", failure.phase in ("running", "read"), failure.message, listed, terms
+            )
+            clues[key] = f"the same control flow, at or near the end: {listed}"
+    return clues
+
+
+def of_findings(findings: Iterable[Finding]) -> Clues:
+    called = (_CALLED.search(each["text"]) for each in findings if each["topic"] == "builtin")
+    return {
+        _key("builtin", name[1]): f"{name[1]}() is wrong by itself in both"
+        for name in called
+        if name
+    }

@@ -1,0 +1,85 @@
+"""Files on their way to and from a machine that shares none with this one."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+
+from kreduce.errors import InputError, writing_to
+from kreduce.storage import journal
+from kreduce.storage.attachments import PREVIOUS, Attachments
+from kreduce.storage.folder import RESULT
+from kreduce.storage.ownership import holds
+from kreduce.storage.staging import STAGING, Staging
+from kreduce.storage.switching import FileSwitch
+
+Files = dict[str, bytes]
+
+_TEXT = (".json", ".md", ".html", ".toml", ".patch")
+_RECEIVED = ".received.json"  # the digests of what workers have sent to an output folder
+
+
+def mirrored(root: Path, path: Path) -> Path:
+    """Where a path of the sender's lies under `root`. Relative paths between files still hold."""
+    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (links are the sender's business)
+    return root / absolute.relative_to(absolute.anchor)
+
+
+def pack_inputs(files: Iterable[Path]) -> Files:
+    try:
+        return {mirrored(Path(), path).as_posix(): path.read_bytes() for path in files}
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}; run the batch again") from None
+
+
+def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> Files:
+    """An output folder's present result. With `root`, its texts get the sender's paths back."""
+    files = {}
+    for path in filter(Path.is_file, folder.rglob("*")):
+        name = path.relative_to(folder)
+        is_passing = name.parts[0].startswith((STAGING, PREVIOUS, _RECEIVED))
+        is_journal = name.name.startswith(journal.FILE)
+        if not is_passing and (with_journal or not is_journal):
+            data = path.read_bytes()
+            is_named = root and path.suffix in _TEXT
+            files[name.as_posix()] = data.replace(bytes(root), b"") if root and is_named else data
+    return files
+
+
+def unpack(files: Mapping[str, bytes], folder: Path) -> None:
+    """Into a worker's scratch folder."""
+    _refuse_escapes(files)
+    with writing_to(folder):
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+
+
+def receive(files: Mapping[str, bytes], folder: Path) -> Path | None:
+    """Makes an output folder like the worker's, though the user may have changed files in it.
+
+    What no worker has sent is set aside rather than lost. Returns the folder for that, if any.
+    """
+    _refuse_escapes(files)
+    if not files:
+        return None
+    staging = Staging(folder)
+    received = Attachments(folder, staging.write, _RECEIVED)
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        FileSwitch(folder, staging).settle()  # a reduction on this machine may have been killed
+        new = {name: data for name, data in files.items() if not holds(folder, name, data)}
+        reports = Attachments(folder, staging.write).names
+        known = {RESULT, *received.names, *reports} - {journal.FILE}
+        outdated = sorted(known - files.keys())
+        changed = received.foreign([*outdated, *(name for name in new if name[0] != ".")])
+        target = received.set_aside(changed) if changed else None
+        received.remove(received.unchanged(outdated))
+        received.add(new)
+        staging.clear()
+    return target
+
+
+def _refuse_escapes(names: Iterable[str]) -> None:
+    for name in names:
+        if (path := PurePosixPath(name)).is_absolute() or ".." in path.parts:
+            raise InputError(f"{name}: a worker sent a file outside its folder; check it")

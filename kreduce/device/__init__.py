@@ -1,1 +1,0 @@
-"""Worker processes that run driver code, and their supervision."""

@@ -1,0 +1,1 @@
+"""Finds out what the user's own case does, before it is reduced."""

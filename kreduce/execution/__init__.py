@@ -1,0 +1,1 @@
+"""Runs kernels: the executor, its workers, their transport, recovery and pacing."""

@@ -1,0 +1,36 @@
+"""A compiled program as text to search."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from kreduce import system
+from kreduce.errors import InputError, last_line
+
+_SECONDS = 120
+
+
+def as_text(binary: bytes, command: str | None, must_work: bool) -> str:
+    """Without a command, each byte is one character. The command gets a file, and the same bytes
+    on its standard input; if it fails on a later candidate, that one has no text."""
+    if command is None:
+        return binary.decode("latin-1")
+    with tempfile.TemporaryDirectory(prefix="kreduce-") as folder:
+        (file := Path(folder, "program.bin")).write_bytes(binary)
+        path = system.join_command([str(file)])
+        line = command.replace("{}", path) if "{}" in command else f"{command} {path}"
+        try:
+            done = subprocess.run(
+                line, shell=True, input=binary, capture_output=True, timeout=_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            raise InputError(
+                f"--disassemble: no end after {_SECONDS} s; use a faster command"
+            ) from None
+    if done.returncode and must_work:
+        last_words = last_line(done.stderr.decode(errors="replace"))
+        raise InputError(
+            f"--disassemble: {system.describe_exit(done.returncode)} ({last_words}); it gets the "
+            "program's file as its last argument, or in the place of {}"
+        )
+    return "" if done.returncode else done.stdout.decode(errors="replace")

@@ -1,0 +1,288 @@
+"""The OpenCL calls. Runs only inside a worker, which any of them may hang or kill."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice, starmap
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from kreduce import system
+from kreduce.execution import protocol
+from kreduce.execution.opencl.launch_phases import LaunchPhases
+from kreduce.execution.protocol import (
+    Device,
+    Ending,
+    Job,
+    JobArgument,
+    JobCall,
+    JobLaunch,
+    Message,
+    Phase,
+)
+
+Say = Callable[[Message], None]
+Kernels = dict[tuple[int, str], cl.Kernel]  # by program and name
+
+# CL_DEVICE_UUID_KHR and CL_DEVICE_PCI_BUS_INFO_KHR, which have 16 bytes each.
+_UID_QUERIES = {"cl_khr_device_uuid": 0x106A, "cl_khr_pci_bus_info": 0x410F}
+
+
+def list_devices() -> list[tuple[Device, cl.Device]]:
+    """Each device's description, with its handle."""
+    listed = []
+    for platform in _or_none(cl.get_platforms):
+        handles = _or_none(platform.get_devices)
+        described = [_described(platform, handle) for handle in handles]
+        for index, (device, handle) in enumerate(zip(described, handles, strict=True)):
+            # Devices that nothing else tells apart go by their order, as long as all are there.
+            order = f"{described[: index + 1].count(device)} of {described.count(device)}"
+            listed.append((replace(device, instance=f"{device.instance} {order}".strip()), handle))
+    return listed
+
+
+def _described(platform: cl.Platform, device: cl.Device) -> Device:
+    version = device.driver_version.strip()
+    return Device(device.name.strip(), platform.name.strip(), version, _kind(device), _uid(device))
+
+
+def _uid(device: cl.Device) -> str:
+    """The device's UUID or PCI address in hexadecimal, if its driver tells either."""
+    query = system.opencl_library(cl._cl.__file__).clGetDeviceInfo
+    for extension, name in _UID_QUERIES.items():
+        value = ctypes.create_string_buffer(16)
+        terms = ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(len(value)), value, None
+        if extension in device.extensions.split() and query(*terms) == 0:
+            return value.raw.hex()
+    return ""
+
+
+def _or_none(query: Callable[[], Any]) -> list[Any]:
+    try:
+        return list(query())
+    except cl.Error:  # how OpenCL says that there are none
+        return []
+
+
+def _kind(device: cl.Device) -> str:
+    kinds: dict[int, str] = {cl.device_type.GPU: "GPU", cl.device_type.CPU: "CPU"}
+    return kinds.get(device.type & ~cl.device_type.DEFAULT, "other")
+
+
+def _whole_of(image: JobArgument) -> dict[str, Any]:
+    size = image["detail"]["size"]
+    return {"origin": (0,) * len(size), "region": tuple(size)}
+
+
+def _include_flag(index: int, folder: str) -> str:
+    """Through a link where there is one, since drivers differ on quotes."""
+    link = Path(protocol.include_link(index)).absolute()
+    path = str(link) if link.exists() else folder
+    return f'-I"{path}"' if " " in path else f"-I{path}"
+
+
+class _CallFailedError(Exception):
+    """An error that pyopencl does not raise. Its arguments are its origin and its status."""
+
+
+class _UnfitError(Exception):
+    """The launch asks for more than the device says it has."""
+
+
+def _error(origin: str, status: int) -> Message:
+    name = cl.status_code.to_string(status, "%d")  # type: ignore[operator]
+    return {"ending": Ending.ERROR, "code": f"{origin}: {name}", "status": status}
+
+
+class Session:
+    """Runs jobs on one device. Its context is made at the first job and kept."""
+
+    def __init__(self, device: cl.Device, say: Say) -> None:
+        self._device = device
+        self._say = say
+        self._opencl = system.opencl_library(cl._cl.__file__)
+        self._phases = LaunchPhases(self._opencl, say)
+        # The known-good kernel's and the last candidate's, by source and options.
+        self._built: dict[tuple[str, ...], list[Any]] = {}
+
+    @cached_property
+    def _context(self) -> cl.Context:
+        """Held here, since on some drivers a queue does not keep its context usable."""
+        return cl.Context([self._device])
+
+    @cached_property
+    def _queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self._context)
+
+    def run(self, job: Job) -> Message:
+        try:
+            kernels = self._build(job)
+            if job["launch"]:
+                self._launch(kernels, job["launch"])
+        except cl.Error as error:
+            return _error(str(error.routine), error.code)
+        except _CallFailedError as error:
+            return _error(*error.args)
+        except _UnfitError as error:
+            return {"ending": Ending.ERROR, "code": str(error)}
+        except OSError as error:
+            return {"ending": Ending.UNWRITABLE, "code": str(error.strerror)}
+        return {"ending": Ending.DONE}
+
+    def _build(self, job: Job) -> Kernels:
+        key = job["source"], *job["options"]
+        programs = self._built.get(key) if job["reuses_build"] else None
+        if programs is None:
+            programs = [self._program(job, options) for options in job["options"]]
+            self._built = {**dict(islice(self._built.items(), 1)), key: programs}
+        if job["wants_binary"]:
+            binaries = programs[0].get_info(cl.program_info.BINARIES)
+            Path(protocol.BINARY_FILE).write_bytes(binaries[0])
+        steps = job["launch"]["steps"] if job["launch"] else []
+        called = ((step["program"], step["kernel"]) for step in steps if "kernel" in step)
+        wanted = dict.fromkeys([(0, job["kernel"]), *called])
+        return {(index, name): cl.Kernel(programs[index], name) for index, name in wanted}
+
+    def _program(self, job: Job, own_options: str) -> Any:
+        # The bare program object: pyopencl's wrapper adds options and a cache of its own.
+        program = cl._cl._Program(self._context, job["source"])
+        options = " ".join([own_options, *starmap(_include_flag, enumerate(job["include_dirs"]))])
+        self._say({"phase": Phase.BUILD})
+        try:
+            program._build(options.encode())
+        finally:
+            Path(protocol.LOG_FILE).write_bytes(self._log_of(program))
+        return program
+
+    def _log_of(self, program: Any) -> bytes:
+        try:
+            return str(program.get_build_info(self._device, cl.program_build_info.LOG)).encode()
+        except UnicodeDecodeError as error:  # pyopencl insists on UTF-8; drivers do not
+            return error.object
+
+    def _launch(self, kernels: Kernels, launch: JobLaunch) -> None:
+        self._say({"phase": Phase.QUEUED})
+        shapes = {each["name"]: each for each in launch["buffers"]}
+        stored = {name: self._value(each) for name, each in shapes.items()}
+        for step in launch["steps"]:
+            self._say({"phase": Phase.QUEUED})
+            if "kernel" in step:
+                self._call(kernels[step["program"], step["kernel"]], step, stored)
+            else:
+                name = step["content"]["name"]
+                data = Path(step["content"]["file"]).read_bytes()
+                self._write(stored[name], shapes[name], data, step["start"])
+        self._say({"phase": Phase.READ})
+        for index, (name, shape) in enumerate(shapes.items()):
+            content = bytearray(shape["size"])
+            if shape["kind"] == "buffer":
+                cl.enqueue_copy(self._queue, content, stored[name])
+            else:
+                cl._cl._enqueue_read_image(
+                    self._queue, stored[name], hostbuf=content, **_whole_of(shape)
+                )
+            Path(protocol.output_file(index)).write_bytes(content)
+
+    def _call(self, kernel: cl.Kernel, call: JobCall, stored: dict[str, Any]) -> None:
+        values = [
+            stored[each["detail"]] if each["kind"] == "alias" else self._value(each)
+            for each in call["arguments"]
+        ]
+        for index, value in enumerate(values):
+            if value is None:  # set_arg takes that only from pyopencl 2026.1.5 on
+                kernel._set_arg_null(index)  # type: ignore[attr-defined]
+            else:
+                kernel.set_arg(index, value)
+        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
+        if needed > self._device.local_mem_size:  # drivers abort, or give a crash's error code
+            raise _UnfitError(f"the launch: {protocol.TOO_MUCH_LOCAL_MEMORY}")
+        for _ in range(call["repeat"]):
+            self._say({"phase": Phase.QUEUED})
+            launch = self._launch_on_a_cpu if _kind(self._device) == "CPU" else self._launch_once
+            event = launch(kernel, call)
+            if (status := event.command_execution_status) < 0:
+                raise _CallFailedError("the launch's event", status)
+
+    def _write(self, target: Any, shape: JobArgument, data: bytes, start: int = 0) -> None:
+        if shape["kind"] != "buffer":
+            cl._cl._enqueue_write_image(self._queue, target, hostbuf=data, **_whole_of(shape))
+        elif self._device.platform.name == protocol.OCLGRIND:
+            # After a write to part of a buffer, it takes the rest for uninitialised.
+            whole = bytearray(shape["size"])
+            cl.enqueue_copy(self._queue, whole, target)
+            whole[start : start + len(data)] = data
+            cl.enqueue_copy(self._queue, target, whole)
+        else:
+            cl.enqueue_copy(self._queue, target, data, dst_offset=start)
+
+    def _value(self, argument: JobArgument) -> Any:
+        context = self._context
+        detail = argument["detail"]
+        match argument["kind"]:
+            case "local":
+                return cl.LocalMemory(argument["size"])
+            case "value":
+                return Path(argument["file"]).read_bytes()
+            case "buffer":
+                flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+                return cl.Buffer(context, flags, hostbuf=Path(argument["file"]).read_bytes())
+            case "image":
+                return self._image(argument)
+            case "sampler":
+                addressing = getattr(cl.addressing_mode, detail["addressing"])
+                filter_ = getattr(cl.filter_mode, detail["filter"])
+                return cl.Sampler(context, detail["normalized"], addressing, filter_)
+        return None
+
+    def _image(self, argument: JobArgument) -> cl.Image:
+        context = self._context
+        detail = argument["detail"]
+        flags = cl.mem_flags.READ_WRITE
+        order = getattr(cl.channel_order, detail["order"])
+        format_ = cl.ImageFormat(order, getattr(cl.channel_type, detail["channel"]))
+        store = cl.Buffer(context, flags, argument["size"]) if "buffer" in detail["type"] else None
+        # By hand, here and in the copies: pyopencl's shortcuts mishandle one-dimensional images.
+        descriptor = cl.ImageDescriptor()
+        is_array = "array" in detail["type"]
+        name = detail["type"].removesuffix("_t").removesuffix("_depth").upper()
+        descriptor.image_type = getattr(cl.mem_object_type, name)
+        descriptor.shape = tuple(detail["size"])
+        descriptor.pitches = (0, 0)
+        descriptor.array_size = detail["size"][-1] if is_array else 0
+        descriptor.num_mip_levels = descriptor.num_samples = 0
+        descriptor.buffer = store
+        image = cl.Image.__new__(cl.Image)
+        cl.Image._custom_init(image, context, flags, format_, descriptor, None)
+        # Written afterwards: Oclgrind takes an image made with COPY_HOST_PTR for uninitialised.
+        self._write(image, argument, Path(argument["file"]).read_bytes())
+        return image
+
+    def _enqueue(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
+        """Some drivers run the kernel in this call, and pyopencl's would stop all other threads."""
+        sizes = call["offset"], call["global_size"], call["local_size"]
+        arrays = [each and (ctypes.c_size_t * len(each))(*each) for each in sizes]
+        handles = ctypes.c_void_p(self._queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
+        event = ctypes.c_void_p()
+        status = self._opencl.clEnqueueNDRangeKernel(
+            *handles, len(call["global_size"]), *arrays, 0, None, ctypes.byref(event)
+        )
+        if status or not event.value:
+            raise _CallFailedError("clEnqueueNDRangeKernel", status)
+        return cl.Event.from_int_ptr(event.value, retain=False)
+
+    def _launch_once(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
+        event = self._enqueue(kernel, call)
+        self._say({"phase": Phase.RUNNING})  # first, since Oclgrind runs the kernel in the flush
+        self._queue.flush()
+        self._queue.finish()
+        return event
+
+    def _launch_on_a_cpu(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
+        with self._phases.following():
+            event = self._enqueue(kernel, call)
+            self._phases.enqueued(event.int_ptr)
+            self._queue.finish()
+        return event

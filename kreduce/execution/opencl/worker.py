@@ -1,0 +1,84 @@
+"""The worker's main program, whose arguments are `LIFELINE MESSAGES MODE [DEVICE]`.
+
+MODE is `list`, `warm` (one context for all jobs), `fork` (a new process for each job) or `once`.
+DEVICE is the identity of the device to use, as JSON.
+Each line on standard input asks it to run the job file in its folder.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kreduce import system
+from kreduce.execution import icd, protocol
+from kreduce.execution.protocol import Ending, Job, Listing
+
+if TYPE_CHECKING:
+    from kreduce.execution.opencl.calls import Session
+
+_LONGEST_CODE = 400  # a message must cross the pipe in one piece
+
+
+def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
+    system.die_with_controller(lifeline)
+    system.forbid_core_dumps()
+    from kreduce.execution.opencl import calls
+
+    say = partial(protocol.say, messages)
+    listed = calls.list_devices()
+    if mode == "list":
+        devices = [asdict(device) for device, _ in listed]
+        listing = Listing(devices=devices, load_errors=list(icd.load_errors()))
+        Path(protocol.LOG_FILE).write_text(json.dumps(listing), encoding="utf-8")
+        say({"ending": Ending.DONE})
+        return
+    identity = tuple(json.loads(arguments[0]))
+    handles = [handle for device, handle in listed if device.identity == identity]
+    if not handles:
+        say({"ending": Ending.ABSENT, "code": "; ".join(icd.load_errors())[:_LONGEST_CODE]})
+        return
+    session = calls.Session(handles[0], say)
+    for _ in [""] if mode == "once" else sys.stdin:
+        job = json.loads(Path(protocol.JOB_FILE).read_text(encoding="utf-8"))
+        work = partial(_run, session, job, messages)
+        if mode != "fork":
+            work()
+            continue
+        if (status := system.run_forked(work, job["environment"])) is None:
+            status = _run_in_a_new_worker(job, (lifeline, messages), arguments)
+        if status:
+            say({"ending": Ending.DIED, "code": system.describe_exit(status)})
+
+
+def _run(session: "Session", job: Job, messages: int) -> None:
+    ending = session.run(job)
+    system.flush_c_streams()  # what the driver printed belongs to this job
+    protocol.say(messages, ending)
+
+
+def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], arguments: list[str]) -> int:
+    numbers = (str(system.shared_number(each)) for each in pipes)
+    command = [
+        sys.executable,
+        "-m",
+        "kreduce.execution.opencl.worker",
+        *numbers,
+        "once",
+        *arguments,
+    ]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": sys.stdout, "stderr": sys.stderr}
+    process = system.start_process(command, pipes, env=os.environ | job["environment"], **streams)
+    status = process.wait()
+    system.kill_group(process.pid)
+    return status
+
+
+if __name__ == "__main__":
+    lifeline, messages = (system.inherited(int(number)) for number in sys.argv[1:3])
+    main(lifeline, messages, sys.argv[3], sys.argv[4:])
+    os._exit(0)  # releasing a sick driver's objects can hang

@@ -1,0 +1,221 @@
+"""One worker process, seen from the controller: started, watched against limits, and killed."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from kreduce import system
+from kreduce.execution.icd import load_only
+from kreduce.execution.protocol import Ending, Message, Observation, Phase, Start
+from kreduce.syntax.grammar import DRIVER_CACHES
+
+_POLL_SECONDS = 0.05
+_KEPT_OUTPUT_BYTES = 32_768  # of each end of each stream
+_KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
+_WORKER_VARIABLES = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYOPENCL_NO_CACHE": "1",
+    "PYTHONUNBUFFERED": "1",  # C's streams too, or an abort would lose what the driver printed
+}
+# Oclgrind's defaults are those of a small device; it must take what the tested one takes.
+_OCLGRIND_CAPACITY = {
+    "OCLGRIND_GLOBAL_MEM_SIZE": str(2**31 - 1),
+    "OCLGRIND_CONSTANT_MEM_SIZE": str(2**30),
+    "OCLGRIND_LOCAL_MEM_SIZE": str(2**24),
+    "OCLGRIND_MAX_WGSIZE": "8192",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    running: float  # seconds for each launch, once it has started
+    other: float  # seconds for each other phase
+    memory: int  # bytes
+
+    def seconds(self, phase: Phase) -> float:
+        return self.running if phase == Phase.RUNNING else self.other
+
+
+def without_caches(folder: Path) -> dict[str, str]:
+    """Variables with which a driver really makes each build, and keeps its files in `folder`."""
+    switches: dict[str, str] = DRIVER_CACHES["switches"]
+    return dict.fromkeys(DRIVER_CACHES["folders"]["names"], str(folder)) | switches
+
+
+class _Capture:
+    """The start and the end of a stream, however much is written to it."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        del self._kept[_KEPT_OUTPUT_BYTES:-_KEPT_OUTPUT_BYTES]
+
+    def take(self) -> str:
+        text = self._kept.decode(errors="replace")
+        self._kept = bytearray()
+        return text
+
+
+class WorkerProcess:
+    @classmethod
+    def for_driver(cls, scratch: Path, start: Start) -> "WorkerProcess":
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        own = start["environment"]
+        inherited = {name: value for name, value in os.environ.items() if name not in own}
+        environment = _OCLGRIND_CAPACITY | inherited | without_caches(folder) | _WORKER_VARIABLES
+        environment |= {name: value for name, value in own.items() if value is not None}
+        if icd := start["icd"]:
+            load_only(Path(icd), environment, folder)
+        return cls(folder, environment, "kreduce.execution.opencl.worker", *start["arguments"])
+
+    @classmethod
+    def for_script(
+        cls, scratch: Path, command: str, variables: Mapping[str, str]
+    ) -> "WorkerProcess":
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        environment = {**variables, "TMPDIR": str(folder)}
+        return cls(folder, environment, "kreduce.execution.script_worker", command)
+
+    def __init__(
+        self, folder: Path, environment: dict[str, str], main: str, *arguments: str
+    ) -> None:
+        self.folder = folder
+        self.is_alive = True
+        self._is_closed = False
+        lifeline, self._lifeline = os.pipe()
+        self._messages, messages = os.pipe()
+        module = ["-m", main, *(str(system.shared_number(each)) for each in (lifeline, messages))]
+        self._process = system.start_process(
+            [sys.executable, *module, *arguments],
+            (lifeline, messages),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            cwd=self.folder,
+            env=environment,
+        )
+        os.close(lifeline)
+        os.close(messages)
+        self._stdout = _Capture()
+        self._stderr = _Capture()
+        self._unread = bytearray()
+        assert self._process.stdout and self._process.stderr
+        self._sinks: dict[int, Callable[[bytes], None]] = {
+            self._process.stdout.fileno(): self._stdout.add,
+            self._process.stderr.fileno(): self._stderr.add,
+            self._messages: self._unread.extend,
+        }
+
+    def start_job(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):  # `watch` reports the death
+            self._process.stdin.write(b"\n")
+
+    def watch(self, limits: Limits, heartbeat: Callable[[], None]) -> Observation:
+        """Waits for the job's end. The worker is dead afterwards if it broke a limit."""
+        phase = Phase.INIT
+        since = time.monotonic()
+        seconds: dict[Phase, float] = {}
+        next_check = since + _POLL_SECONDS
+        last_launch = 0.0
+        may_be_running = False
+        while True:
+            message = self._next_message()
+            now = time.monotonic()
+            seconds[phase] = max(seconds.get(phase, 0), now - since)
+            last_launch = now - since if phase == Phase.RUNNING else last_launch
+            if "phase" in message:
+                phase = Phase(message["phase"])
+                since = now
+                may_be_running = message.get("may_be_running", False)
+            elif not message and now >= next_check:
+                heartbeat()
+                message = self._broken_limit(limits, now - since > limits.seconds(phase))
+                next_check = now + _POLL_SECONDS
+            if "ending" in message:
+                self._drain()
+                if may_be_running and self._has_crashed(message):  # see launch_phases.py
+                    phase = Phase.RUNNING
+                    seconds.setdefault(phase, 0)
+                    last_launch = 0
+                return Observation(
+                    Ending(message["ending"]),
+                    phase,
+                    message.get("code", ""),
+                    stdout=self._stdout.take(),
+                    stderr=self._stderr.take(),
+                    seconds=seconds,
+                    last_launch_seconds=last_launch,
+                    status=message.get("status"),
+                )
+
+    def _has_crashed(self, ending: Message) -> bool:
+        """Whether a signal ended it, which a kernel can cause, and not a call of exit()."""
+        return ending["ending"] == Ending.DIED and self._process.poll() not in range(256)
+
+    def _next_message(self) -> Message:
+        """The next message, or an empty one after a short wait."""
+        if b"\n" not in self._unread:
+            has_ended = self._process.poll() is not None
+            if not self._read(0 if has_ended else _POLL_SECONDS) and has_ended:
+                self._kill()
+                return {"ending": Ending.DIED, "code": system.describe_exit(self._process.wait())}
+        line, newline, _ = self._unread.partition(b"\n")
+        if not newline:
+            return {}
+        del self._unread[: len(line) + 1]
+        message: Message = json.loads(line)
+        return message
+
+    def _broken_limit(self, limits: Limits, is_late: bool) -> Message:
+        if not is_late and system.resident_bytes(self._process.pid) <= limits.memory:
+            return {}
+        self._kill()
+        return {"ending": Ending.TIMEOUT if is_late else Ending.MEMORY}
+
+    def _read(self, timeout: float) -> bool:
+        ready = system.readable(self._sinks, timeout)
+        for pipe in ready:
+            if chunk := os.read(pipe, 1 << 16):
+                self._sinks[pipe](chunk)
+            else:
+                del self._sinks[pipe]
+        return bool(ready)
+
+    def _drain(self) -> None:
+        # A few reads empty the pipes; a bound, since a stray thread could write for ever.
+        for _ in range(16):
+            if not self._read(0):
+                break
+
+    def _kill(self) -> None:
+        if self.is_alive:
+            self.is_alive = False
+            if self._process.poll() is None:
+                system.kill_descendants(self._process.pid)
+            system.kill_group(self._process.pid)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_KILL_WAIT_SECONDS)
+
+    def close(self) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self._kill()
+        for stream in (self._process.stdin, self._process.stdout, self._process.stderr):
+            if stream:
+                stream.close()
+        os.close(self._messages)
+        os.close(self._lifeline)
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,81 @@
+"""Runs kernels on one device, in as many workers as may use it at once."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from kreduce.errors import DeviceLostError, DriverError
+from kreduce.execution.pool import Pool
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Device, Observation
+from kreduce.execution.recovery import Recovery
+from kreduce.execution.supervisor import Request, Supervisor
+from kreduce.execution.transport import Transport
+
+
+class Runner:
+    def __init__(
+        self,
+        device: Device,
+        scratch: Path,
+        heartbeat: Callable[[], None] = lambda: None,
+        jobs: int = 1,
+        recovery: Recovery | None = None,
+        environment: Mapping[str, str | None] | None = None,
+    ) -> None:
+        """`heartbeat` is called often during a run, and may raise to abandon it."""
+        self.device = device
+        self.driver_seconds = 0.0  # spent building, launching and reading
+        self.recovery = recovery or Recovery(heartbeat=heartbeat)
+        # A spare vouches for the device after a failure, and takes over while a successor starts.
+        # A GPU has none; sharing.py says why.
+        count = jobs + (not device.is_oclgrind) if device.isolates_failures else 1
+        terms = device, scratch, heartbeat, self.recovery, environment or {}
+        self._pool = Pool([Supervisor(*terms) for _ in range(count)])
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def warm_up(self) -> Transport:
+        with self._pool.borrowed(_unreadiness) as supervisor:
+            return supervisor.warm_up()
+
+    def health_problem(self) -> str | None:
+        """Why the device cannot run a known-good kernel, with the remedy; None if it can."""
+        try:
+            self.make_ready(fresh=False)
+        except (DriverError, DeviceLostError) as error:
+            return str(error).removeprefix(f"{self.device}: ")
+        return None
+
+    def make_ready(self, fresh: bool) -> None:
+        """Returns once the worker for the next run has run the known-good kernel."""
+        with self._pool.borrowed(_staleness if fresh else _unreadiness) as supervisor:
+            self.recovery.ensure(supervisor.problem)
+
+    def run(self, request: Request, limits: Limits, fresh: bool = False) -> Observation:
+        """`fresh` asks for a worker that no earlier candidate can have corrupted."""
+        with self._pool.borrowed(_staleness if fresh else _unreadiness) as supervisor:
+            seen = supervisor.run(request, limits, fresh)
+            self.driver_seconds += seen.driver_seconds
+            if supervisor.is_cold and self.device.isolates_failures:
+                supervisor.warm_up()
+            return seen
+
+    def check_health(self) -> None:
+        """Returns once the known-good kernel has run again; see Recovery.ensure.
+
+        It runs in a fresh worker, unless a GPU's only worker has outlived the last run.
+        """
+        with self._pool.borrowed(_staleness) as supervisor:
+            if not supervisor.is_fresh and self.device.isolates_failures:
+                supervisor.close()
+            self.recovery.ensure(lambda: supervisor.problem(anew=True))
+
+
+def _unreadiness(supervisor: Supervisor) -> tuple[bool, ...]:
+    """A used worker comes first, so that the spare stays fresh."""
+    return supervisor.is_fresh, supervisor.is_cold, supervisor.is_starting
+
+
+def _staleness(supervisor: Supervisor) -> tuple[bool, ...]:
+    return not supervisor.is_fresh, supervisor.is_cold, supervisor.is_starting

@@ -1,0 +1,104 @@
+"""A worker together with its files: where a job is handed in, and its outcome picked up."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from kreduce import system
+from kreduce.errors import StorageError
+from kreduce.execution import protocol
+from kreduce.execution.process import Limits, WorkerProcess
+from kreduce.execution.protocol import Ending, Job, Observation, Start
+
+_MAX_LOG_CHARACTERS = 1 << 20
+_LEAST_FREE_BYTES = 1 << 20
+
+
+class Transport(Protocol):
+    @property
+    def is_alive(self) -> bool: ...
+
+    def submit(self, job: Job | None, inputs: Mapping[str, bytes], limits: Limits) -> None:
+        """`inputs` are the files that no earlier job had. A worker that lists takes no job."""
+
+    def collect(self, heartbeat: Callable[[], None]) -> Observation: ...
+
+    def close(self) -> None: ...
+
+
+class LocalTransport:
+    def __init__(self, scratch: Path, start: Start) -> None:
+        with _using(scratch):
+            self._worker = WorkerProcess.for_driver(scratch, start)
+        self._folder = self._worker.folder
+        self._submitted: tuple[Job | None, Limits] | None = None
+
+    @property
+    def is_alive(self) -> bool:
+        return self._worker.is_alive
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def submit(self, job: Job | None, inputs: Mapping[str, bytes], limits: Limits) -> None:
+        self._submitted = job, limits
+        if job is None:
+            return
+        emptied = dict.fromkeys(
+            (protocol.LOG_FILE, protocol.FINDINGS_FILE, protocol.BINARY_FILE), b""
+        )
+        with _using(self._folder):
+            for name, data in {
+                **inputs,
+                **emptied,
+                protocol.JOB_FILE: json.dumps(job).encode(),
+            }.items():
+                (self._folder / Path(name).name).write_bytes(data)
+            for index, folder in enumerate(job["include_dirs"]):
+                link = self._folder / protocol.include_link(index)
+                link.unlink(missing_ok=True)
+                system.link_folder(link, Path(folder))
+        self._worker.start_job()
+
+    def collect(self, heartbeat: Callable[[], None]) -> Observation:
+        assert self._submitted
+        job, limits = self._submitted
+        seen = self._worker.watch(limits, heartbeat)
+        if seen.ending == Ending.UNWRITABLE:
+            raise _unwritable(self._folder, seen.code)
+        # A driver that cannot write its files fails in ways that look like its own bugs, and a
+        # reference that cannot write its findings seems to have none.
+        if shutil.disk_usage(self._folder).free < _LEAST_FREE_BYTES:
+            raise _unwritable(self._folder, "No space left on device")
+        launch = job["launch"] if job and seen.ending == Ending.DONE else None
+        buffers = {
+            argument["name"]: self._read(protocol.output_file(index))
+            for index, argument in enumerate(launch["buffers"] if launch else [])
+        }
+        return replace(
+            seen,
+            buffers=buffers,
+            binary=self._read(protocol.BINARY_FILE),
+            build_log=self._read(protocol.LOG_FILE).decode(errors="replace")[:_MAX_LOG_CHARACTERS],
+            stderr=self._read(protocol.FINDINGS_FILE).decode(errors="replace") + seen.stderr,
+        )
+
+    def _read(self, name: str) -> bytes:
+        path = self._folder / name
+        return path.read_bytes() if path.exists() else b""
+
+
+def _unwritable(folder: Path, cause: str | None) -> StorageError:
+    return StorageError(f"{folder}: {cause}; free some space, or set TMPDIR to another folder")
+
+
+@contextmanager
+def _using(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _unwritable(folder, error.strerror) from None

@@ -1,0 +1,1 @@
+"""Turns the user's flags and files into a case."""

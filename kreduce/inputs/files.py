@@ -1,0 +1,208 @@
+"""The user's files, read into a case."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from kreduce.case.case import Case, Form
+from kreduce.case.reader import LaunchFile
+from kreduce.case.recipes import Recipe, Recipes
+from kreduce.errors import InputError, suggest
+from kreduce.execution.catalog import Driver
+from kreduce.execution.remote import split_address
+from kreduce.execution.supervisor import Request
+from kreduce.inputs.pairing import launch_file_beside as launch_file_beside
+from kreduce.inputs.probes import Prober
+from kreduce.inputs.settings import Settings
+from kreduce.syntax import nodes as n
+from kreduce.syntax.assembly import lines_of, verbatim
+from kreduce.syntax.external_cpp import preprocess_with
+from kreduce.syntax.files import read_text, read_verbatim
+from kreduce.syntax.formatter import format_source
+from kreduce.syntax.grammar import KERNEL_WORDS
+from kreduce.syntax.linking import joined
+from kreduce.syntax.preprocessor import MacroProbe, Unit, included_files, preprocess
+from kreduce.syntax.program import Program
+from kreduce.syntax.unexpanded import expand, with_includes_inlined
+
+_DEFINE = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    settings: Settings  # with the launch file's defaults
+    launch_file: LaunchFile | None
+    unit: Unit
+    options: tuple[str, ...]  # for the compiler, without -D and -I
+    text: str
+    # Only if there are other sources than `unit`: linked ones, or those of earlier steps.
+    programs: tuple[Recipes, ...] = ()
+
+    @classmethod
+    def read(cls, settings: Settings, use_launch_file: bool = True) -> "Inputs":
+        """Does all that needs no device, so that most bad input is refused at once."""
+        text = read_text(settings.source)
+        if settings.source.suffix.lower() == ".toml":
+            raise InputError(f"{settings.source}: this is a launch file; give the kernel's source")
+        path = settings.launch or launch_file_beside(settings.source)
+        if settings.script and not settings.launch and settings.source.suffix.lower() != ".cl":
+            path = None  # a file of that name beside other code is not ours
+        launch_file = LaunchFile.load(path) if path and use_launch_file else None
+        for folder in settings.include_dirs:
+            if not folder.is_dir():
+                raise InputError(f"-I {folder}: no such folder; check the path")
+        if launch_file:
+            settings = settings.with_defaults(launch_file.table.table("failure"))
+        settings.validate()
+        programs = launch_file.programs if launch_file else [(Recipe(None, (), (), ()),)]
+        recipes = [recipe for each in programs for recipe in each]
+        units = {unit_of(settings, recipe) for recipe in recipes}
+        for define in (define for unit in units for define in unit.defines):
+            if not _DEFINE.fullmatch(define):
+                raise InputError(f"-D {define!r}: not a macro definition; write NAME or NAME=VALUE")
+        unit = unit_of(settings, recipes[0])
+        several = tuple(programs) * (len(units) > 1)
+        return cls(settings, launch_file, unit, recipes[0].options, text, several)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.unit.path, *([self.launch_file.table.path] if self.launch_file else [])]
+
+    def origin_of(self, setting: str) -> str:
+        """For a message: the launch file's entry that gave the value, or else its flag."""
+        failure = self.launch_file.table.table("failure") if self.launch_file else None
+        if failure and failure.text(setting) == getattr(self.settings, setting):
+            return f"{failure.path}: failure.{setting}"
+        return f"--{setting}"
+
+    @property
+    def environment(self) -> tuple[tuple[str, str], ...]:
+        return self.launch_file.environment if self.launch_file else ()
+
+    @property
+    def driver(self) -> Driver:
+        return Driver(
+            self.settings.icd, split_address(self.settings.device)[0], dict(self.environment)
+        )
+
+    def program(self, prober: Prober | None) -> Program:
+        return self._joined(prober)[0]
+
+    def _joined(self, prober: Prober | None) -> tuple[Program, dict[Recipes, dict[str, str]]]:
+        """Each program is linked first, so that a new name reaches all of its sources."""
+        cpp = self.settings.cpp_words
+        probe = _macros_of(prober)
+        units = [[unit_of(self.settings, recipe) for recipe in each] for each in self.programs]
+        linked = [
+            joined([preprocess_with(cpp, u) if cpp else preprocess(u, probe) for u in each])[0]
+            for each in units or [[self.unit]]
+        ]
+        source, renamed = joined(linked)
+        return Program(source), dict(zip(self.programs, renamed, strict=False))
+
+    def cases(self, prober: Prober) -> list[Case]:
+        """The launch file's case, or else one without a launch for each kernel."""
+        (program, renamed) = self._joined(prober)
+        file = self.launch_file
+        if file:
+            table = file.last_launch
+            remedy = 'name one, as in kernel = "NAME"'
+            where = f"{table.path}: {table.prefix}kernel"
+            kernels = choose_kernels(program, table.text("kernel"), where, remedy)
+            for kernel in program.kernels.values() if table is not file.table else kernels:
+                prober.measure_structs(program, kernel)
+        else:
+            kernels = choose_kernels(program, None, self.unit.path, None)
+        source = format_source(program)
+        cases = []
+        for kernel in kernels:
+            launch = file.launch(program, kernel, renamed) if file else None
+            case = Case(source, kernel.name, launch, self.options, environment=self.environment)
+            cases.append(replace(case, queries_binary=bool(file and file.queries_binary)))
+        return cases
+
+    def files(self, prober: Prober | None) -> list[Path]:
+        """The source, and all that it includes."""
+        included = included_files(self.unit, _macros_of(prober)).values()
+        return [self.unit.path, *map(Path, dict.fromkeys(included))]
+
+    def as_text(self) -> Case:
+        source = verbatim(
+            lines_of(read_verbatim(self.unit.path), str(self.unit.path)), self.unit.path
+        )
+        return Case(source, "", None, form=Form.TEXT)
+
+    def with_macros(self, case: Case, prober: Prober | None) -> Case:
+        """The case before preprocessing, in one file. Several sources are joined only after it."""
+        if self.programs:
+            return case
+        flags, preamble = self._macro_flags()
+        probe = _macros_of(prober)
+        unit = Unit(self.unit.path, (), tuple(flag[2:] for flag in flags))
+        source = with_includes_inlined(self.unit, probe, preamble)
+        expander = partial(expand, unit=unit, probe=probe)
+        options = (*self.options, *flags)
+        return replace(case, source=source, options=options, form=Form.MACROS, expander=expander)
+
+    def as_written(self, case: Case, prober: Prober | None) -> Request | None:
+        """The case as the application builds it: the driver does the preprocessing."""
+        if self.settings.script or self.programs:  # these get only the one file that kreduce makes
+            return None
+        if self.driver.host:  # which does not have the include files
+            whole = self.with_macros(case, prober)
+            return Request(whole.source.text, case.kernel, case.launch, whole.options)
+        flags, preamble = self._macro_flags()
+        text = f"{preamble}#line 1\n{self.text}" if preamble else self.text
+        folders = (self.unit.path.parent, *self.unit.include_dirs)
+        return Request(text, case.kernel, case.launch, (*case.options, *flags), {}, folders)
+
+    def _macro_flags(self) -> tuple[list[str], str]:
+        """Drivers differ on quotes and spaces in options, so such macros go into the text."""
+        pairs = list(zip(self.unit.defines, self.unit.define_lines(), strict=True))
+        flags = [f"-D{define}" for define, _ in pairs if not re.search(r"""[\s"'\\]""", define)]
+        return flags, "".join(f"#define {line}\n" for d, line in pairs if f"-D{d}" not in flags)
+
+    def flags(self) -> list[str]:
+        """-I and -D, for a launch file of the original that may lie in any folder."""
+        folders = (f"-I{folder.absolute()}" for folder in self.unit.include_dirs)
+        return [*folders, *(f"-D{define}" for define in self.unit.defines)]
+
+    def with_flags(self, case: Case) -> Case:
+        return replace(case, options=(*case.options, *self.flags()))
+
+
+def choose_kernels(
+    program: Program, name: str | None, where: object, remedy: str | None
+) -> list[n.Function]:
+    """The named one. If several may be meant, all of them, unless there is a `remedy` to offer."""
+    kernels = program.kernels
+    if name in kernels:
+        return [kernels[name]]
+    for unread in program.tree.items:
+        words = {token.text for token in program.tokens_in(unread.span)}
+        is_meant = name in words or not (name or kernels)
+        if isinstance(unread, n.OpaqueStatement) and words & KERNEL_WORDS and is_meant:
+            place = program.source.place(unread.start)
+            raise InputError(f"{place}: this kernel has no end; balance its brackets")
+    if not kernels:
+        raise InputError(
+            f"{program.source.place(len(program.source.text)).file}: no __kernel function in it; "
+            "give the file that defines one, or for another language use --script"
+        )
+    if name is not None:
+        raise InputError(f"{where}: the source has no kernel '{name}'; {suggest(name, kernels)}")
+    if len(kernels) > 1 and remedy:
+        raise InputError(f"{where}: there are several kernels ({', '.join(kernels)}); {remedy}")
+    return list(kernels.values())
+
+
+def unit_of(settings: Settings, recipe: Recipe) -> Unit:
+    """Flags come last, so that they win."""
+    folders = (*settings.include_dirs, *recipe.folders)
+    defines = recipe.defines + settings.defines
+    return Unit(recipe.path or settings.source, folders, defines)
+
+
+def _macros_of(prober: Prober | None) -> MacroProbe:
+    return prober.macros if prober else lambda names: {}

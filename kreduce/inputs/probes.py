@@ -1,0 +1,124 @@
+"""Small kernels that ask a device what only it knows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from kreduce.case.entries import passing_of
+from kreduce.case.launch import Argument, KernelCall, Launch
+from kreduce.case.work_groups import standard_in
+from kreduce.errors import InputError
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Ending
+from kreduce.execution.runner import Runner
+from kreduce.execution.supervisor import Request
+from kreduce.syntax import nodes as n
+from kreduce.syntax.program import Program
+from kreduce.syntax.types import INT, Array, Record, Type
+
+_LIMITS = Limits(running=20, other=60, memory=4 << 30)
+_ONE_ITEM = Launch((1,), (1,), ())
+
+
+class Prober:
+    def __init__(self, runner: Runner, options: tuple[str, ...]) -> None:
+        self._runner = runner
+        self._options = options
+        self._macros: dict[tuple[str, bool], int | None] = {}
+
+    def macros(self, names: Mapping[str, bool]) -> dict[str, int]:
+        """Those of the names that the device's compiler defines; see MacroProbe."""
+        if new := [question for question in names.items() if question not in self._macros]:
+            body = "".join(_macro_question(2 * i, *question) for i, question in enumerate(new))
+            if (answer := self._ask(body, 2 * len(new))) is None:
+                raise InputError(
+                    f"{self._runner.device}: cannot build a kernel that reads its macros with the "
+                    f"options '{' '.join(self._options)}'; check them, or preprocess with --cpp"
+                )
+            self._macros |= {
+                q: answer[2 * i + 1] if answer[2 * i] else None for i, q in enumerate(new)
+            }
+        return {q[0]: value for q in names.items() if (value := self._macros[q]) is not None}
+
+    def with_local_sizes(self, launch: Launch) -> Launch:
+        """With the driver's choice spelt out wherever a launch leaves it open."""
+
+        def pinned(each: Launch) -> Launch:
+            return replace(each, local_size=each.local_size or self._local_size(each))
+
+        def pinned_step(call: KernelCall) -> KernelCall:
+            own = pinned(call.launch)
+            # The probe has the last program's options, and this one's may ask for uniform groups.
+            return call if call.program and not own.is_uniform else replace(call, launch=own)
+
+        return pinned(launch).with_each_call(pinned_step)
+
+    def require_the_standard(self, launch_file: Path) -> None:
+        """A device need not have every version of OpenCL C, so lacking one is not its bug."""
+        standard = standard_in(self._options)
+        if standard and not self._builds_with(standard) and self._builds_with():
+            raise InputError(
+                f"{launch_file}: options: {self._runner.device.name} builds no kernel with "
+                f"{standard}; ask for a version that it has, or choose another device"
+            )
+
+    def _builds_with(self, *options: str) -> bool:
+        source = "__kernel void kreduce_probe(__global int *out) { *out = 0; }"
+        seen = self._runner.run(Request(source, "kreduce_probe", None, options), _LIMITS)
+        return seen.ending != Ending.ERROR
+
+    def _local_size(self, launch: Launch) -> tuple[int, ...] | None:
+        is_first = " && ".join(f"get_global_id({axis}) == 0" for axis in range(3))
+        body = f"if ({is_first}) for (int i = 0; i < 3; i++) out[i] = get_local_size(i);"
+        answer = self._ask(body, 3, launch=Launch(launch.global_size, None, ()))
+        return tuple(answer[: len(launch.global_size)]) if answer else None
+
+    def measure_structs(self, program: Program, kernel: n.Function) -> None:
+        """Records the device's layout of the structs that a kernel takes, if it will tell."""
+        types = (passing_of(parameter.symbol)[1] for parameter in kernel.declarator.parameters)
+        named = [type_ for type_ in types if isinstance(type_, Record) and type_.spelling]
+        found = [(top.spelling, *each) for top in named for each in _records_in(top, "")]
+        terms = []
+        for top, path, record in found:
+            start = f"__builtin_offsetof({top}, {path[1:]})" if path else "0"
+            terms.append(f"sizeof((*({top} *)0){path})")
+            terms += [
+                f"__builtin_offsetof({top}, {f'{path}.{f}'[1:]}) - {start}" for f in record.fields
+            ]
+        text = program.source.text
+        before = (item for item in program.tree.items if item.end <= kernel.start)
+        declarations = "\n".join(
+            text[slice(*i.span)] for i in before if isinstance(i, n.Declaration)
+        )
+        body = "".join(f"out[{index}] = {term};\n" for index, term in enumerate(terms))
+        if terms and (answer := self._ask(body, len(terms), declarations)):
+            numbers = iter(answer)
+            for _, _, record in found:
+                record.measured = next(numbers), [next(numbers) for _ in record.fields]
+
+    def _ask(
+        self, body: str, count: int, declarations: str = "", launch: Launch = _ONE_ITEM
+    ) -> list[int] | None:
+        source = f"{declarations}\n__kernel void kreduce_probe(__global int *out)\n{{\n{body}\n}}\n"
+        out = Argument("out", "buffer", bytes(4 * count), INT, INT)
+        request = Request(source, "kreduce_probe", replace(launch, arguments=(out,)), self._options)
+        seen = self._runner.run(request, _LIMITS)
+        return np.frombuffer(seen.buffers["out"], np.int32).tolist() if seen.buffers else None
+
+
+def _macro_question(slot: int, name: str, needs_value: bool) -> str:
+    macro, is_call, _ = name.partition("(")
+    value = f"{name} + 0" if needs_value and not is_call else 1
+    answer = f"out[{slot}] = 1;\nout[{slot + 1}] = {value};\n"
+    return f"#ifdef {macro}\n#if {name if is_call else 1}\n{answer}#endif\n#endif\n"
+
+
+def _records_in(type_: Type, path: str) -> Iterator[tuple[str, Record]]:
+    if isinstance(type_, Array):
+        yield from _records_in(type_.element, f"{path}[0]")
+    elif isinstance(type_, Record):
+        yield path, type_
+        for name, member in type_.fields.items():
+            yield from _records_in(member, f"{path}.{name}")

@@ -1,1 +1,0 @@
-"""From the user's files to a case that is known to fail."""

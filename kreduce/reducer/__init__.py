@@ -1,0 +1,1 @@
+"""The search for a smaller case that fails in the same way."""

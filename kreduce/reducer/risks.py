@@ -1,0 +1,121 @@
+"""How likely an edit is to lose the failure: by what it touches, and by what has passed before.
+
+A hazard h stands for a chance of exp(-h) that the failure stays, so hazards add up.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from kreduce.case.case import Case
+from kreduce.case.facts import Visits
+from kreduce.reducer.schedule import Pass
+from kreduce.syntax import grammar
+
+RiskWeights = Mapping[Hashable, float]  # what an edit takes away or changes, each with its hazard
+
+# A failure needs about as much of a large kernel as of a small one: this many plain tokens' worth.
+_NEEDED_WEIGHT = 9
+# Of the benchmark's edits, 3 in 4 kept the failure if all branches ran as often as before, and
+# 1 in 8 of the others.
+_CONTROL_WEIGHT = 8
+_BARRIER_WEIGHT = 25
+_VISITS_WEIGHT = 20
+_LAUNCH_WEIGHT = 4
+_CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue", "goto"}
+_SHARE_IF_MEANING_STAYS = 0.05
+_LEAST_HAZARD = 0.01
+_LEARNING_RATE = 0.7
+_MOST_CAUTION = 3
+# What was needed may not be once the case has shrunk to this share.
+_CLUES_LAST_UNTIL = 0.75
+
+
+def risk(stakes: RiskWeights) -> float:
+    return -math.expm1(-sum(stakes.values()))
+
+
+def merged(stakes: Iterable[RiskWeights]) -> dict[Hashable, float]:
+    return {key: hazard for each in stakes for key, hazard in each.items()}
+
+
+class _Clue(NamedTuple):
+    """What a case that passed had lost, so something in it is needed."""
+
+    stakes: RiskWeights
+    tokens: int  # before the loss
+
+
+class Risks:
+    def __init__(self) -> None:
+        self._clues: list[_Clue] = []
+        self._caution: dict[str, float] = defaultdict(lambda: 1)  # by pass
+
+    def of_text(self, before: Case, after: Case, by: Pass) -> RiskWeights:
+        unit = self._unit(before, by)
+        lost = sorted(before.marked_tokens - after.marked_tokens)
+        stakes: dict[Hashable, float] = {(by.name, after.digest): _LEAST_HAZARD}
+        if by.keeps_meaning:  # what other edits show of these tokens does not apply
+            return stakes | {(by.name, each): unit * _SHARE_IF_MEANING_STAYS for each in lost}
+        stakes |= {each: unit * _weight(each[1]) for each in lost}
+        return stakes | dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)
+
+    def of_visits(self, case: Case, before: Visits, after: Visits, by: Pass) -> RiskWeights:
+        changed = (name for name, count in after.items() if before.get(name, count) != count)
+        return dict.fromkeys(changed, self._unit(case, by) * _VISITS_WEIGHT)
+
+    def _unit(self, case: Case, by: Pass) -> float:
+        return self._caution[by.name] * _NEEDED_WEIGHT / max(case.tokens, 1)
+
+    def known_share(self, stakes: RiskWeights) -> float:
+        """The chance that they include what an earlier pass has shown to be needed."""
+        shares = (
+            sum(clue[key] for key in stakes if key in clue) / sum(clue.values())
+            for clue, _ in self._clues
+            if not clue.keys().isdisjoint(stakes)
+        )
+        return max(shares, default=0)
+
+    def note(self, start: Case, steps: list[tuple[str, RiskWeights]], won: Case | None) -> None:
+        """Learns from one run of these edits together, each given with its pass."""
+        whole = merged(stakes for _, stakes in steps)
+        surprise = 1 - risk(whole) - bool(won)
+        for name, stakes in steps:
+            share = min(sum(stakes.values()) / sum(whole.values()), 1)
+            caution = self._caution[name] * math.exp(_LEARNING_RATE * share * surprise)
+            self._caution[name] = min(max(caution, 1 / _MOST_CAUTION), _MOST_CAUTION)
+        if won:
+            self._clues = [
+                _Clue(rest, tokens)
+                for stakes, tokens in self._clues
+                if won.tokens > _CLUES_LAST_UNTIL * tokens
+                if (rest := {key: hazard for key, hazard in stakes.items() if key not in whole})
+            ]
+        else:
+            wider = [each for each in self._clues if whole.keys() <= each.stakes.keys()]
+            self._clues = [each for each in self._clues if each not in wider]
+            self._clues.append(_Clue(whole, start.tokens))
+
+
+def _weight(word: str) -> float:
+    if word in _CONTROL_WORDS:
+        return _CONTROL_WEIGHT
+    family = grammar.builtin_family(word) if word.isidentifier() else None
+    if family is None:
+        return 1
+    return _BARRIER_WEIGHT if family.effect == "barrier" else _CONTROL_WEIGHT / 2
+
+
+def _launch_changes(before: Case, after: Case) -> Iterator[Hashable]:
+    old = before.launch
+    new = after.launch
+    if old and new and old is not new:
+        for part in ("global_size", "local_size", "offset", "repeat"):
+            if getattr(old, part) != getattr(new, part):
+                yield part, getattr(new, part)
+        kept = [step.identity for step in new.steps]
+        yield from (repr(step.identity) for step in old.steps if step.identity not in kept)
+        for argument in new.passed:
+            if (earlier := old.argument(argument.name)) and earlier.digest != argument.digest:
+                yield argument.name, argument.digest

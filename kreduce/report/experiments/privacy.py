@@ -1,0 +1,125 @@
+"""Finds out, by runs on the device, how little of the user's machine a failure needs."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+
+from kreduce import system
+from kreduce.case.case import Case
+from kreduce.execution.runner import Runner
+from kreduce.oracle.failures import Failure, Kind, Oracle
+from kreduce.oracle.tester import Order
+from kreduce.report.experiments import names
+from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.experiments.private_parts import PrivatePart, private_parts, without
+from kreduce.validity.checks import Fault
+
+_WORD = re.compile(r"[^\W\d]\w*")
+
+
+@dataclass(frozen=True)
+class Shareable:
+    """A case that has been seen to fail without what it could lose."""
+
+    experimenter: Experimenter  # with that case and its failure
+    kept: list[str] = field(default_factory=list)  # what the failure needs, for the screen
+    removed: Sequence[PrivatePart] = ()
+    names: Mapping[str, str] | None = None  # if it is anonymized, each new name by the old one
+
+
+def stripped(experimenter: Experimenter) -> Shareable:
+    """The case with only those private parts that the failure needs.
+
+    A failing run may reset a GPU, so none is tried first, and then one more at a time. The part
+    that brings the failure back is needed, those after it are not, and the search begins again
+    among those before it. That takes at most one failing run more than there are needed parts.
+    """
+    parts = private_parts(experimenter.case)
+    best = experimenter
+    needed: list[PrivatePart] = []
+    open_parts = parts
+    while open_parts:
+        for count in range(len(open_parts)):
+            kept = [*needed, *open_parts[:count]]
+            removed = [part for part in parts if part not in kept]
+            if found := still_failing(experimenter, without(experimenter.case, removed), removed):
+                best = found
+                open_parts = open_parts[:count]
+                break
+        if open_parts:
+            needed.insert(0, open_parts[-1])
+            open_parts = open_parts[:-1]
+    removed = [part for part in parts if part not in needed]
+    return Shareable(best, [part.label for part in needed], removed)
+
+
+def still_failing(
+    experimenter: Experimenter,
+    case: Case,
+    removed: Iterable[PrivatePart] = (),
+    renames: Mapping[str, str] | None = None,
+) -> Experimenter | None:
+    """None unless `case`, a changed copy of the lab's, fails in the same way."""
+    bench = experimenter.bench
+    bench.progress.begin("leaving out what a vendor does not need")
+    if isinstance(approval := experimenter.inspect(case), Fault):
+        return None
+    # Other variables or options may turn a hang into a slow run, so that needs the long wait.
+    is_set_up_anew = (case.environment, case.options) != (
+        experimenter.case.environment,
+        experimenter.case.options,
+    )
+    is_waited_out = is_set_up_anew and experimenter.failure.kind == Kind.HANG
+    limits = bench.patience.long if is_waited_out else bench.patience.checkpoint
+    effort = bench.odds.for_a_confirmation
+    order = Order(case, approval, limits, effort=effort, purpose=f"shared {case.environment}")
+    bench = replace(bench, oracle=Oracle(bench.oracle.kinds, bench.oracle.match))
+    with ExitStack() as stack:
+        if case.environment != experimenter.case.environment:
+            # The user's shell may export a variable too, but the vendor's will not.
+            unset = dict.fromkeys(dict(experimenter.rig.inputs.environment))
+            if not (runner := _runner_with(experimenter, unset | dict(case.environment))):
+                return None
+            bench = replace(bench, runner=stack.enter_context(closing(runner)))
+        failure = bench.observe(order).failure
+    if failure and _is_like(failure, experimenter.failure, removed, renames or {}):
+        return Experimenter(experimenter.rig, bench, case, failure)
+    return None
+
+
+def _runner_with(experimenter: Experimenter, variables: Mapping[str, str | None]) -> Runner | None:
+    """None if the driver does not work with only these variables."""
+    tested = experimenter.bench.runner
+    heartbeat = experimenter.bench.progress.heartbeat
+    # This runner knows no --recover and has never seen the device work, so it gives up at once.
+    with (
+        system.scratch_folder() as scratch,
+        closing(Runner(tested.device, scratch, heartbeat, environment=variables)) as trial,
+    ):
+        problem = trial.health_problem()
+    if problem:
+        tested.check_health()  # a lost device must not make a variable look needed
+        return None
+    assert experimenter.rig.new_runner
+    return experimenter.rig.new_runner(tested.device, variables)
+
+
+def _is_like(
+    failure: Failure, first: Failure, removed: Iterable[PrivatePart], renames: Mapping[str, str]
+) -> bool:
+    """A driver may quote a name or a path, which does not make it another failure."""
+    back = {new: old for old, new in renames.items()}
+    buffers = frozenset(back.get(name, name) for name in failure.buffers)
+    failure = replace(failure.saying(names.in_words(failure.detail, back)), buffers=buffers)
+    first = first.saying(first.detail)
+    if not (texts := [part.text for part in removed]):
+        return failure.is_like(first)
+    # Through `saying`, their numbers take the form that they have in a message.
+    quoted = set(_WORD.findall(first.saying(" ".join(texts)).message))
+
+    def unquoted(each: Failure) -> Failure:
+        words = (word for word in _WORD.findall(each.message) if word.strip("x"))
+        return replace(each, message=" ".join(word for word in words if word not in quoted))
+
+    return unquoted(failure).is_like(unquoted(first))

@@ -1,1 +1,0 @@
-"""Which candidate to try next."""

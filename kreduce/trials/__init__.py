@@ -1,1 +1,0 @@
-"""The only way to run a case: guard, cache, budget, confirmation, the best case on disk."""

@@ -1,0 +1,1 @@
+"""Validation on Oclgrind, the OpenCL simulator."""

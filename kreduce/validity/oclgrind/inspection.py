@@ -1,0 +1,252 @@
+"""How a case is put to Oclgrind, and how what it prints is read."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+
+from kreduce.case.case import Case
+from kreduce.case.facts import Visits, branches_of
+from kreduce.case.work_groups import (
+    STANDARD,
+    UNIFORM_ONLY,
+    has_non_uniform_launch,
+    remedy_for_non_uniform,
+)
+from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
+from kreduce.execution.supervisor import Request
+from kreduce.syntax.source import Place, Source, Splice
+from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.oclgrind.instrument import (
+    accesses,
+    arithmetic,
+    control,
+    repairs,
+    rounding,
+    visits,
+)
+from kreduce.validity.oclgrind.instrument.traps import check_trapped_at
+
+# Undefined behaviour that clang can see and a run cannot.
+_FORBIDDEN_WARNINGS = (
+    "return-type",
+    "uninitialized",
+    "implicit-int",
+    "implicit-function-declaration",
+    "int-conversion",
+    "incompatible-pointer-types",
+    "division-by-zero",
+    "array-bounds",
+    "unsequenced",
+)
+# Oclgrind's log does not name a warning's flag, so all others are turned off.
+_WARNING_PRAGMAS = "".join(
+    f'#pragma clang diagnostic {action} "-W{flag}"\n'
+    for action, flag in (
+        ("ignored", "everything"),
+        *(("warning", flag) for flag in _FORBIDDEN_WARNINGS),
+        ("ignored", "sometimes-uninitialized"),  # misfires on local memory that one work-item sets
+    )
+)
+_SWITCHES = {
+    "race": "OCLGRIND_DATA_RACES",
+    "uniform-write": "OCLGRIND_UNIFORM_WRITES",
+    "uninitialized": "OCLGRIND_UNINITIALIZED",
+}
+_CHECKS_BY_WORDS = {
+    "data race": "race",
+    "ninitialized": "uninitialized",
+    "divergence": "barrier",
+    "Work-item finished without": "barrier",
+}
+_TRAPPED = {
+    "termination": "this loop does not end on the reference",
+    "division": "an integer is divided by zero, or the least value by -1",
+    "float-to-int": "a float is converted to an integer type that cannot hold it",
+    "signed-overflow": "signed arithmetic overflows",
+    "builtin-domain": "a builtin gets arguments for which its result is left open",
+    "field-bounds": "a vload or vstore runs past the end of a field",
+    "image-bounds": "a coordinate is outside the image",
+    "finite-math": "a float is infinite or NaN, which the build options rule out",
+    "pointer-order": "pointers to different objects are ordered or subtracted",
+}
+_FINDING = re.compile(r"^(\S.*)\n\tKernel: (?:.*\n)*?(?:\n|\Z)", re.MULTILINE)
+_ADDRESS = re.compile(r" (address )?0x\w+")
+_MOST_FINDINGS = 50_000  # about 20 MB of text
+_POSITION = re.compile(r"At line (\d+) \(column (\d+)\) of input\.cl")
+_DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MULTILINE)
+
+
+def portable_options(case: Case, newest: str = "CL2.0") -> tuple[str, ...]:
+    """The build options that a reference takes: none of a vendor's, and none about warnings.
+
+    Oclgrind refuses OpenCL C 3.0, of which 2.0 has every optional feature.
+    """
+    standard = re.compile(r"-cl-(?!nv-|intel-|arm-|opt-disable)[\w=.-]+")
+    options = [o.replace("CL3.0", newest) for o in case.options if standard.fullmatch(o)]
+    if has_non_uniform_launch(case) and remedy_for_non_uniform(options):
+        # A vendor's option allows that launch, or the options of an earlier step's own program.
+        options = [o for o in options if not o.startswith((STANDARD, UNIFORM_ONLY))]
+        options.append(f"{STANDARD}{newest}")
+    return tuple(options)
+
+
+def traps_in(case: Case) -> list[tuple[str, Splice]]:
+    """The traps on values, with their checks. Of two on one span, the first encloses the other."""
+    return [*arithmetic.trap_arithmetic(case.program, case.options), *accesses.trap_accesses(case)]
+
+
+@dataclass(frozen=True)
+class Probing:
+    """What a run on Oclgrind looks for."""
+
+    checks: frozenset[str]
+    trip_limit: int
+    finds_all: bool = False  # or only the first finding
+    is_sampled: bool = False  # only the first and the last work-group run
+    exempt: frozenset[tuple[str, Place | None]] = frozenset()  # arithmetic that gets no trap
+    nudge: tuple[int, ...] = ()  # how to move inexact results; only without arithmetic checks
+
+    def without(self, *checks: str) -> "Probing":
+        return replace(self, checks=self.checks.difference(checks))
+
+    def restoring(self, check: str) -> "Probing":
+        exempt = frozenset(entry for entry in self.exempt if entry[0] != check)
+        return replace(self, checks=self.checks | {check}, exempt=exempt)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {name: str(int(check in self.checks)) for check, name in _SWITCHES.items()} | {
+            "OCLGRIND_INST_COUNTS": "1",
+            "OCLGRIND_NUM_THREADS": "1",
+            "OCLGRIND_QUICK": str(int(self.is_sampled)),
+            "OCLGRIND_LOG": FINDINGS_FILE,
+            "OCLGRIND_MAX_ERRORS": str(_MOST_FINDINGS if self.finds_all else 1),
+        }
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The instrumented copy of a case."""
+
+    source: Source
+    request: Request
+
+    @classmethod
+    def of(cls, case: Case, probing: Probing) -> "Inspection":
+        checks = probing.checks
+        prelude = _WARNING_PRAGMAS
+        options = [*portable_options(case), "-cl-opt-disable"]
+        splices = list(repairs.repair_builtins(case.program))
+        if "termination" in checks:
+            splices += visits.count_visits(case.program)
+            splices += control.count_trips(case.program, probing.trip_limit)
+        if {"termination", "barrier-path"} <= checks:
+            splices += control.tag_barriers(case.program)
+        if probing.nudge:
+            splices += rounding.nudge_results(case.program, case.options, probing.nudge)
+        splices += [
+            splice
+            for check, splice in traps_in(case)
+            if check in checks and (check, case.source.place(splice.start)) not in probing.exempt
+        ]
+        if "float-to-int" in checks and ("float-to-int", None) not in probing.exempt:
+            prelude += arithmetic.SANITIZER_HANDLER
+            options += arithmetic.SANITIZER_OPTIONS
+        source = case.source.spliced([Splice(0, 0, (prelude,)), *splices])
+        request = Request(
+            source.text, case.kernel, case.launch, tuple(options), probing.environment
+        )
+        return cls(source, request)
+
+    def faults(self, seen: Observation) -> list[Fault]:
+        """What went wrong, each thing once, in order, and leaving warnings aside."""
+        reports = list(_FINDING.finditer(seen.stderr))
+        distinct = {
+            (_ADDRESS.sub("", found[1]), tuple(_POSITION.findall(found[0]))): found
+            for found in reports
+        }
+        faults = [
+            self._finding(
+                *key, is_fatal="FATAL" in seen.stderr[max(found.start() - 200, 0) : found.end()]
+            )
+            for key, found in distinct.items()
+        ]
+        if len(reports) >= _MOST_FINDINGS:
+            faults.append(Fault(TOO_BIG, f"it has over {_MOST_FINDINGS:,} findings"))
+        if (ending := self._bad_ending(seen)) and (seen.ending != Ending.DONE or not faults):
+            faults.append(ending)
+        return faults
+
+    def _bad_ending(self, seen: Observation) -> Fault | None:
+        if seen.ending in (Ending.TIMEOUT, Ending.MEMORY):
+            lacking = "time" if seen.ending == Ending.TIMEOUT else "memory"
+            return Fault(TOO_BIG, f"it ran out of {lacking} in phase {seen.phase}")
+        if seen.ending == Ending.ERROR and seen.phase == Phase.BUILD and "FATAL" not in seen.stderr:
+            errors = self._diagnostics(seen, "error", "build")
+            return errors[0] if errors else Fault("build", seen.code)
+        if seen.ending != Ending.DONE or "FATAL" in seen.stderr:
+            return Fault(UNSUPPORTED, " ".join([seen.code, *seen.stderr.split("\n")[2:3]]).strip())
+        return None
+
+    def warnings(self, seen: Observation) -> list[Fault]:
+        return self._diagnostics(seen, "warning", "warnings")
+
+    def _diagnostics(self, seen: Observation, severity: str, check: str) -> list[Fault]:
+        return [
+            Fault(check, text, self._place(line, column))
+            for line, column, kind, text in _DIAGNOSTIC.findall(seen.build_log)
+            if kind == severity
+        ]
+
+    def _finding(
+        self, headline: str, positions: tuple[tuple[str, str], ...], is_fatal: bool
+    ) -> Fault:
+        places = [self._place(*position) for position in positions[:2]]
+        line = self.source.text.split("\n")[int(positions[0][0]) - 1] if positions else ""
+        if (check := check_trapped_at(line)) == "implicit":
+            return Fault("float-to-int", _TRAPPED["float-to-int"])
+        if check:
+            return Fault(check, _TRAPPED[check], places[0])
+        known = (check for words, check in _CHECKS_BY_WORDS.items() if words in headline)
+        return Fault(UNSUPPORTED if is_fatal else next(known, "bounds"), headline, *places)
+
+    def _place(self, line: str, column: str) -> Place:
+        return self.source.place(self.source.offset_of(int(line), int(column)))
+
+
+def optimized_request(case: Case) -> Request:
+    source = case.source.spliced(repairs.repair_builtins(case.program))
+    return Request(
+        source.text,
+        case.kernel,
+        case.launch,
+        portable_options(case),
+        {"OCLGRIND_NUM_THREADS": "1"},
+    )
+
+
+def recording_request(case: Case) -> Request:
+    options = (*portable_options(case), "-cl-opt-disable")
+    environment = Probing(frozenset(), 0).environment
+    return Request(case.source.text, case.kernel, case.launch, options, environment)
+
+
+def _instruction_counts(seen: Observation) -> Counter[str]:
+    """Of each kernel's busiest launch, since the middle of a long output is not kept."""
+    busiest: dict[str, Counter[str]] = defaultdict(Counter)
+    for section in seen.stdout.split("Instructions executed for kernel")[1:]:
+        lines = re.findall(r"^ +([\d,.]+) - (.*)", section, re.MULTILINE)
+        counts = Counter({name: int(re.sub(r"\D", "", number)) for number, name in lines})
+        kernel = section.partition("\n")[0]
+        busiest[kernel] = max(counts, busiest[kernel], key=Counter.total)
+    return sum(busiest.values(), Counter())
+
+
+def instructions_run(seen: Observation) -> int:
+    return sum(_instruction_counts(seen).values())
+
+
+def visits_in(seen: Observation, case: Case) -> Visits:
+    counts = _instruction_counts(seen)
+    names = (name for name, _ in branches_of(case.program))
+    return {name: counts.get(f"call {visits.PREFIX}{name}()", 0) for name in names if counts}

@@ -1,0 +1,82 @@
+"""Makes endless loops, and barriers that work-items reach by different paths, visible."""
+
+from collections.abc import Iterator
+
+import networkx as nx
+
+from kreduce.syntax import grammar
+from kreduce.syntax import nodes as n
+from kreduce.syntax.program import Program
+from kreduce.syntax.source import Span, Splice
+from kreduce.validity.oclgrind.instrument.sites import add_parameter
+from kreduce.validity.oclgrind.instrument.traps import trap
+
+_PATH = "kreduce_path"
+
+
+def count_trips(program: Program, limit: int) -> Iterator[Splice]:
+    """Gives each loop a counter, and traps when one run of the loop passes the limit."""
+    for loop in program.all(n.Loop):
+        counter = _counter(loop)
+        body = loop.body
+        step = f"{{ if (++{counter} > {limit}u) {{ {trap('termination')} }}"
+        before = Span(loop.start, body.start)
+        after = Span(body.end, loop.end)
+        pieces = f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}"
+        yield Splice(loop.start, loop.end, pieces)
+    gotos = [jump for jump in program.all(n.Jump) if jump.keyword == "goto"]
+    for goto in gotos:
+        check = f"{{ if (++kreduce_jumps > {limit}u) {{ {trap('termination')} }}"
+        yield Splice(*goto.span, (check, goto.span, "}"))
+    for function in filter(None, map(n.function_of, gotos)):
+        yield Splice(function.body.start, function.body.start + 1, ("{ uint kreduce_jumps = 0;",))
+
+
+def tag_barriers(program: Program) -> Iterator[Splice]:
+    """Puts a hash of the calls and loop trips that lead to each barrier into its flags.
+
+    Oclgrind takes any work-items at one barrier instruction to agree, but does compare their flags.
+    Needs the counters of `count_trips`.
+    """
+    carriers = _functions_that_reach_barriers(program)
+    yield from add_parameter(program, carriers, f"uint {_PATH}", lambda c: _path_to(c, carriers))
+    for call in program.all(n.Call):
+        if _is_barrier(call) and call.arguments:
+            flags = call.arguments[0].span
+            tag = f") | {_path_to(call, carriers)} << 8"
+            yield Splice(call.callee.end, flags.end, ("((", flags, tag))
+
+
+def _counter(loop: n.Loop) -> str:
+    return f"kreduce_trips_{loop.start}"
+
+
+def _is_barrier(call: n.Call) -> bool:
+    family = grammar.builtin_family(call.callee.text)
+    return call.callee.symbol is None and family is not None and family.effect == "barrier"
+
+
+def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
+    """Except kernels, and functions named in opaque code: their signatures must stay."""
+    calls: nx.DiGraph[n.Symbol | str] = nx.DiGraph()
+    calls.add_node("barrier")
+    for call in program.all(n.Call):
+        callee = "barrier" if _is_barrier(call) else call.callee.symbol
+        if callee and (caller := n.function_of(call)):
+            calls.add_edge(caller.declarator.symbol, callee)
+    return {
+        symbol
+        for symbol in nx.ancestors(calls, "barrier")
+        if isinstance(symbol, n.Symbol)
+        and symbol.name not in program.kernels
+        and all(isinstance(use.parent, n.Call) for use in symbol.uses)
+    }
+
+
+def _path_to(call: n.Call, carriers: set[n.Symbol]) -> str:
+    function = n.function_of(call)
+    path = _PATH if function and function.declarator.symbol in carriers else "0u"
+    loops = (outer for outer in call.ancestors() if isinstance(outer, n.Loop))
+    for term in (f"{call.start}u", *map(_counter, loops)):
+        path = f"({path} * 1000003u + {term})"
+    return path

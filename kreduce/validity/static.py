@@ -1,0 +1,88 @@
+"""Faults that show in the source alone."""
+
+import re
+
+from kreduce.case.case import Case
+from kreduce.syntax import nodes as n
+from kreduce.syntax.access import changes_it
+from kreduce.syntax.grammar import builtin_family
+from kreduce.syntax.program import Program
+from kreduce.syntax.source import Place
+from kreduce.syntax.types import Array, Number, Pointer, Record
+from kreduce.validity.checks import Fault
+
+_UNTRACKED = re.compile(r"vstorea?_half.*|fract|frexp|lgamma_r|modf|remquo|sincos|read_image.*")
+_GROUP_SHAPE = re.compile(r"get_(.*local_.*|.*group.*)|(sub|work)_group_.*|(__)?local")
+
+
+def pointer_casts(program: Program) -> list[Fault]:
+    """An address differs between devices, so a number made from one proves nothing."""
+    return [
+        Fault("pointer-cast", "a pointer is read as a number", program.source.place(node.start))
+        for node in program.all(n.Expression)
+        if _shows_an_address(node)
+    ]
+
+
+def _shows_an_address(node: n.Expression) -> bool:
+    match node:
+        case n.Cast(operand=n.Expression(type=Pointer(Pointer())), type=Pointer(Number())):
+            return True
+        case n.Call(callee=n.Identifier(symbol=None, text=name), arguments=[operand]):
+            return name.startswith("as_") and isinstance(operand.type, Pointer | Array)
+        case n.Cast(operand=operand, type=Number()) | n.VectorLiteral(items=[operand]):
+            return isinstance(operand.type, Pointer | Array)
+        case n.Member(base=base, type=Number()):
+            record = base.type.target if isinstance(base.type, Pointer) else base.type
+            fields = (
+                record.fields.values() if isinstance(record, Record) and record.is_union else ()
+            )
+            return any(isinstance(field, Pointer) for field in fields)
+    return False
+
+
+def misleads_uninitialized_check(program: Program) -> str | None:
+    """What in a program Oclgrind takes for uninitialised although it is not."""
+    for node in program.all(n.Expression):
+        match node:
+            case n.Member(
+                base=n.Expression(type=Number(lanes=16)), type=Number(lanes=2 | 3 | 4 | 8)
+            ):
+                return "swizzles of 16 lanes"
+            case n.Call(callee=n.Identifier(symbol=None, text=name)) if _UNTRACKED.fullmatch(name):
+                return f"the results of {name}"
+    return None
+
+
+def output_is_up_to_the_driver(case: Case) -> bool:
+    """Whether the kernel can see a local size that the launch leaves to each driver."""
+    is_open = any(launch.local_size is None for _, launch in case.launches)
+    return is_open and reads_the_group_shape(case.program)
+
+
+def reads_the_group_shape(program: Program) -> bool:
+    """Words are searched, since the parser may not have read all of the code."""
+    words = {token.text for token in program.tokens if _GROUP_SHAPE.fullmatch(token.text)}
+    declared = {each.symbol.name for each in program.all(n.Declarator)}
+    return any(word not in declared or builtin_family(word) for word in words)
+
+
+def only_counts(program: Program, place: Place | None) -> bool:
+    """Whether the loops on a line all have the form `for (...; i < n; i++)`, and so must end."""
+    loops = [loop for loop in program.all(n.Loop) if program.source.place(loop.start) == place]
+    return bool(loops) and all(map(_is_counted, loops))
+
+
+def _is_counted(loop: n.Loop) -> bool:
+    match loop.condition, loop.step:
+        case (
+            n.Binary(_, "<", n.Identifier(symbol=counter, type=Number() as type_), bound),
+            n.Unary(_, "++", n.Identifier(symbol=stepped)),
+        ) if counter is stepped and type_.dtype.itemsize >= 4 and not type_.is_float:
+            read = {counter, *(node.symbol for node in bound.walk() if isinstance(node, n.Name))}
+            names = (node for node in loop.body.walk() if isinstance(node, n.Name))
+            return not any(
+                name.symbol and name.symbol in read and changes_it(name, name.symbol)
+                for name in names
+            )
+    return False
