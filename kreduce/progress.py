@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 
 # A case gets cheaper as it shrinks, so only the last few steps of each kind predict the next.
 _TIMED_STEPS = 8

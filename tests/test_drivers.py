@@ -33,7 +33,7 @@ from kreduce.execution.runner import Runner
 from kreduce.execution.supervisor import Request
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.failures import Failure, Kind, failure_in
+from kreduce.execution.failures import Failure, Kind, failure_in
 from kreduce.report.repro import Terms, repro_files
 from kreduce.report.verification import _build
 

@@ -13,7 +13,7 @@ from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.recovery import Recovery
 from kreduce.execution.runner import Runner
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Failure, Kind, Oracle, failure_in
+from kreduce.execution.failures import Failure, Kind, Oracle, failure_in
 from kreduce.oracle.tester import Verdict
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker

@@ -6,7 +6,7 @@ import pytest
 from support import CPU, case_of
 
 from kreduce.execution.protocol import Ending, Observation, Phase
-from kreduce.oracle.failures import Kind, Oracle, failure_in
+from kreduce.execution.failures import Kind, Oracle, failure_in
 from kreduce.validity.outputs import differences
 
 NAN, INF = float("nan"), float("inf")

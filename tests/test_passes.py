@@ -9,37 +9,10 @@ from test_steps import EXAMPLES as STEP_EXAMPLES
 from kreduce.case.case import Case, Edit, Form
 from kreduce.case.facts import Facts
 from kreduce.execution.process import Limits
-from kreduce.passes import (
-    aggregates,
-    calls,
-    declarations,
-    expressions,
-    flow,
-    inlining,
-    lanes,
-    loops,
-    sizes,
-    statements,
-    values,
-)
+from kreduce.passes import aggregates, calls, declarations, expressions, flow, inlining, lanes, loops, sizes, statements, values
 from kreduce.passes import text as text_passes
-from kreduce.passes.declarations import (
-    delete_annotations,
-    delete_fields,
-    delete_functions,
-    delete_parameters,
-    delete_unused,
-    delete_unused_parameters,
-    delete_variables,
-)
-from kreduce.passes.expressions import (
-    delete_initializers,
-    replace_expressions,
-    replace_large_expressions,
-    simplify_accesses,
-    simplify_operators,
-    unwrap_parentheses,
-)
+from kreduce.passes.declarations import delete_annotations, delete_fields, delete_functions, delete_parameters, delete_unused, delete_unused_parameters, delete_variables
+from kreduce.passes.expressions import delete_initializers, replace_expressions, replace_large_expressions, simplify_accesses, simplify_operators, unwrap_parentheses
 from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_variables
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
 from kreduce.reducer.schedule import PASSES

@@ -15,7 +15,7 @@ from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.recovery import HealthProblem, Recovery
 from kreduce.execution.runs import Run
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Kind, Oracle
+from kreduce.execution.failures import Kind, Oracle
 from kreduce.oracle.flakiness import FOR_AN_ORIGINAL, Rate
 from kreduce.oracle.measuring import measured
 from kreduce.oracle.tester import Order, Verdict

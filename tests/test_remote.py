@@ -25,7 +25,7 @@ from kreduce.execution.remote import split_address
 from kreduce.execution.runner import Runner
 from kreduce.execution.supervisor import Request
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Kind, Oracle
+from kreduce.execution.failures import Kind, Oracle
 from kreduce.oracle.tester import Verdict
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker

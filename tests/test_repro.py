@@ -10,7 +10,7 @@ from support import case_of
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
 from kreduce.execution.supervisor import Request
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.report.repro import Terms, repro_files
 
 EVERY_KIND = """

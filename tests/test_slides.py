@@ -11,7 +11,7 @@ from support import SimulatedArbiter, case_of, words
 
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import PASSES
 from kreduce.report.wording import rounding_doubt

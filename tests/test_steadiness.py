@@ -9,7 +9,7 @@ from support import CPU, case_of
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.recovery import Recovery
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Oracle
+from kreduce.execution.failures import Oracle
 from kreduce.oracle.flakiness import Rate
 from kreduce.oracle.measuring import measured_anew
 from kreduce.oracle.timeouts import Timeouts

@@ -21,7 +21,7 @@ from kreduce.execution.supervisor import Request
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.passes import steps
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import Pass

@@ -18,7 +18,7 @@ from kreduce.execution.runs import RUN, Run
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.report.saved_report import SavedReport
 from kreduce.storage.attachments import Attachments
 from kreduce.storage.folder import OutputFolder

@@ -11,7 +11,7 @@ from support import OUT_16, case_of, is_alive, kernel_with, kreduce, wait_until,
 
 from kreduce import system
 from kreduce.execution.protocol import Device, Phase
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.report.repro import Terms, repro_files
 
 

@@ -22,7 +22,7 @@ from kreduce.batch.summary import Summary
 from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 
 WRONG, HANG = Failure(Kind.WRONG, Phase.READ), Failure(Kind.HANG, Phase.RUNNING)
 SEGFAULT = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")

@@ -7,7 +7,7 @@ from support import case_of, words
 
 from kreduce.errors import OutOfTimeError
 from kreduce.execution.protocol import Phase
-from kreduce.oracle.failures import Failure, Kind, Oracle
+from kreduce.execution.failures import Failure, Kind, Oracle
 from kreduce.oracle.flakiness import Flakiness
 from kreduce.oracle.tester import Outcome, Verdict
 from kreduce.oracle.timeouts import Timeouts

@@ -16,7 +16,7 @@ from kreduce.inputs.files import Inputs
 from kreduce.inputs.protection import protected
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.fault_tester import FaultBench
 from kreduce.oracle.flakiness import Rate
 from kreduce.oracle.measuring import measured_anew

@@ -18,7 +18,7 @@ from kreduce.execution.script import ScriptRunner
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.probes import Prober
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 from kreduce.oracle.flakiness import FOR_AN_ORIGINAL, Effort, Flakiness
 from kreduce.oracle.script_tester import ScriptBench
 from kreduce.oracle.tester import Bench

@@ -21,7 +21,7 @@ from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
 from kreduce.inputs.template import launch_template
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
 from kreduce.report import wording

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from kreduce.batch.traits import traits_of
 from kreduce.case.case import Case
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.report.experiments.finding import Finding
 from kreduce.syntax import nodes as n
 

@@ -9,7 +9,7 @@ from kreduce.batch.records import InputRecord, InputStatus, Stage
 from kreduce.batch.tasks import Step, Task
 from kreduce.case.case import Case
 from kreduce.examination.original import Behaviour, Examination
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.report import result as reduced
 from kreduce.report import wording
 

@@ -8,14 +8,7 @@ from kreduce.api.session import Rig, rig_on
 from kreduce.batch import outcomes, records
 from kreduce.batch.tasks import Step, Task
 from kreduce.case.case import Case
-from kreduce.errors import (
-    DeviceLostError,
-    DriverError,
-    InputError,
-    OutOfTimeError,
-    StorageError,
-    UserError,
-)
+from kreduce.errors import DeviceLostError, DriverError, InputError, OutOfTimeError, StorageError, UserError
 from kreduce.examination.original import Behaviour, Examination, examine
 from kreduce.execution import catalog, icd
 from kreduce.execution.catalog import Driver
@@ -23,7 +16,7 @@ from kreduce.execution.remote import split_address
 from kreduce.execution.runner_pool import Fleet
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.progress import Listener, ProgressTracker
 from kreduce.report.reporter import ReportOptions
 from kreduce.report.result import ResultStatus

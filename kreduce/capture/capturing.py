@@ -19,7 +19,7 @@ from kreduce.capture.watching import Watched, watch
 from kreduce.errors import InputError, UserError, writing_to
 from kreduce.execution.catalog import Driver
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.storage.folder import LAUNCH
 

@@ -12,7 +12,7 @@ from kreduce import system
 from kreduce.capture.hangs import CaptureTimeouts, Timer
 from kreduce.capture.recording import Entry, Recording
 from kreduce.errors import InputError
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 
 _POLL_SECONDS = 0.1
 _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end

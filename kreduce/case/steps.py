@@ -7,16 +7,7 @@ from itertools import count
 from kreduce.case import sequences
 from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
 from kreduce.case.entries import LAUNCH_KEYS, data_type, passing_of, read_argument, read_launch
-from kreduce.case.launch import (
-    MAX_DATA_BYTES,
-    MAX_STEPS,
-    Argument,
-    Image,
-    KernelCall,
-    Launch,
-    SeparateBuild,
-    Write,
-)
+from kreduce.case.launch import MAX_DATA_BYTES, MAX_STEPS, Argument, Image, KernelCall, Launch, SeparateBuild, Write
 from kreduce.case.recipes import PROGRAM_KEYS, Recipes, recipes_in
 from kreduce.case.tables import Table
 from kreduce.errors import suggest

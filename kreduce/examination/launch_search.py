@@ -13,7 +13,7 @@ from kreduce.execution.catalog import INSTALL_OCLGRIND
 from kreduce.inputs.guesses import Guess, jittered
 from kreduce.inputs.hints import Hints
 from kreduce.inputs.launch_errors import launch_error
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.flakiness import Effort
 from kreduce.oracle.tester import Order
 from kreduce.validity.checks import UNSUPPORTED, Fault

@@ -11,7 +11,7 @@ from kreduce.examination.launch_search import Tried, failing_launches, with_any_
 from kreduce.execution.catalog import INSTALL_OCLGRIND
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.launch_errors import launch_error
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.tester import Order
 from kreduce.oracle.timeouts import CHECKPOINT_SECONDS
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault

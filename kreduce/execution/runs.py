@@ -9,7 +9,7 @@ import msgspec
 
 from kreduce.execution.protocol import Phase
 from kreduce.execution.supervisor import Request
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.storage.journal import WENT_DOWN, Answer
 
 RUN = "run"

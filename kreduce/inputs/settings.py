@@ -9,7 +9,7 @@ from kreduce.case.tables import Table
 from kreduce.errors import InputError, suggest
 from kreduce.execution.pacing import RESETS_PER_MINUTE
 from kreduce.execution.remote import split_address
-from kreduce.oracle.failures import Kind, Oracle
+from kreduce.execution.failures import Kind, Oracle
 from kreduce.validity.checks import ALLOWABLE
 from kreduce.validity.outputs import Predicate
 

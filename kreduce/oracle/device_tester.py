@@ -10,7 +10,7 @@ from kreduce.execution.pacing import Pacer
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.runner import Runner
 from kreduce.execution.runs import RUN, Run, question_for
-from kreduce.oracle.failures import Failure, Kind, failure_in
+from kreduce.execution.failures import Failure, Kind, failure_in
 from kreduce.oracle.tester import Bench, Order
 from kreduce.reducer.answers import is_sound
 from kreduce.storage.journal import Journal

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kreduce.case.case import Case
 from kreduce.execution.protocol import Phase
 from kreduce.execution.runs import Run
-from kreduce.oracle.failures import Failure, Kind, Oracle
+from kreduce.execution.failures import Failure, Kind, Oracle
 from kreduce.oracle.tester import Bench, Order, Outcome, Verdict
 from kreduce.syntax import nodes as n
 from kreduce.syntax.dependencies import stored_variable

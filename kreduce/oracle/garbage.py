@@ -5,7 +5,7 @@ zeros, above all in a new process. A reduction also drives the right values towa
 end with a kernel that fails for kreduce and passes for the vendor.
 """
 
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 
 
 class GarbageDetector:

@@ -8,7 +8,7 @@ from kreduce.errors import InputError, last_line
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.runs import Run
 from kreduce.execution.script import ScriptRunner
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.tester import Bench, Order
 from kreduce.syntax.files import encoded
 

@@ -9,7 +9,7 @@ from kreduce.errors import InputError
 from kreduce.execution.process import Limits
 from kreduce.execution.runs import Run
 from kreduce.execution.supervisor import Request
-from kreduce.oracle.failures import Failure, Oracle
+from kreduce.execution.failures import Failure, Oracle
 from kreduce.oracle.flakiness import ONCE, Effort, Flakiness
 from kreduce.oracle.garbage import GarbageDetector
 from kreduce.oracle.timeouts import Timeouts

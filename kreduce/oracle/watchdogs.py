@@ -3,7 +3,7 @@
 import re
 
 from kreduce.execution.protocol import Device, Ending, Observation, Phase
-from kreduce.oracle.driver_messages import crash_reason
+from kreduce.execution.driver_messages import crash_reason
 from kreduce.syntax.grammar import WATCHDOGS
 
 _HANG_MESSAGE = re.compile("|".join(WATCHDOGS["messages"]))

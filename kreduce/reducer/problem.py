@@ -8,7 +8,7 @@ from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
 from kreduce.errors import EnoughError
 from kreduce.execution.process import Limits
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.flakiness import MEASURED_FAILURES, STEADY_FAILURES, Rate
 from kreduce.oracle.measuring import measured, measured_anew, repeated
 from kreduce.oracle.tester import Bench, Verdict

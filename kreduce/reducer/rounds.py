@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kreduce.errors import EnoughError, OutOfTimeError
 from kreduce.execution.process import Limits
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 from kreduce.oracle.tester import Bench
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.problem import Trials

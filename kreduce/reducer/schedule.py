@@ -7,23 +7,7 @@ from dataclasses import dataclass
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.errors import InputError, suggest
-from kreduce.passes import (
-    aggregates,
-    arguments,
-    calls,
-    declarations,
-    expressions,
-    flow,
-    inlining,
-    lanes,
-    loops,
-    outputs,
-    sizes,
-    statements,
-    steps,
-    text,
-    values,
-)
+from kreduce.passes import aggregates, arguments, calls, declarations, expressions, flow, inlining, lanes, loops, outputs, sizes, statements, steps, text, values
 
 
 @dataclass(frozen=True)

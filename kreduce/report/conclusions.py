@@ -6,7 +6,7 @@ from contextlib import suppress
 from kreduce.api.session import Rig
 from kreduce.errors import OutOfTimeError
 from kreduce.examination.original import Behaviour, Examination
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.report import wording
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.storage.folder import KERNEL

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kreduce.case.case import Case
 from kreduce.execution.protocol import Device
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.flakiness import Rate
 from kreduce.report.experiments.finding import lane_names
 from kreduce.report.lanes import lane_origins

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.oracle.tester import Order
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.saved_report import OtherFailure

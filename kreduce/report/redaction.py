@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kreduce.execution.protocol import Device
-from kreduce.oracle.driver_messages import without_paths
+from kreduce.execution.driver_messages import without_paths
 
 _GAP = "..."
 # The folders of an absolute path, in the form of either system.

@@ -9,7 +9,7 @@ from pathlib import Path
 from kreduce.case.case import Case
 from kreduce.errors import InputError, OutOfTimeError
 from kreduce.inputs.files import Inputs
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.report import bundle
 from kreduce.report.data import ReportData
 from kreduce.report.experiments.anonymity import anonymized

@@ -11,7 +11,7 @@ from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Launch, SeparateBuild, Step, Write
 from kreduce.case.sequences import as_a_call
 from kreduce.execution.protocol import Device, Phase
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.report.c_data import CData
 from kreduce.report.rendering import render
 from kreduce.syntax import grammar

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kreduce.case.case import Case
 from kreduce.execution.protocol import Device
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
 from kreduce.report.lanes import lane_origins

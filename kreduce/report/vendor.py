@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 from kreduce.report.data import ReportData
 from kreduce.report.experiments import names
 from kreduce.report.experiments.finding import Experiment

@@ -18,7 +18,7 @@ from kreduce.execution.process import without_caches
 from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.execution.runs import Run
 from kreduce.execution.script import ScriptRunner
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 from kreduce.oracle.tester import Order
 from kreduce.report import repro
 from kreduce.report.experiments.experimenter import Experimenter

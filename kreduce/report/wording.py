@@ -9,7 +9,7 @@ from kreduce.case.case import Case
 from kreduce.examination.launch_search import Tried
 from kreduce.examination.original import Behaviour, Examination
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Failure, Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.script_tester import ScriptBench
 from kreduce.validity.atomics import order_dependent_atomic
 from kreduce.validity.checks import ALLOWABLE, PROMISES, SAMPLED, Fault

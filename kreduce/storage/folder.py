@@ -20,13 +20,7 @@ from kreduce.case.writer import WrittenLaunch, write_launch
 from kreduce.errors import InputError, writing_to
 from kreduce.storage import journal
 from kreduce.storage.attachments import LIST, Attachments, data_beside, new_previous
-from kreduce.storage.ownership import (
-    damaged_or_not_ours,
-    fits_into,
-    holds,
-    may_hold_table,
-    not_ours,
-)
+from kreduce.storage.ownership import damaged_or_not_ours, fits_into, holds, may_hold_table, not_ours
 from kreduce.storage.saved_state import RESULT as RESULT
 from kreduce.storage.saved_state import STATE as STATE
 from kreduce.storage.saved_state import Pair, ResumeState, holds_our_result

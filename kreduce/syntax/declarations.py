@@ -17,18 +17,7 @@ from kreduce.syntax.constants import integer_value
 from kreduce.syntax.inference import completed
 from kreduce.syntax.parser import Parsed, Parser
 from kreduce.syntax.source import Span
-from kreduce.syntax.types import (
-    BUILTIN_TYPES,
-    INT,
-    UNKNOWN,
-    Array,
-    Number,
-    Other,
-    Pointer,
-    Record,
-    Type,
-    type_from_words,
-)
+from kreduce.syntax.types import BUILTIN_TYPES, INT, UNKNOWN, Array, Number, Other, Pointer, Record, Type, type_from_words
 
 _DERIVED = (c_ast.PtrDecl, c_ast.ArrayDecl, c_ast.FuncDecl, c_ast.TypeDecl)
 

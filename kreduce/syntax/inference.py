@@ -11,19 +11,7 @@ from functools import cache
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_literal, integer_value
-from kreduce.syntax.types import (
-    BUILTIN_TYPES,
-    INT,
-    NUMBERS,
-    UNKNOWN,
-    VOID,
-    Array,
-    Number,
-    Other,
-    Pointer,
-    Record,
-    Type,
-)
+from kreduce.syntax.types import BUILTIN_TYPES, INT, NUMBERS, UNKNOWN, VOID, Array, Number, Other, Pointer, Record, Type
 
 Spaces = Mapping[n.Symbol, str]  # the address spaces of variables; one that is missing is private
 

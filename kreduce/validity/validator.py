@@ -9,7 +9,7 @@ from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Phase
 from kreduce.execution.runner import Runner
 from kreduce.execution.supervisor import Request
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.inspection import portable_options
 from kreduce.validity.static import pointer_casts

@@ -13,16 +13,7 @@ import pyopencl as cl
 from kreduce import system
 from kreduce.execution import protocol
 from kreduce.execution.opencl.launch_phases import LaunchPhases
-from kreduce.execution.protocol import (
-    Device,
-    Ending,
-    Job,
-    JobArgument,
-    JobCall,
-    JobLaunch,
-    Message,
-    Phase,
-)
+from kreduce.execution.protocol import Device, Ending, Job, JobArgument, JobCall, JobLaunch, Message, Phase
 
 Say = Callable[[Message], None]
 Kernels = dict[tuple[int, str], cl.Kernel]  # by program and name

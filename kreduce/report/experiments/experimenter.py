@@ -9,7 +9,7 @@ from kreduce.case.facts import Facts
 from kreduce.errors import InputError
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.failures import Failure, Oracle
+from kreduce.execution.failures import Failure, Oracle
 from kreduce.oracle.flakiness import Effort
 from kreduce.oracle.tester import Order, Verdict
 from kreduce.report.experiments.finding import Experiment, Shown

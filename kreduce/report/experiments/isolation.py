@@ -11,14 +11,7 @@ from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Launch
 from kreduce.passes.widths import is_lanewise
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import (
-    Experiment,
-    Finding,
-    Shown,
-    finding,
-    lane_names,
-    passes,
-)
+from kreduce.report.experiments.finding import Experiment, Finding, Shown, finding, lane_names, passes
 from kreduce.syntax import nodes as n
 from kreduce.syntax import swizzles
 from kreduce.syntax.source import Source

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from kreduce import system
 from kreduce.case.case import Case
 from kreduce.execution.runner import Runner
-from kreduce.oracle.failures import Failure, Kind, Oracle
+from kreduce.execution.failures import Failure, Kind, Oracle
 from kreduce.oracle.tester import Order
 from kreduce.report.experiments import names
 from kreduce.report.experiments.experimenter import Experimenter

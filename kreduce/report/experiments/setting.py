@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kreduce.errors import DeviceLostError, DriverError
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Experiment, Finding, Picture, finding, passes
 from kreduce.validity.outputs import wrong_numbers

@@ -10,15 +10,7 @@ from kreduce.case.launch import Launch
 from kreduce.passes import splices as s
 from kreduce.passes.sizes import Sizes, along, resized
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import (
-    Experiment,
-    Finding,
-    Picture,
-    finding,
-    joined,
-    passes,
-    tone_of,
-)
+from kreduce.report.experiments.finding import Experiment, Finding, Picture, finding, joined, passes, tone_of
 from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_value
 

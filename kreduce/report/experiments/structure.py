@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from kreduce.oracle.failures import Kind
+from kreduce.execution.failures import Kind
 from kreduce.passes import splices as s
 from kreduce.passes.expressions import replace_expressions
 from kreduce.passes.statements import delete_statements

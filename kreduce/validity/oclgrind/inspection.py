@@ -6,24 +6,12 @@ from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits, branches_of
-from kreduce.case.work_groups import (
-    STANDARD,
-    UNIFORM_ONLY,
-    has_non_uniform_launch,
-    remedy_for_non_uniform,
-)
+from kreduce.case.work_groups import STANDARD, UNIFORM_ONLY, has_non_uniform_launch, remedy_for_non_uniform
 from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.execution.supervisor import Request
 from kreduce.syntax.source import Place, Source, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
-from kreduce.validity.oclgrind.instrument import (
-    accesses,
-    arithmetic,
-    control,
-    repairs,
-    rounding,
-    visits,
-)
+from kreduce.validity.oclgrind.instrument import accesses, arithmetic, control, repairs, rounding, visits
 from kreduce.validity.oclgrind.instrument.traps import check_trapped_at
 
 # Undefined behaviour that clang can see and a run cannot.

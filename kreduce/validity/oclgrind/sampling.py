@@ -6,7 +6,7 @@ from kreduce.case.case import Case
 from kreduce.case.facts import Facts
 from kreduce.execution.process import Limits
 from kreduce.execution.runner import Runner
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.validity.checks import SAMPLED, WITHOUT_A_RUN, Fault
 from kreduce.validity.oclgrind.inspection import instructions_run
 from kreduce.validity.oclgrind.validator import OclgrindGuard

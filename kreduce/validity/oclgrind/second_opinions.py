@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kreduce.case.case import Case
 from kreduce.execution.protocol import Ending, Observation
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.instrument.rounding import DIRECTIONS, nudge_results
 from kreduce.validity.outputs import differences

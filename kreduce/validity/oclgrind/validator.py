@@ -10,18 +10,10 @@ from kreduce.case.sequences import up_to
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.runner import Runner
-from kreduce.oracle.failures import Failure
+from kreduce.execution.failures import Failure
 from kreduce.syntax.source import Place
 from kreduce.validity.checks import PROMISES, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN, Fault
-from kreduce.validity.oclgrind.inspection import (
-    Inspection,
-    Probing,
-    instructions_run,
-    optimized_request,
-    recording_request,
-    traps_in,
-    visits_in,
-)
+from kreduce.validity.oclgrind.inspection import Inspection, Probing, instructions_run, optimized_request, recording_request, traps_in, visits_in
 from kreduce.validity.oclgrind.instrument.recording import BUFFER, ValueRecording
 from kreduce.validity.oclgrind.second_opinions import optimized_fault, rounding_fault
 from kreduce.validity.static import misleads_uninitialized_check, only_counts

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from kreduce.case.launch import Launch
 from kreduce.execution.protocol import Device, Ending, Observation, Phase
-from kreduce.oracle import driver_messages
+from kreduce.execution import driver_messages
 from kreduce.oracle.watchdogs import sign_of_a_watchdog
 from kreduce.validity.outputs import Predicate, WrongValues, as_arrays, differences, wrong_values
 
