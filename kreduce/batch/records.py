@@ -1,14 +1,11 @@
 """What is known of each input, and the ledger that keeps it from one command to the next."""
 
 import json
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from kreduce.errors import InputError, StorageError
+from kreduce.storage.database import Database
 from kreduce.storage.documents import Count, Seconds, parsed, shaped
 
 LEDGER = ".batch.sqlite"
@@ -80,40 +77,23 @@ class InputRecord:
 
 
 class Ledger:
+    """The database in a batch's output folder that holds one record for each input."""
+
     def __init__(self, folder: Path) -> None:
-        self._path = folder / LEDGER
-        with self._using():
-            self._db = sqlite3.connect(self._path, isolation_level=None)
-            self._db.execute("PRAGMA synchronous = EXTRA")
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT:
-                raise InputError(f"{self._path}: a newer kreduce wrote it; upgrade, or use --fresh")
-            self._db.executescript(
-                "CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, record TEXT NOT NULL);"
-                f"PRAGMA user_version = {FORMAT};"
-            )
+        schema = "CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, record TEXT NOT NULL);"
+        self._database = Database(folder / LEDGER, schema, FORMAT, "use --fresh")
 
     def close(self) -> None:
-        self._db.close()
+        self._database.close()
 
     def get(self, name: str) -> InputRecord | None:
-        """None for a damaged record too, so that its input is checked again."""
-        with self._using():
-            select = "SELECT CAST(record AS BLOB) FROM records WHERE name = ?"
-            row = self._db.execute(select, (json.dumps(name),)).fetchone()
-        record = shaped(parsed(row[0]), InputRecord) if row and row[0] else None
+        """Returns the input's record. A damaged one counts as missing, so it is made again."""
+        select = "SELECT CAST(record AS BLOB) FROM records WHERE name = ?"
+        rows = self._database.execute(select, json.dumps(name))
+        record = shaped(parsed(rows[0][0]), InputRecord) if rows and rows[0][0] else None
         return record if record and record.name == name else None
 
     def put(self, record: InputRecord) -> None:
-        # The name as JSON, since a file's name need not be valid UTF-8.
+        # The name is stored as JSON, since a file's name need not be valid UTF-8.
         row = json.dumps(record.name), json.dumps(asdict(record))
-        with self._using():
-            self._db.execute("INSERT OR REPLACE INTO records VALUES (?, ?)", row)
-
-    @contextmanager
-    def _using(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            remedy = "it needs a writable folder with free space; if it is damaged, use --fresh"
-            raise StorageError(f"{self._path}: {error}; {remedy}") from None
+        self._database.execute("REPLACE INTO records VALUES (?, ?)", *row)
