@@ -18,7 +18,7 @@ from kreduce.case.recipes import recipes_in
 from kreduce.case.tables import Table
 from kreduce.errors import InputError, writing_to
 from kreduce.inputs.settings import Settings
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 from kreduce.storage.ownership import fits_into
 from kreduce.syntax.files import encoded, read_text
 

@@ -32,7 +32,9 @@ from kreduce.report.reporter import Original, Reporter, ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
-from kreduce.storage.folder import FOUND_LAUNCH, RESULT, OutputFolder, result_in
+from kreduce.storage.file_names import FOUND_LAUNCH, RESULT
+from kreduce.storage.folder import OutputFolder
+from kreduce.storage.saved_state import result_in
 from kreduce.validity.oclgrind.validator import OclgrindGuard
 from kreduce.validity.validator import Approval
 

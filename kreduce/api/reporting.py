@@ -24,15 +24,9 @@ from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.reporter import Original, Reporter, ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
-from kreduce.storage.folder import (
-    FOUND_LAUNCH,
-    KERNEL,
-    LAUNCH,
-    RESULT,
-    STATE,
-    OutputFolder,
-    result_in,
-)
+from kreduce.storage.file_names import FOUND_LAUNCH, KERNEL, LAUNCH, RESULT, STATE
+from kreduce.storage.folder import OutputFolder
+from kreduce.storage.saved_state import result_in
 
 # A folder's kernel stands alone, and needs only these of the first command's flags.
 _INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")

@@ -18,7 +18,8 @@ from kreduce.inputs.protection import protected
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.device_tester import DeviceBench
 from kreduce.storage import journal
-from kreduce.storage.folder import KERNEL, LAUNCH, OutputFolder
+from kreduce.storage.file_names import KERNEL, LAUNCH
+from kreduce.storage.folder import OutputFolder
 from kreduce.storage.journal import Journal
 from kreduce.syntax.files import read_verbatim
 from kreduce.syntax.source import Source

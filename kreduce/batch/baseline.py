@@ -10,7 +10,7 @@ from typing import Any
 from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.triage import BugGroup
 from kreduce.errors import InputError, suggest
-from kreduce.storage.folder import KERNEL
+from kreduce.storage.file_names import KERNEL
 from kreduce.syntax.files import read_text
 
 FORMAT = 1

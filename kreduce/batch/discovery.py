@@ -16,7 +16,7 @@ from kreduce.errors import InputError
 from kreduce.inputs.files import Inputs, unit_of
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.settings import Settings
-from kreduce.storage.folder import FOUND_LAUNCH, LAUNCH, STATE
+from kreduce.storage.file_names import FOUND_LAUNCH, LAUNCH, STATE
 from kreduce.syntax.files import read_text
 
 MOST_INPUTS = 100_000

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from kreduce.errors import InputError, writing_to
 from kreduce.storage import journal
 from kreduce.storage.attachments import PREVIOUS, Attachments
-from kreduce.storage.folder import RESULT
+from kreduce.storage.file_names import RESULT
 from kreduce.storage.ownership import holds
 from kreduce.storage.staging import STAGING, Staging
 from kreduce.storage.switching import FileSwitch

@@ -14,7 +14,7 @@ from kreduce.errors import InputError, writing_to
 from kreduce.report.rendering import printable, render
 from kreduce.storage.attachments import LIST, Attachments
 from kreduce.storage.documents import document_in
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 from kreduce.storage.ownership import damaged_or_not_ours, holds, may_hold_table
 from kreduce.storage.staging import Staging
 from kreduce.storage.switching import FileSwitch

@@ -10,7 +10,7 @@ from kreduce.batch.baseline import Baseline, Bug
 from kreduce.batch.records import InputRecord, InputStatus, Stage
 from kreduce.batch.triage import BugGroup, groups_of
 from kreduce.report.pages import HTML
-from kreduce.storage.folder import KERNEL
+from kreduce.storage.file_names import KERNEL
 
 FORMAT = 1
 BUGS = "bugs"

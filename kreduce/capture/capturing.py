@@ -21,7 +21,7 @@ from kreduce.execution.catalog import Driver
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.failures import Kind
 from kreduce.oracle.timeouts import Timeouts
-from kreduce.storage.folder import LAUNCH
+from kreduce.storage.file_names import LAUNCH
 
 WINDOW = 32
 MOST_MEGABYTES = 2000

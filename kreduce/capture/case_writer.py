@@ -16,7 +16,7 @@ from kreduce.case.writer import Entries, LaunchWriter
 from kreduce.errors import InputError
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
-from kreduce.storage.folder import LAUNCH
+from kreduce.storage.file_names import LAUNCH
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.types import Number, Other

@@ -14,7 +14,7 @@ from kreduce.capture.draft import Choice, Draft, DraftLaunch
 from kreduce.errors import InputError, writing_to
 from kreduce.inputs.files import launch_file_beside
 from kreduce.inputs.settings import Settings
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 
 Reader = Callable[[Path, Choice], Draft]
 

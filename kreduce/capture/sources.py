@@ -17,7 +17,7 @@ from kreduce.errors import InputError
 from kreduce.inputs.files import choose_kernels, unit_of
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 from kreduce.syntax import nodes as n
 from kreduce.syntax.preprocessor import Unit, preprocess
 from kreduce.syntax.program import Program

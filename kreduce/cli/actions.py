@@ -27,7 +27,7 @@ from kreduce.execution.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
 from kreduce.inputs.settings import Settings
 from kreduce.report.reporter import ReportOptions
 from kreduce.report.result import ResultStatus
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 
 
 def _settings(flags: Flags, **changes: object) -> Settings:

@@ -17,7 +17,7 @@ from kreduce.batch.summary import BUGS, Summary
 from kreduce.batch.tasks import Step, Task, Watcher
 from kreduce.cli.display import LOG_INTERVAL_SECONDS, error_console, is_a_terminal
 from kreduce.report.rendering import printable
-from kreduce.storage.folder import KERNEL
+from kreduce.storage.file_names import KERNEL
 
 _MOST_LISTED = 20
 

@@ -9,7 +9,7 @@ from kreduce.report.lanes import lane_origins
 from kreduce.report.reporter import ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedReport
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 from kreduce.syntax.files import encoded
 
 _MAX_SHOWN_LINES = 120

@@ -9,7 +9,7 @@ from kreduce.examination.original import Behaviour, Examination
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.report import wording
 from kreduce.report.result import CommandResult, ResultStatus
-from kreduce.storage.folder import KERNEL
+from kreduce.storage.file_names import KERNEL
 from kreduce.validity.checks import PROMISES, WITHOUT_A_RUN, Fault
 
 

@@ -14,7 +14,7 @@ from kreduce.report.redaction import Redactor
 from kreduce.report.rendering import CODE_SPAN
 from kreduce.report.saved_report import SavedReport
 from kreduce.report.verification import Verification
-from kreduce.storage.folder import KERNEL
+from kreduce.storage.file_names import KERNEL
 from kreduce.validity.checks import PROMISES
 
 

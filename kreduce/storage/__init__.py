@@ -1,1 +1,1 @@
-"""The output folder, the journal and the stored formats."""
+"""Keeps what outlives a command: the output folder, the journal and the stored formats."""

@@ -1,4 +1,8 @@
-"""Reads the JSON that kreduce has stored, which may have been damaged since."""
+"""Writes kreduce's stored JSON, and reads it back although it may have been damaged since.
+
+msgspec checks the shapes. The text goes through `json`, because msgspec's own encoder and decoder
+refuse file names that are not UTF-8.
+"""
 
 import json
 from pathlib import Path
@@ -11,8 +15,12 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**48)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=2**48)]
 
 
+def serialized(record: msgspec.Struct) -> bytes:
+    return json.dumps(msgspec.to_builtins(record)).encode()
+
+
 def parsed(data: bytes) -> dict[str, Any]:
-    """Empty unless it is a JSON object. Unlike msgspec, `json` takes names that are not UTF-8."""
+    """Returns the JSON object in the data, or an empty dict if it holds anything else."""
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):
@@ -25,7 +33,7 @@ def document_in(path: Path) -> dict[str, Any]:
 
 
 def shaped(value: object, shape: type[T]) -> T | None:
-    """The value as that type, or None if any part of it has another shape."""
+    """Converts the value to that type. Returns None if any part of it has another shape."""
     try:
         return msgspec.convert(value, shape)
     except (msgspec.ValidationError, UnicodeError):

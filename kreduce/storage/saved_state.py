@@ -1,51 +1,64 @@
-"""What .resume.json and result.json say of the case in an output folder."""
+"""Reads what .resume.json and result.json say about the case in an output folder."""
 
-import json
-from dataclasses import asdict, dataclass, field
+import hashlib
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct, field
 
 from kreduce.storage.documents import Count, document_in, shaped
+from kreduce.storage.file_names import KERNEL, LAUNCH, RESULT, STATE
 
-STATE = ".resume.json"
 _FORMAT = 1
-RESULT = "result.json"
 
 _Mark = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
-@dataclass
-class Pair:
-    pair: str = ""  # the digest of kernel.cl and kernel.toml
-    marks: list[tuple[_Mark, Count]] = field(default_factory=list)  # as `Source.runs` gives them
+class Pair(Struct):
+    """One version of kernel.cl and kernel.toml, with the origins of the kernel's text."""
+
+    pair: str = ""  # the digest of the two files
+    marks: list[tuple[_Mark, Count]] = []  # the origins, as `Source.runs` gives them
 
 
-@dataclass
-class ResumeState(Pair):
-    fingerprint: str = ""  # of the job
-    before: Pair = field(default_factory=Pair)  # a kill may leave the pair one step behind
+class ResumeState(Pair, tag_field="format", tag=_FORMAT):
+    """The contents of .resume.json: the pair that kreduce wrote last, and for which job."""
+
+    fingerprint: str = ""  # the job's digest
+    before: Pair = field(default_factory=Pair)  # A kill may leave the files at this older version.
     copy: str = ""  # the name of the copy of kernel.cl that a script gets
 
-    @classmethod
-    def load(cls, folder: Path) -> "ResumeState | None":
-        """None if the file is missing or damaged."""
-        document = document_in(folder / STATE)
-        is_ours = document.get("format") == _FORMAT and "fingerprint" in document
-        return shaped(document, cls) if is_ours else None
 
-    def as_bytes(self) -> bytes:
-        return json.dumps({"format": _FORMAT, **asdict(self)}).encode()
+def state_in(folder: Path) -> ResumeState | None:
+    """Returns the folder's state, or None if its file is missing or damaged."""
+    document = document_in(folder / STATE)
+    return shaped(document, ResumeState) if document.keys() >= {"format", "fingerprint"} else None
 
 
-@dataclass
-class _Tokens:
+def holds_case(folder: Path) -> bool:
+    return (folder / KERNEL).is_file() and (folder / LAUNCH).is_file()
+
+
+def pair_digest(kernel: bytes, launch: bytes) -> str:
+    return hashlib.sha256(kernel + b"\0" + launch).hexdigest()
+
+
+def pair_in(folder: Path) -> Pair:
+    """Returns the state's record of the files on disk, or a blank one if they were edited."""
+    if holds_case(folder) and (state := state_in(folder)):
+        digest = pair_digest((folder / KERNEL).read_bytes(), (folder / LAUNCH).read_bytes())
+        for each in (state, state.before):
+            if each.pair == digest:
+                return Pair(digest, each.marks)
+    return Pair()
+
+
+class _Tokens(Struct):
     before: Count
 
 
-@dataclass
-class _Rate:
+class _Rate(Struct):
     failures: Count
     launches: Count
 
@@ -55,10 +68,12 @@ class _Rate:
 
 
 def result_in(folder: Path) -> dict[str, Any]:
-    """Nothing if the reduction was killed. Of the values that are read again, no damaged one."""
+    """Returns the contents of result.json, or an empty dict if the reduction was killed.
+
+    The values that later commands compute with are left out if they are damaged.
+    """
     document = document_in(folder / RESULT)
-    shapes: dict[str, type] = {"tokens": _Tokens, "rate_measured": _Rate}
-    for key, shape in shapes.items():
+    for key, shape in ("tokens", _Tokens), ("rate_measured", _Rate):
         if not shaped(document.get(key), shape):
             document.pop(key, None)
     return document
@@ -66,3 +81,8 @@ def result_in(folder: Path) -> dict[str, Any]:
 
 def holds_our_result(folder: Path) -> bool:
     return result_in(folder).keys() >= {"format", "status", "signature"}
+
+
+def holds_foreign_result(folder: Path) -> bool:
+    """Returns whether there is a result.json that is damaged or that kreduce did not write."""
+    return os.path.lexists(folder / RESULT) and not holds_our_result(folder)

@@ -1,4 +1,4 @@
-"""Where files are written before they take their place, so that none is ever seen half done."""
+"""Writes files under a temporary name first, so that none is ever seen half written."""
 
 import os
 import secrets
@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from kreduce import system
-from kreduce.errors import InputError
+from kreduce.storage.ownership import not_ours
 
 STAGING = ".kreduce-staging"
 _MARKER = "written-by-kreduce"
@@ -26,15 +26,16 @@ class Staging:
 
     @property
     def exists(self) -> bool:
-        """Raises InputError if something else has its name."""
+        """Says whether the folder is there. Raises InputError if something else has its name."""
         if not os.path.lexists(self.path):
             return False
         is_a_folder = self.path.is_dir() and not self.path.is_symlink()
         if is_a_folder and ((self.path / _MARKER).exists() or not any(self.path.iterdir())):
             return True
-        raise InputError(f"{self.path}: kreduce did not write it; move it, or use another -o")
+        raise not_ours(self.path)
 
     def made(self) -> Path:
+        """Makes and marks the folder if need be, and returns its path."""
         if not (self.exists and (self.path / _MARKER).exists()):
             self.path.mkdir(exist_ok=True)
             (self.path / _MARKER).touch()
@@ -42,14 +43,14 @@ class Staging:
         return self.path
 
     def write(self, name: str, data: bytes) -> None:
-        """Replaces a file of the home folder at once, so that it outlasts a loss of power."""
+        """Replaces a file of the home folder atomically, in a way that outlasts a loss of power."""
         target = self._home / name
         target.parent.mkdir(parents=True, exist_ok=True)
         write_durably(self._spare(), data).replace(target)
         system.sync_folder(target.parent)
 
     def link(self, name: str, target: str) -> None:
-        """Replaces a file of the home folder with a symbolic link, at once."""
+        """Replaces a file of the home folder with a symbolic link, atomically."""
         spare = self._spare()
         spare.symlink_to(target)
         spare.replace(self._home / name)
@@ -72,7 +73,7 @@ class Staging:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Replaces a file at once, in a folder that is not kreduce's. A link to it stays a link."""
+    """Replaces a file atomically, in a folder that is not kreduce's. A link to it stays a link."""
     path = path.resolve()
     spare = path.with_name(f".kreduce-{secrets.token_hex(8)}")
     try:
@@ -83,7 +84,7 @@ def replace_file(path: Path, data: bytes) -> None:
 
 
 def write_durably(path: Path, data: bytes) -> Path:
-    """Writes a file that does not exist yet."""
+    """Writes a file that does not exist yet, flushes it to the disk, and returns its path."""
     with path.open("xb") as file:
         file.write(data)
         file.flush()

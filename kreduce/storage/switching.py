@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from kreduce import system
@@ -12,51 +13,58 @@ from kreduce.storage.staging import STAGING, Staging, write_durably
 _CURRENT = f"{STAGING}/current"
 # Release 0.1.0 kept its versions in the output folder itself, where a kill may have left them.
 _OLD_CURRENT = ".current"
-_VERSION = re.compile(r"\.version-\w{8}")  # as mkdtemp names them
+_VERSION = re.compile(r"\.version-\w{8}")  # the names that mkdtemp gives
 
 
+@dataclass
 class FileSwitch:
-    """With links, the files are links through one link that is switched.
+    """Replaces a set of files so that they always belong to one version.
 
-    Without, a file names the version, which is then copied. A kill between two copies leaves a
-    mixed set, until `settle` finishes them.
+    Where there are symbolic links, each file is a link through one pointer link, and only that
+    pointer is switched. Elsewhere the pointer is a file that names the version, whose files are
+    then copied. A kill between two copies leaves a mixed set, until `settle` finishes the copying.
     """
 
-    def __init__(self, path: Path, staging: Staging) -> None:
-        self._path = path
-        self._staging = staging
-        self._uses_links = system.HAS_SYMLINKS
+    path: Path
+    staging: Staging
 
     def to(self, files: Mapping[str, bytes], data_files: Iterable[str]) -> None:
-        """`data_files` are in the folder already: those that the old and the new files name."""
-        if not self._uses_links:
-            self._staging.write(_CURRENT, self._new_version(files, ()).name.encode())
+        """Switches to these files.
+
+        `data_files` are those that the old and the new files name. They are in the folder already.
+        """
+        if not system.HAS_SYMLINKS:
+            self.staging.write(_CURRENT, self._new_version(files, ()).name.encode())
             self.settle()
             return
-        paths = (self._path / name for name in files)
-        plain = [path for path in paths if path.exists() and not _leads_through(path, _CURRENT)]
-        if plain:  # they become links first, with what they hold
-            present = (name for name in files if (self._path / name).exists())
-            self._link_to({name: (self._path / name).read_bytes() for name in present}, data_files)
+        present = [path for name in files if (path := self.path / name).exists()]
+        if not all(_leads_through(path, _CURRENT) for path in present):
+            # Plain files first become links to their present contents.
+            self._link_to({path.name: path.read_bytes() for path in present}, data_files)
         self._link_to(files, data_files)
 
     def settle(self) -> None:
-        """Leaves plain files, and no temporary ones."""
-        if self._staging.exists:
+        """Turns the current version into plain files, and removes all temporary ones."""
+        if self.staging.exists:
             self._make_plain(_CURRENT)
-            (self._path / _CURRENT).unlink(missing_ok=True)  # before the version that it names
-            self._staging.clear()
+            # The pointer is removed before the version that it names.
+            (self.path / _CURRENT).unlink(missing_ok=True)
+            self.staging.clear()
 
     def settle_old_layout(self, names: Iterable[str]) -> None:
-        """Only a version that holds all of `names`, and that `.current` names, is kreduce's."""
+        """Does what `settle` does, for a folder that release 0.1.0 left.
+
+        A version counts as kreduce's only if `.current` names it and it holds all of `names`.
+        """
         version = self._version(_OLD_CURRENT)
         if version and all((version / name).is_file() for name in names):
             self._make_plain(_OLD_CURRENT)
-            (self._path / _OLD_CURRENT).unlink()
+            (self.path / _OLD_CURRENT).unlink()
             shutil.rmtree(version)
 
     def _version(self, pointer: str) -> Path | None:
-        path = self._path / pointer
+        """Returns the version's folder that the pointer names, if it names one."""
+        path = self.path / pointer
         if path.is_symlink():
             name = str(path.readlink())
         else:
@@ -65,21 +73,21 @@ class FileSwitch:
 
     def _make_plain(self, pointer: str) -> None:
         version = self._version(pointer)
-        if version and not (self._path / pointer).is_symlink():
+        if version and not (self.path / pointer).is_symlink():
             for file in sorted(version.glob("*")):
-                self._staging.write(file.name, file.read_bytes())
-        for link in [path for path in self._path.iterdir() if _leads_through(path, pointer)]:
+                self.staging.write(file.name, file.read_bytes())
+        for link in [path for path in self.path.iterdir() if _leads_through(path, pointer)]:
             if link.exists():
-                self._staging.write(link.name, link.read_bytes())
+                self.staging.write(link.name, link.read_bytes())
             else:
                 link.unlink()
 
     def _new_version(self, files: Mapping[str, bytes], data_files: Iterable[str]) -> Path:
-        version = Path(tempfile.mkdtemp(prefix=".version-", dir=self._staging.made()))
-        shutil.copymode(self._path, version)
+        version = Path(tempfile.mkdtemp(prefix=".version-", dir=self.staging.made()))
+        shutil.copymode(self.path, version)
         for name, data in files.items():
             write_durably(version / name, data)
-        for name in data_files:  # for readers that resolve the links
+        for name in data_files:  # A reader that resolves the links looks for the data here.
             (version / name).symlink_to(f"../../{name}")
         system.sync_folder(version)
         return version
@@ -88,13 +96,13 @@ class FileSwitch:
         before = self._version(_CURRENT)
         version = self._new_version(files, data_files)
         for name in files:
-            if not (self._path / name).exists():
-                self._staging.link(name, f"{_CURRENT}/{name}")
-        self._staging.link(_CURRENT, version.name)
-        system.sync_folder(self._staging.path)
+            if not (self.path / name).exists():
+                self.staging.link(name, f"{_CURRENT}/{name}")
+        self.staging.link(_CURRENT, version.name)
+        system.sync_folder(self.staging.path)
         for name in files:
-            self._staging.link(name, f"{_CURRENT}/{name}")
-        system.sync_folder(self._path)
+            self.staging.link(name, f"{_CURRENT}/{name}")
+        system.sync_folder(self.path)
         if before:
             shutil.rmtree(before)
 

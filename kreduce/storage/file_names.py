@@ -1,0 +1,10 @@
+"""Names the files of an output folder."""
+
+import re
+
+KERNEL = "kernel.cl"
+LAUNCH = "kernel.toml"
+FOUND_LAUNCH = "found.toml"  # the launch that a search found for the user's own source
+RESULT = "result.json"
+STATE = ".resume.json"
+DATA_FILE = re.compile(r"data\d*-[0-9a-f]{12}\.bin")  # A user's file may have such a name too.
