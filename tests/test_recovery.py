@@ -27,7 +27,7 @@ from kreduce.reducer.schedule import PASSES
 from kreduce.storage.journal import Journal
 from kreduce.validity.validator import Approval
 
-SICK = HealthProblem("it is sick")
+SICK = HealthProblem("it is sick", "reset it")
 
 
 class Clock:
@@ -46,7 +46,7 @@ def test_a_device_that_comes_back_is_waited_for_with_growing_pauses():
     clock, asked = Clock(), []
     recovery = clock.recovery()
     recovery.ensure(lambda: asked.append(round(clock.now)) or (SICK if clock.now < 6 else None))
-    assert (asked, recovery.sicknesses) == ([0, 0, 0, 1, 3, 7], 1)
+    assert (asked, recovery.outages) == ([0, 0, 0, 1, 3, 7], 1)
 
 
 def test_one_that_does_not_is_lost_and_one_that_never_worked_is_bad_set_up():
@@ -59,13 +59,13 @@ def test_one_that_does_not_is_lost_and_one_that_never_worked_is_bad_set_up():
 def test_a_crash_at_one_start_is_no_sickness():
     recovery, answers = Clock().recovery(), [None, SICK]
     recovery.ensure(answers.pop)
-    assert (answers, recovery.sicknesses) == ([], 0)
+    assert (answers, recovery.outages) == ([], 0)
 
 
 def test_a_host_is_given_the_time_for_a_reboot():
     clock = Clock()
     clock.recovery().ensure(
-        lambda: HealthProblem("down", is_unreachable=True) if clock.now < 300 else None
+        lambda: HealthProblem("down", "boot it", is_unreachable=True) if clock.now < 300 else None
     )
     assert 300 <= clock.now < 320
 
@@ -116,7 +116,7 @@ class SimulatedRunner:
         pass
 
     def check_health(self):
-        self.recovery.sicknesses += self.is_dead
+        self.recovery.outages += self.is_dead
         self.is_dead = False
 
     def run(self, request, limits, fresh):

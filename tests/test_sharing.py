@@ -60,6 +60,6 @@ def test_no_worker_is_left_while_the_recovery_command_runs(pocl, oclgrind, tmp_p
     assert (pocl.health_problem(), oclgrind.health_problem()) == (None, None)
     recovery = Recovery(command, has_worked=True)
     recovery.pause = lambda seconds: None
-    recovery.ensure(lambda: None if count.exists() else HealthProblem("simulated: it is sick"))
+    recovery.ensure(lambda: None if count.exists() else HealthProblem("simulated", "reset it"))
     assert count.read_text() == "0\n"
     assert pocl.health_problem() is None

@@ -89,9 +89,7 @@ def measure_listing(driver: Driver, tries: int) -> tuple[Rate, Counter[str]]:
     """How often a new process fails to list the devices, and in which ways."""
     with system.scratch_folder() as scratch:
         listings = (driver.read_listing(driver.start_listing(scratch)) for _ in range(tries))
-        ways = Counter(
-            each.text.partition(";")[0] for each in listings if isinstance(each, HealthProblem)
-        )
+        ways = Counter(each.cause for each in listings if isinstance(each, HealthProblem))
     return Rate(ways.total(), tries), ways
 
 

@@ -23,7 +23,8 @@ from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_reduction, show_report
 from kreduce.errors import DriverError, InputError, UserError
 from kreduce.examination.original import Behaviour
-from kreduce.execution.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
+from kreduce.execution.catalog import INSTALL_DRIVER
+from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.settings import Settings
 from kreduce.report.reporter import ReportOptions
 from kreduce.report.result import ResultStatus

@@ -9,7 +9,7 @@ from itertools import count
 from kreduce.api.session import Rig
 from kreduce.case.case import Case
 from kreduce.errors import InputError
-from kreduce.execution.catalog import INSTALL_OCLGRIND
+from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.guesses import Guess, jittered
 from kreduce.inputs.hints import Hints
 from kreduce.inputs.launch_errors import launch_error

@@ -8,8 +8,8 @@ from kreduce.api.session import Rig
 from kreduce.case.case import Case
 from kreduce.errors import InputError
 from kreduce.examination.launch_search import Tried, failing_launches, with_any_valid_launch
-from kreduce.execution.catalog import INSTALL_OCLGRIND
 from kreduce.execution.protocol import Phase
+from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.oracle.failures import Failure, Kind
 from kreduce.oracle.tester import Order

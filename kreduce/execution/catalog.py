@@ -1,25 +1,21 @@
-"""Finding devices, and choosing the one under test and the reference."""
+"""Finds the devices, and chooses the one under test and the reference."""
 
-import importlib.util
 import json
-import os
-import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kreduce import system
 from kreduce.errors import DriverError, InputError
-from kreduce.execution import icd
+from kreduce.execution import icd, simulator
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device, Ending, Listing, Start
 from kreduce.execution.recovery import HealthProblem, Recovery
 from kreduce.execution.remote import transport_to
+from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.execution.transport import Transport
 
-INSTALL_OCLGRIND = "apt-get install oclgrind, or pip install 'kreduce[oclgrind]'"
 INSTALL_DRIVER = "install your GPU's OpenCL driver, or for the CPU: apt-get install pocl-opencl-icd"
 
 _ICD_FORMS = f"give a driver's library, its .icd file, or a folder with {icd.VENDORS.as_posix()}"
@@ -28,15 +24,17 @@ _ALIASES = {"pocl": "portable computing language"}
 
 
 class Listed(NamedTuple):
+    """The devices that one worker found."""
+
     devices: list[Device]
     load_errors: list[str]  # for each driver that did not load, the reason
 
 
 @dataclass(frozen=True)
 class Driver:
-    """Which drivers to load, and where."""
+    """Says which OpenCL drivers to load, and on which machine."""
 
-    icd: Path | None = None  # None for those that are registered
+    icd: Path | None = None  # None stands for all registered drivers.
     host: str | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
 
@@ -45,11 +43,13 @@ class Driver:
         return str(self.icd if self.host else self.icd.absolute()) if self.icd else None
 
     def require_its_file(self) -> None:
+        """Raises InputError if a path on this machine names no driver."""
         if self.icd and not self.host and not icd.libraries(self.icd.absolute()):
             cause = "no .icd file in it" if self.icd.is_dir() else "no such file or folder"
             raise InputError(f"--icd {self.icd}: {cause}; {_ICD_FORMS}")
 
     def start_listing(self, scratch: Path) -> Transport:
+        """Starts a worker that lists the devices. `read_listing` waits for its answer."""
         self.require_its_file()
         start = Start(icd=self._icd_path, environment=dict(self.environment), arguments=["list"])
         transport = transport_to(self.host, scratch, start)
@@ -69,9 +69,9 @@ class Driver:
         how = " ".join([seen.code or seen.ending, *seen.stderr.strip().splitlines()[-1:]])
         if seen.ending == Ending.LOST:
             remedy = "ssh to it must work without a question or a password"
-            return HealthProblem(f"ssh://{self.host}: {how}; {remedy}", is_unreachable=True)
+            return HealthProblem(f"ssh://{self.host}: {how}", remedy, is_unreachable=True)
         return HealthProblem(
-            f"{self.icd or 'an OpenCL driver'} failed while listing devices ({how}); "
+            f"{self.icd or 'an OpenCL driver'} failed while listing devices ({how})",
             "repair it, or load another driver alone with --icd",
             is_quick=seen.ending != Ending.TIMEOUT,
         )
@@ -83,12 +83,15 @@ def find_devices(
     recovery: Recovery | None = None,
     awaited: str | None = None,
 ) -> list[Device]:
-    """The driver's devices, then this machine's Oclgrind whether it is registered or not."""
+    """Returns the driver's devices, and then this machine's Oclgrind, registered or not.
+
+    `awaited` is the model that a resumed reduction ran on. It is waited for if it is missing.
+    """
     driver = driver or Driver()
     recovery = recovery or Recovery()
-    library = _oclgrind_library()
+    library = simulator.find_library()
     with ExitStack() as stack:
-        # Both at once, since each takes half a second.
+        # Both listings run at once, since each takes half a second.
         ahead = library and stack.enter_context(closing(Driver(library).start_listing(scratch)))
         listed = _listing(driver, scratch, recovery, awaited)
         if driver.icd:
@@ -115,15 +118,16 @@ def _require_a_device(path: Path, listed: Listed) -> None:
 
 
 def _listing(driver: Driver, scratch: Path, recovery: Recovery, awaited: str | None) -> Listed:
+    """Lists the driver's devices, with recovery if that fails or the awaited one is missing."""
     listings: list[Listed] = []
 
     def check() -> HealthProblem | None:
         if isinstance(found := driver.read_listing(driver.start_listing(scratch)), HealthProblem):
             return found
-        models = [device.model for device in found.devices]
-        if awaited and "Oclgrind" not in awaited and awaited not in models:
+        # Oclgrind is never waited for, since it is listed apart from the driver's devices.
+        if awaited and awaited not in (simulator.MODEL, *(each.model for each in found.devices)):
             return HealthProblem(
-                f"{awaited} is no longer listed; reset it, or start anew with --fresh"
+                f"{awaited} is no longer listed", "reset it, or start anew with --fresh"
             )
         listings.append(found)
         return None
@@ -132,22 +136,8 @@ def _listing(driver: Driver, scratch: Path, recovery: Recovery, awaited: str | N
     return listings[-1]
 
 
-def _oclgrind_library() -> Path | None:
-    if (chosen := os.environ.get("KREDUCE_OCLGRIND")) is not None:
-        return Path(chosen).absolute() if Path(chosen).is_file() else None
-    prefixes = [Path("/usr"), Path("/usr/local")]
-    if command := shutil.which("oclgrind"):
-        prefixes.insert(0, Path(command).parent.parent)
-    folders = [
-        p / lib / sub for p in prefixes for lib in ("lib", "lib64") for sub in ("oclgrind", "")
-    ]
-    if (spec := importlib.util.find_spec("pyopencl")) and spec.origin:
-        folders.append(Path(spec.origin).parent / ".libs")  # where the wheel puts it
-    found = (path for folder in folders for path in folder.glob(system.OCLGRIND_LIBRARY))
-    return next(found, None)
-
-
 def choose_device(devices: list[Device], name: str | None, flag: str = "--device") -> Device:
+    """Returns the device with that number or name. The default is the first GPU, else a CPU."""
     if name is None:
         real = [device for device in devices if not device.is_oclgrind]
         if not real:
@@ -159,7 +149,7 @@ def choose_device(devices: list[Device], name: str | None, flag: str = "--device
         return numbered[wanted]
     part = _ALIASES.get(wanted, wanted)
     if exact := [device for device in devices if device.name.lower() == wanted]:
-        return exact[0]  # of several, all are alike
+        return exact[0]  # Devices with the same name are alike.
     matches = [device for device in devices if part in f"{device.platform} {device.name}".lower()]
     if len(matches) == 1 or (matches and wanted in _ALIASES):
         return matches[0]
@@ -176,7 +166,7 @@ def choose_device(devices: list[Device], name: str | None, flag: str = "--device
 def choose_reference(
     devices: list[Device], name: str | None, tested: Device, flag: str = "--reference"
 ) -> Device | None:
-    """By default Oclgrind, else a CPU device, else the tested device itself."""
+    """Returns the named reference. The default is Oclgrind, else a CPU, else the tested device."""
     if name is not None:
         return None if name.lower() == "none" else choose_device(devices, name, flag)
     candidates = [d for d in devices if d.is_oclgrind] + [d for d in devices if d.kind == "CPU"]

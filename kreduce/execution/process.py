@@ -1,4 +1,4 @@
-"""One worker process, seen from the controller: started, watched against limits, and killed."""
+"""Starts a worker process, watches it against its limits, and kills it."""
 
 import contextlib
 import json
@@ -15,27 +15,24 @@ from pathlib import Path
 from kreduce import system
 from kreduce.execution.icd import load_only
 from kreduce.execution.protocol import Ending, Message, Observation, Phase, Start
+from kreduce.execution.simulator import CAPACITY_VARIABLES
 from kreduce.syntax.grammar import DRIVER_CACHES
 
 _POLL_SECONDS = 0.05
-_KEPT_OUTPUT_BYTES = 32_768  # of each end of each stream
-_KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
+_KEPT_OUTPUT_BYTES = 32_768  # at each end of each stream
+_KILL_WAIT_SECONDS = 5  # A process that is stuck in a driver may never end.
 _WORKER_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
     "PYOPENCL_NO_CACHE": "1",
-    "PYTHONUNBUFFERED": "1",  # C's streams too, or an abort would lose what the driver printed
-}
-# Oclgrind's defaults are those of a small device; it must take what the tested one takes.
-_OCLGRIND_CAPACITY = {
-    "OCLGRIND_GLOBAL_MEM_SIZE": str(2**31 - 1),
-    "OCLGRIND_CONSTANT_MEM_SIZE": str(2**30),
-    "OCLGRIND_LOCAL_MEM_SIZE": str(2**24),
-    "OCLGRIND_MAX_WGSIZE": "8192",
+    # This unbuffers C's streams too. Otherwise an abort would lose what the driver printed.
+    "PYTHONUNBUFFERED": "1",
 }
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The time and the memory that a worker may use for one job."""
+
     running: float  # seconds for each launch, once it has started
     other: float  # seconds for each other phase
     memory: int  # bytes
@@ -45,13 +42,13 @@ class Limits:
 
 
 def without_caches(folder: Path) -> dict[str, str]:
-    """Variables with which a driver really makes each build, and keeps its files in `folder`."""
+    """Returns variables that make a driver compile each time, and keep its files in `folder`."""
     switches: dict[str, str] = DRIVER_CACHES["switches"]
     return dict.fromkeys(DRIVER_CACHES["folders"]["names"], str(folder)) | switches
 
 
 class _Capture:
-    """The start and the end of a stream, however much is written to it."""
+    """Keeps the start and the end of a stream, however much is written to it."""
 
     def __init__(self) -> None:
         self._kept = bytearray()
@@ -62,17 +59,19 @@ class _Capture:
 
     def take(self) -> str:
         text = self._kept.decode(errors="replace")
-        self._kept = bytearray()
+        self._kept.clear()
         return text
 
 
 class WorkerProcess:
+    """The controller's handle on one worker process, which has a temporary folder of its own."""
+
     @classmethod
     def for_driver(cls, scratch: Path, start: Start) -> "WorkerProcess":
         folder = Path(tempfile.mkdtemp(dir=scratch))
         own = start["environment"]
         inherited = {name: value for name, value in os.environ.items() if name not in own}
-        environment = _OCLGRIND_CAPACITY | inherited | without_caches(folder) | _WORKER_VARIABLES
+        environment = CAPACITY_VARIABLES | inherited | without_caches(folder) | _WORKER_VARIABLES
         environment |= {name: value for name, value in own.items() if value is not None}
         if icd := start["icd"]:
             load_only(Path(icd), environment, folder)
@@ -119,7 +118,7 @@ class WorkerProcess:
 
     def start_job(self) -> None:
         assert self._process.stdin
-        with contextlib.suppress(OSError):  # `watch` reports the death
+        with contextlib.suppress(OSError):  # If the worker has died, `watch` reports that.
             self._process.stdin.write(b"\n")
 
     def watch(self, limits: Limits, heartbeat: Callable[[], None]) -> Observation:
@@ -145,7 +144,7 @@ class WorkerProcess:
                 next_check = now + _POLL_SECONDS
             if "ending" in message:
                 self._drain()
-                if may_be_running and self._has_crashed(message):  # see launch_phases.py
+                if may_be_running and self._has_crashed(message):  # launch_phases.py says why.
                     phase = Phase.RUNNING
                     seconds.setdefault(phase, 0)
                     last_launch = 0
@@ -161,11 +160,11 @@ class WorkerProcess:
                 )
 
     def _has_crashed(self, ending: Message) -> bool:
-        """Whether a signal ended it, which a kernel can cause, and not a call of exit()."""
+        """Returns whether a signal ended the worker. A kernel can cause that, but not an exit()."""
         return ending["ending"] == Ending.DIED and self._process.poll() not in range(256)
 
     def _next_message(self) -> Message:
-        """The next message, or an empty one after a short wait."""
+        """Returns the next message, or an empty one after a short wait."""
         if b"\n" not in self._unread:
             has_ended = self._process.poll() is not None
             if not self._read(0 if has_ended else _POLL_SECONDS) and has_ended:
@@ -179,12 +178,14 @@ class WorkerProcess:
         return message
 
     def _broken_limit(self, limits: Limits, is_late: bool) -> Message:
+        """Kills a worker that has broken a limit and returns its ending, or else an empty one."""
         if not is_late and system.resident_bytes(self._process.pid) <= limits.memory:
             return {}
         self._kill()
         return {"ending": Ending.TIMEOUT if is_late else Ending.MEMORY}
 
     def _read(self, timeout: float) -> bool:
+        """Reads once from each pipe that is ready, and returns whether any was."""
         ready = system.readable(self._sinks, timeout)
         for pipe in ready:
             if chunk := os.read(pipe, 1 << 16):
@@ -194,7 +195,7 @@ class WorkerProcess:
         return bool(ready)
 
     def _drain(self) -> None:
-        # A few reads empty the pipes; a bound, since a stray thread could write for ever.
+        # A few reads empty the pipes. They are limited, since a stray thread could write for ever.
         for _ in range(16):
             if not self._read(0):
                 break

@@ -1,4 +1,4 @@
-"""Brings a sick device back: by waiting, and by the user's own command."""
+"""Brings a failing device back, by waiting and by running the user's --recover command."""
 
 import subprocess
 import tempfile
@@ -11,7 +11,7 @@ from kreduce import system
 from kreduce.errors import DeviceLostError, DriverError, OutOfTimeError, last_line
 from kreduce.execution import sharing
 
-# Some drivers crash at one start in twenty; that is no sickness.
+# Some drivers crash at one start in twenty, which does not count as an outage.
 _TRIES_AT_ONCE = 3
 _PAUSES = (1, 2, 4, 8, 15)
 _PAUSES_BEFORE_THE_COMMAND = (1, 2, 4)
@@ -22,9 +22,16 @@ _COMMAND_SECONDS = 600
 
 @dataclass(frozen=True)
 class HealthProblem:
-    text: str  # with the remedy for a device that has never worked
-    is_quick: bool = True  # a process ended, and nothing had to be waited out
-    is_unreachable: bool = False  # another machine gives no answer
+    """Says why a device cannot be used now."""
+
+    cause: str
+    remedy: str  # what the user can do if the device has never worked
+    is_quick: bool = True  # A process ended, and no time limit had to be waited out.
+    is_unreachable: bool = False  # Another machine gives no answer.
+
+    @property
+    def text(self) -> str:
+        return f"{self.cause}; {self.remedy}"
 
 
 Check = Callable[[], HealthProblem | None]
@@ -32,6 +39,8 @@ Check = Callable[[], HealthProblem | None]
 
 @dataclass
 class Recovery:
+    """Checks a device's health for all its workers, and restores the device after an outage."""
+
     command: str | None = None
     heartbeat: Callable[[], None] = lambda: None
     warn: Callable[[str], None] = lambda text: None
@@ -39,63 +48,74 @@ class Recovery:
     has_worked: bool = False
     clock: Callable[[], float] = time.monotonic
     sleep: Callable[[float], None] = time.sleep
-    sicknesses: int = 0  # so far; a run during which this rises is not to be trusted
+    outages: int = 0  # A run during which this count rises is not to be trusted.
     _does_waiting_help: bool = True
-    _turn: threading.Lock = field(default_factory=threading.Lock)
+    _recovering: threading.Lock = field(default_factory=threading.Lock)
 
     def ensure(self, check: Check) -> None:
-        """Returns once the check passes."""
-        answers: list[HealthProblem | None] = [None]
+        """Returns once the check passes.
 
-        def noted_check() -> HealthProblem | None:
-            answers.append(check())
-            return answers[-1]
+        If recovery fails, it raises DeviceLostError, or DriverError for a device that never worked.
+        """
+        problem: HealthProblem | None = None
+
+        def recorded_check() -> HealthProblem | None:
+            nonlocal problem
+            problem = check()
+            return problem
 
         try:
-            left = self._lasting_problem(noted_check)
+            self._check_and_recover(recorded_check)
         except OutOfTimeError:
-            # A device that was last seen unwell must not end in a quiet exit 0.
-            if not (left := answers[-1]):
+            # A device that failed its last check must not end in a quiet exit 0.
+            if not problem:
                 raise
-        if left:
-            raise (DeviceLostError if self.has_worked else DriverError)(left.text)
+        if problem:
+            raise (DeviceLostError if self.has_worked else DriverError)(problem.text)
 
     def pause(self, seconds: float) -> None:
+        """Waits, and keeps calling the heartbeat meanwhile."""
         end = self.clock() + seconds
         while (left := end - self.clock()) > 0:
             self.heartbeat()
             self.sleep(min(left, 0.2))
 
-    def _lasting_problem(self, check: Check) -> HealthProblem | None:
-        sicknesses = self.sicknesses
+    def _check_and_recover(self, check: Check) -> None:
+        """Repeats the check until it passes, or until no means of recovery is left."""
+        outages = self.outages
         if not (problem := _try_at_once(check)):
-            return None
+            return
         # A host that has never answered is more likely mistyped than in need of the command.
         if not self.has_worked and (problem.is_unreachable or not self.command):
-            return problem
-        with self._turn:
-            # Another thread may have cured it meanwhile.
-            is_news = self.sicknesses == sicknesses
-            self.sicknesses = self.sicknesses + 1
-            return self._cure(check) if is_news or check() else None
+            return
+        with self._recovering:
+            # Another thread may have recovered the device meanwhile.
+            is_first = self.outages == outages
+            self.outages += 1
+            if is_first or check():
+                self._recover(check)
 
-    def _cure(self, check: Check) -> HealthProblem | None:
+    def _recover(self, check: Check) -> None:
         if not self.command:
             self.warn("the device is unwell; waiting for it")
-            return self._retry(check, _PAUSES, is_last_resort=True)
+            self._retry(check, _PAUSES, is_last_resort=True)
+            return
         if self._does_waiting_help:
             self.warn("the device is unwell; waiting for it, and then running --recover")
             if not self._retry(check, _PAUSES_BEFORE_THE_COMMAND):
-                return None
+                return
             self._does_waiting_help = False
         with sharing.all_stopped():
             self._run_command(self.command)
-        return self._retry(check, _PAUSES_AFTER_THE_COMMAND, is_last_resort=True)
+        self._retry(check, _PAUSES_AFTER_THE_COMMAND, is_last_resort=True)
 
     def _retry(
         self, check: Check, pauses: Iterable[float], is_last_resort: bool = False
     ) -> HealthProblem | None:
-        """As the last resort, a host that gives no answer is given the time for a reboot."""
+        """Checks after each pause, and returns the problem that remains.
+
+        As the last resort, a host that gives no answer is also given the time for a reboot.
+        """
         problem = None
         for seconds in pauses:
             self.pause(seconds)
@@ -110,7 +130,7 @@ class Recovery:
             process = subprocess.Popen(
                 command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
-            try:  # whatever the budget says: half a reset is worse than none
+            try:  # The budget is ignored here, since half a reset is worse than none.
                 status = process.wait(_COMMAND_SECONDS)
             except subprocess.TimeoutExpired:
                 self.warn(f"--recover has not ended after {_COMMAND_SECONDS} s; going on beside it")
@@ -122,6 +142,7 @@ class Recovery:
 
 
 def _try_at_once(check: Check) -> HealthProblem | None:
+    """Runs the check, and repeats it without a pause while it fails quickly."""
     problem = None
     for _ in range(_TRIES_AT_ONCE):
         problem = check()

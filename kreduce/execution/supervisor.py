@@ -63,7 +63,7 @@ class Supervisor:
         self._builds = 0
         self.is_fresh = True  # its worker has run nothing but the known-good kernel
         self.is_starting = False  # that kernel's first answer has not been read
-        self._sicknesses = 0  # that the device had had when it was last seen well here
+        self._outages = 0  # that the device had had when it was last seen well here
         sharing.register(self)
 
     def close(self) -> None:
@@ -92,7 +92,7 @@ class Supervisor:
                 variables = dict(self._environment)
                 start = Start(icd=device.icd, environment=variables, arguments=arguments)
                 self._transport = transport_to(device.host, self._scratch, start)
-                self._sicknesses = self._recovery.sicknesses
+                self._outages = self._recovery.outages
                 self._submit(_KNOWN_GOOD, self._health_limits)
                 self.is_starting = True
             return self._transport
@@ -104,7 +104,7 @@ class Supervisor:
     def problem(self, anew: bool = False) -> HealthProblem | None:
         """Why the known-good kernel fails. With `anew`, only a run that begins now counts."""
         with self.lock:
-            if self._sicknesses != self._recovery.sicknesses:
+            if self._outages != self._recovery.outages:
                 self.close()
             is_older = anew and not self.is_cold
             self.warm_up()
@@ -121,8 +121,11 @@ class Supervisor:
             self._recovery.has_worked = True
             return None
         self.close()
-        text = f"{self.device}: {_explain_bad_health(seen)}"
-        return HealthProblem(text, seen.ending != Ending.TIMEOUT, seen.ending == Ending.LOST)
+        cause, remedy = _explain_bad_health(seen)
+        is_quick = seen.ending != Ending.TIMEOUT
+        return HealthProblem(
+            f"{self.device}: {cause}", remedy, is_quick, seen.ending == Ending.LOST
+        )
 
     def run(self, request: Request, limits: Limits, fresh: bool) -> Observation:
         is_worn = self._builds > _BUILDS_PER_WORKER or sum(
@@ -214,10 +217,11 @@ def _job_argument(argument: Argument) -> protocol.JobArgument:
     )
 
 
-def _explain_bad_health(seen: Observation) -> str:
+def _explain_bad_health(seen: Observation) -> tuple[str, str]:
+    """Returns the cause and the remedy for a failure of the known-good kernel."""
     if seen.ending == Ending.ABSENT:
         reason = f" ({seen.code})" if seen.code else ""
-        return f"its driver no longer lists it{reason}; bring it back, or choose another device"
+        return f"its driver no longer lists it{reason}", "bring it back, or choose another device"
     said = f"{seen.build_log}\n{seen.stderr}".strip()
     if "link" in said.lower() or '"ld"' in said or "-lgcc" in said:
         remedy = "the driver cannot link kernels: install a linker (apt-get install binutils gcc)"
@@ -227,4 +231,4 @@ def _explain_bad_health(seen: Observation) -> str:
         remedy = "reset it or repair its driver, or choose another with --device"
     what = "wrong output" if seen.ending == Ending.DONE else f"{seen.code or seen.ending}"
     last_words = f", '{said.splitlines()[-1][:160]}'" if said else ""
-    return f"cannot run a known-good kernel ({what} in phase {seen.phase}{last_words}); {remedy}"
+    return f"cannot run a known-good kernel ({what} in phase {seen.phase}{last_words})", remedy

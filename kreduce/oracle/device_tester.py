@@ -57,7 +57,7 @@ class DeviceBench(Bench):
 
     @property
     def runs_side_by_side(self) -> bool:
-        is_delicate = self.pacer.applies or self.runner.recovery.sicknesses or self._disabling
+        is_delicate = self.pacer.applies or self.runner.recovery.outages or self._disabling
         return (
             super().runs_side_by_side and self.runner.device.isolates_failures and not is_delicate
         )
@@ -120,7 +120,7 @@ class DeviceBench(Bench):
             recovery.pause(delay)
         # First, so that a sickness that is already there is not put down to this run.
         self.runner.make_ready(order.fresh)
-        sicknesses = recovery.sicknesses
+        outages = recovery.outages
         with self.journal.in_flight(question) as flight:
             run = super().observe(replace(order, before_another_launch=flight.begin_launch))
             self._note_reset(run, time.time())
@@ -129,7 +129,7 @@ class DeviceBench(Bench):
             ):
                 flight.answer(replace(run, is_suspect=True).as_answer(keeps_output))
                 self.runner.check_health()
-                run = replace(run, is_suspect=run.is_suspect or recovery.sicknesses != sicknesses)
+                run = replace(run, is_suspect=run.is_suspect or recovery.outages != outages)
             flight.answer(run.as_answer(keeps_output))
         return run
 

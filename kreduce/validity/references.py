@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
-from kreduce.execution.catalog import INSTALL_OCLGRIND
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device
 from kreduce.execution.runner import Runner
+from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
