@@ -1,15 +1,21 @@
-"""What crosses an ssh connection: a line of JSON, then the raw bytes that it announces."""
+"""Reads and writes the frames that cross an ssh connection.
+
+A frame is a line of JSON, and then the raw bytes that the line announces. The line goes through
+`json`, because msgspec's encoder refuses file names that are not UTF-8.
+"""
 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import IO, Any
 
-from kreduce.execution.protocol import Ending, Observation, Phase
+import msgspec
 
-# The agent's first line. The number after it is the protocol's version.
+from kreduce.execution.protocol import Observation
+
+# The agent's first line is this text, followed by the protocol's version.
 GREETING = b"kreduce agent, protocol "
-_BINARY = "/binary"  # no buffer has such a name
+_BINARY = "/binary"  # No buffer can have this name.
 _PART_BYTES = 1 << 14
 
 Frame = tuple[dict[str, Any], dict[str, bytes]]
@@ -22,7 +28,7 @@ def write(stream: IO[bytes], header: Mapping[str, Any], blobs: Mapping[str, byte
 
 
 def read(stream: IO[bytes], on_bytes: Callable[[], None] = lambda: None) -> Frame | None:
-    """None once the stream has ended, also in the middle of a frame.
+    """Returns the next frame, or None if the stream ends before that frame does.
 
     `on_bytes` is called whenever a part has arrived, since a whole frame can take minutes.
     """
@@ -43,16 +49,10 @@ def read(stream: IO[bytes], on_bytes: Callable[[], None] = lambda: None) -> Fram
 
 
 def packed(seen: Observation) -> Frame:
+    """Splits an observation into its plain fields, and its buffers and binary as raw bytes."""
     header = asdict(replace(seen, buffers={}))
     return header | {"binary": None}, seen.buffers | {_BINARY: seen.binary}
 
 
 def unpacked(header: dict[str, Any], blobs: dict[str, bytes]) -> Observation:
-    typed: dict[str, Any] = {
-        "ending": Ending(header["ending"]),
-        "phase": Phase(header["phase"]),
-        "seconds": {Phase(phase): seconds for phase, seconds in header["seconds"].items()},
-        "binary": blobs.pop(_BINARY),
-        "buffers": blobs,
-    }
-    return Observation(**header | typed)
+    return msgspec.convert(header | {"binary": blobs.pop(_BINARY), "buffers": blobs}, Observation)
