@@ -1,6 +1,6 @@
-"""Runs on the device's machine, under ssh: `python -m kreduce.execution.agent`.
+"""Serves a controller over ssh from the device's machine, as `python -m kreduce.execution.agent`.
 
-It keeps one worker, and ends with its connection.
+The agent keeps one worker, and ends when its connection does.
 """
 
 import sys
@@ -18,18 +18,20 @@ _PULSE_SECONDS = 1
 
 
 def serve(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+    """Runs each job that arrives, and sends back its observation."""
     outgoing.write(b"\n%s%d\n" % (frames.GREETING, protocol.VERSION))
     outgoing.flush()
     last_pulse = 0.0
 
     def pulse() -> None:
+        """Sends an empty frame now and then, to show the controller that the agent is alive."""
         nonlocal last_pulse
         if time.monotonic() - last_pulse > _PULSE_SECONDS:
             last_pulse = time.monotonic()
             frames.write(outgoing, {}, {})
 
     def during_a_job() -> None:
-        # Nothing is sent here during a job, so whatever can be read is the connection's end.
+        # The controller sends nothing during a job, so a readable stream means that it has hung up.
         if system.readable([incoming.fileno()], 0):
             raise BrokenPipeError
         pulse()

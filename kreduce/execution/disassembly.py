@@ -1,4 +1,4 @@
-"""A compiled program as text to search."""
+"""Turns a compiled program into text that can be searched."""
 
 import subprocess
 import tempfile
@@ -11,8 +11,11 @@ _SECONDS = 120
 
 
 def as_text(binary: bytes, command: str | None, must_work: bool) -> str:
-    """Without a command, each byte is one character. The command gets a file, and the same bytes
-    on its standard input; if it fails on a later candidate, that one has no text."""
+    """Returns what the command prints for the binary. With no command, each byte is a character.
+
+    The command gets a file, and the same bytes on its standard input. If it fails, that is an
+    InputError when it `must_work`, and otherwise the text is empty.
+    """
     if command is None:
         return binary.decode("latin-1")
     with tempfile.TemporaryDirectory(prefix="kreduce-") as folder:

@@ -1,4 +1,4 @@
-"""Which drivers the OpenCL loader loads, and what a process needs in order to load them.
+"""Chooses which drivers the OpenCL loader loads, and sets up a process to load them.
 
 A driver is named by its library, by an `.icd` file that holds the library's name, by a folder of
 such files, or by a prefix folder that has them in `etc/OpenCL/vendors`.
@@ -32,13 +32,13 @@ def _icd_files(path: Path) -> list[Path]:
 
 
 def _prefix_of(path: Path) -> Path | None:
-    """The folder that the driver is installed in. It is None for the system's own drivers."""
+    """Returns the folder that the driver is installed in, or None for the system's own drivers."""
     folders = (each for each in (path, *path.parents) if each != each.parent)
     return next((folder for folder in folders if os.path.isdir(folder / VENDORS)), None)  # noqa: PTH112
 
 
 def libraries(path: Path) -> list[str]:
-    """The names or paths of the driver libraries that `path` stands for."""
+    """Returns the names or paths of the driver libraries that `path` stands for."""
     if path.is_file() and path.suffix.lower() != ".icd":
         return [str(path)]
     prefix = _prefix_of(path)
@@ -52,7 +52,7 @@ def libraries(path: Path) -> list[str]:
 
 
 def changed_at(path: Path | None) -> int | None:
-    """When the driver was last replaced, in nanoseconds. It is None if that is not known."""
+    """Returns when the driver was last replaced, in nanoseconds, or None if that is not known."""
     if path is None or not path.exists():
         return None
     files = [*_icd_files(path), *map(Path, libraries(path))] if path.is_dir() else [path]
@@ -69,7 +69,7 @@ def load_only(path: Path, environment: dict[str, str], scratch: Path) -> None:
     environment["OCL_ICD_VENDORS"] = f"{vendors}/"
     environment.pop("OCL_ICD_FILENAMES", None)
     if dlls := [name for name in names if name.lower().endswith(".dll")]:
-        environment["OCL_ICD_FILENAMES"] = os.pathsep.join(dlls)  # Windows can only add drivers
+        environment["OCL_ICD_FILENAMES"] = os.pathsep.join(dlls)  # Windows can only add drivers.
     if prefix := _prefix_of(path):
         # A driver may need newer libraries than the system's, such as its own libstdc++.
         own = [str(folder) for pattern in _LIBRARY_FOLDERS for folder in prefix.glob(pattern)]
@@ -78,11 +78,11 @@ def load_only(path: Path, environment: dict[str, str], scratch: Path) -> None:
 
 
 def load_errors() -> Iterator[str]:
-    """Why drivers that this process was meant to load did not load. Only a worker calls this.
+    """Yields the reason for each of this process's drivers that did not load. Only workers call it.
 
     The OpenCL loader passes over such a driver in silence, so each library is opened again here.
     """
-    with suppress(OSError):  # the loader could not read the folder either
+    with suppress(OSError):  # Then the loader could not read the folder either.
         for name in libraries(Path(os.environ.get("OCL_ICD_VENDORS") or Path("/") / VENDORS)):
             try:
                 if not hasattr(ctypes.CDLL(name), _ENTRY_POINT):

@@ -15,6 +15,8 @@ Member = TypeVar("Member", bound=_Closable)
 
 
 class Pool(Generic[Member]):
+    """A fixed set of members, each of which is lent to one thread at a time."""
+
     def __init__(self, members: Sequence[Member]) -> None:
         self.members = members
         self._idle = deque(members)
@@ -24,7 +26,7 @@ class Pool(Generic[Member]):
     def borrowed(
         self, cost: Callable[[Member], tuple[bool, ...]] = lambda member: ()
     ) -> Iterator[Member]:
-        """The cheapest; of equals, the one that has been idle longest."""
+        """Waits for an idle member and lends the cheapest. A tie goes to the one idle longest."""
         with self._returned:
             self._returned.wait_for(lambda: self._idle)
             member = min(self._idle, key=cost)

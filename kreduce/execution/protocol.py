@@ -1,4 +1,4 @@
-"""What the controller and a worker say to each other.
+"""Defines what the controller and a worker say to each other.
 
 Messages are single lines of JSON, short enough to cross a pipe whole even if the sender is killed.
 Bulky things (the job, data, the build log) are files in the worker's folder.
@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypedDict, final
 
-VERSION = 3  # of all in this file and in frames.py; two machines must agree on it
-OCLGRIND = "Oclgrind"  # the name of its platform
+VERSION = 3  # It covers this file and frames.py. Two machines must agree on it.
+OCLGRIND = "Oclgrind"  # the name of Oclgrind's platform
 
 JOB_FILE = "job.json"
-LOG_FILE = "build.log"  # a worker that lists writes its Listing there, as JSON
+LOG_FILE = "build.log"  # A worker that lists devices writes its Listing here, as JSON.
 BINARY_FILE = "program.bin"
 FINDINGS_FILE = "findings.log"
 SCRIPT_FOLDER = "test"
@@ -25,7 +25,7 @@ def input_file(digest: str) -> str:
 
 
 def include_link(index: int) -> str:
-    """Include folders go by links, since drivers differ on spaces and quotes in options."""
+    """Names the link to an include folder. Drivers differ on spaces and quotes in a real path."""
     return f"include{index}"
 
 
@@ -37,41 +37,49 @@ TOO_MUCH_LOCAL_MEMORY = "DEVICE_LOCAL_MEM_SIZE"
 
 
 class Phase(StrEnum):
+    """The part of a job that a worker is in."""
+
     INIT = "init"
     BUILD = "build"
-    QUEUED = "queued"  # where some drivers compile the kernel for its work size
+    QUEUED = "queued"  # Some drivers compile the kernel for its work size here.
     RUNNING = "running"
     READ = "read"
 
 
 class Ending(StrEnum):
+    """The way in which a job ended."""
+
     DONE = "done"
-    ERROR = "error"  # an OpenCL call returned one
+    ERROR = "error"  # An OpenCL call returned an error.
     DIED = "died"
     TIMEOUT = "timeout"
     MEMORY = "memory"
-    LOST = "lost"  # another machine stopped answering
-    ABSENT = "absent"  # the drivers no longer list the device
-    UNWRITABLE = "unwritable"  # the worker could not write one of its own files
+    LOST = "lost"  # Another machine stopped answering.
+    ABSENT = "absent"  # The drivers no longer list the device.
+    UNWRITABLE = "unwritable"  # The worker could not write one of its own files.
 
 
 class Message(TypedDict, total=False):
+    """A worker's report that it has entered a phase, or that its job has ended."""
+
     phase: str
-    may_be_running: bool  # the kernel can start before the next message says so
+    may_be_running: bool  # The kernel can start before the next message says so.
     ending: str
     code: str
     status: int
 
 
 class Start(TypedDict):
-    """How a worker is started."""
+    """Says how to start a worker."""
 
     icd: str | None
-    environment: dict[str, str | None]  # for the driver; None keeps one from being inherited
+    environment: dict[str, str | None]  # A variable that is None is not inherited.
     arguments: list[str]
 
 
 class JobArgument(TypedDict):
+    """A kernel's argument, whose data is in a file in the worker's folder."""
+
     kind: str
     size: int
     file: str
@@ -81,29 +89,37 @@ class JobArgument(TypedDict):
 
 @final
 class JobCall(TypedDict):
+    """A step that enqueues a kernel."""
+
     kernel: str
     program: int  # its index among the job's `options`
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
     offset: tuple[int, ...] | None
     repeat: int
-    arguments: list[JobArgument]  # buffers and images go by their names
+    arguments: list[JobArgument]  # Buffers and images are referred to by name.
 
 
 @final
 class JobWrite(TypedDict):
+    """A step that writes data into a buffer or an image."""
+
     content: JobArgument
     start: int
 
 
 class JobLaunch(TypedDict):
-    buffers: list[JobArgument]  # and images
+    """The memory objects to create, and the steps to run on them."""
+
+    buffers: list[JobArgument]  # buffers and images
     steps: list[JobCall | JobWrite]
 
 
 class Job(TypedDict):
+    """A source for a worker to build, and the launch to run on it, if any."""
+
     source: str
-    options: list[str]  # for each program that is built from it; the first has the kernel
+    options: list[str]  # The source is built once with each. The first program has the kernel.
     include_dirs: list[str]
     kernel: str
     launch: JobLaunch | None
@@ -114,13 +130,15 @@ class Job(TypedDict):
 
 @dataclass(frozen=True)
 class Device:
+    """Describes an OpenCL device, and how a worker reaches it."""
+
     name: str
     platform: str
     driver_version: str
     kind: str  # GPU, CPU or other
-    instance: str = ""  # tells it from other devices of the same model, in any process
-    icd: str | None = None  # the one driver to load; None for all that are registered
-    host: str | None = None  # as in ssh://HOST; None for this machine
+    instance: str = ""  # It tells devices of the same model apart, in any process.
+    icd: str | None = None  # the one driver to load, or None for all that are registered
+    host: str | None = None  # the HOST of ssh://HOST, or None for this machine
 
     def __str__(self) -> str:
         where = f" on {self.host}" if self.host else ""
@@ -128,12 +146,12 @@ class Device:
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """What a worker finds it by. Its place in the list changes when drivers come and go."""
+        """A worker finds the device by this, since its index changes when drivers come and go."""
         return self.platform, self.name, self.driver_version, self.instance
 
     @property
     def model(self) -> str:
-        """What stays the same when its driver is updated."""
+        """This name stays the same when the device's driver is updated."""
         return f"{self.name} ({self.platform})"
 
     @property
@@ -142,18 +160,20 @@ class Device:
 
     @property
     def isolates_failures(self) -> bool:
-        """Whether a failure stays in its worker. A GPU's reset ends every worker's run."""
+        """Says whether a failure stays in its own worker. A GPU's reset ends every worker's run."""
         return self.kind == "CPU" or self.is_oclgrind
 
 
 class Listing(TypedDict):
+    """The answer of a worker that lists devices."""
+
     devices: list[dict[str, Any]]  # the fields of each Device
     load_errors: list[str]  # for each driver that did not load, the reason
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What one run did, before any judgement."""
+    """Records what one run did, before any judgement."""
 
     ending: Ending
     phase: Phase
@@ -166,7 +186,7 @@ class Observation:
     last_launch_seconds: float = 0
     status: int | None = None  # the OpenCL error as a number
     binary: bytes = b""  # the compiled program, if it was asked for
-    is_doubtful: bool = False  # the known-good kernel failed in the same worker just after it
+    is_doubtful: bool = False  # The known-good kernel failed in the same worker just after it.
 
     @property
     def driver_seconds(self) -> float:

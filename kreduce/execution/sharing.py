@@ -15,7 +15,7 @@ from kreduce.execution.protocol import Device
 
 
 class User(Protocol):
-    """What starts and stops one worker. It holds its lock whenever it talks to that worker."""
+    """An object that starts and stops one worker, and holds its lock while it talks to it."""
 
     device: Device
     lock: threading.RLock
@@ -25,24 +25,24 @@ class User(Protocol):
 
 _users: "weakref.WeakSet[User]" = weakref.WeakSet()
 _gpu_locks: dict[Device, threading.RLock] = {}
-_listing = threading.Lock()  # guards the two above
+_registry_lock = threading.Lock()  # It guards `_users` and `_gpu_locks`.
 _stopping = threading.Lock()
 
 
 def lock_for(device: Device) -> threading.RLock:
-    """All users of one GPU get the same lock, so that each can stop the others' workers."""
-    with _listing:
+    """Returns a lock for a new user. A GPU's users share one, so each can stop another's worker."""
+    with _registry_lock:
         own = threading.RLock()
         return own if device.isolates_failures else _gpu_locks.setdefault(device, own)
 
 
 def register(user: User) -> None:
-    with _listing:
+    with _registry_lock:
         _users.add(user)
 
 
 def _all_users() -> list[User]:
-    with _listing:
+    with _registry_lock:
         return list(_users)
 
 

@@ -1,4 +1,4 @@
-"""A worker together with its files: where a job is handed in, and its outcome picked up."""
+"""Hands jobs to a worker through the files in its folder, and collects what came of them."""
 
 import json
 import shutil
@@ -19,18 +19,26 @@ _LEAST_FREE_BYTES = 1 << 20
 
 
 class Transport(Protocol):
+    """The way to one worker, on this machine or another. It runs one job at a time."""
+
     @property
     def is_alive(self) -> bool: ...
 
     def submit(self, job: Job | None, inputs: Mapping[str, bytes], limits: Limits) -> None:
-        """`inputs` are the files that no earlier job had. A worker that lists takes no job."""
+        """Starts a job without waiting for it. A worker that lists devices takes None.
 
-    def collect(self, heartbeat: Callable[[], None]) -> Observation: ...
+        `inputs` are the job's data files that no earlier job had.
+        """
+
+    def collect(self, heartbeat: Callable[[], None]) -> Observation:
+        """Waits for the job's end, and keeps calling `heartbeat` meanwhile."""
 
     def close(self) -> None: ...
 
 
 class LocalTransport:
+    """A transport to a worker on this machine."""
+
     def __init__(self, scratch: Path, start: Start) -> None:
         with _using(scratch):
             self._worker = WorkerProcess.for_driver(scratch, start)
@@ -48,15 +56,15 @@ class LocalTransport:
         self._submitted = job, limits
         if job is None:
             return
-        emptied = dict.fromkeys(
-            (protocol.LOG_FILE, protocol.FINDINGS_FILE, protocol.BINARY_FILE), b""
-        )
+        files = {
+            **inputs,
+            protocol.JOB_FILE: json.dumps(job).encode(),
+            protocol.LOG_FILE: b"",
+            protocol.FINDINGS_FILE: b"",
+            protocol.BINARY_FILE: b"",
+        }
         with _using(self._folder):
-            for name, data in {
-                **inputs,
-                **emptied,
-                protocol.JOB_FILE: json.dumps(job).encode(),
-            }.items():
+            for name, data in files.items():
                 (self._folder / Path(name).name).write_bytes(data)
             for index, folder in enumerate(job["include_dirs"]):
                 link = self._folder / protocol.include_link(index)
@@ -98,6 +106,7 @@ def _unwritable(folder: Path, cause: str | None) -> StorageError:
 
 @contextmanager
 def _using(folder: Path) -> Iterator[None]:
+    """Turns an OSError into a StorageError that names the folder."""
     try:
         yield
     except OSError as error:

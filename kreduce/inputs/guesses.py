@@ -1,4 +1,4 @@
-"""Seeded guesses at a launch, for a kernel that came without one."""
+"""Makes seeded guesses at a launch, for a kernel that came without one."""
 
 import math
 import random
@@ -17,23 +17,25 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.layout import layout_of, leaves
 from kreduce.syntax.types import Number, Other, Type
 
-# Local sizes by dimensions, with weights. Small ones are quick; the largest find resource bugs.
+# These are the local sizes for each number of dimensions, with their weights. Small ones are quick,
+# and the largest find resource bugs.
 _LOCAL_SIZES: dict[int, dict[tuple[int, ...], int]] = {
     1: {(8,): 16, (4,): 4, (1,): 1, (3,): 2, (16,): 3, (64,): 2, (256,): 1, (1024,): 1},
     2: {(4, 2): 8, (4, 4): 6, (1, 1): 1, (3, 2): 2, (8, 8): 4, (16, 16): 1, (32, 32): 1},
     3: {(2, 2, 2): 8, (1, 1, 1): 1, (4, 2, 2): 3, (4, 4, 4): 2, (8, 8, 8): 1},
 }
-# Finite and normal: devices may rightly differ on the rest.
+# The edge values are all finite and normal, since devices may rightly differ on other floats.
 _FLOAT_EDGES = (0.0, 1.0, -1.0, 0.5, 1e-4, 1e-3, 1e4, 1e7, 1e10, -1e10)
-_MOST_BYTES = {"global": 1 << 20, "constant": 1 << 15, "local": 1 << 13}  # every device has these
+# Every device has at least this much memory in each address space.
+_MOST_BYTES = {"global": 1 << 20, "constant": 1 << 15, "local": 1 << 13}
 _UNKNOWN_SIZE = 64  # bytes for an element whose layout is not known
-_CYCLE = 64  # data repeats after this many numbers, so that its launch file stays readable
+_CYCLE = 64  # Data repeats after this many numbers, so that its launch file stays readable.
 
 Pattern = Callable[[np.dtype[Any], int], list[float]]
 
 
 class Guess:
-    """The same number gives the same guess. Number 0 is the plainest."""
+    """One guess at a kernel's launch. The same number gives the same guess, and 0 the plainest."""
 
     def __init__(self, kernel: n.Function, hints: Hints, number: int) -> None:
         self._kernel = kernel
@@ -48,14 +50,17 @@ class Guess:
         self._items = math.prod(self._global)
 
     def launch(self, growth: int) -> Launch:
-        """Buffers hold `growth` elements for each work-item; nothing else depends on it."""
+        """Returns the launch, with `growth` elements in each buffer for each work-item.
+
+        Images grow with it too. Nothing else depends on it.
+        """
         parameters = (parameter.symbol for parameter in self._kernel.declarator.parameters)
         arguments = tuple(self._argument(parameter, growth) for parameter in parameters)
         return Launch(self._global, self._local, arguments)
 
     def _argument(self, parameter: n.Symbol, growth: int) -> Argument:
         name = parameter.name
-        (kind, type_) = passing_of(parameter)
+        kind, type_ = passing_of(parameter)
         rng = random.Random(f"{self._number} {name}")
         element = type_ if isinstance(type_, Number) else None
         if kind == "sampler":
@@ -103,12 +108,13 @@ class Guess:
         )
 
     def _constant(self, rng: random.Random, dtype: np.dtype[Any]) -> float:
-        """One from the source, or its neighbour."""
+        """Returns a constant from the source, or a value near one."""
         if dtype.kind == "f":
             return rng.choice(self._hints.floats or (1.0,)) * rng.choice((1, 1, 0.5, 2))
         return rng.choice(self._hints.integers or (1,)) + rng.choice((0, 1, 2))
 
     def _pattern(self, rng: random.Random) -> Pattern:
+        """Chooses how to fill a buffer or an image."""
         group = math.prod(self._local)
         filled = rng.randint(1, group)
 
@@ -136,6 +142,7 @@ class Guess:
 
 
 def _filled(type_: Type, count: int, pattern: Pattern) -> bytes:
+    """Returns `count` elements whose numbers repeat the pattern, or zeros for an unknown layout."""
     if (layout := layout_of(type_)) is None:
         return bytes(count * _UNKNOWN_SIZE)
     data = bytearray(count * layout.size)
@@ -146,6 +153,7 @@ def _filled(type_: Type, count: int, pattern: Pattern) -> bytes:
 
 
 def _converted(values: list[float], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Converts the values to the type. Floats are clamped to its range, and integers wrap."""
     if dtype.kind == "f":
         most = float(np.finfo(dtype).max)
         return np.array([min(max(value, -most), most) for value in values], dtype)
@@ -153,7 +161,7 @@ def _converted(values: list[float], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def jittered(launch: Launch) -> Launch:
-    """The launch with each float moved a few steps, to show which outputs rounding can swing."""
+    """Moves each float in the launch by a few ULPs, to show which outputs rounding can change."""
     arguments = []
     for argument in launch.arguments:
         layout = layout_of(argument.declared)

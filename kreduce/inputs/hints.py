@@ -1,4 +1,4 @@
-"""What a kernel's source says about the launches that it expects."""
+"""Finds what a kernel's source says about the launches that it expects."""
 
 import contextlib
 import math
@@ -20,12 +20,14 @@ _CHANNELS = {
 
 @dataclass(frozen=True)
 class Hints:
+    """The facts from a kernel's source that guide the guesses at its launch."""
+
     dimensions: int
     required_local: tuple[int, ...] | None
     extents: frozenset[str]  # the parameters that bound or scale an index or a loop
     integers: tuple[int, ...]  # the constants in the code
     floats: tuple[float, ...]
-    channels: dict[str, str]  # for each image that is read or written directly
+    channels: dict[str, str]  # the channel type of each image that is read or written directly
 
     @classmethod
     def of(cls, program: Program, kernel: n.Function) -> "Hints":
@@ -58,6 +60,7 @@ def _asks_for_an_axis(call: n.Call) -> bool:
 
 
 def _required_local(program: Program, kernel: n.Function) -> tuple[int, ...] | None:
+    """Returns the sizes in the kernel's reqd_work_group_size attribute, if they are literals."""
     words = [t.text for t in program.tokens_in(kernel.span) if t.start < kernel.body.start]
     if "reqd_work_group_size" not in words:
         return None
@@ -67,6 +70,7 @@ def _required_local(program: Program, kernel: n.Function) -> tuple[int, ...] | N
 
 
 def _is_extent(parameter: n.Symbol) -> bool:
+    """Returns whether a number is used in an index, an inequality or a loop's condition."""
     return isinstance(parameter.type, Number) and any(
         isinstance(outer, n.Index)
         or (isinstance(outer, n.Binary) and outer.operator in ("<", "<=", ">", ">="))

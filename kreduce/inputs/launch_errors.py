@@ -1,4 +1,4 @@
-"""OpenCL errors that mean that a launch does not suit its kernel or device."""
+"""Explains the OpenCL errors which mean that a launch does not suit its kernel or device."""
 
 from kreduce.case.case import Case
 from kreduce.case.work_groups import has_non_uniform_launch
@@ -24,7 +24,7 @@ _NON_UNIFORM = (
 
 
 def launch_error(text: str, case: Case | None = None) -> str | None:
-    """The cause and the remedy, if the text names such an error."""
+    """Returns the cause and the remedy, if the text names an error of an unsuitable launch."""
     if "INVALID_WORK_GROUP_SIZE" in text and case and has_non_uniform_launch(case):
         return f"CL_INVALID_WORK_GROUP_SIZE: {_NON_UNIFORM}"
     return next((f"CL_{code}: {advice}" for code, advice in _ADVICE.items() if code in text), None)

@@ -14,9 +14,10 @@ _SETTLED_NANOSECONDS = 2 * 10**9
 
 
 def launch_file_beside(source: Path) -> Path | None:
-    """Letter case and the encoding of accents do not count, as on macOS.
+    """Returns the .toml file that has the source's name, if there is one.
 
-    But a launch file whose name is just that of another source belongs to that one alone.
+    Letter case and the encoding of accents do not count, as on macOS. But a launch file that has
+    exactly the name of another source belongs to that source alone.
     """
     folder = source.parent
     if (exact := folder / f"{source.stem}.toml").exists():
@@ -39,17 +40,21 @@ def _folded(name: str) -> str:
 
 
 def _names_in(folder: Path) -> dict[str, list[str]]:
-    """By their folded form. The listing is kept, since a batch asks once for each input."""
+    """Returns the folder's file names, grouped by their folded form.
+
+    The listing is cached, since a batch asks once for each input.
+    """
     try:
         changed = folder.stat().st_mtime_ns
         is_settled = abs(time.time_ns() - changed) > _SETTLED_NANOSECONDS
         return (_listing if is_settled else _listing.__wrapped__)(folder.absolute(), changed)
-    except OSError:  # reading the source will say what is wrong
+    except OSError:  # Reading the source will say what is wrong.
         return {}
 
 
 @lru_cache(maxsize=16)
 def _listing(folder: Path, changed: int) -> dict[str, list[str]]:
+    """Lists the folder. `changed` serves only as a part of the cache's key."""
     names = defaultdict(list)
     for name in os.listdir(folder):  # noqa: PTH208 (paths take ten times as long)
         names[_folded(name)].append(name)

@@ -1,4 +1,4 @@
-"""The code that the user wants kept, by --keep or by a comment."""
+"""Finds the code that the user wants kept, by --keep or by a comment."""
 
 import re
 from collections.abc import Iterable
@@ -18,6 +18,11 @@ _SIMPLE = n.ExpressionStatement | n.Declaration | n.Jump
 
 
 def protected(case: Case, settings: Settings) -> Case:
+    """Returns the case with the lines marked that no pass may change.
+
+    A simple statement is kept whole if any of its lines is. A comment on a line of its own keeps
+    the whole statement that follows it.
+    """
     places = case.source.places
     files = (file for file in dict.fromkeys(place.file for place in places) if Path(file).is_file())
     texts = {file: read_text(Path(file)) for file in files}
@@ -52,7 +57,7 @@ def _matching(texts: dict[str, str], pattern: re.Pattern[str]) -> set[Place]:
 
 
 def _commented(texts: dict[str, str]) -> tuple[set[Place], set[Place]]:
-    """The lines that have the comment beside code, and those that have it alone."""
+    """Returns the lines that have the keep comment beside code, and those that have it alone."""
     beside = set[Place]()
     alone = set[Place]()
     for file, text in texts.items():

@@ -1,4 +1,4 @@
-"""A first launch file, from a kernel's signature."""
+"""Drafts a first launch file from a kernel's signature."""
 
 from dataclasses import replace
 
@@ -22,5 +22,6 @@ def launch_template(program: Program, kernel: n.Function, options: list[str]) ->
 
 
 def _blank(argument: Argument) -> Argument:
+    """Returns the argument filled with zeros, unless it is a number passed by value."""
     is_number = argument.kind == "value" and argument.element
     return argument if is_number else replace(argument, data=bytes(len(argument.data)))

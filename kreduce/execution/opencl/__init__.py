@@ -1,1 +1,1 @@
-"""The worker process, which is the only code that calls OpenCL."""
+"""Holds the worker process, which is the only code that calls OpenCL."""

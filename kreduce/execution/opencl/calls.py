@@ -1,4 +1,4 @@
-"""The OpenCL calls. Runs only inside a worker, which any of them may hang or kill."""
+"""Makes the OpenCL calls. It runs only inside a worker, since any call may hang or crash."""
 
 import ctypes
 from collections.abc import Callable
@@ -27,15 +27,15 @@ from kreduce.execution.protocol import (
 Say = Callable[[Message], None]
 Kernels = dict[tuple[int, str], cl.Kernel]  # by program and name
 
-# CL_DEVICE_UUID_KHR and CL_DEVICE_PCI_BUS_INFO_KHR, which have 16 bytes each.
+# These are CL_DEVICE_UUID_KHR and CL_DEVICE_PCI_BUS_INFO_KHR, which have 16 bytes each.
 _UID_QUERIES = {"cl_khr_device_uuid": 0x106A, "cl_khr_pci_bus_info": 0x410F}
 
 
 def list_devices() -> list[tuple[Device, cl.Device]]:
-    """Each device's description, with its handle."""
+    """Returns each device's description, with its handle."""
     listed = []
-    for platform in _or_none(cl.get_platforms):
-        handles = _or_none(platform.get_devices)
+    for platform in _or_empty(cl.get_platforms):
+        handles = _or_empty(platform.get_devices)
         described = [_described(platform, handle) for handle in handles]
         for index, (device, handle) in enumerate(zip(described, handles, strict=True)):
             # Devices that nothing else tells apart go by their order, as long as all are there.
@@ -50,7 +50,7 @@ def _described(platform: cl.Platform, device: cl.Device) -> Device:
 
 
 def _uid(device: cl.Device) -> str:
-    """The device's UUID or PCI address in hexadecimal, if its driver tells either."""
+    """Returns the device's UUID or PCI address in hexadecimal, if its driver tells either."""
     query = system.opencl_library(cl._cl.__file__).clGetDeviceInfo
     for extension, name in _UID_QUERIES.items():
         value = ctypes.create_string_buffer(16)
@@ -60,10 +60,10 @@ def _uid(device: cl.Device) -> str:
     return ""
 
 
-def _or_none(query: Callable[[], Any]) -> list[Any]:
+def _or_empty(query: Callable[[], Any]) -> list[Any]:
     try:
         return list(query())
-    except cl.Error:  # how OpenCL says that there are none
+    except cl.Error:  # OpenCL reports an empty list as an error.
         return []
 
 
@@ -72,20 +72,25 @@ def _kind(device: cl.Device) -> str:
     return kinds.get(device.type & ~cl.device_type.DEFAULT, "other")
 
 
+def _data_of(argument: JobArgument) -> bytes:
+    return Path(argument["file"]).read_bytes()
+
+
 def _whole_of(image: JobArgument) -> dict[str, Any]:
+    """Returns the origin and the region that cover the whole image."""
     size = image["detail"]["size"]
     return {"origin": (0,) * len(size), "region": tuple(size)}
 
 
 def _include_flag(index: int, folder: str) -> str:
-    """Through a link where there is one, since drivers differ on quotes."""
+    """Returns the -I flag. It uses the folder's link if it can, since drivers differ on quotes."""
     link = Path(protocol.include_link(index)).absolute()
     path = str(link) if link.exists() else folder
     return f'-I"{path}"' if " " in path else f"-I{path}"
 
 
 class _CallFailedError(Exception):
-    """An error that pyopencl does not raise. Its arguments are its origin and its status."""
+    """OpenCL failed where pyopencl raises nothing. The arguments are the origin and the status."""
 
 
 class _UnfitError(Exception):
@@ -105,12 +110,12 @@ class Session:
         self._say = say
         self._opencl = system.opencl_library(cl._cl.__file__)
         self._phases = LaunchPhases(self._opencl, say)
-        # The known-good kernel's and the last candidate's, by source and options.
+        # This keeps the known-good kernel's and the last candidate's builds, by source and options.
         self._built: dict[tuple[str, ...], list[Any]] = {}
 
     @cached_property
     def _context(self) -> cl.Context:
-        """Held here, since on some drivers a queue does not keep its context usable."""
+        """The context is kept here, since on some drivers a queue does not keep it usable."""
         return cl.Context([self._device])
 
     @cached_property
@@ -118,6 +123,7 @@ class Session:
         return cl.CommandQueue(self._context)
 
     def run(self, job: Job) -> Message:
+        """Builds and launches the job, and returns the message that says how it ended."""
         try:
             kernels = self._build(job)
             if job["launch"]:
@@ -147,7 +153,7 @@ class Session:
         return {(index, name): cl.Kernel(programs[index], name) for index, name in wanted}
 
     def _program(self, job: Job, own_options: str) -> Any:
-        # The bare program object: pyopencl's wrapper adds options and a cache of its own.
+        # The bare program object is used, since pyopencl's wrapper adds its own options and cache.
         program = cl._cl._Program(self._context, job["source"])
         options = " ".join([own_options, *starmap(_include_flag, enumerate(job["include_dirs"]))])
         self._say({"phase": Phase.BUILD})
@@ -160,7 +166,7 @@ class Session:
     def _log_of(self, program: Any) -> bytes:
         try:
             return str(program.get_build_info(self._device, cl.program_build_info.LOG)).encode()
-        except UnicodeDecodeError as error:  # pyopencl insists on UTF-8; drivers do not
+        except UnicodeDecodeError as error:  # pyopencl insists on UTF-8, but drivers do not.
             return error.object
 
     def _launch(self, kernels: Kernels, launch: JobLaunch) -> None:
@@ -173,8 +179,7 @@ class Session:
                 self._call(kernels[step["program"], step["kernel"]], step, stored)
             else:
                 name = step["content"]["name"]
-                data = Path(step["content"]["file"]).read_bytes()
-                self._write(stored[name], shapes[name], data, step["start"])
+                self._write(stored[name], shapes[name], _data_of(step["content"]), step["start"])
         self._say({"phase": Phase.READ})
         for index, (name, shape) in enumerate(shapes.items()):
             content = bytearray(shape["size"])
@@ -192,12 +197,12 @@ class Session:
             for each in call["arguments"]
         ]
         for index, value in enumerate(values):
-            if value is None:  # set_arg takes that only from pyopencl 2026.1.5 on
+            if value is None:  # set_arg takes None only from pyopencl 2026.1.5 on.
                 kernel._set_arg_null(index)  # type: ignore[attr-defined]
             else:
                 kernel.set_arg(index, value)
         needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
-        if needed > self._device.local_mem_size:  # drivers abort, or give a crash's error code
+        if needed > self._device.local_mem_size:  # Drivers would abort, or report a crash.
             raise _UnfitError(f"the launch: {protocol.TOO_MUCH_LOCAL_MEMORY}")
         for _ in range(call["repeat"]):
             self._say({"phase": Phase.QUEUED})
@@ -210,7 +215,7 @@ class Session:
         if shape["kind"] != "buffer":
             cl._cl._enqueue_write_image(self._queue, target, hostbuf=data, **_whole_of(shape))
         elif self._device.platform.name == protocol.OCLGRIND:
-            # After a write to part of a buffer, it takes the rest for uninitialised.
+            # After a write to part of a buffer, Oclgrind takes the rest for uninitialised.
             whole = bytearray(shape["size"])
             cl.enqueue_copy(self._queue, whole, target)
             whole[start : start + len(data)] = data
@@ -219,22 +224,22 @@ class Session:
             cl.enqueue_copy(self._queue, target, data, dst_offset=start)
 
     def _value(self, argument: JobArgument) -> Any:
-        context = self._context
+        """Creates what `set_arg` takes for the argument. None stands for a null pointer."""
         detail = argument["detail"]
         match argument["kind"]:
             case "local":
                 return cl.LocalMemory(argument["size"])
             case "value":
-                return Path(argument["file"]).read_bytes()
+                return _data_of(argument)
             case "buffer":
                 flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-                return cl.Buffer(context, flags, hostbuf=Path(argument["file"]).read_bytes())
+                return cl.Buffer(self._context, flags, hostbuf=_data_of(argument))
             case "image":
                 return self._image(argument)
             case "sampler":
                 addressing = getattr(cl.addressing_mode, detail["addressing"])
                 filter_ = getattr(cl.filter_mode, detail["filter"])
-                return cl.Sampler(context, detail["normalized"], addressing, filter_)
+                return cl.Sampler(self._context, detail["normalized"], addressing, filter_)
         return None
 
     def _image(self, argument: JobArgument) -> cl.Image:
@@ -244,7 +249,7 @@ class Session:
         order = getattr(cl.channel_order, detail["order"])
         format_ = cl.ImageFormat(order, getattr(cl.channel_type, detail["channel"]))
         store = cl.Buffer(context, flags, argument["size"]) if "buffer" in detail["type"] else None
-        # By hand, here and in the copies: pyopencl's shortcuts mishandle one-dimensional images.
+        # Images are made and copied by hand, since pyopencl's shortcuts mishandle 1D images.
         descriptor = cl.ImageDescriptor()
         is_array = "array" in detail["type"]
         name = detail["type"].removesuffix("_t").removesuffix("_depth").upper()
@@ -256,12 +261,15 @@ class Session:
         descriptor.buffer = store
         image = cl.Image.__new__(cl.Image)
         cl.Image._custom_init(image, context, flags, format_, descriptor, None)
-        # Written afterwards: Oclgrind takes an image made with COPY_HOST_PTR for uninitialised.
-        self._write(image, argument, Path(argument["file"]).read_bytes())
+        # COPY_HOST_PTR is avoided, since Oclgrind takes an image made with it for uninitialised.
+        self._write(image, argument, _data_of(argument))
         return image
 
     def _enqueue(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
-        """Some drivers run the kernel in this call, and pyopencl's would stop all other threads."""
+        """Enqueues the kernel through ctypes.
+
+        Some drivers run the kernel in this call, and pyopencl's would stop all other threads.
+        """
         sizes = call["offset"], call["global_size"], call["local_size"]
         arrays = [each and (ctypes.c_size_t * len(each))(*each) for each in sizes]
         handles = ctypes.c_void_p(self._queue.int_ptr), ctypes.c_void_p(kernel.int_ptr)
@@ -275,7 +283,8 @@ class Session:
 
     def _launch_once(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
         event = self._enqueue(kernel, call)
-        self._say({"phase": Phase.RUNNING})  # first, since Oclgrind runs the kernel in the flush
+        # This is said before the flush, since Oclgrind runs the kernel in it.
+        self._say({"phase": Phase.RUNNING})
         self._queue.flush()
         self._queue.finish()
         return event

@@ -20,7 +20,7 @@ from contextlib import contextmanager
 from kreduce import system
 from kreduce.execution.protocol import Message, Phase
 
-_RUNNING = 1  # CL_RUNNING; a lower status comes later in an event's life
+_RUNNING = 1  # This is CL_RUNNING. A lower status comes later in an event's life.
 _STATUS = 0x11D3  # CL_EVENT_COMMAND_EXECUTION_STATUS
 _POLL_SECONDS = 0.005
 # Some drivers never show a running event's status, so their callback gets this long to come.
@@ -30,11 +30,13 @@ _EventCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_
 
 
 class LaunchPhases:
+    """Follows one launch at a time on a CPU driver, and tells the controller its phase."""
+
     def __init__(self, opencl: ctypes.CDLL, say: Callable[[Message], None]) -> None:
         self._opencl = opencl
         self._say = say
         self._lock = threading.Lock()
-        self._number = 0  # of the current launch, which its callback carries
+        self._number = 0  # the current launch's number, which its callback carries
         self._event = ctypes.c_void_p()
         self._is_enqueued = threading.Event()
         self._has_started = threading.Event()
@@ -42,7 +44,7 @@ class LaunchPhases:
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Within the block, one launch is enqueued, given to `enqueued`, and waited for."""
+        """Follows one launch. The block enqueues it, gives it to `enqueued`, and waits for it."""
         with self._lock:
             self._number += 1
             self._is_enqueued.clear()
@@ -74,6 +76,7 @@ class LaunchPhases:
                 self._say({"phase": Phase.RUNNING})
 
     def _watch(self, held_signal: Callable[[], int | None], has_ended: threading.Event) -> None:
+        """Waits for a crash, reports a launch that is still queued, and lets the crash go on."""
         is_last_look = False
         while not is_last_look:
             is_last_look = has_ended.wait(_POLL_SECONDS)
@@ -86,7 +89,7 @@ class LaunchPhases:
 
     def _is_still_queued(self) -> bool:
         if not self._is_enqueued.wait(_READING_SECONDS / 2):
-            return True  # the call that enqueues it has crashed
+            return True  # The call that enqueues the launch has crashed.
         status = ctypes.c_int(_RUNNING)
         size = ctypes.c_size_t(ctypes.sizeof(status))
         self._opencl.clGetEventInfo(self._event, _STATUS, size, ctypes.byref(status), None)

@@ -1,4 +1,4 @@
-"""The worker's main program, whose arguments are `LIFELINE MESSAGES MODE [DEVICE]`.
+"""This is the worker's main program, whose arguments are `LIFELINE MESSAGES MODE [DEVICE]`.
 
 MODE is `list`, `warm` (one context for all jobs), `fork` (a new process for each job) or `once`.
 DEVICE is the identity of the device to use, as JSON.
@@ -21,7 +21,7 @@ from kreduce.execution.protocol import Ending, Job, Listing
 if TYPE_CHECKING:
     from kreduce.execution.opencl.calls import Session
 
-_LONGEST_CODE = 400  # a message must cross the pipe in one piece
+_LONGEST_CODE = 400  # A message must cross the pipe in one piece.
 
 
 def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
@@ -57,11 +57,12 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
 
 def _run(session: "Session", job: Job, messages: int) -> None:
     ending = session.run(job)
-    system.flush_c_streams()  # what the driver printed belongs to this job
+    system.flush_c_streams()  # What the driver printed belongs to this job.
     protocol.say(messages, ending)
 
 
 def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], arguments: list[str]) -> int:
+    """Runs the job in a new process, where a worker cannot fork, and returns the exit status."""
     numbers = (str(system.shared_number(each)) for each in pipes)
     command = [
         sys.executable,
@@ -81,4 +82,4 @@ def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], arguments: list[str])
 if __name__ == "__main__":
     lifeline, messages = (system.inherited(int(number)) for number in sys.argv[1:3])
     main(lifeline, messages, sys.argv[3], sys.argv[4:])
-    os._exit(0)  # releasing a sick driver's objects can hang
+    os._exit(0)  # Releasing a failing driver's objects can hang.
