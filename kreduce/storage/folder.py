@@ -217,9 +217,8 @@ class OutputFolder:
             self._ownership.give_up_shared_data()
             needed = data_file_names(self.path / LAUNCH)
             names = [name for name in self._reports() if is_outdated(name) and name not in needed]
-            changed = self._attachments.foreign(names)
-            self._move_aside(changed)
-            self._attachments.remove(name for name in names if name not in changed)
+            self._move_aside(self._attachments.foreign(names))
+            self._attachments.remove(self._attachments.unchanged(names))
 
     def set_attachment_aside(self, name: str) -> None:
         with self._writing():

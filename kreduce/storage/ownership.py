@@ -120,16 +120,14 @@ def damaged_or_not_ours(path: Path) -> InputError:
 
 def fits_into(folder: Path, files: Mapping[str, bytes]) -> bool:
     """Returns whether each file is either missing from the folder, or there with these bytes."""
-    return all(
-        path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
-        for name, data in files.items()
-        if os.path.lexists(path := folder / name)
-    )
+    present = (name for name in files if os.path.lexists(folder / name))
+    return all(holds(folder, name, files[name]) for name in present)
 
 
 def holds(folder: Path, name: str, data: bytes) -> bool:
     """Returns whether the folder has this file with exactly these bytes."""
-    return (folder / name).exists() and fits_into(folder, {name: data})
+    path = folder / name
+    return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
 
 
 def may_hold_table(database: Path, table: str) -> bool:
