@@ -14,7 +14,7 @@ from support import COMMAND, OUT_16, ROOT, commands_in, kernel_with, kreduce, sh
 from kreduce import system
 from kreduce.batch import running
 from kreduce.batch.task_runner import TaskRunner
-from kreduce.batch.tasks import Watcher
+from kreduce.batch.tasks import BatchListener
 from kreduce.cli.main import run
 from kreduce.execution import recovery
 from kreduce.inputs.settings import Settings
@@ -137,18 +137,18 @@ def test_a_simulated_freeze_sets_its_input_aside_and_a_bug_of_ours_stays_in_one(
         write_case(tmp_path / "in" / name, GOOD)
     check, out, frozen = TaskRunner._check, tmp_path / "out", []
 
-    def simulated(hand, task):
+    def simulated(runner, task):
         if "freezes" in task.record.name:
             frozen.append((out / ".batch.sqlite").read_bytes())
             raise KeyboardInterrupt
-        check(hand, None if "raises" in task.record.name else task)
+        check(runner, None if "raises" in task.record.name else task)
 
     monkeypatch.setattr(TaskRunner, "_check", simulated)
     for boot in "123":
         monkeypatch.setattr(system, "boot_id", lambda boot=boot: boot)
         if frozen:
             (out / ".batch.sqlite").write_bytes(frozen[-1])
-        running.run(Settings(tmp_path / "in"), running.BatchPlan(out), Watcher())
+        running.run(Settings(tmp_path / "in"), running.BatchPlan(out), BatchListener())
     assert by_input(out) == {"a-freezes": "failing", "b-raises": "broken", "c": "passing"}
     assert (len(frozen), by_input(out, "stage")["a-freezes"]) == (2, "set-aside")
 
@@ -163,9 +163,9 @@ def test_a_simulated_loss_between_two_inputs_does_not_end_green(
     monkeypatch.setattr(recovery, "_PAUSES", (0,))
     check = TaskRunner._check
 
-    def then_lost(hand, task):
-        check(hand, task)
-        hand.close()
+    def then_lost(runner, task):
+        check(runner, task)
+        runner.close()
         (tmp_path / "dead").touch()
 
     monkeypatch.setattr(TaskRunner, "_check", then_lost)

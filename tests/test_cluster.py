@@ -83,7 +83,7 @@ def test_a_simulated_killer_of_workers_is_set_aside(tmp_path, cluster):
 
 
 @pytest.mark.parametrize("name", ["../outside", "/outside"])
-def test_a_parcel_stays_in_its_folder(tmp_path, name):
+def test_a_transferred_file_stays_in_its_folder(tmp_path, name):
     with pytest.raises(InputError, match="outside its folder"):
         file_transfer.unpack({name: b""}, tmp_path / "folder")
 

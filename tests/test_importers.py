@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from support import kreduce
 
 from kreduce.capture import intercept, oclgrind_sim, piglit
-from kreduce.capture.draft import Choice, Draft, Given
+from kreduce.capture.draft import Choice, Draft, DraftArgument
 from kreduce.capture.importing import as_a_case
 from kreduce.case.launch import MAX_DATA_BYTES, Image, Sampler
 from kreduce.errors import InputError
@@ -125,12 +125,12 @@ def test_a_capture_gives_every_kind_of_argument(tmp_path):
     assert (launch.global_size, launch.local_size, launch.offset) == ((8, 2), None, (0, 1))
     image = Image("", (2, 1, 3), "BGRA", "UNORM_INT8")
     assert launch.arguments == (
-        *[Given(A, contents=b"abcd", identity=A)] * 2,
-        Given(pack("f", 0.5)),
-        Given(size=64),
-        Given(B, contents=bytes(range(24)), detail=image, identity=B),
-        Given(C, detail=Sampler(False, "CLAMP", "LINEAR")),
-        Given(bytes(8)),
+        *[DraftArgument(A, contents=b"abcd", identity=A)] * 2,
+        DraftArgument(pack("f", 0.5)),
+        DraftArgument(size=64),
+        DraftArgument(B, contents=bytes(range(24)), detail=image, identity=B),
+        DraftArgument(C, detail=Sampler(False, "CLAMP", "LINEAR")),
+        DraftArgument(bytes(8)),
     )
 
 
@@ -171,8 +171,13 @@ def test_one_launch_is_chosen_among_several(tmp_path):
 def test_a_sim_file_gives_every_kind_of_argument(tmp_path):
     launch = launch_of(oclgrind_sim, write(tmp_path, SIM) / "t.sim")
     assert (launch.kernel, launch.global_size, launch.local_size) == ("mix", (4, 2, 1), (2, 1, 1))
-    assert launch.arguments[0] == Given(contents=pack("4i", 1, -1, 10, 4))
-    rest = Given(size=32), Given(), Given(contents=bytes(8)), Given(pack("4i", 1, 2, 3, 0))
+    assert launch.arguments[0] == DraftArgument(contents=pack("4i", 1, -1, 10, 4))
+    rest = (
+        DraftArgument(size=32),
+        DraftArgument(),
+        DraftArgument(contents=bytes(8)),
+        DraftArgument(pack("4i", 1, 2, 3, 0)),
+    )
     assert launch.arguments[6:] == rest
 
 
@@ -203,15 +208,15 @@ def test_piglit_tests_are_chosen_by_kernel_or_number(tmp_path, files):
     assert first.units[0].options == "-D N=4 -cl-std=CL2.0"
     assert (first.kernel, first.global_size, first.local_size) == ("blend", (4, 2), (1, 1))
     assert first.arguments == (
-        Given(size=8, contents=pack("2i", 8, -2)),
-        Given(pack("4f", 1, 2, 3, 0)),
-        Given(size=16),
-        Given(size=2, contents=bytes(2)),
+        DraftArgument(size=8, contents=pack("2i", 8, -2)),
+        DraftArgument(pack("4f", 1, 2, 3, 0)),
+        DraftArgument(size=16),
+        DraftArgument(size=2, contents=bytes(2)),
     )
     assert (second.local_size, second.offset) == (None, (1, 0))
     assert second.arguments == (
-        Given(contents=b"\1\2\3\1", detail=Image("image2d_t", (2, 1), "RG", "UNORM_INT8")),
-        Given(detail=Sampler(True, "REPEAT", "LINEAR")),
+        DraftArgument(contents=b"\1\2\3\1", detail=Image("image2d_t", (2, 1), "RG", "UNORM_INT8")),
+        DraftArgument(detail=Sampler(True, "REPEAT", "LINEAR")),
     )
 
 

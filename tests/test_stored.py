@@ -81,7 +81,7 @@ def test_a_stored_case_and_an_imported_one_keep_their_digests(stored, pocl):
     assert imported.source == stored / "input-c4985a76/kernel.cl"
 
 
-def test_a_batch_s_clues_keep_their_meaning(stored, pocl):
+def test_a_batch_s_dedup_keys_keep_their_meaning(stored, pocl):
     with closing(Ledger(stored / "batch")) as ledger:
         record = ledger.get("kernel.cl")
     (bug,) = Baseline.load(stored / "baseline.json").bugs

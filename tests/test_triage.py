@@ -1,4 +1,4 @@
-"""Clues, groups and baselines, without a device."""
+"""Dedup keys, groups and baselines, without a device."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from support import OUT_16, case_of, kernel_with, write_case
 from kreduce.batch import dedup_keys, discovery, intake, running, triage
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.folder import BatchFolder
-from kreduce.batch.outcomes import Trail
+from kreduce.batch.outcomes import ReductionHistory
 from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.batch.summary import Summary
 from kreduce.errors import InputError
@@ -80,11 +80,11 @@ def failing(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUC
 
 
 @given(st.lists(st.sets(st.sampled_from("abcdefgh"), max_size=2), max_size=9), st.randoms())
-def test_groups_part_the_failures_by_their_clues_in_any_order(keys, chance):
+def test_groups_part_the_failures_by_their_keys_in_any_order(keys, chance):
     records = [failing(f"{i}.cl", *sorted(each), tokens=1 + i % 3) for i, each in enumerate(keys)]
     groups = triage.groups_of(records)
     assert sorted(m.name for g in groups for m in g.members) == sorted(r.name for r in records)
-    assert sum(len(group.clues) for group in groups) == len(set().union(*keys))
+    assert sum(len(group.dedup_keys) for group in groups) == len(set().union(*keys))
     assert len({group.id for group in groups}) == len(groups)
     for group in groups:
         assert group.smallest.tokens == min(member.tokens for member in group.members)
@@ -217,12 +217,12 @@ def test_every_file_that_a_case_may_read_is_found(tmp_path):
 
 def test_a_reduction_is_known_by_the_control_flow_that_it_had_near_its_end():
     guarded = case_of(kernel_with(GUARD.replace("BODY", "")), OUT_16)
-    first = Trail({})
+    first = ReductionHistory({})
     first.add(guarded, HANG)
     assert not first.shortly_before(guarded.tokens // 3)
     (key,) = first.shortly_before(guarded.tokens - 9)
     for tokens, shared in {guarded.tokens // 2 + 1: [key], guarded.tokens // 3: []}.items():
-        (second := Trail({key: tokens})).add(guarded, WRONG)
+        (second := ReductionHistory({key: tokens})).add(guarded, WRONG)
         assert list(second.shared) == shared
 
 

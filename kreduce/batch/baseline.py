@@ -36,7 +36,7 @@ class Bug:
 
     def is_shown_by(self, group: BugGroup) -> bool:
         same_inputs = not set(self.members.values()).isdisjoint(map(_key_of, group.members))
-        return same_inputs or not group.clues.isdisjoint(self.clues)
+        return same_inputs or not group.dedup_keys.isdisjoint(self.clues)
 
 
 def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
@@ -113,7 +113,7 @@ class Baseline:
             if bug is None:
                 bugs.append(bug := Bug(group.id, group.smallest.signature))
             bug.kernel = bug.kernel or group.smallest.kernel
-            bug.clues = sorted({*bug.clues, *group.clues})
+            bug.clues = sorted({*bug.clues, *group.dedup_keys})
             bug.members |= {member.name: _key_of(member) for member in group.members}
         return Baseline(sorted(bugs, key=lambda bug: bug.id))
 

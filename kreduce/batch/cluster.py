@@ -14,9 +14,9 @@ from distributed import Client, KilledWorker, wait
 from distributed.security import Security
 
 from kreduce.batch import cluster_worker, file_transfer, outcomes
-from kreduce.batch.cluster_worker import RESOURCE, Order, Reply
+from kreduce.batch.cluster_worker import RESOURCE, TaskReply, TaskRequest
 from kreduce.batch.records import Stage
-from kreduce.batch.tasks import MOST_DEATHS, Step, Task, Watcher
+from kreduce.batch.tasks import MOST_DEATHS, BatchListener, Step, Task
 from kreduce.errors import DeviceLostError, InputError, UserError, suggest
 from kreduce.inputs.settings import Settings
 
@@ -29,7 +29,7 @@ _START_A_WORKER = f"start one with: dask worker ADDRESS --resources {RESOURCE}NA
 
 
 @dataclass
-class _Flight:
+class _Job:
     task: Task
     key: str
     future: Any
@@ -38,12 +38,14 @@ class _Flight:
     starts: int = 0
 
 
-class ClusterCrew:
-    def __init__(self, address: str, settings: Settings, watcher: Watcher, deadline: float) -> None:
+class ClusterBatchExecutor:
+    def __init__(
+        self, address: str, settings: Settings, listener: BatchListener, deadline: float
+    ) -> None:
         self._deadline = deadline + _GRACE_SECONDS
         self._address = address
         self._shared = settings
-        self._watcher = watcher
+        self._listener = listener
         self._batch = f"kreduce-{uuid.uuid4().hex}"
         self.loss = ""
         self.driver_seconds = 0.0
@@ -58,7 +60,7 @@ class ClusterCrew:
     def close(self) -> None:
         with suppress(Exception):  # as in `run`
             self._client.set_metadata([self._batch, "ended"], True)
-            self._client.run(cluster_worker.dismiss, self._batch, on_error="ignore")
+            self._client.run(cluster_worker.close_runners, self._batch, on_error="ignore")
         self._client.close()
 
     def _declared(self) -> list[tuple[str, float]]:
@@ -106,7 +108,7 @@ class ClusterCrew:
         resources = {f"{RESOURCE}{self._shared.device}": 1}
         return self._client.submit(function, *arguments, resources=resources, pure=False)
 
-    def _begin(self, task: Task) -> _Flight:
+    def _begin(self, task: Task) -> _Job:
         settings = task.settings
         key = f"kreduce-{uuid.uuid4().hex}"
         settings = replace(
@@ -116,7 +118,7 @@ class ClusterCrew:
             device=self._shared.device,
         )
         resumes = task.step != Step.CHECK and not task.is_fresh
-        order = Order(
+        request = TaskRequest(
             self._batch,
             key,
             self._shared,
@@ -124,99 +126,97 @@ class ClusterCrew:
             file_transfer.pack_inputs(task.files),
             file_transfer.pack_folder(task.folder, with_journal=True) if resumes else {},
         )
-        return _Flight(task, key, self._submit(cluster_worker.perform, order))
+        return _Job(task, key, self._submit(cluster_worker.perform, request))
 
     def run(self, tasks: Iterator[Task], done: Callable[[Task], None]) -> None:
-        flights: list[_Flight] = []
+        jobs: list[_Job] = []
         try:
-            self._run(tasks, done, flights)
+            self._run(tasks, done, jobs)
         except Exception as error:
             # A client that has lost its scheduler raises errors of all kinds.
             if self._client.status == "running" and not isinstance(error, OSError | CancelledError):
                 raise
             self.loss = f"the scheduler at {self._address} no longer answers"
         finally:
-            for flight in flights:
-                self._abandon(flight)
-                done(flight.task)
+            for job in jobs:
+                self._abandon(job)
+                done(job.task)
 
-    def _run(
-        self, tasks: Iterator[Task], done: Callable[[Task], None], flights: list[_Flight]
-    ) -> None:
+    def _run(self, tasks: Iterator[Task], done: Callable[[Task], None], jobs: list[_Job]) -> None:
         again = deque[Task]()
-        manned_at = time.monotonic()
+        had_workers_at = time.monotonic()
         while not self.loss and time.monotonic() < self._deadline:
             slots = self.slots
-            while len(flights) < max(slots, 1) and (
+            while len(jobs) < max(slots, 1) and (
                 task := again.popleft() if again else next(tasks, None)
             ):
                 try:
-                    flights.append(self._begin(task))
+                    jobs.append(self._begin(task))
                 except InputError as error:
                     outcomes.give_up(task.record, str(error))
                     done(task)
-            if not flights:
+            if not jobs:
                 return
             with suppress(TimeoutError):
-                wait([each.future for each in flights], _POLL_SECONDS, "FIRST_COMPLETED")
-            for flight in list(flights):
-                has_ended = flight.future.done()
-                self._follow(flight)
+                wait([each.future for each in jobs], _POLL_SECONDS, "FIRST_COMPLETED")
+            for job in list(jobs):
+                has_ended = job.future.done()
+                self._follow(job)
                 if has_ended:
-                    has_run = self._finish(flight)
-                    flights.remove(flight)
-                    done(flight.task) if has_run else again.append(flight.task)
-            manned_at = time.monotonic() if slots else manned_at
-            if time.monotonic() - manned_at > _NO_WORKER_SECONDS:
+                    has_run = self._finish(job)
+                    jobs.remove(job)
+                    done(job.task) if has_run else again.append(job.task)
+            had_workers_at = time.monotonic() if slots else had_workers_at
+            if time.monotonic() - had_workers_at > _NO_WORKER_SECONDS:
                 self.loss = self._last_problem or "no worker is left"
-                for flight in flights:  # each worker that began it has gone down
-                    flight.task.record.deaths += flight.starts
+                for job in jobs:  # each worker that began it has gone down
+                    job.task.record.deaths += job.starts
 
-    def _follow(self, flight: _Flight) -> None:
-        state = self._client.get_metadata([flight.key, "state"], None) or {}
-        name = flight.task.record.name
-        if (starts := state.get("deaths", -1) + 1) > max(flight.starts, 1):
-            self._watcher.warn(f"{name}: its worker went down, so another has it")
-        flight.starts = starts
-        for text in (warnings := state.get("warnings", []))[flight.warnings :]:
-            self._watcher.warn(f"{name}: {text}")
-        flight.warnings = len(warnings)
-        self._watcher.update(flight.task, state.get("line", "waiting for a worker"))
-        if state.get("saves", 0) > flight.saves:
-            flight.saves = state["saves"]
-            self._receive(self._client.get_metadata([flight.key, "best"]), flight.task)
+    def _follow(self, job: _Job) -> None:
+        state = self._client.get_metadata([job.key, "state"], None) or {}
+        name = job.task.record.name
+        if (starts := state.get("deaths", -1) + 1) > max(job.starts, 1):
+            self._listener.warn(f"{name}: its worker went down, so another has it")
+        job.starts = starts
+        for text in (warnings := state.get("warnings", []))[job.warnings :]:
+            self._listener.warn(f"{name}: {text}")
+        job.warnings = len(warnings)
+        self._listener.update(job.task, state.get("line", "waiting for a worker"))
+        if state.get("saves", 0) > job.saves:
+            job.saves = state["saves"]
+            self._receive(self._client.get_metadata([job.key, "best"]), job.task)
 
     def _receive(self, files: file_transfer.Files, task: Task) -> None:
         if target := file_transfer.receive(files, task.folder):
-            self._watcher.warn(f"{task.record.name}: the earlier files are now in {target}")
+            self._listener.warn(f"{task.record.name}: the earlier files are now in {target}")
 
-    def _finish(self, flight: _Flight) -> bool:
+    def _finish(self, job: _Job) -> bool:
         """Whether it has run."""
-        record = flight.task.record
+        record = job.task.record
         try:
-            reply: Reply = flight.future.result()
+            reply: TaskReply = job.future.result()
         except KilledWorker:
-            record.deaths += max(flight.starts, MOST_DEATHS)
+            record.deaths += max(job.starts, MOST_DEATHS)
             outcomes.set_aside(record)
         except Exception as error:  # whatever the worker's Python raises
-            if flight.future.cancelled():
+            if job.future.cancelled():
                 raise
             outcomes.give_up(record, f"On a worker: {error!r}")
         else:
             if reply.loss:
                 self._last_problem = reply.loss
-                self._watcher.warn(f"a worker has lost its device, and gets no more: {reply.loss}")
+                self._listener.warn(f"a worker has lost its device, and gets no more: {reply.loss}")
                 return False
             vars(record).update(vars(reply.record))
-            self._receive(reply.folder, flight.task)
+            self._receive(reply.folder, job.task)
             self.driver_seconds += reply.driver_seconds
         finally:
-            self._client.set_metadata([flight.key], {})
+            self._client.set_metadata([job.key], {})
         return True
 
-    def _abandon(self, flight: _Flight) -> None:
-        record = flight.task.record
-        if flight.saves and record.stage == Stage.CHECKED:
+    def _abandon(self, job: _Job) -> None:
+        record = job.task.record
+        if job.saves and record.stage == Stage.CHECKED:
             record.stage = Stage.STOPPED
             record.has_a_folder = True
         if record.deaths >= MOST_DEATHS:

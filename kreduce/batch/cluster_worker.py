@@ -21,16 +21,16 @@ from kreduce.progress import Listener, ProgressTracker
 from kreduce.report.rendering import printable
 
 RESOURCE = "opencl:"
-_TELLING_SECONDS = 1
+_UPDATE_SECONDS = 1
 
-_hands: dict[
+_runners: dict[
     str, tuple[str, TaskRunner, ExitStack]
 ] = {}  # by device: the batch that it is warm for
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Order:
+class TaskRequest:
     batch: str
     key: str  # of this task's metadata
     shared: Settings
@@ -40,103 +40,103 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Reply:
+class TaskReply:
     record: InputRecord
     folder: Files
     driver_seconds: float = 0
     loss: str = ""  # if this worker's device was lost before the task
 
 
-def _hand_for(batch: str, settings: Settings) -> TaskRunner:
+def _runner_for(batch: str, settings: Settings) -> TaskRunner:
     device = str(settings.device)
-    with _turn:
-        if device in _hands and _hands[device][0] != batch:
-            _hands.pop(device)[2].close()
-        if device not in _hands:
+    with _lock:
+        if device in _runners and _runners[device][0] != batch:
+            _runners.pop(device)[2].close()
+        if device not in _runners:
             stack = ExitStack()
-            hand = TaskRunner(settings, stack.enter_context(system.scratch_folder()))
-            _hands[device] = batch, stack.enter_context(closing(hand)), stack
-        return _hands[device][1]
+            runner = TaskRunner(settings, stack.enter_context(system.scratch_folder()))
+            _runners[device] = batch, stack.enter_context(closing(runner)), stack
+        return _runners[device][1]
 
 
-def dismiss(batch: str) -> None:
+def close_runners(batch: str) -> None:
     """Ends a batch's workers, unless they are in use."""
-    with _turn:
-        for device in [name for name, (owner, _, _) in _hands.items() if owner == batch]:
-            _hands.pop(device)[2].close()
+    with _lock:
+        for device in [name for name, (owner, _, _) in _runners.items() if owner == batch]:
+            _runners.pop(device)[2].close()
 
 
 def devices(batch: str, settings: Settings) -> list[str] | UserError:
     """The error is returned, since Dask would log one that is raised as a crash."""
     try:
-        return _hand_for(batch, settings).devices()
+        return _runner_for(batch, settings).devices()
     except UserError as error:
         return error
 
 
 class _ToScheduler(Listener):
-    def __init__(self, order: Order, folder: Path, root: Path) -> None:
-        self._order = order
+    def __init__(self, request: TaskRequest, folder: Path, root: Path) -> None:
+        self._request = request
         self._folder = folder
         self._root = root
         self._client: Any = get_client()
-        self._told_at = 0.0
-        self._state = self._client.get_metadata([order.key, "state"], None) or {}
+        self._published_at = 0.0
+        self._state = self._client.get_metadata([request.key, "state"], None) or {}
         self.deaths: int = self._state.get("deaths", -1) + 1
-        self._tell(deaths=self.deaths, line="starting")
+        self._publish(deaths=self.deaths, line="starting")
 
     @property
     def best(self) -> Files:
         """What a worker that died had got to."""
-        return dict(self._client.get_metadata([self._order.key, "best"], None) or {})
+        return dict(self._client.get_metadata([self._request.key, "best"], None) or {})
 
-    def _tell(self, **changes: object) -> None:
+    def _publish(self, **changes: object) -> None:
         self._state |= changes
-        self._client.set_metadata([self._order.key, "state"], self._state)
+        self._client.set_metadata([self._request.key, "state"], self._state)
 
     def warn(self, text: str) -> None:
         text = printable(text.replace(str(self._root), ""))
-        self._tell(warnings=[*self._state.get("warnings", []), text])
+        self._publish(warnings=[*self._state.get("warnings", []), text])
 
     def update(self, progress: ProgressTracker) -> None:
-        if time.monotonic() - self._told_at > _TELLING_SECONDS:
-            self._told_at = time.monotonic()
-            self._tell(line=progress.line)
-            progress.is_over |= self._client.get_metadata([self._order.batch, "ended"], False)
+        if time.monotonic() - self._published_at > _UPDATE_SECONDS:
+            self._published_at = time.monotonic()
+            self._publish(line=progress.line)
+            progress.is_over |= self._client.get_metadata([self._request.batch, "ended"], False)
 
     def saved(self) -> None:
         best = file_transfer.pack_folder(self._folder, with_journal=False, root=self._root)
-        self._client.set_metadata([self._order.key, "best"], best)
-        self._tell(saves=self._state.get("saves", 0) + 1)
+        self._client.set_metadata([self._request.key, "best"], best)
+        self._publish(saves=self._state.get("saves", 0) + 1)
 
 
-def perform(order: Order) -> Reply:
-    hand = _hand_for(order.batch, order.shared)
-    record = order.task.record
+def perform(request: TaskRequest) -> TaskReply:
+    runner = _runner_for(request.batch, request.shared)
+    record = request.task.record
     with system.scratch_folder() as root:
-        task = _moved(order.task, root)
-        before = hand.driver_seconds
-        listener = _ToScheduler(order, task.folder, root)
+        task = _moved(request.task, root)
+        before = runner.driver_seconds
+        listener = _ToScheduler(request, task.folder, root)
         if listener.deaths + record.deaths >= MOST_DEATHS:
             record.deaths += listener.deaths
             outcomes.set_aside(record)
-            return Reply(record, listener.best)
-        file_transfer.unpack(order.inputs, root)
+            return TaskReply(record, listener.best)
+        file_transfer.unpack(request.inputs, root)
         for folder in task.settings.include_dirs:
             folder.mkdir(parents=True, exist_ok=True)
-        file_transfer.unpack(best := listener.best or order.earlier, task.folder)
+        file_transfer.unpack(best := listener.best or request.earlier, task.folder)
         try:
-            hand.perform(replace(task, is_fresh=task.is_fresh and not best), listener)
+            runner.perform(replace(task, is_fresh=task.is_fresh and not best), listener)
         except DeviceLostError as error:
             worker = get_worker()
-            worker.sync(worker.set_resources, **{f"{RESOURCE}{order.shared.device}": 0})
-            return Reply(record, {}, loss=str(error))
+            worker.sync(worker.set_resources, **{f"{RESOURCE}{request.shared.device}": 0})
+            return TaskReply(record, {}, loss=str(error))
         record.text = record.text.replace(str(root), "")
         record.findings = [each.replace(str(root), "") for each in record.findings]
         folder_files = (
             {} if task.step == Step.CHECK else file_transfer.pack_folder(task.folder, True, root)
         )
-        return Reply(record, folder_files, hand.driver_seconds - before)
+        return TaskReply(record, folder_files, runner.driver_seconds - before)
 
 
 def _moved(task: Task, root: Path) -> Task:

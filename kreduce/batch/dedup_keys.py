@@ -13,7 +13,7 @@ from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.experiments.finding import Finding
 from kreduce.syntax import nodes as n
 
-Clues = dict[str, str]
+DedupKeys = dict[str, str]
 
 _ASSERTION = re.compile(r"assert", re.IGNORECASE)
 _UNREACHABLE = re.compile(r"unreachable.*?(\w+\.\w+:\d+)", re.IGNORECASE)  # only its line tells it
@@ -44,41 +44,41 @@ def _without_names(case: Case) -> list[str]:
     ]
 
 
-def of_any_case(case: Case, failure: Failure) -> Clues:
+def of_any_case(case: Case, failure: Failure) -> DedupKeys:
     launches = [
         (each.global_size, each.local_size, each.offset, each.repeat) for _, each in case.launches
     ]
     data = [each.digest for each in case.launch.all_data] if case.launch else []
     whole = failure.family, _without_names(case), case.options, case.environment, launches, data
-    clues = {_key("case", *whole): "the same kernel and launch, up to naming"}
-    said = failure.message
+    found = {_key("case", *whole): "the same kernel and launch, up to naming"}
+    message = failure.message
     place = _UNREACHABLE.findall(failure.detail)
-    is_particular = (place or _ASSERTION.search(said)) and not _IN_A_HEADER.search(said)
+    is_particular = (place or _ASSERTION.search(message)) and not _IN_A_HEADER.search(message)
     if failure.kind == Kind.CRASH and is_particular:
-        clues[_key("assertion", failure.family, *place)] = "the same assertion fails in the driver"
-    return clues
+        found[_key("assertion", failure.family, *place)] = "the same assertion fails in the driver"
+    return found
 
 
-def of_a_result(case: Case, failure: Failure) -> Clues:
+def of_a_result(case: Case, failure: Failure) -> DedupKeys:
     """For a case that has little but what its failure needs."""
-    clues = of_any_case(case, failure)
+    found = of_any_case(case, failure)
     terms = (case.options, case.environment)
     code = _key("kernel", failure.family, _without_names(case), terms)
-    clues[code] = "the same reduced kernel, up to naming"
+    found[code] = "the same reduced kernel, up to naming"
     traits = traits_of(case)
-    if traits.are_telling:
+    if traits.are_distinctive:
         listed = "; ".join(sorted(traits.all))
         key = _key("traits", failure.family, sorted(traits.all), terms)
-        clues[key] = f"the same signature, and the same constructs left: {listed}"
-        if traits.outweigh_the_symptom and failure.kind in (Kind.HANG, Kind.WRONG, Kind.CRASH):
+        found[key] = f"the same signature, and the same constructs left: {listed}"
+        if traits.hold_across_symptoms and failure.kind in (Kind.HANG, Kind.WRONG, Kind.CRASH):
             key = _key(
                 "shape", failure.phase in ("running", "read"), failure.message, listed, terms
             )
-            clues[key] = f"the same control flow, at or near the end: {listed}"
-    return clues
+            found[key] = f"the same control flow, at or near the end: {listed}"
+    return found
 
 
-def of_findings(findings: Iterable[Finding]) -> Clues:
+def of_findings(findings: Iterable[Finding]) -> DedupKeys:
     called = (_CALLED.search(each["text"]) for each in findings if each["topic"] == "builtin")
     return {
         _key("builtin", name[1]): f"{name[1]}() is wrong by itself in both"

@@ -36,9 +36,9 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
     files = {}
     for path in filter(Path.is_file, folder.rglob("*")):
         name = path.relative_to(folder)
-        is_passing = name.parts[0].startswith((STAGING, PREVIOUS, _RECEIVED))
+        is_bookkeeping = name.parts[0].startswith((STAGING, PREVIOUS, _RECEIVED))
         is_journal = name.name.startswith(journal.FILE)
-        if not is_passing and (with_journal or not is_journal):
+        if not is_bookkeeping and (with_journal or not is_journal):
             data = path.read_bytes()
             is_named = root and path.suffix in _TEXT
             files[name.as_posix()] = data.replace(bytes(root), b"") if root and is_named else data

@@ -17,7 +17,7 @@ _IMPORTED = "imported"
 
 
 @dataclass(frozen=True)
-class Input:
+class BatchInput:
     record: InputRecord
     settings: Settings
     files: list[Path]
@@ -33,7 +33,7 @@ def terms_of(settings: Settings, devices: list[str], search_seconds: float) -> s
 
 def take_in(
     names: list[str], shared: Settings, output: Path, terms: str, ledger: Ledger
-) -> dict[str, Input]:
+) -> dict[str, BatchInput]:
     inputs = {}
     parts = set[str]()
     launchless = set()
@@ -60,11 +60,11 @@ def take_in(
         old = ledger.get(name)
         if old and (old.content, old.terms) == (record.content, terms) and _still_holds(old):
             record = old
-        inputs[name] = Input(record, settings, files)
+        inputs[name] = BatchInput(record, settings, files)
     for name in launchless:
         if os.path.realpath(shared.source / name) in parts:
             del inputs[name]
-    _revive_orphans([each.record for each in inputs.values()])
+    _requeue_duplicates([each.record for each in inputs.values()])
     return inputs
 
 
@@ -73,7 +73,7 @@ def _still_holds(record: InputRecord) -> bool:
     return record.status != InputStatus.BROKEN and record.stage != Stage.GIVEN_UP
 
 
-def _revive_orphans(records: list[InputRecord]) -> None:
+def _requeue_duplicates(records: list[InputRecord]) -> None:
     """Duplicates of an input that has gone or changed are reduced after all."""
     for group in triage.groups_of(records):
         for member in group.members if not group.smallest.is_reduced else ():

@@ -7,23 +7,25 @@ from kreduce import system
 from kreduce.batch import outcomes
 from kreduce.batch.records import InputRecord
 from kreduce.batch.task_runner import TaskRunner
-from kreduce.batch.tasks import MOST_DEATHS, Task, Watcher
+from kreduce.batch.tasks import MOST_DEATHS, BatchListener, Task
 from kreduce.errors import DeviceLostError
 from kreduce.inputs.settings import Settings
 from kreduce.progress import Listener, ProgressTracker
 
 
 class _ToWatcher(Listener):
-    def __init__(self, task: Task, watcher: Watcher, keep: Callable[[InputRecord], None]) -> None:
+    def __init__(
+        self, task: Task, listener: BatchListener, keep: Callable[[InputRecord], None]
+    ) -> None:
         self._task = task
-        self._watcher = watcher
+        self._listener = listener
         self._keep = keep
 
     def warn(self, text: str) -> None:
-        self._watcher.warn(f"{self._task.record.name}: {text}")
+        self._listener.warn(f"{self._task.record.name}: {text}")
 
     def update(self, progress: ProgressTracker) -> None:
-        self._watcher.update(self._task, progress.line)
+        self._listener.update(self._task, progress.line)
 
     def saved(self) -> None:
         self._task.record.deaths = 0
@@ -37,23 +39,23 @@ class LocalBatchExecutor:
         self,
         settings: Settings,
         scratch: Path,
-        watcher: Watcher,
+        listener: BatchListener,
         keep: Callable[[InputRecord], None],
     ) -> None:
-        self._hand = TaskRunner(settings, scratch)
-        self._watcher = watcher
+        self._runner = TaskRunner(settings, scratch)
+        self._listener = listener
         self._keep = keep
         self.loss = ""
 
     def close(self) -> None:
-        self._hand.close()
+        self._runner.close()
 
     @property
     def driver_seconds(self) -> float:
-        return self._hand.driver_seconds
+        return self._runner.driver_seconds
 
     def devices(self) -> list[str]:
-        return self._hand.devices()
+        return self._runner.devices()
 
     def run(self, tasks: Iterator[Task], done: Callable[[Task], None]) -> None:
         boot = system.boot_id()
@@ -67,7 +69,7 @@ class LocalBatchExecutor:
                 if record.deaths >= MOST_DEATHS:
                     outcomes.set_aside(record)
                 else:
-                    self._hand.perform(task, _ToWatcher(task, self._watcher, self._keep))
+                    self._runner.perform(task, _ToWatcher(task, self._listener, self._keep))
             except DeviceLostError as error:
                 self.loss = str(error)
             finally:
@@ -79,6 +81,6 @@ class LocalBatchExecutor:
     def _wait_for_the_device(self) -> None:
         """Now, since there may be no next task to find it lost."""
         try:
-            self._hand.require_health()
+            self._runner.require_health()
         except DeviceLostError as error:
             self.loss = str(error)

@@ -16,7 +16,7 @@ from kreduce.report import wording
 _MOST_SHOWN_CHARACTERS = 4000
 # Up to so many times the size of a result, what a case has is taken for what its failure needs.
 _NEAR = 2
-_MOST_TRAIL_TOKENS = 1000
+_MOST_HISTORY_TOKENS = 1000
 _OF_STATE = {
     Behaviour.PASSES: InputStatus.PASSING,
     Behaviour.SLOW: InputStatus.SLOW,
@@ -49,22 +49,22 @@ def note_check(record: InputRecord, found: Examination, rig: Rig, screened: Exam
         record.clues = dedup_keys.of_any_case(found.case, failure)
 
 
-class Trail:
+class ReductionHistory:
     """The cases that a reduction has gone through, as far as they say which bug it is."""
 
     def __init__(self, known: Mapping[str, int]) -> None:
         self._known = known
-        self._steps: list[tuple[int, dedup_keys.Clues]] = []
-        self.shared: dedup_keys.Clues = {}  # with a finished result of about the same size
+        self._steps: list[tuple[int, dedup_keys.DedupKeys]] = []
+        self.shared: dedup_keys.DedupKeys = {}  # with a finished result of about the same size
 
     def add(self, case: Case, failure: Failure) -> None:
-        most = max(_MOST_TRAIL_TOKENS, _NEAR * max(self._known.values(), default=0))
+        most = max(_MOST_HISTORY_TOKENS, _NEAR * max(self._known.values(), default=0))
         found = dedup_keys.of_a_result(case.expanded, failure) if case.tokens <= most else {}
         self._steps.append((case.tokens, found))
         near = {key for key in found if case.tokens <= _NEAR * self._known.get(key, 0)}
         self.shared = {key: why for key, why in found.items() if key in near}
 
-    def shortly_before(self, tokens: int) -> dedup_keys.Clues:
+    def shortly_before(self, tokens: int) -> dedup_keys.DedupKeys:
         """The last few edits may take a result out of the control flow that its siblings keep."""
         near = (found for size, found in self._steps if size <= _NEAR * tokens)
         return {
@@ -72,7 +72,7 @@ class Trail:
         }
 
 
-def note_result(task: Task, result: reduced.CommandResult, trail: Trail) -> None:
+def note_result(task: Task, result: reduced.CommandResult, history: ReductionHistory) -> None:
     record = task.record
     case = result.case
     failure = result.failure
@@ -90,13 +90,13 @@ def note_result(task: Task, result: reduced.CommandResult, trail: Trail) -> None
         record.clues |= dedup_keys.of_any_case(case.expanded, failure)
         if result.is_finished:
             record.stage = Stage.REDUCED
-            record.clues |= trail.shortly_before(case.tokens)
+            record.clues |= history.shortly_before(case.tokens)
             record.clues |= dedup_keys.of_a_result(case.expanded, failure)
         else:
-            if not trail.shared:  # after a replay, the case on disk may be further on
-                trail.add(case, failure)
-            record.clues |= trail.shared
-            record.stage = Stage.DUPLICATE if trail.shared else Stage.STOPPED
+            if not history.shared:  # after a replay, the case on disk may be further on
+                history.add(case, failure)
+            record.clues |= history.shared
+            record.stage = Stage.DUPLICATE if history.shared else Stage.STOPPED
         if answer := result.answer:
             record.findings = [each["text"] for each in answer.findings]
             record.clues |= dedup_keys.of_findings(answer.findings)

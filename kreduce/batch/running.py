@@ -15,7 +15,7 @@ from kreduce.batch.folder import BatchFolder
 from kreduce.batch.local import LocalBatchExecutor
 from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.batch.summary import Summary
-from kreduce.batch.tasks import BatchExecutor, Step, Task, Watcher
+from kreduce.batch.tasks import BatchExecutor, BatchListener, Step, Task
 from kreduce.errors import DeviceLostError, InputError, UserError, writing_to
 from kreduce.inputs.settings import Settings
 from kreduce.storage.staging import replace_file
@@ -47,7 +47,7 @@ def default_output(folder: Path) -> Path:
     return named.parent / f"{named.name or 'kernel'}.reduced"
 
 
-def run(settings: Settings, plan: BatchPlan, watcher: Watcher) -> Summary:
+def run(settings: Settings, plan: BatchPlan, listener: BatchListener) -> Summary:
     """`settings.source` is the folder."""
     started = time.monotonic()
     settings.validate()
@@ -55,13 +55,15 @@ def run(settings: Settings, plan: BatchPlan, watcher: Watcher) -> Summary:
     baseline = _baseline(plan)
     with ExitStack() as stack:
         folder = stack.enter_context(
-            BatchFolder.opened(plan.output, settings.source, plan.fresh, watcher.warn)
+            BatchFolder.opened(plan.output, settings.source, plan.fresh, listener.warn)
         )
         ledger = stack.enter_context(closing(Ledger(plan.output)))
-        crew = stack.enter_context(closing(_crew(settings, plan, watcher, ledger, stack)))
+        executor = stack.enter_context(
+            closing(_executor_for(settings, plan, listener, ledger, stack))
+        )
         records = {name: InputRecord(name) for name in names}
         summary = Summary(records, baseline, plan.output, started=started)
-        batch = _Batch(plan, crew, ledger, watcher, folder, summary)
+        batch = _Batch(plan, executor, ledger, listener, folder, summary)
         try:
             batch.take_in(settings)
             batch.work()
@@ -95,18 +97,18 @@ def _baseline(plan: BatchPlan) -> Baseline:
     return Baseline.load(plan.baseline)
 
 
-def _crew(
-    settings: Settings, plan: BatchPlan, watcher: Watcher, ledger: Ledger, stack: ExitStack
+def _executor_for(
+    settings: Settings, plan: BatchPlan, listener: BatchListener, ledger: Ledger, stack: ExitStack
 ) -> BatchExecutor:
     if plan.scheduler is None:
         scratch = stack.enter_context(system.scratch_folder())
-        return LocalBatchExecutor(settings, scratch, watcher, ledger.put)
+        return LocalBatchExecutor(settings, scratch, listener, ledger.put)
     try:
-        from kreduce.batch.cluster import ClusterCrew
+        from kreduce.batch.cluster import ClusterBatchExecutor
     except ModuleNotFoundError:
         raise InputError("--scheduler: it needs Dask; pip install 'kreduce[cluster]'") from None
-    return ClusterCrew(
-        plan.scheduler, settings, watcher, time.monotonic() + (plan.budget or math.inf)
+    return ClusterBatchExecutor(
+        plan.scheduler, settings, listener, time.monotonic() + (plan.budget or math.inf)
     )
 
 
@@ -114,27 +116,27 @@ class _Batch:
     def __init__(
         self,
         plan: BatchPlan,
-        crew: BatchExecutor,
+        executor: BatchExecutor,
         ledger: Ledger,
-        watcher: Watcher,
+        listener: BatchListener,
         folder: BatchFolder,
         summary: Summary,
     ) -> None:
         self._plan = plan
-        self._crew = crew
+        self._executor = executor
         self._ledger = ledger
-        self._watcher = watcher
+        self._listener = listener
         self._folder = folder
         self._summary = summary
         self._records = summary.records
-        self._inputs: dict[str, intake.Input] = {}
+        self._inputs: dict[str, intake.BatchInput] = {}
         self._seconds_before: dict[str, float] = {}  # of earlier commands
         self._turns = Counter[str]()
         self._reported_at = -math.inf
 
     def take_in(self, settings: Settings) -> None:
         plan = self._plan
-        devices = self._crew.devices()
+        devices = self._executor.devices()
         self._summary.device = devices[0]
         terms = intake.terms_of(settings, devices, plan.search_budget)
         self._inputs = intake.take_in([*self._records], settings, plan.output, terms, self._ledger)
@@ -145,33 +147,33 @@ class _Batch:
         self._summary.unused_launch_files = discovery.unused_launch_files(
             settings.source, plan.output, self._records
         )
-        self._watcher.plan(self._records)
+        self._listener.plan(self._records)
         for record in self._records.values():
             if record.status == InputStatus.BROKEN:
-                self._watcher.ended(self._task(Step.CHECK, record))
+                self._listener.ended(self._task(Step.CHECK, record))
 
     def work(self) -> None:
         self.report()
-        self._crew.run(self._checks(), self._done)
+        self._executor.run(self._checks(), self._done)
         self._summary.check_seconds = self._summary.seconds
         if not self._plan.check_only:
             self.report()
             # A second round gives the time that is left to those that had only a share.
             for is_shared in (True, False):
-                self._crew.run(self._reductions(is_shared), self._done)
-            self._crew.run(self._explanations(), self._done)
+                self._executor.run(self._reductions(is_shared), self._done)
+            self._executor.run(self._explanations(), self._done)
         self._summary.is_out_of_time = self._remaining < _LEAST_SECONDS
 
     def report(self) -> None:
-        self._summary.loss = self._crew.loss
-        self._summary.driver_seconds = self._crew.driver_seconds
+        self._summary.loss = self._executor.loss
+        self._summary.driver_seconds = self._executor.driver_seconds
         self._folder.write_reports(self._summary)
         self._reported_at = time.monotonic()
 
     def _done(self, task: Task) -> None:
         with system.uninterrupted():
             self._ledger.put(task.record)
-            self._watcher.ended(task)
+            self._listener.ended(task)
             is_due = time.monotonic() - self._reported_at > _REPORT_INTERVAL_SECONDS
             if is_due or task.step != Step.CHECK:
                 self.report()
@@ -220,21 +222,21 @@ class _Batch:
         order = [each for each in order if each[1].stage in (Stage.CHECKED, Stage.STOPPED)]
         begun: set[str] = set()
         for index, (turn, record) in enumerate(order):
-            wholes = set(filter(dedup_keys.is_of_a_whole_case, record.clues))
-            if self._has_a_reduced_twin(record, wholes):
+            case_keys = set(filter(dedup_keys.is_of_a_whole_case, record.clues))
+            if self._has_a_reduced_copy(record, case_keys):
                 record.stage = Stage.DUPLICATE
                 self._ledger.put(record)
-            elif self._is_worth_a_start(record) and begun.isdisjoint(wholes):
-                begun |= wholes
+            elif self._is_worth_a_start(record) and begun.isdisjoint(case_keys):
+                begun |= case_keys
                 peers = sum(later == turn for later, _ in order[index:])
-                share = max(self._remaining * self._crew.slots / peers, _LEAST_SHARE_SECONDS)
+                share = max(self._remaining * self._executor.slots / peers, _LEAST_SHARE_SECONDS)
                 # The first of a signature is surely a bug of its own.
                 step = Step.EXPLAIN if self._plan.experiments and not turn else Step.REDUCE
                 yield self._task(step, record, share if is_shared else math.inf)
 
-    def _has_a_reduced_twin(self, record: InputRecord, wholes: set[str]) -> bool:
+    def _has_a_reduced_copy(self, record: InputRecord, case_keys: set[str]) -> bool:
         return any(
-            (other.is_reduced or other.stage == Stage.DUPLICATE) and wholes & other.clues.keys()
+            (other.is_reduced or other.stage == Stage.DUPLICATE) and case_keys & other.clues.keys()
             for other in self._records.values()
         )
 

@@ -34,7 +34,7 @@ class _Relay(Listener):
 
     def __init__(self) -> None:
         self.to = Listener()
-        self.trail = outcomes.Trail({})
+        self.trail = outcomes.ReductionHistory({})
 
     def warn(self, text: str) -> None:
         self.to.warn(text)
@@ -88,7 +88,7 @@ class TaskRunner:
     def perform(self, task: Task, listener: Listener) -> None:
         """Raises StorageError, or DeviceLostError if the device was lost before this input ran."""
         self._relay.to = listener
-        self._relay.trail = outcomes.Trail(task.known)
+        self._relay.trail = outcomes.ReductionHistory(task.known)
         progress = self._fleet.progress
         is_lost = False
         self.require_health()

@@ -32,7 +32,7 @@ class Task:
     known: Mapping[str, int] = field(default_factory=dict)  # finished results' clues, and tokens
 
 
-class Watcher:
+class BatchListener:
     """Ignores everything; a display overrides what it shows."""
 
     def warn(self, text: str) -> None:

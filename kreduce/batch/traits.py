@@ -23,12 +23,12 @@ class Traits:
         return self.barriers | self.jumps | self.others
 
     @property
-    def are_telling(self) -> bool:
+    def are_distinctive(self) -> bool:
         """Plain arithmetic, or a plain barrier, is left of many different bugs."""
         return bool(self.all - {"a barrier"})
 
     @property
-    def outweigh_the_symptom(self) -> bool:
+    def hold_across_symptoms(self) -> bool:
         """Control flow so particular that a hang and a wrong result in it are one bug."""
         return bool(self.barriers and self.jumps)
 
@@ -39,8 +39,8 @@ def traits_of(case: Case) -> Traits:
     barriers = [call for call in program.all(n.Call) if effect_of(call) == "barrier"]
     jumps = [jump for jump in program.all(n.Jump) if barriers and any(_controls(jump))]
     return Traits(
-        frozenset(f"a barrier{_setting(each, varying)}" for each in barriers),
-        frozenset(f"a {each.keyword}{_setting(each, varying)}" for each in jumps),
+        frozenset(f"a barrier{_context(each, varying)}" for each in barriers),
+        frozenset(f"a {each.keyword}{_context(each, varying)}" for each in jumps),
         frozenset(_others(case)),
     )
 
@@ -71,7 +71,7 @@ def _controls(node: n.Node) -> Iterator[n.If | n.Loop | n.Switch]:
         node = next(iter(function.declarator.symbol.uses), node) if function else node
 
 
-def _setting(node: n.Node, varying: set[n.Symbol]) -> str:
+def _context(node: n.Node, varying: set[n.Symbol]) -> str:
     """Branches in a row count as one, since reductions join and part them at random."""
     levels: list[tuple[str, bool]] = []
     for control in _controls(node):

@@ -22,7 +22,7 @@ class BugGroup:
         return self.members[0]
 
     @property
-    def clues(self) -> set[str]:
+    def dedup_keys(self) -> set[str]:
         return {key for member in self.members for key in member.clues}
 
 

@@ -15,7 +15,7 @@ from kreduce.capture.case_writer import OUTPUTS, SEQUENCE
 from kreduce.capture.draft import Choice, Draft
 from kreduce.capture.hangs import BUILD_SECONDS, CaptureTimeouts
 from kreduce.capture.recording import Entry, LayerState, Recording
-from kreduce.capture.watching import Watched, watch
+from kreduce.capture.watching import CommandRun, watch
 from kreduce.errors import InputError, UserError, writing_to
 from kreduce.execution.catalog import Driver
 from kreduce.inputs.settings import Settings
@@ -77,8 +77,8 @@ def capture(
             recording = Recording.begun(folder.path / "recording", state)
         variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)
         try:
-            seen = watch(plan.command, variables, recording, plan.timeouts, tell)
-            entry, lines = _chosen(seen, recording, plan.choice)
+            run = watch(plan.command, variables, recording, plan.timeouts, tell)
+            entry, lines = _chosen(run, recording, plan.choice)
         except InputError:
             if not recording.entries():
                 recording.remove()
@@ -86,13 +86,13 @@ def capture(
             raise
     try:
         draft = recorded.up_to(entry, recording.entries())
-        draft = _with_time_to_compile(draft, seen, plan.timeouts)
+        draft = _with_time_to_compile(draft, run, plan.timeouts)
         settings = importing.write(draft, settings, _beside_the_programs_files(folder))
     except UserError as error:
         raise type(error)(f"{lines[0]} {_write_error(recording)}{error}") from None
     recording.remove()
-    kind = seen.blame.kind if seen.blame and seen.blame.entry else None
-    return Captured(settings, [*lines, *draft.notes], kind, seen.was_interrupted)
+    kind = run.failed.kind if run.failed and run.failed.entry else None
+    return Captured(settings, [*lines, *draft.notes], kind, run.was_interrupted)
 
 
 def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
@@ -102,11 +102,11 @@ def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
     return folder
 
 
-def _with_time_to_compile(draft: Draft, seen: Watched, timeouts: CaptureTimeouts) -> Draft:
+def _with_time_to_compile(draft: Draft, run: CommandRun, timeouts: CaptureTimeouts) -> Draft:
     """A replay must not call a slow compilation hung, unless that is the program's failure."""
-    blame = seen.blame
-    is_unfinished = blame and blame.is_in_compiler
-    if seen.compile_seconds < _SLOW_COMPILE_SECONDS or is_unfinished:
+    failed = run.failed
+    is_unfinished = failed and failed.is_in_compiler
+    if run.compile_seconds < _SLOW_COMPILE_SECONDS or is_unfinished:
         return draft
     return replace(draft, failure={**draft.failure, "build_timeout": timeouts.build})
 
@@ -116,19 +116,21 @@ def _write_error(recording: Recording) -> str:
     return f"The layer could not write to {recording.path} ({os.strerror(code)}). " * bool(code)
 
 
-def _chosen(seen: Watched, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
+def _chosen(run: CommandRun, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
     state = recording.state
     launches = [each for each in recording.entries() if each.is_launch]
     picked = next((each for each in launches if each.number == state.kept), None)
-    if (blame := seen.blame) and blame.entry:
-        return blame.entry, [f"{_titled(blame.entry)}{',' * blame.entry.is_launch} {blame.what}."]
-    if blame:
-        line = f"{blame.what} outside the window; to save it, drop --kernel and --launch-number"
+    if (failed := run.failed) and failed.entry:
+        return failed.entry, [
+            f"{_titled(failed.entry)}{',' * failed.entry.is_launch} {failed.what}."
+        ]
+    if failed:
+        line = f"{failed.what} outside the window; to save it, drop --kernel and --launch-number"
         if not picked:
             raise InputError(line)
         return picked, [f"{line}.", f"This is {picked}."]
-    how = system.describe_exit(seen.status or 0)
-    ending = "was interrupted" if seen.was_interrupted else f"ended with {how}"
+    how = system.describe_exit(run.status or 0)
+    ending = "was interrupted" if run.was_interrupted else f"ended with {how}"
     if not state.loads:
         raise InputError(f"the command {ending}, and {layering.NEVER_LOADED}")
     if not launches and not state.launches:
@@ -137,7 +139,9 @@ def _chosen(seen: Watched, recording: Recording, choice: Choice) -> tuple[Entry,
     if picked:
         return picked, [f"{summary}. This is {picked}."]
     if state.wanted_number or not launches:
-        raise InputError(f"{summary}. {_write_error(recording)}{_miss(state, choice, launches)}")
+        raise InputError(
+            f"{summary}. {_write_error(recording)}{_why_none_was_saved(state, choice, launches)}"
+        )
     hint = "To pick another, give --kernel NAME or --launch-number N."
     return launches[-1], [f"{summary}, and none hung or crashed. This is {launches[-1]}.", hint]
 
@@ -146,7 +150,7 @@ def _titled(entry: Entry) -> str:
     return str(entry)[0].upper() + str(entry)[1:]
 
 
-def _miss(state: LayerState, choice: Choice, launches: list[Entry]) -> str:
+def _why_none_was_saved(state: LayerState, choice: Choice, launches: list[Entry]) -> str:
     if state.kept or not state.wanted_number:
         return "None was saved; choose a writable folder with free space with -o"
     if state.matches:

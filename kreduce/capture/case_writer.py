@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kreduce.capture.case_folder import CaseFolder
-from kreduce.capture.draft import Draft, DraftLaunch, Given
+from kreduce.capture.draft import Draft, DraftArgument, DraftLaunch
 from kreduce.capture.sources import Sources
 from kreduce.case import sequences
 from kreduce.case.entries import passing_of
@@ -89,7 +89,7 @@ class _Steps:
         return [*writes.values(), KernelCall(0, kernel.name, sizes)]
 
     def _shared(
-        self, own: list[tuple[Argument, Given]], writes: dict[Hashable, Write]
+        self, own: list[tuple[Argument, DraftArgument]], writes: dict[Hashable, Write]
     ) -> Iterator[Argument]:
         for argument, given in own:
             key = object() if given.identity is None else given.identity
@@ -104,7 +104,7 @@ class _Steps:
             yield argument.referring_to(name)
 
 
-def _argument(launch: DraftLaunch, parameter: n.Symbol, given: Given) -> Argument:
+def _argument(launch: DraftLaunch, parameter: n.Symbol, given: DraftArgument) -> Argument:
     name = parameter.name
     (kind, declared) = passing_of(parameter)
     detail = given.detail

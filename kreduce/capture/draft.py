@@ -19,7 +19,7 @@ class DraftUnit:
 
 
 @dataclass(frozen=True)
-class Given:
+class DraftArgument:
     """What is known of one argument. The kernel's signature says which of it counts."""
 
     raw: bytes | None = None  # what clSetKernelArg got; None for NULL
@@ -40,7 +40,7 @@ class DraftLaunch:
     global_size: tuple[int, ...] | None  # None if the program is only built
     local_size: tuple[int, ...] | None = None
     offset: tuple[int, ...] | None = None
-    arguments: tuple[Given, ...] = ()
+    arguments: tuple[DraftArgument, ...] = ()
     outputs: Mapping[int, bytes] = field(default_factory=dict)  # by argument, if they were seen
     queries_binary: bool = field(default=False, repr=False)  # after the build
 

@@ -57,7 +57,7 @@ class Hang(NamedTuple):
     text: str
 
 
-class Timer:
+class HangDetector:
     """Keeps a stopwatch for each unfinished call of a recording."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Timer:
         self._tell = tell
         self._watches: dict[tuple[str, int], Stopwatch] = {}
         self._has_told = False
-        self._load = _Load()
+        self._load = _CpuLoad()
         self.compile_seconds = 0.0  # of all calls together
 
     def advance(self, seconds: float, unfinished: list[Entry]) -> Hang | None:
@@ -100,7 +100,7 @@ class Timer:
             )
 
 
-class _Load:
+class _CpuLoad:
     """Whether the command's processes are working. A driver may compile in a child process."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NoReturn
 
-from kreduce.capture.draft import Choice, Draft, DraftLaunch, DraftUnit, Given
+from kreduce.capture.draft import Choice, Draft, DraftArgument, DraftLaunch, DraftUnit
 from kreduce.case.launch import MAX_DATA_BYTES, Image, Sampler
 from kreduce.errors import InputError, suggest
 from kreduce.syntax import grammar
@@ -113,7 +113,7 @@ def _source(folder: Path) -> str:
     _damaged(folder / "kernel.cl", "is missing or empty")
 
 
-def _arguments(folder: Path) -> tuple[Given, ...]:
+def _arguments(folder: Path) -> tuple[DraftArgument, ...]:
     files = _files(folder)
     parts = _parts(folder)
     handles = {i: _bytes(part["argument"]) for i, part in parts.items() if "argument" in part}
@@ -129,12 +129,14 @@ def _arguments(folder: Path) -> tuple[Given, ...]:
         part = parts.get(index, {})
         raw = handles.get(index)
         if "sampler" in part:
-            given = Given(raw, detail=_sampler(part["sampler"]))
+            given = DraftArgument(raw, detail=_sampler(part["sampler"]))
         elif raw is None:
             size = _number(part["local"]) if "local" in part else 0
-            given = Given(size=size, problem="" if size else "the layer did not record its value")
+            given = DraftArgument(
+                size=size, problem="" if size else "the layer did not record its value"
+            )
         elif not any(raw) or not part.keys() & {"dump", "image_metadata", "svm_arg_offset"}:
-            given = Given(raw)
+            given = DraftArgument(raw)
         elif "dump" not in part:
             _damaged(folder / "Pre", f"lacks the contents of argument {index}")
         elif part["dump"].suffix.lower() == ".raw":
@@ -146,9 +148,11 @@ def _arguments(folder: Path) -> tuple[Given, ...]:
             if start >= len(data[raw]):
                 _damaged(dumps[raw], "is cut short")
             if starts.setdefault(raw, start) == start:
-                given = Given(raw, contents=data[raw][start:], identity=raw)
+                given = DraftArgument(raw, contents=data[raw][start:], identity=raw)
             else:
-                given = Given(raw, problem="it overlaps another argument at a different offset")
+                given = DraftArgument(
+                    raw, problem="it overlaps another argument at a different offset"
+                )
         arguments.append(given)
     return tuple(arguments)
 
@@ -173,14 +177,16 @@ def _parts(folder: Path) -> dict[int, dict[str, Path]]:
     return parts
 
 
-def _image(metadata: Path, declared: str, handle: bytes, pixels: bytes, dump: Path) -> Given:
+def _image(
+    metadata: Path, declared: str, handle: bytes, pixels: bytes, dump: Path
+) -> DraftArgument:
     if len(numbers := _numbers(metadata, " ".join(_lines(metadata)))) != 9:
         _damaged(metadata, "does not hold nine numbers")
     # The pitches are the device's: the dump is packed tightly.
     *region, _pixel_bytes, _row_pitch, _slice_pitch, channel, order, type_ = numbers
     names = grammar.IMAGE_WORDS.get(order, ""), grammar.IMAGE_WORDS.get(channel, "")
     if names[0] not in grammar.CHANNEL_ORDERS or names[1] not in grammar.CHANNEL_TYPES:
-        return Given(
+        return DraftArgument(
             handle, problem=f"its image format ({order:#x}, {channel:#x}) is not supported"
         )
     # Some versions record a 1D image as 2D, so the driver's name for the type comes first.
@@ -190,7 +196,7 @@ def _image(metadata: Path, declared: str, handle: bytes, pixels: bytes, dump: Pa
     image = Image("", tuple(region[: grammar.IMAGE_DIMENSIONS[name]]), *names)
     if len(pixels) != (expected := math.prod(image.size) * image.pixel_bytes):
         _damaged(dump, f"has {len(pixels)} bytes, but the image takes {expected}")
-    return Given(handle, contents=pixels, detail=image, identity=handle)
+    return DraftArgument(handle, contents=pixels, detail=image, identity=handle)
 
 
 def _name(names: str, index: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from kreduce.capture.draft import Choice, Draft, DraftLaunch, DraftUnit, Given
+from kreduce.capture.draft import Choice, Draft, DraftArgument, DraftLaunch, DraftUnit
 from kreduce.case.entries import passing_of
 from kreduce.case.launch import MAX_DATA_BYTES
 from kreduce.errors import InputError, suggest
@@ -73,7 +73,7 @@ def read(path: Path, choice: Choice) -> Draft:
     if choice.kernel not in (None, name) or choice.number not in (None, 1):
         raise InputError(f"{path}: holds only one launch, of {name}; do not choose another")
     sizes = tuple(words.whole(words.take("the six work sizes"), "a work size") for _ in range(6))
-    arguments: list[Given] = []
+    arguments: list[DraftArgument] = []
     for parameter in kernels[name].declarator.parameters:
         room = MAX_DATA_BYTES - sum(a.size + len(a.contents or a.raw or b"") for a in arguments)
         arguments.append(_argument(words, parameter.symbol, room))
@@ -105,7 +105,7 @@ def _find_program(words: _Words) -> tuple[Path, Path]:
     words.refuse(f"no program {name[:200]!r} beside this file or in the working folder; correct it")
 
 
-def _argument(words: _Words, parameter: n.Symbol, room: int) -> Given:
+def _argument(words: _Words, parameter: n.Symbol, room: int) -> DraftArgument:
     name = parameter.name
     header = _header(words, parameter.name)
     try:
@@ -117,21 +117,21 @@ def _argument(words: _Words, parameter: n.Symbol, room: int) -> Given:
     if kind != "buffer" and (misplaced := sorted(header.keys() & {"null", "noinit"})):
         words.refuse(f"{name} is not a buffer; remove '{misplaced[0]}'")
     if "null" in header:
-        return Given()
+        return DraftArgument()
     if "size" not in header:
         words.refuse(f"the header of {name} has no size; add size=BYTES")
     if (size := words.whole(header["size"], f"the size of {name}")) > room:
         words.refuse("arguments hold over 1 GB; lower the sizes")
     if kind == "local":
-        return Given(size=size)
+        return DraftArgument(size=size)
     if "noinit" in header:
-        return Given(contents=bytes(size))
+        return DraftArgument(contents=bytes(size))
     data = _values(words, header, _element(words, header, name, declared), size, name).tobytes()
     if kind == "buffer":
-        return Given(contents=data)
+        return DraftArgument(contents=data)
     if isinstance(declared, Number) and size == declared.lanes * declared.dtype.itemsize:
         data = data.ljust(declared.slots * declared.dtype.itemsize, b"\0")  # a 3-vector's padding
-    return Given(data)
+    return DraftArgument(data)
 
 
 def _header(words: _Words, name: str) -> dict[str, str]:
@@ -144,8 +144,8 @@ def _header(words: _Words, name: str) -> dict[str, str]:
     header = {key: value for key, _, value in (item.partition("=") for item in word[1:-1].split())}
     if unknown := [key for key in header if key not in _KEYS]:
         words.refuse(f"unknown word {unknown[0][:40]!r} in a header; {suggest(unknown[0], _KEYS)}")
-    for rivals in (_TYPES, ("fill", "range", "noinit", "null")):
-        if len(said := [key for key in header if key in rivals]) > 1:
+    for exclusive in (_TYPES, ("fill", "range", "noinit", "null")):
+        if len(said := [key for key in header if key in exclusive]) > 1:
             words.refuse(f"the header of {name} has both {said[0]} and {said[1]}; remove one")
     return header
 

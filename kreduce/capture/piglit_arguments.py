@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kreduce.capture.draft import Given
+from kreduce.capture.draft import DraftArgument
 from kreduce.capture.piglit_sections import Setting
 from kreduce.case.launch import Image, Sampler
 from kreduce.syntax import grammar
@@ -74,18 +74,18 @@ class ArgumentLine:
         except (ValueError, OverflowError):
             self.setting.refuse(f"a value is no {self.type.scalar}; correct it")
 
-    def given(self) -> Given:
+    def given(self) -> DraftArgument:
         if self.kind == "sampler":
-            return Given(detail=self._sampler())
+            return DraftArgument(detail=self._sampler())
         if self.words == ["null"]:  # local memory, or a NULL buffer
-            return Given(size=self.size)
+            return DraftArgument(size=self.size)
         padded = np.zeros((self.count, self.type.slots), self.type.dtype)
         if self.setting.key == "arg_in":
             padded[:, : self.type.lanes] = self.values()
         data = padded.tobytes()
         if self.kind == "image":
             return self._image(data)
-        return Given(size=self.size, contents=data) if self.kind else Given(data)
+        return DraftArgument(size=self.size, contents=data) if self.kind else DraftArgument(data)
 
     def _word(self, key: str, choices: list[str] | None = None) -> str:
         word = self.properties.get(key, "").upper()
@@ -101,16 +101,16 @@ class ArgumentLine:
             self._word("filter_mode", grammar.FILTER_MODES),
         )
 
-    def _image(self, data: bytes) -> Given:
+    def _image(self, data: bytes) -> DraftArgument:
         self._word("image_type", ["2D"])  # piglit runs no other
         order = self._word("image_channel_order")
         channel = self._word("image_channel_data_type")
         if order not in grammar.CHANNEL_ORDERS or channel not in grammar.CHANNEL_TYPES:
-            return Given(problem=f"its image format ({order}, {channel}) is not supported")
+            return DraftArgument(problem=f"its image format ({order}, {channel}) is not supported")
         image = Image("image2d_t", _region(self.properties), order, channel)
         if len(data) < (size := self.count * image.pixel_bytes):
             self.setting.refuse(f"a {self.type} does not fill a pixel; use {image.pixel}")
-        return Given(contents=data[:size], detail=image)
+        return DraftArgument(contents=data[:size], detail=image)
 
 
 def whole(word: str) -> int:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from kreduce.capture.draft import Choice, Draft, DraftLaunch, DraftUnit, Given
+from kreduce.capture.draft import Choice, Draft, DraftArgument, DraftLaunch, DraftUnit
 from kreduce.capture.recording import Entry, Recording, text_of
 from kreduce.case.launch import MAX_DATA_BYTES, Image, Sampler
 from kreduce.errors import InputError
@@ -137,29 +137,31 @@ class _Reader:
             raise InputError(f"{path}: it has {len(data)} bytes, not {size}; capture it again")
         return data
 
-    def _given(self, argument: dict[str, Any], before: str, after: str) -> Given:
+    def _given(self, argument: dict[str, Any], before: str, after: str) -> DraftArgument:
         if problem := _UNSAVED.get(argument["kind"]):
-            return Given(problem=problem)
+            return DraftArgument(problem=problem)
         raw = bytes.fromhex(argument["raw"]) if argument["kind"] == "bytes" else None
         if "memory" not in argument:
             modes = argument.get("sampler")
             words = [IMAGE_WORDS[code] for code in modes[1:]] if modes else []
-            return Given(raw, argument["size"], detail=modes and Sampler(bool(modes[0]), *words))
+            return DraftArgument(
+                raw, argument["size"], detail=modes and Sampler(bool(modes[0]), *words)
+            )
         if not before:
             total = sum(each.get("bytes", 0) for each in self._entry.start["arguments"])
             is_big = total > MAX_DATA_BYTES
             why = (
                 "the launch's data is over 1 GB" if is_big else "the driver did not let it be read"
             )
-            return Given(raw, problem=why)
+            return DraftArgument(raw, problem=why)
         image = argument.get("image")
         detail = None
         if image and not {image["order"], image["channel"]} <= IMAGE_WORDS.keys():
-            return Given(raw, problem="kreduce does not know its pixel format")
+            return DraftArgument(raw, problem="kreduce does not know its pixel format")
         if image:
             words = [IMAGE_WORDS[image[key]] for key in ("order", "channel")]
             detail = Image("", tuple(image["sizes"]), *words)
         identity = argument["memory"], argument["start"], argument["bytes"], detail
         contents = self._blob(before, argument["bytes"])
         after = before if argument["is_read_only"] else after or "not read"
-        return Given(raw, 0, contents, detail, identity, (before, after))
+        return DraftArgument(raw, 0, contents, detail, identity, (before, after))

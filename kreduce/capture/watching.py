@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kreduce import system
-from kreduce.capture.hangs import CaptureTimeouts, Timer
+from kreduce.capture.hangs import CaptureTimeouts, HangDetector
 from kreduce.capture.recording import Entry, Recording
 from kreduce.errors import InputError
 from kreduce.oracle.failures import Kind
@@ -19,7 +19,7 @@ _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
 
 
 @dataclass(frozen=True)
-class Blame:
+class FailedCall:
     entry: Entry | None  # None for a launch outside the window
     what: str  # follows the entry's name in a sentence
     kind: Kind | None = None  # None where it cannot be told
@@ -27,8 +27,8 @@ class Blame:
 
 
 @dataclass(frozen=True)
-class Watched:
-    blame: Blame | None
+class CommandRun:
+    failed: FailedCall | None
     status: int | None  # None if kreduce has ended it
     compile_seconds: float  # in all
     was_interrupted: bool = False
@@ -40,9 +40,9 @@ def watch(
     recording: Recording,
     timeouts: CaptureTimeouts,
     tell: Callable[[str], None],
-) -> Watched:
+) -> CommandRun:
     """The command keeps this process's terminal and streams."""
-    timer = Timer(recording, timeouts, tell)
+    detector = HangDetector(recording, timeouts, tell)
     with system.orphans_adopted():
         try:
             process = subprocess.Popen(command, env=environment)
@@ -50,22 +50,24 @@ def watch(
             name = shlex.quote(command[0])
             raise InputError(f"{name}: {error.strerror}; check the command after --") from None
         try:
-            blame = _first_failure(process, recording, timer)
+            failed = _first_failure(process, recording, detector)
         except KeyboardInterrupt:
             running = recording.entries(only_unfinished=True)
             _end(process)
-            blame = None
+            failed = None
             if running:
                 what = "was running at the interrupt"
-                blame = Blame(running[0], what, is_in_compiler=running[0].is_compiling)
-            return Watched(blame, None, timer.compile_seconds, was_interrupted=True)
+                failed = FailedCall(running[0], what, is_in_compiler=running[0].is_compiling)
+            return CommandRun(failed, None, detector.compile_seconds, was_interrupted=True)
         except BaseException:
             _end(process)
             raise
         status = process.poll()
-        if blame:
+        if failed:
             _end(process)
-    return Watched(blame or _last_suspect(recording, status or 0), status, timer.compile_seconds)
+    return CommandRun(
+        failed or _last_suspect(recording, status or 0), status, detector.compile_seconds
+    )
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
@@ -77,8 +79,8 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _first_failure(
-    process: "subprocess.Popen[bytes]", recording: Recording, timer: Timer
-) -> Blame | None:
+    process: "subprocess.Popen[bytes]", recording: Recording, detector: HangDetector
+) -> FailedCall | None:
     while True:
         began = time.monotonic()
         time.sleep(_POLL_SECONDS if process.returncode is not None else 0)
@@ -88,43 +90,43 @@ def _first_failure(
         # A sleep of the machine, or a Ctrl-Z, is not time that the launch had.
         passed = min(time.monotonic() - began, 10 * _POLL_SECONDS)
         if (kept := recording.entry(f"launch-{recording.state.kept}")) and kept.error:
-            return Blame(kept, f"failed ({kept.error})")
+            return FailedCall(kept, f"failed ({kept.error})")
         running = recording.entries(only_unfinished=True)
         unrecorded = recording.state.unrecorded
-        if hang := timer.advance(passed, running):
+        if hang := detector.advance(passed, running):
             if hang.entry is None:
-                return Blame(None, f"Launch {unrecorded:,} hung or failed", Kind.HANG)
-            return Blame(hang.entry, f"hung: {hang.text}", Kind.HANG, hang.entry.is_compiling)
+                return FailedCall(None, f"Launch {unrecorded:,} hung or failed", Kind.HANG)
+            return FailedCall(hang.entry, f"hung: {hang.text}", Kind.HANG, hang.entry.is_compiling)
         dead = [each for each in running if not system.is_running(each.start["process"])]
         for each in reversed(dead):
-            if blame := _death_in(each, process, recording):
-                return blame
+            if failed := _crash_in(each, process, recording):
+                return failed
         # A process that the command has left behind may still be in a launch.
         if has_ended and len(dead) == len(running):
             return None
 
 
-def _death_in(
+def _crash_in(
     entry: Entry, process: "subprocess.Popen[bytes]", recording: Recording
-) -> Blame | None:
+) -> FailedCall | None:
     if (again := recording.entry(entry.folder.name)) is None or again.end:
         return None  # it ended just before its process did
     if entry.start["process"] != process.pid:
-        return Blame(entry, "crashed: its process died in it", Kind.CRASH)
+        return FailedCall(entry, "crashed: its process died in it", Kind.CRASH)
     if not (status := process.poll()):  # another thread has ended the program, as planned
         return None
     if status < 0 and -status not in system.CRASH_SIGNALS:
-        return Blame(entry, f"was running when the program got {system.describe_exit(status)}")
-    return Blame(entry, f"crashed ({system.describe_exit(status)})", Kind.CRASH)
+        return FailedCall(entry, f"was running when the program got {system.describe_exit(status)}")
+    return FailedCall(entry, f"crashed ({system.describe_exit(status)})", Kind.CRASH)
 
 
-def _last_suspect(recording: Recording, status: int) -> Blame | None:
+def _last_suspect(recording: Recording, status: int) -> FailedCall | None:
     """Programs try builds and sizes that may fail, so an error counts only as the last word."""
     if -status in system.CRASH_SIGNALS and (unrecorded := recording.state.unrecorded):
-        return Blame(None, f"Launch {unrecorded:,} crashed", Kind.CRASH)
+        return FailedCall(None, f"Launch {unrecorded:,} crashed", Kind.CRASH)
     last = next(reversed(recording.entries()), None)
     if last and status and last.error:
-        return Blame(last, f"failed ({last.error})", None if last.is_launch else Kind.COMPILE)
+        return FailedCall(last, f"failed ({last.error})", None if last.is_launch else Kind.COMPILE)
     if last and -status in system.CRASH_SIGNALS and not recording.state.kept:
-        return Blame(last, f"was the last before a crash ({system.describe_exit(status)})")
+        return FailedCall(last, f"was the last before a crash ({system.describe_exit(status)})")
     return None

@@ -14,7 +14,7 @@ from typer import echo
 from kreduce.batch import folder
 from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.summary import BUGS, Summary
-from kreduce.batch.tasks import Step, Task, Watcher
+from kreduce.batch.tasks import BatchListener, Step, Task
 from kreduce.cli.display import LOG_INTERVAL_SECONDS, error_console, is_a_terminal
 from kreduce.report.rendering import printable
 from kreduce.storage.folder import KERNEL
@@ -26,7 +26,7 @@ def _one_line(text: str) -> str:
     return printable(text).replace("\n", " ")
 
 
-class _BatchLog(Watcher):
+class _BatchLog(BatchListener):
     def __init__(self, console: Console) -> None:
         self._console = console
         self._logged_at = time.monotonic()
@@ -90,7 +90,7 @@ class _LiveTable(_BatchLog):
 
 
 @contextmanager
-def shown_batch() -> Iterator[Watcher]:
+def shown_batch() -> Iterator[BatchListener]:
     if not is_a_terminal(console := error_console()):
         yield _BatchLog(console)
         return

@@ -9,10 +9,10 @@ import typer
 from typer import Argument, Option
 
 from kreduce.cli import options as o
-from kreduce.cli.helping import Command, Commands
+from kreduce.cli.helping import Command, CommandGroup
 
 app = typer.Typer(
-    cls=Commands,
+    cls=CommandGroup,
     help="""Reduce an OpenCL kernel that hangs, crashes or miscomputes to a small test.
 
     \b

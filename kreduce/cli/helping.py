@@ -35,7 +35,7 @@ class Command(TyperCommand):
         formatter.write_dl([(f"  {flag}", text) for flag, text in rows], col_max=22)
 
 
-class Commands(TyperGroup):
+class CommandGroup(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         own = {name for each in self.get_params(ctx) for name in each.opts}
         if args and args[0] not in self.commands and args[0] not in own:

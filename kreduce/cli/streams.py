@@ -12,7 +12,7 @@ _READER_IS_GONE = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL)
 _RETRY_SECONDS = 0.01
 
 
-class Outlet(io.RawIOBase):
+class GuardedStream(io.RawIOBase):
     """Passes bytes on to a standard stream until a write fails, and drops them from then on."""
 
     def __init__(self, raw: Any) -> None:
@@ -47,8 +47,8 @@ class Outlet(io.RawIOBase):
         return bool(self._raw.isatty())
 
 
-def guard_standard_streams() -> Outlet:
-    """Replaces standard output and standard error, and returns the outlet of the first."""
+def guard_standard_streams() -> GuardedStream:
+    """Replaces standard output and standard error, and returns the guarded of the first."""
     _open_closed_streams()
     sys.stdout, output = _guarded(sys.stdout, 1)
     sys.stderr, _ = _guarded(sys.stderr, 2)
@@ -62,14 +62,14 @@ def _open_closed_streams() -> None:
     os.close(descriptor)
 
 
-def _guarded(stream: TextIO | None, descriptor: int) -> tuple[TextIO, Outlet]:
+def _guarded(stream: TextIO | None, descriptor: int) -> tuple[TextIO, GuardedStream]:
     """`stream` is None if it was closed when Python started."""
     binary = stream.buffer if stream else io.FileIO(descriptor, "w", closefd=False)
-    outlet = Outlet(getattr(binary, "raw", binary))
+    guarded = GuardedStream(getattr(binary, "raw", binary))
     text = io.TextIOWrapper(
-        io.BufferedWriter(outlet),
+        io.BufferedWriter(guarded),
         encoding=stream.encoding if stream else "utf-8",
         errors="backslashreplace",  # a name may not fit the encoding
         line_buffering=True,
     )
-    return text, outlet
+    return text, guarded
