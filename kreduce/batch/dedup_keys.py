@@ -3,10 +3,10 @@
 Baselines store the keys, so a key's meaning never changes.
 """
 
-import hashlib
 import re
 from collections.abc import Iterable
 
+from kreduce import keys
 from kreduce.batch.traits import traits_of
 from kreduce.case.case import Case
 from kreduce.oracle.failures import Failure, Kind
@@ -23,7 +23,7 @@ _CALLED = re.compile(r"`(\w+)\(\)`")
 
 
 def _key(kind: str, *parts: object) -> str:
-    return f"{kind}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}"
+    return f"{kind}-{keys.digest(*parts)[:16]}"
 
 
 def is_of_a_whole_case(key: str) -> bool:

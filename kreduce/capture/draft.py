@@ -26,7 +26,9 @@ class DraftArgument:
     size: int = 0  # of local memory
     contents: bytes | None = None  # of a buffer or image, before the launch
     detail: Image | Sampler | None = None
-    identity: Hashable = None  # the same for the same buffer; None if it is passed only here
+    # Arguments with equal identities are one buffer; None stands for a buffer passed only here.
+    # It is part of a stored key, so it holds only plain values and `keys.record`s.
+    identity: Hashable = None
     # Of its contents before and after the launch; a change between launches is a write.
     digests: tuple[str, str] = ("before", "after")
     problem: str = ""  # why it could not be saved, as in "it is a pipe"
@@ -42,7 +44,7 @@ class DraftLaunch:
     offset: tuple[int, ...] | None = None
     arguments: tuple[DraftArgument, ...] = ()
     outputs: Mapping[int, bytes] = field(default_factory=dict)  # by argument, if they were seen
-    queries_binary: bool = field(default=False, repr=False)  # after the build
+    queries_binary: bool = False  # after the build
 
 
 @dataclass(frozen=True)

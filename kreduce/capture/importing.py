@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from kreduce import keys
 from kreduce.api.survey import any_prober
 from kreduce.capture import case_writer, intercept, oclgrind_sim, piglit, recorded
 from kreduce.capture.case_folder import CaseFolder
@@ -58,14 +59,50 @@ def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Se
     draft = reader(path, Choice())
     for note in draft.notes:
         tell(note)
-    contents = [_wherever_it_is_read_from(each) for each in draft.launches]
+    contents = [_key_of(each) for each in draft.launches]
     folder = home / f"input-{hashlib.sha256(repr(contents).encode()).hexdigest()[:8]}"
     if not (folder / LAUNCH).exists():
         write(draft, settings, CaseFolder(folder))
     return replace(settings, source=folder / KERNEL)
 
 
-def _wherever_it_is_read_from(launch: DraftLaunch) -> DraftLaunch:
-    """With the folders that the case will name, so that a copy gets its own headers."""
-    units = (replace(each, folder=each.folder and each.folder.absolute()) for each in launch.units)
-    return replace(launch, origin=Path(), units=tuple(units))
+def _key_of(launch: DraftLaunch) -> object:
+    """Spells a launch out for the name of its case's folder, by which a reduction resumes.
+
+    The spelling is stored, so it must never change. It leaves out the path of the imported file,
+    but has the absolute folders that the case will name, so that a copy gets its own headers.
+    """
+    units = (
+        keys.record(
+            "DraftUnit",
+            text=unit.text,
+            options=unit.options,
+            headers=unit.headers,
+            folder=unit.folder and unit.folder.absolute(),
+        )
+        for unit in launch.units
+    )
+    arguments = (
+        keys.record(
+            "Given",
+            raw=argument.raw,
+            size=argument.size,
+            contents=argument.contents,
+            detail=argument.detail and argument.detail.identity,
+            identity=argument.identity,
+            digests=argument.digests,
+            problem=argument.problem,
+        )
+        for argument in launch.arguments
+    )
+    return keys.record(
+        "DraftLaunch",
+        origin=Path(),
+        units=tuple(units),
+        kernel=launch.kernel,
+        global_size=launch.global_size,
+        local_size=launch.local_size,
+        offset=launch.offset,
+        arguments=tuple(arguments),
+        outputs=launch.outputs,
+    )

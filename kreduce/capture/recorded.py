@@ -161,7 +161,12 @@ class _Reader:
         if image:
             words = [IMAGE_WORDS[image[key]] for key in ("order", "channel")]
             detail = Image("", tuple(image["sizes"]), *words)
-        identity = argument["memory"], argument["start"], argument["bytes"], detail
+        identity = (
+            argument["memory"],
+            argument["start"],
+            argument["bytes"],
+            detail and detail.identity,
+        )
         contents = self._blob(before, argument["bytes"])
         after = before if argument["is_read_only"] else after or "not read"
         return DraftArgument(raw, 0, contents, detail, identity, (before, after))
