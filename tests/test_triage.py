@@ -23,6 +23,8 @@ from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.failures import Failure, Kind
+from kreduce.report.experiments.finding import finding
+from kreduce.report.saved_report import SavedReport
 
 WRONG, HANG = Failure(Kind.WRONG, Phase.READ), Failure(Kind.HANG, Phase.RUNNING)
 SEGFAULT = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")
@@ -71,6 +73,20 @@ def test_one_bug_is_recognised(first, second):
 )  # fmt: skip
 def test_what_may_be_two_bugs_stays_apart(first, second):
     assert not are_one(first, second)
+
+
+SIN_KEY = {"builtin-784994000ad3fa2b": "sin() is wrong by itself in both"}
+
+
+def test_a_wrong_builtin_gives_its_key_in_any_wording():
+    assert dedup_keys.of_findings([finding("builtin", "", []) | {"builtin": "sin"}]) == SIN_KEY
+
+
+def test_a_stored_finding_without_its_builtin_s_name_keeps_its_key(tmp_path):
+    wrong = finding("builtin", "`sin()` at k.cl:2 is wrong: for 1 it gives 0, not 0.8.", [])
+    needed = finding("call", "`cos()` at k.cl:3 is needed: without it, the kernel passes.", [])
+    (tmp_path / ".report.json").write_text(json.dumps({"format": 1, "findings": [wrong, needed]}))
+    assert dedup_keys.of_findings(SavedReport.load(tmp_path).findings) == SIN_KEY
 
 
 def failing(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUCED):

@@ -19,7 +19,6 @@ _ASSERTION = re.compile(r"assert", re.IGNORECASE)
 _UNREACHABLE = re.compile(r"unreachable.*?(\w+\.\w+:\d+)", re.IGNORECASE)  # only its line tells it
 # Those of a compiler's casts and containers fail for all sorts of causes.
 _IN_A_HEADER = re.compile(r"\.h(pp)?:")
-_CALLED = re.compile(r"`(\w+)\(\)`")
 
 
 def _key(kind: str, *parts: object) -> str:
@@ -79,9 +78,5 @@ def of_a_result(case: Case, failure: Failure) -> DedupKeys:
 
 
 def of_findings(findings: Iterable[Finding]) -> DedupKeys:
-    called = (_CALLED.search(each["text"]) for each in findings if each["topic"] == "builtin")
-    return {
-        _key("builtin", name[1]): f"{name[1]}() is wrong by itself in both"
-        for name in called
-        if name
-    }
+    names = (each["builtin"] for each in findings if "builtin" in each)
+    return {_key("builtin", name): f"{name}() is wrong by itself in both" for name in names}

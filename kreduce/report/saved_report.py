@@ -7,7 +7,7 @@ from typing import Any, NotRequired, TypedDict
 
 from kreduce.errors import InputError
 from kreduce.inputs.saved_command import StoredSettings
-from kreduce.report.experiments.finding import Experiment, Finding
+from kreduce.report.experiments.finding import Experiment, Finding, upgrade
 from kreduce.report.experiments.workarounds import Workaround
 from kreduce.report.verification import Verification, unverified
 from kreduce.storage.documents import Count, Seconds, document_in, shaped
@@ -82,6 +82,8 @@ class SavedReport:
             raise InputError(f"{folder / FILE}: a newer kreduce wrote it; upgrade, or delete it")
         if not (shaped(stored, cls) and shaped(stored, _Details)):
             return cls()
+        for each in stored.get("findings", ()):
+            upgrade(each)
         return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
 
     def as_file(self) -> dict[str, bytes]:

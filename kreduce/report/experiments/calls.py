@@ -29,8 +29,8 @@ def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item")
     ]
     for call in calls[:_MOST_CALLS]:
-        what = f"`{call.callee.text}()` at {experimenter.place(call)}"
         place = experimenter.place(call)
+        what = f"`{call.callee.text}()` at {place}"
         if isinstance(call.parent, n.ExpressionStatement):
             how = "without it"
             run = experimenter.run_with(f"without {what}", s.delete_statement(call.parent))
@@ -41,7 +41,8 @@ def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
         else:
             continue
         if passes(run):
-            yield from isolation.wrong_alone(experimenter, call, what)
+            for found in isolation.wrong_alone(experimenter, call, what):
+                yield found | {"builtin": call.callee.text}
             yield finding("call", f"{what} is needed: {how}, the kernel passes.", [run], place)
             if can_split(call):
                 yield from _needed_lanes(experimenter, call, what)
@@ -70,9 +71,8 @@ def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterat
         text = f"{what} needs {which}: without {each}, the kernel passes."
         unknown = [number for number, run in runs.items() if run["result"] == "is invalid"]
         text += f" It could not be run without {lane_names(unknown)}." if unknown else ""
-        marks = dict.fromkeys(needed, ("needed", "bad")) | dict.fromkeys(
-            unknown, ("not run", "idle")
-        )
+        marks = dict.fromkeys(needed, ("needed", "bad"))
+        marks |= dict.fromkeys(unknown, ("not run", "idle"))
         cells = [
             (f".s{number:x}", *marks.get(number, ("spare", "idle")))
             for number in range(max(numbers) + 1)
@@ -89,10 +89,9 @@ def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterat
 
 
 def _described(number: int) -> str:
-    name = lane_names([number])
-    return (
-        f"the {_ORDINALS[number]} {name.replace(' ', ' (')})" if number < len(_ORDINALS) else name
-    )
+    if number < len(_ORDINALS):
+        return f"the {_ORDINALS[number]} lane (.s{number})"
+    return lane_names([number])
 
 
 def _without(experimenter: Experimenter, call: n.Call, lane: int) -> Splice:

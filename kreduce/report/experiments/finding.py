@@ -1,11 +1,13 @@
 """What experiments show, in the form in which it is stored. Code in a text stands in backticks."""
 
+import re
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from kreduce.syntax.source import Place
 
 Shown = Literal["passes", "fails", "fails in another way", "is invalid", "could not run"]
+_TONES = {"passes": "good", "fails": "bad", "fails in another way": "bad"}
 
 
 class Experiment(TypedDict):
@@ -27,6 +29,7 @@ class Finding(TypedDict):
     lanes: list[int]  # in the original's numbering
     runs: list[Experiment]
     picture: Picture | None
+    builtin: NotRequired[str]  # with the topic "builtin": the one that is wrong by itself
 
 
 def finding(
@@ -49,12 +52,18 @@ def finding(
     )
 
 
+def upgrade(stored: Finding) -> None:
+    """Adds `builtin` to a finding of an earlier release, which had that name only in its text."""
+    if stored["topic"] == "builtin" and (called := re.match(r"`(\w+)", stored["text"])):
+        stored.setdefault("builtin", called[1])
+
+
 def passes(run: Experiment) -> bool:
     return run["result"] == "passes"
 
 
 def tone_of(run: Experiment) -> str:
-    return "good" if passes(run) else "bad" if run["result"].startswith("fails") else "idle"
+    return _TONES.get(run["result"], "idle")
 
 
 def joined(items: Sequence[str], word: str = "and") -> str:
