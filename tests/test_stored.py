@@ -85,8 +85,12 @@ def test_a_batch_s_dedup_keys_keep_their_meaning(stored, pocl):
     with closing(Ledger(stored / "batch")) as ledger:
         record = ledger.get("kernel.cl")
     (bug,) = Baseline.load(stored / "baseline.json").bugs
-    assert (record.stage, record.tokens, sorted(record.clues)) == (Stage.REDUCED, 11, bug.clues)
+    assert (record.stage, record.tokens, sorted(record.clues)) == (
+        Stage.REDUCED,
+        11,
+        bug.dedup_keys,
+    )
     failure = Failure(Kind.COMPILE, Phase.BUILD, bug.signature.removeprefix("compile: build: "))
     today = dedup_keys.of_any_case(case_in(stored / "kernels", pocl), failure)
     today |= dedup_keys.of_a_result(case_in(stored / "with-report", pocl), failure)
-    assert sorted(today) == bug.clues
+    assert sorted(today) == bug.dedup_keys

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support import OUT_16, case_of, kernel_with, write_case
+from support import OUT_16, ROOT, case_of, kernel_with, write_case
 
 from kreduce.batch import dedup_keys, discovery, intake, running, triage
-from kreduce.batch.baseline import Baseline
+from kreduce.batch.baseline import Baseline, Bug
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.outcomes import ReductionHistory
 from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
@@ -147,6 +147,18 @@ def test_a_baseline_knows_its_bugs_again_and_lists_the_fixed(tmp_path):
         ["e"],
         ["f"],
     ]
+
+
+def test_a_baseline_is_written_as_it_was_stored():
+    path = ROOT / "tests/stored/baseline.json"
+    assert Baseline.load(path).as_json() == path.read_text()
+
+
+def test_a_baseline_keeps_names_that_are_not_utf_8(tmp_path):
+    old = summary_of([failing("\udce9.cl", "A", signature="crash: \udce9")])
+    baseline = Baseline([Bug("a", "")]).updated(old.groups, old.records)
+    (path := tmp_path / "known.json").write_text(baseline.as_json())
+    assert Baseline.load(path) == baseline
 
 
 def test_a_known_input_that_fails_in_another_way_is_new():

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, ValidationError, convert, field, to_builtins
 
 from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.triage import BugGroup
@@ -18,13 +19,12 @@ _ID = re.compile(r"\w[\w .-]{0,99}")
 _MOST_BYTES = 100 * 10**6
 
 
-@dataclass
-class Bug:
+class Bug(Struct):
     id: str
     signature: str
     kernel: str = ""  # for people
-    clues: list[str] = field(default_factory=list)
-    members: dict[str, str] = field(default_factory=dict)  # the key of each input, by its name
+    dedup_keys: list[str] = field(default_factory=list, name="clues")
+    members: dict[str, str] = {}  # the key of each input, by its name
 
     def inputs_among(self, records: Mapping[str, InputRecord]) -> list[InputRecord]:
         """Its members, and its smallest case under the name that a batch gave that."""
@@ -36,25 +36,21 @@ class Bug:
 
     def is_shown_by(self, group: BugGroup) -> bool:
         same_inputs = not set(self.members.values()).isdisjoint(map(_key_of, group.members))
-        return same_inputs or not group.dedup_keys.isdisjoint(self.clues)
+        return same_inputs or not group.dedup_keys.isdisjoint(self.dedup_keys)
 
 
 def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
     """People edit it, and a mistake must not wait until morning."""
     where = f"{path}: bug {stored['id']!r}"
-    keys = [each.name for each in fields(Bug)]
+    keys = Bug.__struct_encode_fields__
     for key in stored.keys() - keys:
         raise InputError(f"{where}: unknown key {key!r}; {suggest(key, keys)}")
-    bug = Bug(**stored)
-    if not (isinstance(bug.id, str) and _ID.fullmatch(bug.id)):
+    if not (isinstance(stored["id"], str) and _ID.fullmatch(stored["id"])):
         raise InputError(
             f"{where}: an id names a folder; write up to 100 letters, digits, spaces, dots, "
             "- or _ in quotes, with a letter or digit first"
         )
-    texts = bug.signature, bug.kernel, *bug.clues, *bug.members.values()
-    if not all(isinstance(each, str) for each in texts):
-        raise TypeError
-    return bug
+    return convert(stored, Bug)
 
 
 def _key_of(record: InputRecord) -> str:
@@ -62,9 +58,8 @@ def _key_of(record: InputRecord) -> str:
     return f"{record.content} {record.signature}"
 
 
-@dataclass
-class Baseline:
-    bugs: list[Bug] = field(default_factory=list)
+class Baseline(Struct):
+    bugs: list[Bug] = []
 
     @classmethod
     def load(cls, path: Path) -> "Baseline":
@@ -75,12 +70,11 @@ class Baseline:
             stored = json.loads(read_text(path, _MOST_BYTES))
             if stored["format"] > FORMAT:
                 raise InputError(f"{path}: a newer kreduce wrote it; upgrade kreduce")
-            bugs = [_bug_from(each, path) for each in stored["bugs"]]
+            return cls([_bug_from(each, path) for each in stored["bugs"]])
         except json.JSONDecodeError as error:
             raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg}); {remedy}") from None
-        except (KeyError, TypeError, AttributeError, RecursionError):
+        except (KeyError, TypeError, AttributeError, RecursionError, ValidationError):
             raise InputError(f"{path}: not a baseline of kreduce; {remedy}") from None
-        return cls(bugs)
 
     def mark(self, groups: list[BugGroup]) -> None:
         """A known group takes its bug's name, unless a larger one has."""
@@ -113,10 +107,10 @@ class Baseline:
             if bug is None:
                 bugs.append(bug := Bug(group.id, group.smallest.signature))
             bug.kernel = bug.kernel or group.smallest.kernel
-            bug.clues = sorted({*bug.clues, *group.dedup_keys})
+            bug.dedup_keys = sorted({*bug.dedup_keys, *group.dedup_keys})
             bug.members |= {member.name: _key_of(member) for member in group.members}
         return Baseline(sorted(bugs, key=lambda bug: bug.id))
 
     def as_json(self) -> str:
-        document = {"format": FORMAT, "bugs": [asdict(bug) for bug in self.bugs]}
+        document = {"format": FORMAT, "bugs": to_builtins(self.bugs)}
         return json.dumps(document, indent=2, sort_keys=True) + "\n"
