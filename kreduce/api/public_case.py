@@ -110,7 +110,7 @@ def _plain(value: Any) -> Any:
 
 def _entries(args: Mapping[str, Any], files: dict[str, bytes]) -> dict[str, Any]:
     entries = dict[str, Any]()
-    first_names = dict[int, str]()
+    first_names = dict[int, str]()  # by the id of an array, since one may be passed twice
     for name, value in args.items():
         if value is None:
             entries[name] = {"null": True}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from distributed import Client, KilledWorker, wait
@@ -109,20 +110,14 @@ class ClusterBatchExecutor:
         return self._client.submit(function, *arguments, resources=resources, pure=False)
 
     def _begin(self, task: Task) -> _Job:
-        settings = task.settings
         key = f"kreduce-{uuid.uuid4().hex}"
-        settings = replace(
-            settings,
-            source=settings.source.absolute(),
-            include_dirs=tuple(each.absolute() for each in settings.include_dirs),
-            device=self._shared.device,
-        )
+        settings = replace(task.settings, device=self._shared.device)
         resumes = task.step != Step.CHECK and not task.is_fresh
         request = TaskRequest(
             self._batch,
             key,
             self._shared,
-            replace(task, settings=settings, folder=task.folder.absolute(), files=[]),
+            replace(task, settings=settings, files=[]).with_paths(Path.absolute),
             file_transfer.pack_inputs(task.files),
             file_transfer.pack_folder(task.folder, with_journal=True) if resumes else {},
         )
@@ -166,8 +161,9 @@ class ClusterBatchExecutor:
                     has_run = self._finish(job)
                     jobs.remove(job)
                     done(job.task) if has_run else again.append(job.task)
-            had_workers_at = time.monotonic() if slots else had_workers_at
-            if time.monotonic() - had_workers_at > _NO_WORKER_SECONDS:
+            if slots:
+                had_workers_at = time.monotonic()
+            elif time.monotonic() - had_workers_at > _NO_WORKER_SECONDS:
                 self.loss = self._last_problem or "no worker is left"
                 for job in jobs:  # each worker that began it has gone down
                     job.task.record.deaths += job.starts

@@ -23,9 +23,8 @@ from kreduce.report.rendering import printable
 RESOURCE = "opencl:"
 _UPDATE_SECONDS = 1
 
-_runners: dict[
-    str, tuple[str, TaskRunner, ExitStack]
-] = {}  # by device: the batch that it is warm for
+# For each device: the batch that its runner is warm for, the runner, and what closes it.
+_runners: dict[str, tuple[str, TaskRunner, ExitStack]] = {}
 _lock = threading.Lock()
 
 
@@ -62,8 +61,9 @@ def _runner_for(batch: str, settings: Settings) -> TaskRunner:
 def close_runners(batch: str) -> None:
     """Ends a batch's workers, unless they are in use."""
     with _lock:
-        for device in [name for name, (owner, _, _) in _runners.items() if owner == batch]:
-            _runners.pop(device)[2].close()
+        for device in list(_runners):
+            if _runners[device][0] == batch:
+                _runners.pop(device)[2].close()
 
 
 def devices(batch: str, settings: Settings) -> list[str] | UserError:
@@ -114,7 +114,7 @@ def perform(request: TaskRequest) -> TaskReply:
     runner = _runner_for(request.batch, request.shared)
     record = request.task.record
     with system.scratch_folder() as root:
-        task = _moved(request.task, root)
+        task = request.task.with_paths(lambda path: file_transfer.mirrored(root, path))
         before = runner.driver_seconds
         listener = _ToScheduler(request, task.folder, root)
         if listener.deaths + record.deaths >= MOST_DEATHS:
@@ -137,12 +137,3 @@ def perform(request: TaskRequest) -> TaskReply:
             {} if task.step == Step.CHECK else file_transfer.pack_folder(task.folder, True, root)
         )
         return TaskReply(record, folder_files, runner.driver_seconds - before)
-
-
-def _moved(task: Task, root: Path) -> Task:
-    settings = task.settings
-    folders = tuple(file_transfer.mirrored(root, each) for each in settings.include_dirs)
-    settings = replace(
-        settings, source=file_transfer.mirrored(root, settings.source), include_dirs=folders
-    )
-    return replace(task, settings=settings, folder=file_transfer.mirrored(root, task.folder))

@@ -61,7 +61,7 @@ def of_any_case(case: Case, failure: Failure) -> DedupKeys:
 def of_a_result(case: Case, failure: Failure) -> DedupKeys:
     """For a case that has little but what its failure needs."""
     found = of_any_case(case, failure)
-    terms = (case.options, case.environment)
+    terms = case.options, case.environment
     code = _key("kernel", failure.family, _without_names(case), terms)
     found[code] = "the same reduced kernel, up to naming"
     traits = traits_of(case)

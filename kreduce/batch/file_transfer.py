@@ -40,8 +40,9 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
         is_journal = name.name.startswith(journal.FILE)
         if not is_bookkeeping and (with_journal or not is_journal):
             data = path.read_bytes()
-            is_named = root and path.suffix in _TEXT
-            files[name.as_posix()] = data.replace(bytes(root), b"") if root and is_named else data
+            if root and path.suffix in _TEXT:
+                data = data.replace(bytes(root), b"")
+            files[name.as_posix()] = data
     return files
 
 

@@ -76,5 +76,6 @@ def _still_holds(record: InputRecord) -> bool:
 def _requeue_duplicates(records: list[InputRecord]) -> None:
     """Duplicates of an input that has gone or changed are reduced after all."""
     for group in triage.groups_of(records):
-        for member in group.members if not group.smallest.is_reduced else ():
-            member.stage = Stage.CHECKED if member.stage == Stage.DUPLICATE else member.stage
+        for member in group.members:
+            if member.stage == Stage.DUPLICATE and not group.smallest.is_reduced:
+                member.stage = Stage.CHECKED

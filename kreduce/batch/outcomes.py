@@ -61,8 +61,9 @@ class ReductionHistory:
         most = max(_MOST_HISTORY_TOKENS, _NEAR * max(self._known.values(), default=0))
         found = dedup_keys.of_a_result(case.expanded, failure) if case.tokens <= most else {}
         self._steps.append((case.tokens, found))
-        near = {key for key in found if case.tokens <= _NEAR * self._known.get(key, 0)}
-        self.shared = {key: why for key, why in found.items() if key in near}
+        self.shared = {
+            key: why for key, why in found.items() if case.tokens <= _NEAR * self._known.get(key, 0)
+        }
 
     def shortly_before(self, tokens: int) -> dedup_keys.DedupKeys:
         """The last few edits may take a result out of the control flow that its siblings keep."""
@@ -100,7 +101,8 @@ def note_result(task: Task, result: reduced.CommandResult, history: ReductionHis
         if answer := result.answer:
             record.findings = [each["text"] for each in answer.findings]
             record.clues |= dedup_keys.of_findings(answer.findings)
-            record.stage = Stage.EXPLAINED if answer.is_complete else record.stage
+            if answer.is_complete:
+                record.stage = Stage.EXPLAINED
 
 
 def note_lack_of_time(task: Task) -> None:
@@ -123,7 +125,8 @@ def give_up(record: InputRecord, why: str) -> None:
         record.text = why
     else:
         record.text += f"\nIt could not be reduced further: {why}"
-        record.stage = record.stage if record.is_reduced else Stage.GIVEN_UP
+        if not record.is_reduced:
+            record.stage = Stage.GIVEN_UP
 
 
 def note_own_bug(record: InputRecord) -> None:

@@ -86,9 +86,9 @@ def run(settings: Settings, plan: BatchPlan, listener: BatchListener) -> Summary
 
 
 def _baseline(plan: BatchPlan) -> Baseline:
-    if plan.baseline is None and plan.update_baseline:
-        raise InputError("--update-baseline: name its file with --baseline FILE")
     if plan.baseline is None:
+        if plan.update_baseline:
+            raise InputError("--update-baseline: name its file with --baseline FILE")
         return Baseline()
     if plan.update_baseline and not plan.baseline.exists():
         if not plan.baseline.parent.is_dir():
@@ -112,83 +112,77 @@ def _executor_for(
     )
 
 
+@dataclass
 class _Batch:
-    def __init__(
-        self,
-        plan: BatchPlan,
-        executor: BatchExecutor,
-        ledger: Ledger,
-        listener: BatchListener,
-        folder: BatchFolder,
-        summary: Summary,
-    ) -> None:
-        self._plan = plan
-        self._executor = executor
-        self._ledger = ledger
-        self._listener = listener
-        self._folder = folder
-        self._summary = summary
-        self._records = summary.records
+    plan: BatchPlan
+    executor: BatchExecutor
+    ledger: Ledger
+    listener: BatchListener
+    folder: BatchFolder
+    summary: Summary
+
+    def __post_init__(self) -> None:
+        self._records = self.summary.records
         self._inputs: dict[str, intake.BatchInput] = {}
-        self._seconds_before: dict[str, float] = {}  # of earlier commands
-        self._turns = Counter[str]()
+        self._seconds_before: dict[str, float] = {}  # spent on each input by earlier commands
+        self._turns = Counter[str]()  # the reductions begun for each input
         self._reported_at = -math.inf
 
     def take_in(self, settings: Settings) -> None:
-        plan = self._plan
-        devices = self._executor.devices()
-        self._summary.device = devices[0]
+        plan = self.plan
+        devices = self.executor.devices()
+        self.summary.device = devices[0]
         terms = intake.terms_of(settings, devices, plan.search_budget)
-        self._inputs = intake.take_in([*self._records], settings, plan.output, terms, self._ledger)
+        self._inputs = intake.take_in([*self._records], settings, plan.output, terms, self.ledger)
         self._records.clear()
         self._records |= {name: each.record for name, each in self._inputs.items()}
         self._seconds_before = {name: each.seconds for name, each in self._records.items()}
-        self._summary.is_taken_in = True
-        self._summary.unused_launch_files = discovery.unused_launch_files(
+        self.summary.is_taken_in = True
+        self.summary.unused_launch_files = discovery.unused_launch_files(
             settings.source, plan.output, self._records
         )
-        self._listener.plan(self._records)
+        self.listener.plan(self._records)
         for record in self._records.values():
             if record.status == InputStatus.BROKEN:
-                self._listener.ended(self._task(Step.CHECK, record))
+                self.listener.ended(self._task(Step.CHECK, record))
 
     def work(self) -> None:
         self.report()
-        self._executor.run(self._checks(), self._done)
-        self._summary.check_seconds = self._summary.seconds
-        if not self._plan.check_only:
+        self.executor.run(self._checks(), self._done)
+        self.summary.check_seconds = self.summary.seconds
+        if not self.plan.check_only:
             self.report()
             # A second round gives the time that is left to those that had only a share.
             for is_shared in (True, False):
-                self._executor.run(self._reductions(is_shared), self._done)
-            self._executor.run(self._explanations(), self._done)
-        self._summary.is_out_of_time = self._remaining < _LEAST_SECONDS
+                self.executor.run(self._reductions(is_shared), self._done)
+            self.executor.run(self._explanations(), self._done)
+        self.summary.is_out_of_time = self._remaining < _LEAST_SECONDS
 
     def report(self) -> None:
-        self._summary.loss = self._executor.loss
-        self._summary.driver_seconds = self._executor.driver_seconds
-        self._folder.write_reports(self._summary)
+        self.summary.loss = self.executor.loss
+        self.summary.driver_seconds = self.executor.driver_seconds
+        self.folder.write_reports(self.summary)
         self._reported_at = time.monotonic()
 
     def _done(self, task: Task) -> None:
         with system.uninterrupted():
-            self._ledger.put(task.record)
-            self._listener.ended(task)
+            self.ledger.put(task.record)
+            self.listener.ended(task)
             is_due = time.monotonic() - self._reported_at > _REPORT_INTERVAL_SECONDS
             if is_due or task.step != Step.CHECK:
                 self.report()
 
     @property
     def _remaining(self) -> float:
-        return (self._plan.budget or math.inf) - self._summary.seconds
+        return (self.plan.budget or math.inf) - self.summary.seconds
 
     def _allowance(self, record: InputRecord) -> float:
         spent = record.seconds - self._seconds_before[record.name]
-        return min(self._plan.case_budget - spent, self._remaining)
+        return min(self.plan.case_budget - spent, self._remaining)
 
     def _task(self, step: Step, record: InputRecord, seconds: float = math.inf) -> Task:
         each = self._inputs[record.name]
-        plan = self._plan
+        plan = self.plan
         # A check's own limits bound it, and a verdict must not depend on --case-budget.
         seconds = min(seconds, self._remaining if step == Step.CHECK else self._allowance(record))
         others = (o for o in self._records.values() if o.is_reduced and o is not record)
@@ -212,12 +206,12 @@ class _Batch:
                 yield self._task(Step.CHECK, record)
 
     def _is_worth_a_start(self, record: InputRecord) -> bool:
-        return self._allowance(record) >= min(_LEAST_SECONDS, self._plan.case_budget / 2)
+        return self._allowance(record) >= min(_LEAST_SECONDS, self.plan.case_budget / 2)
 
     def _reductions(self, is_shared: bool) -> Iterator[Task]:
         failing = (each for each in self._records.values() if each.status == InputStatus.FAILING)
         order = triage.likely_distinct_first(failing)
-        known = {m.name for group in self._summary.groups if group.is_known for m in group.members}
+        known = {m.name for group in self.summary.groups if group.is_known for m in group.members}
         order.sort(key=lambda each: (each[1].has_lost_the_device, each[1].name in known))
         order = [each for each in order if each[1].stage in (Stage.CHECKED, Stage.STOPPED)]
         begun: set[str] = set()
@@ -225,13 +219,13 @@ class _Batch:
             case_keys = set(filter(dedup_keys.is_of_a_whole_case, record.clues))
             if self._has_a_reduced_copy(record, case_keys):
                 record.stage = Stage.DUPLICATE
-                self._ledger.put(record)
+                self.ledger.put(record)
             elif self._is_worth_a_start(record) and begun.isdisjoint(case_keys):
                 begun |= case_keys
                 peers = sum(later == turn for later, _ in order[index:])
-                share = max(self._remaining * self._executor.slots / peers, _LEAST_SHARE_SECONDS)
+                share = max(self._remaining * self.executor.slots / peers, _LEAST_SHARE_SECONDS)
                 # The first of a signature is surely a bug of its own.
-                step = Step.EXPLAIN if self._plan.experiments and not turn else Step.REDUCE
+                step = Step.EXPLAIN if self.plan.experiments and not turn else Step.REDUCE
                 yield self._task(step, record, share if is_shared else math.inf)
 
     def _has_a_reduced_copy(self, record: InputRecord, case_keys: set[str]) -> bool:
@@ -241,6 +235,6 @@ class _Batch:
         )
 
     def _explanations(self) -> Iterator[Task]:
-        for group in self._summary.groups if self._plan.experiments else ():
+        for group in self.summary.groups if self.plan.experiments else ():
             if group.smallest.stage == Stage.REDUCED and self._is_worth_a_start(group.smallest):
                 yield self._task(Step.EXPLAIN, group.smallest)

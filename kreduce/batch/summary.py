@@ -53,9 +53,11 @@ class Summary:
     def unseen(self) -> list[Bug]:
         """Known bugs of which this batch has no input."""
         groups = self.groups
-        bugs = self.baseline.bugs
-        bugs = [bug for bug in bugs if not any(map(bug.is_shown_by, groups))]
-        return [bug for bug in bugs if not bug.inputs_among(self.records)]
+        return [
+            bug
+            for bug in self.baseline.bugs
+            if not any(map(bug.is_shown_by, groups)) and not bug.inputs_among(self.records)
+        ]
 
     @property
     def counts(self) -> dict[InputStatus, int]:
@@ -99,16 +101,14 @@ class Summary:
     @property
     def notes(self) -> list[str]:
         """What the user has to mend before every input is run as they meant it."""
-        notes = [
+        return [
             f"{record.name} was not run: no guessed launch is valid. Give it a launch file."
             for record in self.records.values()
             if record.lacks_a_launch
-        ]
-        notes += [
+        ] + [
             f"No input uses the launch file {name}. Give it the name of its .cl file."
             for name in self.unused_launch_files
         ]
-        return notes
 
     def file_of(self, record: InputRecord, name: str = HTML) -> str | None:
         """Of its reduction, from the output folder."""

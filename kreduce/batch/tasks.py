@@ -1,7 +1,7 @@
 """One piece of a batch's work, and who may do it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
@@ -29,7 +29,14 @@ class Task:
     seconds: float | None
     search_seconds: float  # for a launch, while checking
     is_fresh: bool = False
-    known: Mapping[str, int] = field(default_factory=dict)  # finished results' clues, and tokens
+    # The dedup keys of the finished results, each with the size of its result in tokens.
+    known: Mapping[str, int] = field(default_factory=dict)
+
+    def with_paths(self, moved: Callable[[Path], Path]) -> "Task":
+        """Returns a copy whose source, include folders and output folder are moved."""
+        folders = tuple(map(moved, self.settings.include_dirs))
+        settings = replace(self.settings, source=moved(self.settings.source), include_dirs=folders)
+        return replace(self, settings=settings, folder=moved(self.folder))
 
 
 class BatchListener:

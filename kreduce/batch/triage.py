@@ -35,7 +35,7 @@ def _size(record: InputRecord) -> tuple[bool, bool, int, bool, str]:
 def groups_of(records: Iterable[InputRecord]) -> list[BugGroup]:
     """Inputs that share no clue, even through others, stay apart. The largest group comes first."""
     failing = sorted((each for each in records if each.status == InputStatus.FAILING), key=_size)
-    graph: nx.Graph[int | str] = nx.Graph()
+    graph: nx.Graph[int | str] = nx.Graph()  # joins each input's index to its keys
     graph.add_nodes_from(range(len(failing)))
     graph.add_edges_from((i, key) for i, each in enumerate(failing) for key in each.clues)
     groups = []

@@ -104,8 +104,7 @@ def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
 
 def _with_time_to_compile(draft: Draft, run: CommandRun, timeouts: CaptureTimeouts) -> Draft:
     """A replay must not call a slow compilation hung, unless that is the program's failure."""
-    failed = run.failed
-    is_unfinished = failed and failed.is_in_compiler
+    is_unfinished = run.failed and run.failed.is_in_compiler
     if run.compile_seconds < _SLOW_COMPILE_SECONDS or is_unfinished:
         return draft
     return replace(draft, failure={**draft.failure, "build_timeout": timeouts.build})
@@ -201,9 +200,8 @@ def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list
     }
     if others := [name for name, is_same in same.items() if not is_same]:
         return [f"The replay's output differs from the program's, in {', '.join(others)}."]
-    return [f"The replay's output is the program's, byte for byte ({', '.join(same)})."] * bool(
-        same
-    )
+    line = f"The replay's output is the program's, byte for byte ({', '.join(same)})."
+    return [line] if same else []
 
 
 def hints(settings: Settings, was_replayed: bool = False) -> list[str]:

@@ -56,7 +56,7 @@ class CaseFolder:
 
 
 def _unused(default: Path) -> Path:
-    numbered = (default.with_name(f"{default.name}-{number}") for number in count(2))
     if not os.path.lexists(default):
         return default
+    numbered = (default.with_name(f"{default.name}-{number}") for number in count(2))
     return next(path for path in numbered if not os.path.lexists(path))

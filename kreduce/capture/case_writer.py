@@ -106,7 +106,7 @@ class _Steps:
 
 def _argument(launch: DraftLaunch, parameter: n.Symbol, given: DraftArgument) -> Argument:
     name = parameter.name
-    (kind, declared) = passing_of(parameter)
+    kind, declared = passing_of(parameter)
     detail = given.detail
     data = {"value": given.raw, "local": bytes(given.size)}.get(kind, given.contents)
     element = declared if isinstance(declared, Number) else None

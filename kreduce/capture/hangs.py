@@ -1,13 +1,13 @@
 """Tells a call that hangs from one that is only slow to compile."""
 
-import contextlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import psutil
 
 from kreduce.capture.recording import Entry, Recording
+from kreduce.oracle.failures import Kind
 
 # Nothing tells a long compilation from an endless one but time, and healthy ones take minutes.
 BUILD_SECONDS = 600.0
@@ -52,9 +52,12 @@ def _advised(text: str, flag: str) -> str:
     return f"{text}. If it is only slow, raise {flag}"
 
 
-class Hang(NamedTuple):
+@dataclass(frozen=True)
+class FailedCall:
     entry: Entry | None  # None for a launch outside the window
-    text: str
+    what: str  # what happened; it follows the entry's name in a sentence
+    kind: Kind | None = None  # None where it cannot be told
+    is_in_compiler: bool = False  # kreduce has ended the program while it was compiling
 
 
 class HangDetector:
@@ -71,7 +74,7 @@ class HangDetector:
         self._load = _CpuLoad()
         self.compile_seconds = 0.0  # of all calls together
 
-    def advance(self, seconds: float, unfinished: list[Entry]) -> Hang | None:
+    def advance(self, seconds: float, unfinished: list[Entry]) -> FailedCall | None:
         state = self._recording.state
         calls: dict[tuple[str, int], Entry | None] = {(e.kind, e.number): e for e in unfinished}
         if state.unrecorded:
@@ -86,18 +89,17 @@ class HangDetector:
                 watch.add(seconds, is_compiling, is_busy)
                 self.compile_seconds += seconds * is_compiling
             if text := watch.hang(self._timeouts):
-                return Hang(entry, text)
-            if watch.compiling > self._timeouts.idle and not watch.idle:
-                self._explain_the_wait(str(entry or f"launch {state.unrecorded:,}"))
+                if entry:
+                    return FailedCall(entry, f"hung: {text}", Kind.HANG, is_compiling)
+                return FailedCall(None, f"Launch {state.unrecorded:,} hung or failed", Kind.HANG)
+            if watch.compiling > self._timeouts.idle and not watch.idle and not self._has_told:
+                self._has_told = True
+                call = entry or f"launch {state.unrecorded:,}"
+                self._tell(
+                    f"The driver is still compiling for {call}. That may take "
+                    f"{self._timeouts.build:g} s (--build-timeout); Ctrl-C saves it now."
+                )
         return None
-
-    def _explain_the_wait(self, call: str) -> None:
-        if not self._has_told:
-            self._has_told = True
-            self._tell(
-                f"The driver is still compiling for {call}. That may take "
-                f"{self._timeouts.build:g} s (--build-timeout); Ctrl-C saves it now."
-            )
 
 
 class _CpuLoad:
@@ -123,7 +125,7 @@ class _CpuLoad:
 def _processor_seconds() -> float:
     total = 0.0
     for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
+        with suppress(psutil.Error):
             times = process.cpu_times()
             total += times.user + times.system + times.children_user + times.children_system
     return total

@@ -191,7 +191,7 @@ def _chosen(path: Path, tests: list[PiglitTest], choice: Choice) -> PiglitTest:
 
 def _argument(parameter: n.Symbol, entry: ArgumentLine) -> Argument:
     name = parameter.name
-    (kind, declared) = passing_of(parameter)
+    kind, declared = passing_of(parameter)
     given = entry.given()
     if given.problem:
         raise ValueError(given.problem)

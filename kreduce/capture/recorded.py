@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -56,13 +57,12 @@ def read(path: Path, choice: Choice) -> Draft:
 
 def up_to(last: Entry, entries: list[Entry]) -> Draft:
     """With those launches before it that can be read, of the same process and device."""
-    launches = [_launch(last)]
-    room = MAX_DATA_BYTES
+    launches = [_launch(last, {})]
     stored: dict[str, bytes] = {}
     for each in reversed([each for each in entries if _leads_to(last, each)]):
         with suppress(InputError):
             launch = _launch(each, stored)
-            if sum(map(len, stored.values())) > room:
+            if sum(map(len, stored.values())) > MAX_DATA_BYTES:
                 break
             launches.insert(0, launch)
     device = last.text("device").strip()
@@ -83,23 +83,23 @@ def _overlaps(entry: Entry) -> tuple[str, ...]:
     return ()
 
 
-def _launch(entry: Entry, stored: dict[str, bytes] | None = None) -> DraftLaunch:
+def _launch(entry: Entry, stored: dict[str, bytes]) -> DraftLaunch:
     try:
-        return _Reader(entry, {} if stored is None else stored).launch()
+        return _Reader(entry, stored).launch()
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{entry.start_file}: it is damaged ({error!r}); capture the program again"
         ) from None
 
 
+@dataclass
 class _Reader:
-    def __init__(self, entry: Entry, stored: dict[str, bytes]) -> None:
-        self._entry = entry
-        self._stored = stored
+    entry: Entry
+    stored: dict[str, bytes]  # the files that have been read, by their digests
 
     def launch(self) -> DraftLaunch:
-        entry = self._entry
-        start = self._entry.start
+        entry = self.entry
+        start = entry.start
         if why := _WITHOUT_SOURCE.get(start["origin"]):
             raise InputError(f"{entry}: its program {why}")
         units = tuple(map(self._unit, start["units"]))
@@ -128,9 +128,9 @@ class _Reader:
     def _blob(self, digest: str, size: int | None = None) -> bytes:
         if not re.fullmatch("[0-9a-f]{32}", digest):
             raise ValueError(digest)
-        path = self._entry.folder / digest
+        path = self.entry.folder / digest
         try:
-            data = self._stored.get(digest) or self._stored.setdefault(digest, path.read_bytes())
+            data = self.stored.get(digest) or self.stored.setdefault(digest, path.read_bytes())
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}; capture the program again") from None
         if size not in (None, len(data)):
@@ -148,7 +148,7 @@ class _Reader:
                 raw, argument["size"], detail=modes and Sampler(bool(modes[0]), *words)
             )
         if not before:
-            total = sum(each.get("bytes", 0) for each in self._entry.start["arguments"])
+            total = sum(each.get("bytes", 0) for each in self.entry.start["arguments"])
             is_big = total > MAX_DATA_BYTES
             why = (
                 "the launch's data is over 1 GB" if is_big else "the driver did not let it be read"

@@ -85,8 +85,9 @@ class Entry:
 
     @property
     def error(self) -> str:
-        has_one = self.end and self.end.get("status")
-        return f"{self.end.get('call')}: error {self.end['status']}" if self.end and has_one else ""
+        if self.end and self.end.get("status"):
+            return f"{self.end.get('call')}: error {self.end['status']}"
+        return ""
 
     def text(self, key: str) -> str:
         return text_of(self.start.get(key, ""))

@@ -9,21 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from kreduce import system
-from kreduce.capture.hangs import CaptureTimeouts, HangDetector
+from kreduce.capture.hangs import CaptureTimeouts, FailedCall, HangDetector
 from kreduce.capture.recording import Entry, Recording
 from kreduce.errors import InputError
 from kreduce.oracle.failures import Kind
 
 _POLL_SECONDS = 0.1
 _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
-
-
-@dataclass(frozen=True)
-class FailedCall:
-    entry: Entry | None  # None for a launch outside the window
-    what: str  # follows the entry's name in a sentence
-    kind: Kind | None = None  # None where it cannot be told
-    is_in_compiler: bool = False  # kreduce has ended the program while it was compiling
 
 
 @dataclass(frozen=True)
@@ -92,11 +84,8 @@ def _first_failure(
         if (kept := recording.entry(f"launch-{recording.state.kept}")) and kept.error:
             return FailedCall(kept, f"failed ({kept.error})")
         running = recording.entries(only_unfinished=True)
-        unrecorded = recording.state.unrecorded
         if hang := detector.advance(passed, running):
-            if hang.entry is None:
-                return FailedCall(None, f"Launch {unrecorded:,} hung or failed", Kind.HANG)
-            return FailedCall(hang.entry, f"hung: {hang.text}", Kind.HANG, hang.entry.is_compiling)
+            return hang
         dead = [each for each in running if not system.is_running(each.start["process"])]
         for each in reversed(dead):
             if failed := _crash_in(each, process, recording):

@@ -48,7 +48,7 @@ class _BatchLog(BatchListener):
 
     def ended(self, task: Task) -> None:
         record = task.record
-        label = str(task.record.status)
+        label = str(record.status)
         detail = record.text if record.status != InputStatus.PASSING else ""
         if record.status == InputStatus.FAILING and task.step != Step.CHECK:
             label = str(record.stage)

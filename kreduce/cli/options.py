@@ -23,10 +23,7 @@ def _tolerance(value: float | None) -> float | None:
     return value
 
 
-Source = Annotated[
-    Path,
-    Argument(metavar="KERNEL.cl", help="OpenCL C, or what `import` takes."),
-]
+Source = Annotated[Path, Argument(metavar="KERNEL.cl", help="OpenCL C, or what `import` takes.")]
 Launch = Annotated[
     Path | None, Option("--launch", metavar="FILE", help="The launch file. Default: KERNEL.toml.")
 ]

@@ -1,6 +1,6 @@
 """Which exit status each outcome gets."""
 
-from kreduce.batch import records
+from kreduce.batch.records import InputStatus
 from kreduce.batch.summary import Summary
 from kreduce.cli.exits import Exit
 from kreduce.examination.original import Behaviour
@@ -39,6 +39,6 @@ def after_batch(summary: Summary) -> Exit:
         return Exit.DEVICE_LOST
     if not all(group.is_known for group in summary.groups):
         return Exit.FAILURE_FOUND
-    if summary.counts[records.InputStatus.BROKEN]:
+    if summary.counts[InputStatus.BROKEN]:
         return Exit.BAD_INPUT
-    return Exit.UNDECIDED if summary.counts[records.InputStatus.NOT_RUN] else Exit.DONE
+    return Exit.UNDECIDED if summary.counts[InputStatus.NOT_RUN] else Exit.DONE
