@@ -15,7 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from kreduce.capture.piglit import read_tests
+from piglit_cases import options_of, read_tests
+
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.errors import InputError
@@ -38,7 +39,7 @@ def units(corpus: Path, hashcat_files: int) -> Iterator[tuple[str, Unit]]:
     for path in random.Random(0).sample(sorted(folder.glob("m*.cl")), hashcat_files):
         yield "hashcat", Unit(path, (folder,), defines)
     for path in sorted(corpus.glob("usr/lib/*/piglit/**/*.cl")):
-        options = " ".join(word for test in read_tests(path)[:1] for word in test.options)
+        options = " ".join(word for test in read_tests(path)[:1] for word in options_of(test))
         yield "piglit", Unit(path, (), tuple(re.findall(r"-D ?(\S+)", options)))
     for path in sorted(corpus.glob("usr/share/darktable/kernels/*.cl")):
         yield "darktable", Unit(path)

@@ -12,9 +12,11 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from piglit_cases import case_of, options_of, read_tests
+
 from kreduce import system
 from kreduce.api.session import Rig
-from kreduce.capture.piglit import PiglitTest, read_tests
+from kreduce.capture.piglit import PiglitTest
 from kreduce.case.writer import write_launch
 from kreduce.errors import InputError
 from kreduce.examination.original import Behaviour, examine
@@ -44,10 +46,10 @@ def outcome_of(test: PiglitTest, pocl: Runner, oclgrind: Runner, scratch: Path) 
     patience = Timeouts(None, 4 << 30)
     settings = Settings(test.path, launch_path)
     try:
-        launch_path.write_text(f"options = {' '.join(test.options)!r}")
+        launch_path.write_text(f"options = {' '.join(options_of(test))!r}")
         inputs = Inputs.read(settings)
         prober = Prober(pocl, inputs.options)
-        case, expected = test.case(inputs.program(prober))
+        case, expected = case_of(test, inputs.program(prober))
     except InputError as error:
         return "cannot be read", str(error)
     request = inputs.as_written(case, prober)

@@ -1,8 +1,7 @@
 import struct
 
+from piglit_cases import case_of, read_tests
 from support import program_of
-
-from kreduce.capture.piglit import read_tests
 
 SOURCE = """/*!
 [config]
@@ -32,7 +31,7 @@ def test_tests_become_cases(tmp_path):
     (tmp_path / "t.cl").write_text(SOURCE)
     tests = read_tests(tmp_path / "t.cl")
     assert [test.name for test in tests] == ["first", "second"]
-    case, expected = tests[0].case(program_of(SOURCE))
+    case, expected = case_of(tests[0], program_of(SOURCE))
     assert (case.launch.global_size, case.launch.local_size) == ((4, 2), (2, 1))
     assert [(argument.kind, argument.data) for argument in case.launch.arguments] == [
         ("buffer", bytes(8)),

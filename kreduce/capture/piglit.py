@@ -2,41 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from kreduce.capture.draft import Choice, Draft, DraftLaunch, DraftUnit
 from kreduce.capture.piglit_arguments import ArgumentLine, whole
 from kreduce.capture.piglit_sections import OPENING, Sections, Setting, is_standalone, read_sections
-from kreduce.case.case import Case
-from kreduce.case.entries import passing_of
-from kreduce.case.launch import MAX_DATA_BYTES, Argument, Launch
+from kreduce.case.launch import MAX_DATA_BYTES
 from kreduce.errors import InputError, suggest
-from kreduce.syntax import nodes as n
 from kreduce.syntax.files import read_text
-from kreduce.syntax.program import Program
-from kreduce.syntax.types import Number
-
-
-@dataclass(frozen=True)
-class Expectation:
-    """What the test says that one argument holds afterwards."""
-
-    type: Number
-    values: NDArray[Any]  # a row for each element, a column for each lane
-    tolerance: float
-    is_in_ulps: bool
-
-    def is_met_by(self, data: bytes) -> bool:
-        rows = np.frombuffer(data, self.type.dtype)[: len(self.values) * self.type.slots]
-        actual = rows.reshape(-1, self.type.slots)[:, : self.type.lanes]
-        if not self.tolerance:
-            return np.array_equal(actual, self.values, equal_nan=self.type.is_float)
-        with np.errstate(all="ignore"):
-            unit = np.nan_to_num(np.spacing(np.abs(self.values))) if self.is_in_ulps else 1
-            return np.allclose(actual, self.values, 0, self.tolerance * unit, equal_nan=True)
 
 
 @dataclass(frozen=True)
@@ -47,53 +19,32 @@ class PiglitTest:
 
     @property
     def name(self) -> str:
-        return self._text("name")
+        return self.text("name")
 
     @property
     def kernel(self) -> str:
-        return "" if (name := self._text("kernel_name")) in ("NULL", "null") else name
-
-    @property
-    def options(self) -> list[str]:
-        return self._text("build_options").split()
-
-    def case(self, program: Program) -> tuple[Case, dict[str, Expectation]]:
-        """The case on the file's preprocessed source, and what it expects by parameter name."""
-        try:
-            kernel = program.kernels[self.kernel]
-            parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
-            entries = self._entries()
-            arguments = tuple(_argument(p, entries[index]) for index, p in enumerate(parameters))
-            outputs = (ArgumentLine.of(each) for each in self.arguments if each.key == "arg_out")
-            expected = {parameters[entry.index].name: _expectation(entry) for entry in outputs}
-            sizes = self._sizes("global_size", 1) or (1,), self._sizes("local_size")
-            launch = Launch(*sizes, arguments, self._sizes("global_offset"))
-        except (LookupError, ValueError) as error:
-            raise InputError(
-                f"{self.path}: cannot read the test '{self.name}' ({error!r}); write a launch file"
-            ) from None
-        return Case(program.source, kernel.name, launch, tuple(self.options)), expected
+        return "" if (name := self.text("kernel_name")) in ("NULL", "null") else name
 
     def launch(self, unit: DraftUnit) -> DraftLaunch:
-        arguments = tuple(entry.given() for entry in self._entries())
+        arguments = tuple(entry.given() for entry in self.argument_lines())
         # piglit's documentation says that the local size is NULL by default, but it passes 1.
-        size = self._sizes("global_size", 1)
-        local = self._sizes("local_size", 1)
-        offset = self._sizes("global_offset")
+        size = self.sizes("global_size", 1)
+        local = self.sizes("local_size", 1)
+        offset = self.sizes("global_offset")
         return DraftLaunch(self.path, (unit,), self.kernel, size, local, offset, arguments)
 
     def unit(self, source: str) -> DraftUnit:
-        options = self._text("build_options")
-        version = self._text("clc_version_min")
+        options = self.text("build_options")
+        version = self.text("clc_version_min")
         # piglit asks for the device's own version. Unasked, a driver takes 1.2 at most.
         if version in ("20", "30") and "-cl-std" not in options:
             options = f"{options} -cl-std=CL{version[0]}.0".strip()
         return DraftUnit(source.encode(), options, folder=self.path.parent)
 
-    def _text(self, key: str) -> str:
+    def text(self, key: str) -> str:
         return self.settings[key].value if key in self.settings else ""
 
-    def _entries(self) -> list[ArgumentLine]:
+    def argument_lines(self) -> list[ArgumentLine]:
         """By position. Of an argument that is both read and checked, what goes in."""
         entries: dict[int, ArgumentLine] = {}
         for entry in map(ArgumentLine.of, sorted(self.arguments, key=lambda setting: setting.key)):
@@ -109,11 +60,11 @@ class PiglitTest:
             entries[max(entries)].setting.refuse(f"argument {min(missing)} is missing; add it")
         return [entries[index] for index in sorted(entries)]
 
-    def _sizes(self, key: str, default: int | None = None) -> tuple[int, ...] | None:
-        if (dimensions := self._text("dimensions") or "1") not in ("1", "2", "3"):
+    def sizes(self, key: str, default: int | None = None) -> tuple[int, ...] | None:
+        if (dimensions := self.text("dimensions") or "1") not in ("1", "2", "3"):
             self.settings["dimensions"].refuse("dimensions is out of range; write 1, 2 or 3")
         count = int(dimensions)
-        text = self._text(key)
+        text = self.text(key)
         if not text:
             return None if default is None else (default,) * count
         if text.upper() == "NULL" and key != "global_size":
@@ -138,7 +89,7 @@ def recognizes(path: Path) -> bool:
 def read(path: Path, choice: Choice) -> Draft:
     sections = read_sections(path)
     shared = PiglitTest(path, sections.config)
-    tests = _tests(path, sections)
+    tests = tests_in(path, sections)
     unit = shared.unit(_source(path, sections))
     if not tests and choice.number is None:
         launch = DraftLaunch(path, (unit,), choice.kernel or shared.kernel, None)
@@ -149,11 +100,7 @@ def read(path: Path, choice: Choice) -> Draft:
     return Draft((test.launch(unit),), notes=(note,) if len(tests) > 1 else ())
 
 
-def read_tests(path: Path) -> list[PiglitTest]:
-    return _tests(path, read_sections(path))
-
-
-def _tests(path: Path, sections: Sections) -> list[PiglitTest]:
+def tests_in(path: Path, sections: Sections) -> list[PiglitTest]:
     return [
         PiglitTest(
             path,
@@ -187,24 +134,3 @@ def _chosen(path: Path, tests: list[PiglitTest], choice: Choice) -> PiglitTest:
         remedy = f"choose from 1 to {len(chosen)}" if chosen else "it has none, so give no number"
         raise InputError(f"{path}: no test {number}; {remedy}")
     return chosen[number - 1]
-
-
-def _argument(parameter: n.Symbol, entry: ArgumentLine) -> Argument:
-    name = parameter.name
-    kind, declared = passing_of(parameter)
-    given = entry.given()
-    if given.problem:
-        raise ValueError(given.problem)
-    if entry.kind == "sampler":
-        return Argument(name, "sampler", b"", None, declared, given.detail)
-    data = given.contents or given.raw or bytes(given.size)
-    if entry.kind == "image":
-        return Argument(name, "image", data, entry.type, entry.type, given.detail)
-    if entry.words == ["null"] and kind == "buffer":
-        return Argument(name, "null", b"", entry.type, declared)
-    return Argument(name, kind, data, entry.type, declared)
-
-
-def _expectation(entry: ArgumentLine) -> Expectation:
-    tolerance, _, unit = entry.properties.get("tolerance", "0").partition(" ")
-    return Expectation(entry.type, entry.values(), float(tolerance), bool(unit))
