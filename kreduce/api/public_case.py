@@ -1,4 +1,4 @@
-"""The Python API's `Case`: files, or source and arrays that become files when they are used."""
+"""Defines the Python API's `Case`, which is made from files or from a source and arrays."""
 
 import hashlib
 import os
@@ -42,7 +42,7 @@ class Case:
         include_dirs: Sequence[PathLike] = (),
         defines: Sequence[str] = (),
     ) -> "Case":
-        """The launch file is by default the one beside the source."""
+        """Makes a case from files. The launch file is by default the one beside the source."""
         read_text(Path(source))  # so that a wrong path is refused where it is written
         return cls(
             Settings(
@@ -67,7 +67,10 @@ class Case:
         repeat: int | None = None,
         include_dirs: Sequence[PathLike] = (),
     ) -> "Case":
-        """`args` go by parameter name. The arrays are copied, and are never written."""
+        """Makes a case from a source text. It is written to files only when it is used.
+
+        `args` go by parameter name. The arrays are copied, and are never written to.
+        """
         if not (isinstance(source, str) and isinstance(args or {}, Mapping)):
             raise InputError(
                 "Case.from_source: give the source as a str and args as a dict by parameter name; "
@@ -83,7 +86,7 @@ class Case:
             files[LAUNCH] = tomli_w.dumps(document).encode()
         except TypeError as error:
             raise InputError(f"Case.from_source: {error}; give arrays, numbers or dicts") from None
-        # Relative to the caller, not to where the launch file will be written.
+        # Include folders are relative to the caller, not to where the launch file will be written.
         here = Table(Path(LAUNCH), {"options": options})
         in_options = (each for each in recipes_in(here, here)[0].folders if each.is_dir())
         folders = tuple(Path(each).absolute() for each in (*_listed(include_dirs), *in_options))
@@ -101,6 +104,7 @@ def _listed(given: Sequence[Any]) -> Sequence[Any]:
 
 
 def _plain(value: Any) -> Any:
+    """Converts numpy values and nested containers into values that TOML can hold."""
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -109,6 +113,7 @@ def _plain(value: Any) -> Any:
 
 
 def _entries(args: Mapping[str, Any], files: dict[str, bytes]) -> dict[str, Any]:
+    """Returns the launch file's [args] table, and adds the arrays to `files`."""
     entries = dict[str, Any]()
     first_names = dict[int, str]()  # by the id of an array, since one may be passed twice
     for name, value in args.items():
@@ -128,7 +133,7 @@ def _entries(args: Mapping[str, Any], files: dict[str, bytes]) -> dict[str, Any]
 
 
 def _array(name: str, array: np.ndarray[Any, Any], files: dict[str, bytes]) -> dict[str, str]:
-    """Saves it as .npy, so that its type is held against the parameter's."""
+    """Adds an array to `files` as .npy, so that its type is checked against the parameter's."""
     if array.dtype.hasobject:
         raise InputError(f"Case.from_source: {name} holds Python objects; give it a number type")
     try:
@@ -143,7 +148,11 @@ def _array(name: str, array: np.ndarray[Any, Any], files: dict[str, bytes]) -> d
 
 
 def on_disk(case: Case, home: Path) -> Settings:
-    """One that is only in memory goes to a folder under `home` that is named by its content."""
+    """Returns the settings of a case whose files are on disk.
+
+    A case that is only in memory is first written to a folder under `home` that is named by its
+    content.
+    """
     if not case._files:
         return case._settings
     digests = [hashlib.sha256(data).digest() for data in case._files.values()]
@@ -160,7 +169,7 @@ def on_disk(case: Case, home: Path) -> Settings:
 
 
 def as_it_is_in(folder: Path) -> Case:
-    """A reduction's result, which stays the same when the folder is used again."""
+    """Reads a reduction's result into memory, so that it survives a reuse of the folder."""
     names = KERNEL, LAUNCH, *sorted(data_file_names(folder / LAUNCH))
     return Case(Settings(folder / KERNEL), {name: (folder / name).read_bytes() for name in names})
 

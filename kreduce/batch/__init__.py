@@ -1,1 +1,1 @@
-"""Many cases: checked, reduced and grouped into bugs, here or on a cluster."""
+"""Checks many cases, reduces them and groups them into bugs, here or on a cluster."""

@@ -1,4 +1,4 @@
-"""The known bugs: which groups are among them, and which of them no longer show."""
+"""Reads and updates the baseline, which is the user's file of known bugs."""
 
 import json
 import re
@@ -20,14 +20,16 @@ _MOST_BYTES = 100 * 10**6
 
 
 class Bug(Struct):
+    """A known bug, as the baseline stores it."""
+
     id: str
     signature: str
-    kernel: str = ""  # for people
+    kernel: str = ""  # the reduced source, only for people to read
     dedup_keys: list[str] = field(default_factory=list, name="clues")
     members: dict[str, str] = {}  # the key of each input, by its name
 
     def inputs_among(self, records: Mapping[str, InputRecord]) -> list[InputRecord]:
-        """Its members, and its smallest case under the name that a batch gave that."""
+        """Returns the bug's members, and its smallest case if the copy in bugs/ is an input."""
         return [
             record
             for name, record in records.items()
@@ -35,12 +37,16 @@ class Bug(Struct):
         ]
 
     def is_shown_by(self, group: BugGroup) -> bool:
+        """Tells whether a group shares an input or a dedup key with this bug."""
         same_inputs = not set(self.members.values()).isdisjoint(map(_key_of, group.members))
         return same_inputs or not group.dedup_keys.isdisjoint(self.dedup_keys)
 
 
 def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
-    """People edit it, and a mistake must not wait until morning."""
+    """Checks and converts one stored bug.
+
+    People edit the file, and must hear of a mistake at once, not after a night's run.
+    """
     where = f"{path}: bug {stored['id']!r}"
     keys = Bug.__struct_encode_fields__
     for key in stored.keys() - keys:
@@ -54,11 +60,13 @@ def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
 
 
 def _key_of(record: InputRecord) -> str:
-    """The same files, failing in the same way, need no reduction to be recognised."""
+    """Identifies an input by its files and signature, so that it is known without a reduction."""
     return f"{record.content} {record.signature}"
 
 
 class Baseline(Struct):
+    """The known bugs, which tell a batch's new bugs from its old and its fixed ones."""
+
     bugs: list[Bug] = []
 
     @classmethod
@@ -77,7 +85,7 @@ class Baseline(Struct):
             raise InputError(f"{path}: not a baseline of kreduce; {remedy}") from None
 
     def mark(self, groups: list[BugGroup]) -> None:
-        """A known group takes its bug's name, unless a larger one has."""
+        """Marks the groups that show a known bug. The first, and so largest, takes the bug's id."""
         taken = set()
         for group in groups:
             if bug := next((each for each in self.bugs if each.is_shown_by(group)), None):
@@ -86,7 +94,7 @@ class Baseline(Struct):
                 taken.add(bug.id)
 
     def fixed(self, groups: list[BugGroup], records: Mapping[str, InputRecord]) -> list[Bug]:
-        """Those that no group shows, and whose inputs have all run without their signature."""
+        """Returns the bugs that no group shows and whose inputs all ran without their signature."""
 
         def is_fixed(bug: Bug) -> bool:
             inputs = bug.inputs_among(records)
@@ -100,6 +108,7 @@ class Baseline(Struct):
         return list(filter(is_fixed, self.bugs))
 
     def updated(self, groups: list[BugGroup], records: Mapping[str, InputRecord]) -> "Baseline":
+        """Returns a baseline with the groups' bugs added and the fixed ones dropped."""
         fixed = self.fixed(groups, records)
         bugs = [bug for bug in self.bugs if bug not in fixed]
         for group in groups:

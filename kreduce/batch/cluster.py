@@ -1,4 +1,4 @@
-"""A crew on a Dask cluster: Dask places the tasks, and runs again those whose worker dies."""
+"""Runs a batch's tasks on a Dask cluster. Dask places them, and retries those whose worker dies."""
 
 import logging
 import time
@@ -24,15 +24,17 @@ from kreduce.inputs.settings import Settings
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 0.5
 _FIRST_WORKER_SECONDS = 30
-_NO_WORKER_SECONDS = 120  # for one to restart, or its machine to reboot
+_NO_WORKER_SECONDS = 120  # time for a worker to restart, or its machine to reboot
 _GRACE_SECONDS = 20  # past the budget, for a task that had to wait for a worker
 _START_A_WORKER = f"start one with: dask worker ADDRESS --resources {RESOURCE}NAME=1"
 
 
 @dataclass
 class _Job:
+    """A submitted task, with the number of its saves, warnings and starts seen so far."""
+
     task: Task
-    key: str
+    key: str  # the name of its metadata on the scheduler
     future: Any
     saves: int = 0
     warnings: int = 0
@@ -40,6 +42,8 @@ class _Job:
 
 
 class ClusterBatchExecutor:
+    """A `BatchExecutor` that sends each task, with its files, to a worker that has the device."""
+
     def __init__(
         self, address: str, settings: Settings, listener: BatchListener, deadline: float
     ) -> None:
@@ -59,12 +63,13 @@ class ClusterBatchExecutor:
             raise InputError(f"--scheduler {address}: {error}; {remedy}") from None
 
     def close(self) -> None:
-        with suppress(Exception):  # as in `run`
+        with suppress(Exception):  # a client without its scheduler raises errors of all kinds
             self._client.set_metadata([self._batch, "ended"], True)
             self._client.run(cluster_worker.close_runners, self._batch, on_error="ignore")
         self._client.close()
 
     def _declared(self) -> list[tuple[str, float]]:
+        """Returns the name and amount of each device that a worker declares as a resource."""
         workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
         return [
             (name.removeprefix(RESOURCE), amount)
@@ -169,6 +174,7 @@ class ClusterBatchExecutor:
                     job.task.record.deaths += job.starts
 
     def _follow(self, job: _Job) -> None:
+        """Passes on the progress, warnings and saved files that a job's worker has published."""
         state = self._client.get_metadata([job.key, "state"], None) or {}
         name = job.task.record.name
         if (starts := state.get("deaths", -1) + 1) > max(job.starts, 1):
@@ -187,7 +193,7 @@ class ClusterBatchExecutor:
             self._listener.warn(f"{task.record.name}: the earlier files are now in {target}")
 
     def _finish(self, job: _Job) -> bool:
-        """Whether it has run."""
+        """Takes in an ended job's result. Returns False if another worker has to run the task."""
         record = job.task.record
         try:
             reply: TaskReply = job.future.result()
@@ -211,6 +217,7 @@ class ClusterBatchExecutor:
         return True
 
     def _abandon(self, job: _Job) -> None:
+        """Records how far a job had got when the batch stopped waiting for it."""
         record = job.task.record
         if job.saves and record.stage == Stage.CHECKED:
             record.stage = Stage.STOPPED

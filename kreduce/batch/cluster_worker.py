@@ -1,4 +1,4 @@
-"""What runs on a Dask worker. The scheduler's metadata carries a task's progress both ways."""
+"""Performs tasks on a Dask worker. Progress and stop requests pass through scheduler metadata."""
 
 import threading
 import time
@@ -30,23 +30,28 @@ _lock = threading.Lock()
 
 @dataclass(frozen=True)
 class TaskRequest:
+    """A task as it is sent to a worker, with all the files that it needs."""
+
     batch: str
-    key: str  # of this task's metadata
-    shared: Settings
+    key: str  # the name of this task's metadata on the scheduler
+    shared: Settings  # those of the whole batch
     task: Task
     inputs: Files
-    earlier: Files  # its output folder so far
+    earlier: Files  # the task's output folder so far
 
 
 @dataclass(frozen=True)
 class TaskReply:
+    """What a worker sends back: the task's updated record and its output folder."""
+
     record: InputRecord
     folder: Files
     driver_seconds: float = 0
-    loss: str = ""  # if this worker's device was lost before the task
+    loss: str = ""  # the error, if this worker's device was lost before the task
 
 
 def _runner_for(batch: str, settings: Settings) -> TaskRunner:
+    """Returns the device's runner for this batch, after closing one that another batch left."""
     device = str(settings.device)
     with _lock:
         if device in _runners and _runners[device][0] != batch:
@@ -59,7 +64,7 @@ def _runner_for(batch: str, settings: Settings) -> TaskRunner:
 
 
 def close_runners(batch: str) -> None:
-    """Ends a batch's workers, unless they are in use."""
+    """Closes a batch's runners, except those that another batch has since replaced."""
     with _lock:
         for device in list(_runners):
             if _runners[device][0] == batch:
@@ -67,7 +72,7 @@ def close_runners(batch: str) -> None:
 
 
 def devices(batch: str, settings: Settings) -> list[str] | UserError:
-    """The error is returned, since Dask would log one that is raised as a crash."""
+    """Lists the worker's devices. An error is returned, since Dask would log it as a crash."""
     try:
         return _runner_for(batch, settings).devices()
     except UserError as error:
@@ -87,7 +92,7 @@ class _ToScheduler(Listener):
 
     @property
     def best(self) -> Files:
-        """What a worker that died had got to."""
+        """The best result that an earlier worker saved for this task before it died."""
         return dict(self._client.get_metadata([self._request.key, "best"], None) or {})
 
     def _publish(self, **changes: object) -> None:
@@ -111,6 +116,7 @@ class _ToScheduler(Listener):
 
 
 def perform(request: TaskRequest) -> TaskReply:
+    """Unpacks a task into a scratch folder, performs it there, and packs up the result."""
     runner = _runner_for(request.batch, request.shared)
     record = request.task.record
     with system.scratch_folder() as root:

@@ -1,6 +1,6 @@
-"""What two failing cases must share to count as one bug. Each clue is a key, with its reason.
+"""Makes dedup keys. Two failing cases count as one bug if they share a key.
 
-Baselines store the keys, so a key's meaning never changes.
+Baselines store the keys, so a key's value and meaning must never change.
 """
 
 import re
@@ -13,11 +13,12 @@ from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.experiments.finding import Finding
 from kreduce.syntax import nodes as n
 
-DedupKeys = dict[str, str]
+DedupKeys = dict[str, str]  # each key with its reason, which is shown to the user
 
 _ASSERTION = re.compile(r"assert", re.IGNORECASE)
-_UNREACHABLE = re.compile(r"unreachable.*?(\w+\.\w+:\d+)", re.IGNORECASE)  # only its line tells it
-# Those of a compiler's casts and containers fail for all sorts of causes.
+# Only its file and line tell one "unreachable" message from another.
+_UNREACHABLE = re.compile(r"unreachable.*?(\w+\.\w+:\d+)", re.IGNORECASE)
+# Assertions in headers, such as a compiler's casts and containers, fail for all sorts of causes.
 _IN_A_HEADER = re.compile(r"\.h(pp)?:")
 
 
@@ -34,6 +35,7 @@ def is_of_control_flow(key: str) -> bool:
 
 
 def _without_names(case: Case) -> list[str]:
+    """Returns the case's tokens, with each name that it declares replaced by a number."""
     own = {each.symbol.name for each in case.program.all(n.Declarator)}
     numbers = dict[str, str]()
     words = (case.kernel, *(token.text for token in case.program.tokens))
@@ -44,6 +46,7 @@ def _without_names(case: Case) -> list[str]:
 
 
 def of_any_case(case: Case, failure: Failure) -> DedupKeys:
+    """Returns the keys that are safe for a case of any size, even one that is not reduced."""
     launches = [
         (each.global_size, each.local_size, each.offset, each.repeat) for _, each in case.launches
     ]
@@ -59,7 +62,7 @@ def of_any_case(case: Case, failure: Failure) -> DedupKeys:
 
 
 def of_a_result(case: Case, failure: Failure) -> DedupKeys:
-    """For a case that has little but what its failure needs."""
+    """Returns the keys of a reduced case, which has little but what its failure needs."""
     found = of_any_case(case, failure)
     terms = case.options, case.environment
     code = _key("kernel", failure.family, _without_names(case), terms)
@@ -78,5 +81,6 @@ def of_a_result(case: Case, failure: Failure) -> DedupKeys:
 
 
 def of_findings(findings: Iterable[Finding]) -> DedupKeys:
+    """Returns a key for each builtin that the experiments found to be wrong by itself."""
     names = (each["builtin"] for each in findings if "builtin" in each)
     return {_key("builtin", name): f"{name}() is wrong by itself in both" for name in names}

@@ -29,7 +29,7 @@ _INCLUDE = re.compile(r'^\s*#\s*include\s*(?:["<]([^">\n\0]+)[">])?', re.MULTILI
 
 
 def find_inputs(root: Path, output: Path) -> list[str]:
-    """Their paths from the root, in order."""
+    """Returns the sorted paths of the inputs below `root`, relative to it."""
     if not root.is_dir():
         cause = "not a folder" if root.exists() else "no such folder"
         raise InputError(f"{root}: {cause}; give the folder that holds the kernels")
@@ -44,7 +44,7 @@ def find_inputs(root: Path, output: Path) -> list[str]:
 
 
 def unused_launch_files(root: Path, output: Path, inputs: Iterable[str]) -> list[str]:
-    """Those below the root that belong to none of the inputs, by their paths from the root."""
+    """Returns the launch files below `root` that belong to no input, relative to it."""
     used = set()
     for name in inputs:
         with suppress(InputError, OSError):  # that input is reported as broken
@@ -58,13 +58,13 @@ def unused_launch_files(root: Path, output: Path, inputs: Iterable[str]) -> list
 
 
 def _identity(path: Path) -> tuple[int, int]:
-    """Where letter case does not count, one file has many paths."""
+    """Identifies a file by its inode, since it has many paths where letter case does not count."""
     status = path.stat()
     return status.st_dev, status.st_ino
 
 
 def _is_a_launch_file(path: Path) -> bool:
-    """Another tool's TOML file is none, nor are the spare ones that kreduce leaves by a case."""
+    """Tells a launch file from other TOML files, and from the spare ones that kreduce leaves."""
     if path.name in (ALONE, SEQUENCE, FOUND_LAUNCH) and (path.parent / LAUNCH).exists():
         return False
     with suppress(InputError):
@@ -73,6 +73,7 @@ def _is_a_launch_file(path: Path) -> bool:
 
 
 def _walk(root: Path, output: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """Yields the files with these suffixes, the captures, and the folders that cannot be read."""
     unreadable: list[OSError] = []
     for name, folders, files in os.walk(root, onerror=unreadable.append):
         here = Path(name)
@@ -92,11 +93,11 @@ def _walk(root: Path, output: Path, suffixes: tuple[str, ...]) -> Iterator[Path]
             for each in files
             if each.lower().endswith(suffixes) and not each.startswith(".")
         )
-    yield from (Path(error.filename) for error in unreadable)  # to be reported, not missed
+    yield from (Path(error.filename) for error in unreadable)  # so that they are reported
 
 
 def parts_of(path: Path, settings: Settings, files: list[Path]) -> set[str]:
-    """The real paths of the other sources that an input includes, links or names."""
+    """Returns the real paths of the other sources that an input includes, links or names."""
     parts = [oclgrind_sim.program_of(path)] if oclgrind_sim.recognizes(path) else []
     if sum(each.suffix.lower() == ".cl" for each in files) > 1:
         inputs = Inputs.read(settings)
@@ -109,7 +110,10 @@ def parts_of(path: Path, settings: Settings, files: list[Path]) -> set[str]:
 
 
 def files_of(settings: Settings) -> list[Path]:
-    """All that the case may read. Which includes are enabled depends on the device."""
+    """Returns every file that the case may read.
+
+    Includes count even under an `#if`, since which of them are enabled depends on the device.
+    """
     inputs = Inputs.read(settings)
     recipes = (recipe for each in inputs.programs for recipe in each)
     found = dict.fromkeys(inputs.paths)
@@ -133,12 +137,12 @@ def _included(file: Path, folders: tuple[Path, ...], inputs: Inputs) -> Iterator
     with suppress(InputError):  # the check reports it, if the preprocessor gets there
         names = _INCLUDE.findall(read_text(file))
         yield from filter(os.path.isfile, (folder / name for name in names for folder in folders))
-        if "" in names:  # a macro names it
+        if "" in names:  # a macro gives the name of an included file
             yield from inputs.files(None)
 
 
 def digest_of(files: list[Path]) -> str:
-    """Of their contents alone, so that a checkout may move."""
+    """Hashes the files' contents but not their paths, so that a checkout may move."""
     digests = []
     for path in files:
         try:

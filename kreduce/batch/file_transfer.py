@@ -1,4 +1,4 @@
-"""Files on their way to and from a machine that shares none with this one."""
+"""Packs and unpacks files for a worker whose machine shares no file system with this one."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,10 @@ _RECEIVED = ".received.json"  # the digests of what workers have sent to an outp
 
 
 def mirrored(root: Path, path: Path) -> Path:
-    """Where a path of the sender's lies under `root`. Relative paths between files still hold."""
+    """Returns the place of a sender's path under `root`.
+
+    Relative paths between files still hold.
+    """
     absolute = Path(os.path.abspath(path))  # noqa: PTH100 (links are the sender's business)
     return root / absolute.relative_to(absolute.anchor)
 
@@ -32,7 +35,10 @@ def pack_inputs(files: Iterable[Path]) -> Files:
 
 
 def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> Files:
-    """An output folder's present result. With `root`, its texts get the sender's paths back."""
+    """Reads the current result in an output folder, without staged or earlier files.
+
+    If the folder is mirrored under `root`, the paths in its text files become the sender's again.
+    """
     files = {}
     for path in filter(Path.is_file, folder.rglob("*")):
         name = path.relative_to(folder)
@@ -47,7 +53,7 @@ def pack_folder(folder: Path, with_journal: bool, root: Path | None = None) -> F
 
 
 def unpack(files: Mapping[str, bytes], folder: Path) -> None:
-    """Into a worker's scratch folder."""
+    """Writes the files into a worker's scratch folder."""
     _refuse_escapes(files)
     with writing_to(folder):
         for name, data in files.items():
@@ -58,7 +64,8 @@ def unpack(files: Mapping[str, bytes], folder: Path) -> None:
 def receive(files: Mapping[str, bytes], folder: Path) -> Path | None:
     """Makes an output folder like the worker's, though the user may have changed files in it.
 
-    What no worker has sent is set aside rather than lost. Returns the folder for that, if any.
+    A file that no worker has sent is set aside rather than lost. Returns the folder that such files
+    went to, if there were any.
     """
     _refuse_escapes(files)
     if not files:

@@ -1,4 +1,4 @@
-"""A batch's output folder: its lock, its reports, and a copy of each bug's smallest case."""
+"""Locks a batch's output folder, and writes its reports and each bug's smallest case."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +28,8 @@ _REPORT_LIST = ".summaries.json"
 
 
 class BatchFolder:
+    """A batch's output folder, in which no file of the user's is ever overwritten."""
+
     def __init__(self, path: Path, warn: Callable[[str], None] = lambda text: None) -> None:
         self._path = path
         self._warn = warn
@@ -39,6 +41,7 @@ class BatchFolder:
     def opened(
         cls, path: Path, inputs: Path, fresh: bool, warn: Callable[[str], None]
     ) -> Iterator["BatchFolder"]:
+        """Makes and locks the folder. With `fresh`, it empties the ledger."""
         with writing_to(path):
             if inputs.resolve().is_relative_to(path.resolve()):
                 raise InputError(f"{path}: the inputs lie in this folder; use another -o")
@@ -93,6 +96,7 @@ class BatchFolder:
             self._staging.clear()
 
     def _copy_bugs(self, summary: Summary) -> None:
+        """Copies each bug's smallest case to bugs/, and removes the copies of former bugs."""
         present = {
             group.id: self._path / group.smallest.folder
             for group in summary.groups
@@ -110,7 +114,7 @@ class BatchFolder:
             self._update_copy(self._path / BUGS / name, files)
 
     def _update_copy(self, folder: Path, files: Mapping[str, bytes]) -> None:
-        """Only a file that nobody has changed is removed or replaced."""
+        """Makes a bug's folder hold `files`, but leaves every file that the user has changed."""
 
         def write(name: str, data: bytes) -> None:
             self._staging.write(f"{BUGS}/{folder.name}/{name}", data)

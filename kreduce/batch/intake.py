@@ -1,4 +1,4 @@
-"""From a folder to its inputs, each with what an earlier command found if that still holds."""
+"""Prepares a batch's inputs, each with what an earlier command found if that still holds."""
 
 import hashlib
 import os
@@ -18,13 +18,15 @@ _IMPORTED = "imported"
 
 @dataclass(frozen=True)
 class BatchInput:
+    """One input of a batch, with its record, its settings and all the files that it may read."""
+
     record: InputRecord
     settings: Settings
     files: list[Path]
 
 
 def terms_of(settings: Settings, devices: list[str], search_seconds: float) -> str:
-    """All but its own files that can change what an input does."""
+    """Hashes everything besides an input's own files that can change what the input does."""
     flags = settings.timeout, settings.reference, settings.defines, settings.cpp, settings.tries
     terms = settings.judgement, flags, settings.disassemble, search_seconds, *settings.include_dirs
     parts = version("kreduce"), devices, terms
@@ -34,6 +36,10 @@ def terms_of(settings: Settings, devices: list[str], search_seconds: float) -> s
 def take_in(
     names: list[str], shared: Settings, output: Path, terms: str, ledger: Ledger
 ) -> dict[str, BatchInput]:
+    """Imports and hashes each input, and takes its record from the ledger if nothing has changed.
+
+    A source without a launch file is dropped if it is only a part of another input.
+    """
     inputs = {}
     parts = set[str]()
     launchless = set()
@@ -69,12 +75,15 @@ def take_in(
 
 
 def _still_holds(record: InputRecord) -> bool:
-    """An error may have been mended by something that is not among the input's files."""
+    """Tells whether a record can be reused.
+
+    An error cannot, since it may have been mended by something that is not among the input's files.
+    """
     return record.status != InputStatus.BROKEN and record.stage != Stage.GIVEN_UP
 
 
 def _requeue_duplicates(records: list[InputRecord]) -> None:
-    """Duplicates of an input that has gone or changed are reduced after all."""
+    """Queues duplicates for reduction again if the input that they matched has gone or changed."""
     for group in triage.groups_of(records):
         for member in group.members:
             if member.stage == Stage.DUPLICATE and not group.smallest.is_reduced:

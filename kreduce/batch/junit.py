@@ -1,4 +1,4 @@
-"""junit.xml, in a form that both Ant's schema and Jenkins's accept."""
+"""Writes junit.xml, in a form that both Ant's schema and Jenkins's accept."""
 
 from datetime import UTC, datetime
 from xml.etree import ElementTree
@@ -32,7 +32,10 @@ def junit(summary: Summary) -> bytes:
 
 
 def _add_verdict(case: ElementTree.Element, record: InputRecord, group: BugGroup | None) -> None:
-    """All that makes the command's exit status red is a failure or an error, and nothing else."""
+    """Marks an input's test case as a failure, an error or skipped, unless the input passes.
+
+    Exactly what makes the command's exit status non-zero is a failure or an error.
+    """
     text = record.whole_text
     first_line = record.text.partition("\n")[0]
     if group and group.is_known:

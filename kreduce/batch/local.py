@@ -1,4 +1,4 @@
-"""The default crew: this process, one task at a time."""
+"""Runs a batch's tasks in this process, one at a time."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -33,6 +33,12 @@ class _ToWatcher(Listener):
 
 
 class LocalBatchExecutor:
+    """The default `BatchExecutor`.
+
+    It stores a record with `keep` before its task starts, so that the next command can tell that
+    the machine went down during that task.
+    """
+
     slots = 1
 
     def __init__(
@@ -79,7 +85,7 @@ class LocalBatchExecutor:
                 self._wait_for_the_device()
 
     def _wait_for_the_device(self) -> None:
-        """Now, since there may be no next task to find it lost."""
+        """Checks the device at once, since there may be no next task to find it lost."""
         try:
             self._runner.require_health()
         except DeviceLostError as error:

@@ -1,4 +1,4 @@
-"""Writes what a task has come to into its record."""
+"""Writes the outcome of a task into its input's record."""
 
 import traceback
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from kreduce.report import result as reduced
 from kreduce.report import wording
 
 _MOST_SHOWN_CHARACTERS = 4000
-# Up to so many times the size of a result, what a case has is taken for what its failure needs.
+# A case up to this many times the size of a result is taken to hold only what its failure needs.
 _NEAR = 2
 _MOST_HISTORY_TOKENS = 1000
 _OF_STATE = {
@@ -50,14 +50,19 @@ def note_check(record: InputRecord, found: Examination, rig: Rig, screened: Exam
 
 
 class ReductionHistory:
-    """The cases that a reduction has gone through, as far as they say which bug it is."""
+    """The dedup keys of the cases that a reduction has gone through.
+
+    They show early that it is heading for a bug that another input has been reduced to.
+    """
 
     def __init__(self, known: Mapping[str, int]) -> None:
         self._known = known
         self._steps: list[tuple[int, dedup_keys.DedupKeys]] = []
-        self.shared: dedup_keys.DedupKeys = {}  # with a finished result of about the same size
+        # The keys that the latest case shares with a finished result of about the same size.
+        self.shared: dedup_keys.DedupKeys = {}
 
     def add(self, case: Case, failure: Failure) -> None:
+        """Notes the reduction's new best case, and sets `shared` for it."""
         most = max(_MOST_HISTORY_TOKENS, _NEAR * max(self._known.values(), default=0))
         found = dedup_keys.of_a_result(case.expanded, failure) if case.tokens <= most else {}
         self._steps.append((case.tokens, found))
@@ -66,7 +71,10 @@ class ReductionHistory:
         }
 
     def shortly_before(self, tokens: int) -> dedup_keys.DedupKeys:
-        """The last few edits may take a result out of the control flow that its siblings keep."""
+        """Returns the control-flow keys of the cases that were near a result of this size.
+
+        The last few edits may remove control flow that other results of the same bug keep.
+        """
         near = (found for size, found in self._steps if size <= _NEAR * tokens)
         return {
             k: why for found in near for k, why in found.items() if dedup_keys.is_of_control_flow(k)
@@ -74,6 +82,7 @@ class ReductionHistory:
 
 
 def note_result(task: Task, result: reduced.CommandResult, history: ReductionHistory) -> None:
+    """Records a reduction's result, with its stage, its dedup keys and its findings."""
     record = task.record
     case = result.case
     failure = result.failure
@@ -111,6 +120,7 @@ def note_lack_of_time(task: Task) -> None:
 
 
 def note_loss(record: InputRecord, error: str, was_run: bool) -> None:
+    """Records that the device was lost. An unchecked input that had run on it counts as failing."""
     if record.status == InputStatus.NOT_RUN and was_run:
         record.status = InputStatus.FAILING
         record.stage = Stage.CHECKED
@@ -120,6 +130,7 @@ def note_loss(record: InputRecord, error: str, was_run: bool) -> None:
 
 
 def give_up(record: InputRecord, why: str) -> None:
+    """Records an error. A failing input keeps its status, and any other counts as broken."""
     if record.status != InputStatus.FAILING:
         record.status = InputStatus.BROKEN
         record.text = why
@@ -130,10 +141,12 @@ def give_up(record: InputRecord, why: str) -> None:
 
 
 def note_own_bug(record: InputRecord) -> None:
+    """Records the exception that is being handled as a bug in kreduce."""
     give_up(record, f"A bug in kreduce:\n{traceback.format_exc()}")
 
 
 def set_aside(record: InputRecord) -> None:
+    """Records that an input takes machines down, so that it is not run again."""
     said = f"Set aside: {record.deaths} times, the machine or worker that ran it went down."
     if record.status == InputStatus.FAILING:
         record.text += f"\n{said}"

@@ -1,4 +1,4 @@
-"""What is known of each input, and the ledger that keeps it from one command to the next."""
+"""Holds what is known of each input, and keeps that in a ledger from one command to the next."""
 
 import json
 import sqlite3
@@ -17,6 +17,8 @@ CASES = "cases"
 
 
 class InputStatus(StrEnum):
+    """What checking an input has shown."""
+
     PASSING = "passing"
     FAILING = "failing"
     SLOW = "slow"
@@ -26,7 +28,7 @@ class InputStatus(StrEnum):
 
 
 class Stage(StrEnum):
-    """How far a failing input has got."""
+    """How far the work on a failing input has got."""
 
     CHECKED = "checked"
     STOPPED = "stopped"
@@ -39,35 +41,38 @@ class Stage(StrEnum):
 
 @dataclass
 class InputRecord:
+    """All that is known of one input. The ledger stores each field under its name here."""
+
     name: str  # the input's path from the batch's folder
     content: str = ""  # the digest of its files
     terms: str = ""  # the digest of the flags and the driver
     status: InputStatus = InputStatus.NOT_RUN
     text: str = "The batch ended before it was run."
-    notes: list[str] = field(default_factory=list)  # from its import
+    notes: list[str] = field(default_factory=list)  # the importer's remarks
     signature: str = ""
     stage: Stage | None = None
     tokens_before: Count = 0
     tokens: Count = 0
     seconds: Seconds = 0
-    # What it may share with other inputs of the same bug: each key with its reason for people.
+    # The dedup keys that it may share with other inputs of the same bug, each with its reason.
     clues: dict[str, str] = field(default_factory=dict)
-    kernel: str = ""  # the reduced one, if it is short
+    kernel: str = ""  # the reduced source, if it is short
     findings: list[str] = field(default_factory=list)
-    has_a_folder: bool = False  # one that is there otherwise is of other files, or another driver
+    # While this is False, any folder on disk is from other files or another driver.
+    has_a_folder: bool = False
     has_lost_the_device: bool = False
-    deaths: Count = 0  # of machines that ran it, since it last got smaller
+    deaths: Count = 0  # machines that went down with it since it last got smaller
     running_in: str = ""  # the boot during which it is being run
-    lacks_a_launch: bool = False  # no guessed one was valid, so it cannot be run as it is
+    lacks_a_launch: bool = False  # no guessed launch was valid, so it cannot be run as it is
 
     @property
     def is_waiting(self) -> bool:
-        """Whether a batch with more time would check it."""
+        """Whether a batch with more time would check this input."""
         return self.status == InputStatus.NOT_RUN and not self.lacks_a_launch
 
     @property
     def folder(self) -> str:
-        """Of its reduction, from the output folder."""
+        """The folder of this input's reduction, relative to the batch's output folder."""
         return f"{CASES}/{self.name}.reduced"
 
     @property

@@ -1,4 +1,4 @@
-"""A whole batch: check all, reduce the failing ones, explain each bug, and report."""
+"""Runs a whole batch: checks all inputs, reduces those that fail, explains and reports the bugs."""
 
 import math
 import time
@@ -29,6 +29,8 @@ _REPORT_INTERVAL_SECONDS = 30  # since a job may be killed without warning
 
 @dataclass(frozen=True)
 class BatchPlan:
+    """The flags that concern the batch as a whole. Budgets are in seconds."""
+
     output: Path
     budget: float | None = None
     case_budget: float = CASE_SECONDS
@@ -42,13 +44,16 @@ class BatchPlan:
 
 
 def default_output(folder: Path) -> Path:
-    """After the whole name, since `tests-1.1` and `tests-1.2` are two batches."""
+    """Names the output after the folder's whole name, since `v1.1` and `v1.2` are two batches."""
     named = folder if folder.name not in ("", "..") else folder.resolve()
     return named.parent / f"{named.name or 'kernel'}.reduced"
 
 
 def run(settings: Settings, plan: BatchPlan, listener: BatchListener) -> Summary:
-    """`settings.source` is the folder."""
+    """Runs a batch on the folder `settings.source`.
+
+    It writes the reports even if it is cut short.
+    """
     started = time.monotonic()
     settings.validate()
     names = discovery.find_inputs(settings.source, plan.output)
@@ -70,7 +75,7 @@ def run(settings: Settings, plan: BatchPlan, listener: BatchListener) -> Summary
         except KeyboardInterrupt:
             summary.was_interrupted = True
         except (UserError, DeviceLostError) as error:
-            summary.error = str(error)  # or an earlier command's reports would pass for these
+            summary.error = str(error)  # so that no older report passes for this command's
             with suppress(UserError):
                 batch.report()
             raise
@@ -114,6 +119,8 @@ def _executor_for(
 
 @dataclass
 class _Batch:
+    """Decides which task comes next and how much time it gets."""
+
     plan: BatchPlan
     executor: BatchExecutor
     ledger: Ledger
@@ -177,6 +184,7 @@ class _Batch:
         return (self.plan.budget or math.inf) - self.summary.seconds
 
     def _allowance(self, record: InputRecord) -> float:
+        """Returns the seconds that are left for an input, under both budgets."""
         spent = record.seconds - self._seconds_before[record.name]
         return min(self.plan.case_budget - spent, self._remaining)
 
@@ -209,6 +217,10 @@ class _Batch:
         return self._allowance(record) >= min(_LEAST_SECONDS, self.plan.case_budget / 2)
 
     def _reductions(self, is_shared: bool) -> Iterator[Task]:
+        """Yields a task for each failing input that is worth reducing, likely new bugs first.
+
+        With `is_shared`, each gets only its share of the time that is left.
+        """
         failing = (each for each in self._records.values() if each.status == InputStatus.FAILING)
         order = triage.likely_distinct_first(failing)
         known = {m.name for group in self.summary.groups if group.is_known for m in group.members}
@@ -235,6 +247,7 @@ class _Batch:
         )
 
     def _explanations(self) -> Iterator[Task]:
+        """Yields a task for each bug whose smallest case has not had its experiments."""
         for group in self.summary.groups if self.plan.experiments else ():
             if group.smallest.stage == Stage.REDUCED and self._is_worth_a_start(group.smallest):
                 yield self._task(Step.EXPLAIN, group.smallest)

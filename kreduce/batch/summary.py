@@ -1,4 +1,4 @@
-"""The outcome of a batch, and summary.json."""
+"""Sums up a batch for its reports, and writes summary.json."""
 
 import json
 import time
@@ -18,6 +18,8 @@ BUGS = "bugs"
 
 @dataclass
 class Summary:
+    """The state of a batch, from which its reports and its exit status are made."""
+
     records: dict[str, InputRecord]
     baseline: Baseline
     folder: Path
@@ -30,8 +32,8 @@ class Summary:
     has_ended: bool = False
     is_taken_in: bool = False  # until then, the records are blank
     error: str = ""
-    loss: str = ""
-    forgotten: list[Bug] = field(default_factory=list)  # by --update-baseline
+    loss: str = ""  # why no device is left
+    forgotten: list[Bug] = field(default_factory=list)  # fixed bugs that --update-baseline dropped
     unused_launch_files: list[str] = field(default_factory=list)
 
     @property
@@ -40,7 +42,7 @@ class Summary:
 
     @property
     def groups(self) -> list[BugGroup]:
-        """New ones first."""
+        """The failing inputs grouped into bugs, with the new bugs first."""
         groups = groups_of(self.records.values())
         self.baseline.mark(groups)
         return sorted(groups, key=lambda group: group.is_known)
@@ -51,7 +53,7 @@ class Summary:
 
     @property
     def unseen(self) -> list[Bug]:
-        """Known bugs of which this batch has no input."""
+        """The known bugs of which this batch has no input."""
         groups = self.groups
         return [
             bug
@@ -90,6 +92,7 @@ class Summary:
 
     @property
     def caveat(self) -> str:
+        """The sentence that says why the batch is incomplete, or an empty one."""
         return {
             "error": f"The batch could not go on: {self.error}",
             "interrupted": "The batch was interrupted; the same command resumes.",
@@ -111,7 +114,7 @@ class Summary:
         ]
 
     def file_of(self, record: InputRecord, name: str = HTML) -> str | None:
-        """Of its reduction, from the output folder."""
+        """Returns the path from the output folder to a file of an input's reduction, if any."""
         is_current = record.status == InputStatus.FAILING and record.has_a_folder
         path = f"{record.folder}/{name}"
         return path if is_current and (self.folder / path).exists() else None

@@ -1,4 +1,4 @@
-"""One piece of a batch's work, and who may do it."""
+"""Defines a batch's tasks, the executors that run them and the listeners that show them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,11 +9,13 @@ from typing import Protocol
 from kreduce.batch.records import InputRecord
 from kreduce.inputs.settings import Settings
 
-# One death may be chance.
+# An input is set aside after this many machines went down with it. One such death may be chance.
 MOST_DEATHS = 2
 
 
 class Step(StrEnum):
+    """What a task does with its input. The value is shown in the progress display."""
+
     CHECK = "checking"
     REDUCE = "reducing"
     EXPLAIN = "explaining"  # reducing, and then the experiments
@@ -21,13 +23,15 @@ class Step(StrEnum):
 
 @dataclass(frozen=True)
 class Task:
+    """One check or reduction of one input. Performing it updates `record` in place."""
+
     step: Step
     record: InputRecord
     settings: Settings
-    files: list[Path]  # all that it reads
-    folder: Path  # for its reduction
+    files: list[Path]  # all the files that it reads
+    folder: Path  # the output folder of its reduction
     seconds: float | None
-    search_seconds: float  # for a launch, while checking
+    search_seconds: float  # the time that a check may spend looking for a launch
     is_fresh: bool = False
     # The dedup keys of the finished results, each with the size of its result in tokens.
     known: Mapping[str, int] = field(default_factory=dict)
@@ -40,38 +44,44 @@ class Task:
 
 
 class BatchListener:
-    """Ignores everything; a display overrides what it shows."""
+    """Hears of a batch's progress. This one ignores it all; a display overrides what it shows."""
 
     def warn(self, text: str) -> None:
-        pass
+        """Passes on a warning for the user."""
 
     def plan(self, records: Mapping[str, InputRecord]) -> None:
-        """It changes in place."""
+        """Announces the batch's records, which go on changing in place."""
 
     def update(self, task: Task, line: str) -> None:
-        pass
+        """Passes on a running task's line of progress."""
 
     def ended(self, task: Task) -> None:
-        pass
+        """Announces that a task has ended and its record is up to date."""
 
 
 class BatchExecutor(Protocol):
-    """Does tasks: in this process, or on a cluster."""
+    """Runs tasks, in this process or on a cluster."""
 
-    loss: str  # once no device is left, why
+    loss: str  # why no device is left; empty while one is
 
     @property
     def slots(self) -> int:
-        """The tasks that can run at once."""
+        """The number of tasks that can run at once."""
 
     @property
     def driver_seconds(self) -> float:
-        """That devices and references have spent on checks."""
+        """The time that devices and references have spent on checks."""
 
     def devices(self) -> list[str]:
-        """The one under test first. Raises InputError unless it runs a known-good kernel."""
+        """Describes the devices, starting with the one under test.
+
+        Raises InputError unless that one runs a known-good kernel.
+        """
 
     def run(self, tasks: Iterator[Task], done: Callable[[Task], None]) -> None:
-        """Takes each task only when it can start, and brings its record up to date."""
+        """Runs the tasks, and calls `done` with each once its record is up to date.
+
+        A task is taken from the iterator only when it can start.
+        """
 
     def close(self) -> None: ...

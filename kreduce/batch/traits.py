@@ -1,4 +1,4 @@
-"""The constructs that are left in a reduced case, without what differs between reductions."""
+"""Describes the constructs left in a reduced case, ignoring what differs between reductions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,11 @@ _LARGE_BYTES = 256  # more than registers hold
 
 @dataclass(frozen=True)
 class Traits:
+    """The constructs of a case as phrases, such as "a barrier in a divergent loop".
+
+    The phrases go into stored dedup keys, so their wording must never change.
+    """
+
     barriers: frozenset[str]  # each with the control flow around it
     jumps: frozenset[str]  # likewise, and only if there is a barrier
     others: frozenset[str]
@@ -24,12 +29,12 @@ class Traits:
 
     @property
     def are_distinctive(self) -> bool:
-        """Plain arithmetic, or a plain barrier, is left of many different bugs."""
+        """Whether they can identify a bug. Many bugs leave plain arithmetic or a plain barrier."""
         return bool(self.all - {"a barrier"})
 
     @property
     def hold_across_symptoms(self) -> bool:
-        """Control flow so particular that a hang and a wrong result in it are one bug."""
+        """Whether the control flow is so particular that a hang and a wrong result are one bug."""
         return bool(self.barriers and self.jumps)
 
 
@@ -46,6 +51,7 @@ def traits_of(case: Case) -> Traits:
 
 
 def _others(case: Case) -> Iterator[str]:
+    """Yields the calls of builtins, structs passed by value and large arrays of a case."""
     for call in case.program.all(n.Call):
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item"):
             is_vector = isinstance(call.type, Number) and call.type.lanes > 1
@@ -62,7 +68,10 @@ def _others(case: Case) -> Iterator[str]:
 
 
 def _controls(node: n.Node) -> Iterator[n.If | n.Loop | n.Switch]:
-    """From the inside out, and on through the first call of each function."""
+    """Yields the branches and loops around a node, from the inside out.
+
+    At the top of a function, it goes on from that function's first call.
+    """
     seen: set[n.Node] = set()
     while node not in seen:
         seen.add(node)
@@ -72,7 +81,10 @@ def _controls(node: n.Node) -> Iterator[n.If | n.Loop | n.Switch]:
 
 
 def _context(node: n.Node, varying: set[n.Symbol]) -> str:
-    """Branches in a row count as one, since reductions join and part them at random."""
+    """Describes the control flow around a node.
+
+    Nested branches count as one, since reductions join and part them at random.
+    """
     levels: list[tuple[str, bool]] = []
     for control in _controls(node):
         kind = "loop" if isinstance(control, n.Loop) else "branch"
@@ -86,7 +98,7 @@ def _context(node: n.Node, varying: set[n.Symbol]) -> str:
 
 
 def _varies(expression: n.Node | None, varying: set[n.Symbol]) -> bool:
-    """Whether it may differ between the work-items of a group."""
+    """Tells whether an expression may differ between the work-items of a group."""
     return any(
         name.symbol in varying
         if name.symbol
@@ -97,6 +109,7 @@ def _varies(expression: n.Node | None, varying: set[n.Symbol]) -> bool:
 
 
 def _varying_symbols(case: Case) -> set[n.Symbol]:
+    """Returns the variables and functions whose values may differ between a group's work-items."""
     program = case.program
     flows = list[tuple[n.Symbol, n.Node | None]]()
     for declarator in program.all(n.Declarator):

@@ -12,8 +12,10 @@ from kreduce.batch.records import InputRecord, InputStatus, Stage
 
 @dataclass
 class BugGroup:
+    """The failing inputs that count as one bug."""
+
     members: list[InputRecord]  # the smallest first
-    reasons: dict[str, str]  # by name, for all but the smallest
+    reasons: dict[str, str]  # why each member but the smallest belongs, by its name
     id: str
     is_known: bool = False
 
@@ -27,13 +29,16 @@ class BugGroup:
 
 
 def _size(record: InputRecord) -> tuple[bool, bool, int, bool, str]:
-    """A finished result comes first, since only that has had its long wait."""
+    """Orders records by size. Finished results come first, since only they have had a long wait."""
     is_unexplained = record.stage != Stage.EXPLAINED
     return not record.is_reduced, not record.tokens, record.tokens, is_unexplained, record.name
 
 
 def groups_of(records: Iterable[InputRecord]) -> list[BugGroup]:
-    """Inputs that share no clue, even through others, stay apart. The largest group comes first."""
+    """Groups the failing inputs that share a dedup key, directly or through others.
+
+    The largest group comes first.
+    """
     failing = sorted((each for each in records if each.status == InputStatus.FAILING), key=_size)
     graph: nx.Graph[int | str] = nx.Graph()  # joins each input's index to its keys
     graph.add_nodes_from(range(len(failing)))
@@ -59,9 +64,10 @@ def _id_of(record: InputRecord) -> str:
 
 
 def likely_distinct_first(records: Iterable[InputRecord]) -> list[tuple[int, InputRecord]]:
-    """One of each signature, then a second of each, and so on, each with that number.
+    """Orders the records: one of each signature, then a second of each, and so on.
 
-    Small ones come first, since they are quick, and those that lose the device last.
+    Each comes with the number of its round, from 0. Within a round the small ones come first, since
+    they are quick. Those that lose the device come last of all.
     """
     turns = []
     seen = Counter[str]()

@@ -1,1 +1,1 @@
-"""Cases from other tools' files."""
+"""Makes cases from a running program or from another tool's files."""

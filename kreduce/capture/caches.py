@@ -10,7 +10,10 @@ _CACHES = tomllib.loads((files("kreduce.grammars") / "program_caches.toml").read
 
 
 def without_kernel_caches(environment: Mapping[str, str], scratch: Path) -> dict[str, str]:
-    """The user's own values give way, since no case can be made of a kernel from a cache."""
+    """Returns the environment with the known kernel caches turned off or hidden.
+
+    The user's own values give way, since no case can be made of a kernel from a cache.
+    """
     variables = dict(environment)
     default_home = Path(variables.get("HOME", "/"), ".cache")
     home = Path(variables.get("XDG_CACHE_HOME") or default_home).absolute()

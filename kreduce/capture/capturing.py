@@ -1,4 +1,4 @@
-"""`kreduce capture`: from a command to a case that fails as it did."""
+"""Carries out `kreduce capture`: runs a command, and saves a case that fails as it did."""
 
 import os
 import re
@@ -27,9 +27,9 @@ WINDOW = 32
 MOST_MEGABYTES = 2000
 ALONE = "alone.toml"
 _DEFAULT_FOLDER = Path("kreduce-capture")
-# Far below a replay's own limit: it has no driver's cache, and builds all sources joined.
+# This is far below a replay's own limit, as a replay has no driver's cache and joins all sources.
 _SLOW_COMPILE_SECONDS = 3
-# What a case, its replay and its reduction may write into their folder.
+# These are the names that a case, its replay and its reduction may write into their folder.
 _CASES_NAME = re.compile(
     r"kernel\.(cl|toml|reduced)|(sequence|alone)\.toml|source-\d+\.cl|data-\w+\.bin"
     r"|include(_\d+)?|outputs",
@@ -41,12 +41,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class CapturePlan:
+    """The command to run, the launch to save, and the limits of the recording."""
+
     command: Sequence[str]
     choice: Choice
-    window: int
+    window: int  # the number of latest launches that are kept
     most_megabytes: int
-    seconds: float | None  # after which a launch is hung
-    build_seconds: float | None  # after which a driver that is compiling is hung
+    seconds: float | None  # the time after which a launch counts as hung
+    build_seconds: float | None  # the time after which a compiling driver counts as hung
 
     @property
     def timeouts(self) -> CaptureTimeouts:
@@ -57,15 +59,18 @@ class CapturePlan:
 
 @dataclass(frozen=True)
 class Captured:
-    settings: Settings  # for the case
+    """The case that a capture has saved, and how the program ended."""
+
+    settings: Settings  # the settings of the saved case
     lines: list[str]  # what happened, for the user
-    kind: Kind | None  # of the program's failure
+    kind: Kind | None  # the kind of the program's failure
     was_interrupted: bool
 
 
 def capture(
     plan: CapturePlan, settings: Settings, output: Path | None, tell: Callable[[str], None]
 ) -> Captured:
+    """Runs the command under the capture layer, and saves its failed or chosen call as a case."""
     settings.validate()
     Driver(settings.icd).require_its_file()
     with system.scratch_folder() as scratch:
@@ -96,14 +101,17 @@ def capture(
 
 
 def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
-    """The program may have written to the folder. If a name is taken, the case goes below."""
+    """Returns the case's folder, or a new one below it if the program took a name that it needs."""
     if any(_CASES_NAME.fullmatch(path.name) for path in folder.path.glob("*")):
         return CaseFolder.new(None, folder.path / _DEFAULT_FOLDER)
     return folder
 
 
 def _with_time_to_compile(draft: Draft, run: CommandRun, timeouts: CaptureTimeouts) -> Draft:
-    """A replay must not call a slow compilation hung, unless that is the program's failure."""
+    """Raises the case's build timeout if the program compiled slowly.
+
+    A replay must not call a slow compilation hung, unless that is the program's failure.
+    """
     is_unfinished = run.failed and run.failed.is_in_compiler
     if run.compile_seconds < _SLOW_COMPILE_SECONDS or is_unfinished:
         return draft
@@ -116,6 +124,7 @@ def _write_error(recording: Recording) -> str:
 
 
 def _chosen(run: CommandRun, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
+    """Returns the call to save, and the lines that tell the user why it is that one."""
     state = recording.state
     launches = [each for each in recording.entries() if each.is_launch]
     picked = next((each for each in launches if each.number == state.kept), None)
@@ -167,7 +176,8 @@ def replayed(
 ) -> T:
     """Tries the last launch alone, then with those before it. What fails stays the launch file.
 
-    `attempt` is told whether it is the last, and so worth the many tries of a flaky failure.
+    `attempt` is told whether it is the last attempt, and so worth the many tries that a flaky
+    failure needs.
     """
     folder = settings.source.parent
     has_window = (folder / SEQUENCE).exists()
@@ -193,7 +203,7 @@ def replayed(
 
 
 def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list[str]:
-    """With what the launch left in its buffers when the program ran it."""
+    """Returns lines that say whether a replay's buffers equal those of the program's launch."""
     paths = {name: settings.source.parent / OUTPUTS / f"{name}.bin" for name in replayed_output}
     same = {
         k: path.read_bytes() == replayed_output[k] for k, path in paths.items() if path.exists()
@@ -205,6 +215,7 @@ def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list
 
 
 def hints(settings: Settings, was_replayed: bool = False) -> list[str]:
+    """Returns the lines that tell the user how to go on with a saved case."""
     lines = [f"To reduce it: {command_for(settings)}"]
     window = settings.source.with_name(SEQUENCE)
     if window.exists() and not was_replayed:
@@ -214,6 +225,7 @@ def hints(settings: Settings, was_replayed: bool = False) -> list[str]:
 
 
 def command_for(settings: Settings) -> str:
+    """Returns the command line that reduces the case with these settings."""
     given = {
         "--oracle": settings.oracle,
         "--match": settings.match,

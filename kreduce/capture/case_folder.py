@@ -1,4 +1,4 @@
-"""The folder of a new case. kreduce replaces nothing in it, and removes only what it has made."""
+"""Makes the folder of a new case."""
 
 import os
 from contextlib import suppress
@@ -9,13 +9,15 @@ from kreduce.errors import InputError, writing_to
 
 
 class CaseFolder:
+    """The folder of a new case. It replaces no file, and removes only what it has made."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._made: list[Path] = []  # files and folders, the oldest first
 
     @classmethod
     def new(cls, given: Path | None, default: Path) -> "CaseFolder":
-        """The given folder, which must be empty, or else the default with a free number."""
+        """Makes the given folder, which must be empty, or else the default with a free number."""
         folder = cls(given or _unused(default))
         with writing_to(folder.path):
             folder.make_folder(folder.path)
@@ -31,7 +33,7 @@ class CaseFolder:
                 self._made.append(each)
 
     def write(self, name: str | Path, data: bytes) -> None:
-        """A file that is there already must hold the same bytes."""
+        """Writes a new file. A file that is there already must hold the same bytes."""
         path = self.path / name
         self.make_folder(path.parent)
         try:
@@ -45,7 +47,7 @@ class CaseFolder:
                 ) from None
 
     def undo(self) -> None:
-        """A folder that has gained other files stays."""
+        """Removes what this object has made. A folder that has gained other files stays."""
         while self._made:
             path = self._made.pop()
             with suppress(OSError):

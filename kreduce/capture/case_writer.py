@@ -1,4 +1,4 @@
-"""Writes a draft as a case: its sources, and launch files that go by the kernels' signatures."""
+"""Writes a draft as a case. The kernels' signatures give the arguments their names and types."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -55,7 +55,10 @@ def write_case(
 
 
 def _sequence(sources: Sources, launches: Sequence[DraftLaunch]) -> LaunchWriter | None:
-    """What a launch that cannot be saved has produced comes as a write."""
+    """Returns a launch file for all the launches, or None if it would have only one step.
+
+    A launch that cannot be saved is left out, and what it produced becomes a write.
+    """
     steps = _Steps(sources)
     listed = list[tuple[Step, Entries]]()
     for launch in launches:
@@ -71,13 +74,15 @@ def _sequence(sources: Sources, launches: Sequence[DraftLaunch]) -> LaunchWriter
 
 
 class _Steps:
+    """Turns draft launches into the steps of a sequence, with the buffers that they share."""
+
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self.buffers: dict[Hashable, Argument] = {}
         self._digests: dict[Hashable, str] = {}
 
     def of(self, launch: DraftLaunch) -> list[Step]:
-        """The writes that come before a launch, and the launch."""
+        """Returns the writes that come before a launch, and then the launch."""
         assert launch.global_size
         kernel = self._sources.kernel(launch)
         pairs = list(zip(kernel.declarator.parameters, launch.arguments, strict=True))
@@ -91,6 +96,10 @@ class _Steps:
     def _shared(
         self, own: list[tuple[Argument, DraftArgument]], writes: dict[Hashable, Write]
     ) -> Iterator[Argument]:
+        """Yields the arguments, with each buffer replaced by a reference to a shared one.
+
+        A buffer that has changed since its last launch gets an entry in `writes`.
+        """
         for argument, given in own:
             key = object() if given.identity is None else given.identity
             if not argument.is_stored:
@@ -105,6 +114,7 @@ class _Steps:
 
 
 def _argument(launch: DraftLaunch, parameter: n.Symbol, given: DraftArgument) -> Argument:
+    """Reads a draft's argument as the kind and type that its parameter declares."""
     name = parameter.name
     kind, declared = passing_of(parameter)
     detail = given.detail

@@ -1,4 +1,4 @@
-"""Launches as another tool, or the capture layer, tells of them: by position, with no types."""
+"""Defines drafts: launches as another tool or the capture layer tells of them, without types."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -20,35 +20,39 @@ class DraftUnit:
 
 @dataclass(frozen=True)
 class DraftArgument:
-    """What is known of one argument. The kernel's signature says which of it counts."""
+    """What is known of one argument. The kernel's signature decides which fields count."""
 
     raw: bytes | None = None  # what clSetKernelArg got; None for NULL
-    size: int = 0  # of local memory
-    contents: bytes | None = None  # of a buffer or image, before the launch
+    size: int = 0  # the bytes of local memory
+    contents: bytes | None = None  # a buffer's or image's data before the launch
     detail: Image | Sampler | None = None
     # Arguments with equal identities are one buffer; None stands for a buffer passed only here.
     # It is part of a stored key, so it holds only plain values and `keys.record`s.
     identity: Hashable = None
-    # Of its contents before and after the launch; a change between launches is a write.
+    # These digest its contents before and after the launch. A change between launches is a write.
     digests: tuple[str, str] = ("before", "after")
     problem: str = ""  # why it could not be saved, as in "it is a pipe"
 
 
 @dataclass(frozen=True)
 class DraftLaunch:
+    """One launch or build of a program. Its arguments go by position."""
+
     origin: Path  # the file to name in an error
     units: tuple[DraftUnit, ...]  # several if they were linked
-    kernel: str  # empty for the only one
+    kernel: str  # empty for the program's only kernel
     global_size: tuple[int, ...] | None  # None if the program is only built
     local_size: tuple[int, ...] | None = None
     offset: tuple[int, ...] | None = None
     arguments: tuple[DraftArgument, ...] = ()
     outputs: Mapping[int, bytes] = field(default_factory=dict)  # by argument, if they were seen
-    queries_binary: bool = False  # after the build
+    queries_binary: bool = False  # whether the program asked for the binary after the build
 
 
 @dataclass(frozen=True)
 class Draft:
+    """All that an importer has read, ready to be written as a case."""
+
     launches: tuple[DraftLaunch, ...]  # the last is the case; those before it led up to it
     failure: Mapping[Literal["device", "oracle", "build_timeout"], str | float] = field(
         default_factory=dict
@@ -58,7 +62,7 @@ class Draft:
 
 @dataclass(frozen=True)
 class Choice:
-    """Which launch is meant, where there are several."""
+    """Says which launch the user means, where there are several."""
 
     kernel: str | None = None
     number: int | None = None  # from 1; among that kernel's, if one is named

@@ -12,11 +12,13 @@ from kreduce.oracle.failures import Kind
 # Nothing tells a long compilation from an endless one but time, and healthy ones take minutes.
 BUILD_SECONDS = 600.0
 _SAMPLE_SECONDS = 1  # between two looks at the program's processor time
-_LEAST_BUSY_SHARE = 0.02  # of one processor; timers and progress bars take less
+_LEAST_BUSY_SHARE = 0.02  # the share of one processor; timers and progress bars take less
 
 
 @dataclass(frozen=True)
 class CaptureTimeouts:
+    """The seconds after which a call of the captured program counts as hung."""
+
     launch: float  # from when it starts to run
     build: float  # for compiling, in a build, in the query for a binary, or before a launch
     idle: float  # for compiling during which the program uses no processor time
@@ -38,7 +40,7 @@ class Stopwatch:
             self.running += seconds
 
     def hang(self, timeouts: CaptureTimeouts) -> str | None:
-        """How it has hung, if it has, with the flag that would give it longer."""
+        """Returns how the call has hung, with the flag that would give it longer, or else None."""
         if self.running > timeouts.launch:
             return _advised(f"no end after {timeouts.launch:g} s", "--timeout")
         if self.compiling > timeouts.build:
@@ -54,6 +56,8 @@ def _advised(text: str, flag: str) -> str:
 
 @dataclass(frozen=True)
 class FailedCall:
+    """The build, launch or query in which the program failed."""
+
     entry: Entry | None  # None for a launch outside the window
     what: str  # what happened; it follows the entry's name in a sentence
     kind: Kind | None = None  # None where it cannot be told
@@ -72,9 +76,10 @@ class HangDetector:
         self._watches: dict[tuple[str, int], Stopwatch] = {}
         self._has_told = False
         self._load = _CpuLoad()
-        self.compile_seconds = 0.0  # of all calls together
+        self.compile_seconds = 0.0  # the sum over all calls
 
     def advance(self, seconds: float, unfinished: list[Entry]) -> FailedCall | None:
+        """Adds `seconds` to each unfinished call, and returns the first that has hung, if any."""
         state = self._recording.state
         calls: dict[tuple[str, int], Entry | None] = {(e.kind, e.number): e for e in unfinished}
         if state.unrecorded:
@@ -103,7 +108,7 @@ class HangDetector:
 
 
 class _CpuLoad:
-    """Whether the command's processes are working. A driver may compile in a child process."""
+    """Tells whether the command's processes are working. A driver may compile in a child one."""
 
     def __init__(self) -> None:
         self._since = 0.0
@@ -111,7 +116,7 @@ class _CpuLoad:
         self._is_busy = True
 
     def is_busy(self, seconds: float) -> bool:
-        """`seconds` have passed since the last call."""
+        """Returns the latest sample's verdict. `seconds` is the time since the last call."""
         self._since += seconds
         if self._since >= _SAMPLE_SECONDS:
             used = _processor_seconds()

@@ -1,4 +1,4 @@
-"""Other tools' files, and recordings, as cases."""
+"""Turns recordings and other tools' files into cases."""
 
 import hashlib
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def read(path: Path, choice: Choice) -> Draft:
 
 
 def write(draft: Draft, settings: Settings, folder: CaseFolder) -> Settings:
-    """Returns the settings for the case that it has written."""
+    """Writes a draft into a folder, and returns the settings for the new case."""
     settings = replace(settings, source=folder.path / KERNEL, launch=None)
     with ExitStack() as stack, writing_to(folder.path):
         prober = cache(lambda: stack.enter_context(any_prober(settings)))
@@ -45,7 +45,10 @@ def write(draft: Draft, settings: Settings, folder: CaseFolder) -> Settings:
 
 
 def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Settings:
-    """For a command that was given such a path: its case goes into a folder under `home`."""
+    """Returns settings whose source is a kernel, importing the given path first if need be.
+
+    An imported case goes into a folder under `home` that is named by its content.
+    """
     path = settings.source
     has_its_own = settings.launch or launch_file_beside(path)
     if settings.script or (has_its_own and path.suffix.lower() == ".cl"):

@@ -17,7 +17,7 @@ _NUMBERED = re.compile(r"(argument|local|sampler|image_metadata|svm_arg_offset)_
 _DUMP = re.compile(r"enqueue_(\d+)_kernel_.*_arg_(\d{1,4})_(?:buffer|image)_.*\.(?:bin|raw)")
 _FIRST_DUMP = re.compile(r"(?:buffer|image)(\d{1,4})\.(?:bin|raw)")  # the layout of 2023
 
-# By the values in cl.h. The gaps are formats that kreduce cannot pass.
+# The image types stand in the order of their values in cl.h.
 _TYPES = "image2d_t image3d_t image2d_array_t image1d_t image1d_array_t image1d_buffer_t"
 
 
@@ -29,6 +29,7 @@ def recognizes(path: Path) -> bool:
 
 
 def read(path: Path, choice: Choice) -> Draft:
+    """Reads the chosen launch of a capture, which by default is the last."""
     try:
         folders = _launch_folders(path)
         folder = _chosen(path, folders, choice)
@@ -158,7 +159,7 @@ def _arguments(folder: Path) -> tuple[DraftArgument, ...]:
 
 
 def _parts(folder: Path) -> dict[int, dict[str, Path]]:
-    """The files of each argument, by what they hold."""
+    """Returns each argument's files by its position, and then by what they hold."""
     files = _files(folder)
     parts: dict[int, dict[str, Path]] = {}
     for name, file in files.items():
@@ -200,6 +201,7 @@ def _image(
 
 
 def _name(names: str, index: int) -> str:
+    """Returns the word at an index of `names`, or "-" if there is none."""
     return dict(enumerate(names.split())).get(index, "-")
 
 
@@ -217,6 +219,7 @@ def _sampler(file: Path) -> Sampler:
 
 
 def _files(folder: Path) -> dict[str, Path]:
+    """Returns a folder's files by their names in lower case."""
     return {file.name.lower(): file for file in sorted(folder.iterdir())}
 
 

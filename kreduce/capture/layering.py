@@ -22,6 +22,7 @@ NEVER_LOADED = (
 
 
 def built(folder: Path) -> Path:
+    """Compiles the capture layer into a folder, and returns the library's path."""
     if not system.CAN_CAPTURE:
         raise InputError(
             "capture needs Linux; here, record with the Intercept Layer for OpenCL Applications, "
@@ -49,8 +50,9 @@ def built(folder: Path) -> Path:
 def environment(
     library: Path, recording: Path, kernel: str | None, icd: Path | None
 ) -> dict[str, str]:
+    """Returns the environment in which a command loads the layer and records to `recording`."""
     variables = without_kernel_caches(os.environ, library.parent)
-    # The first is the nearest to the driver, so it sees what other layers have made of a call.
+    # The first layer is nearest to the driver, so it sees what other layers have made of a call.
     layers = filter(None, [str(library), variables.get("OPENCL_LAYERS")])
     variables |= {
         "OPENCL_LAYERS": os.pathsep.join(layers),

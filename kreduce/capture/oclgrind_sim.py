@@ -26,7 +26,7 @@ _BINARIES = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b", b"\x03\x02\x23\x07")  # LLVM's 
 
 
 class _Words:
-    """The file's words without its comments. A header, `<...>`, is one word."""
+    """Reads a .sim file word by word, without its comments. A header, `<...>`, is one word."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -46,6 +46,7 @@ class _Words:
         return int(word)
 
     def finish(self) -> None:
+        """Refuses any word that follows the last argument."""
         # Oclgrind never looks at the rest of the last line that it needs.
         end_of_line = self.text.find("\n", self.offset)
         if word := next((word for word in self.rest if word.start() > end_of_line >= 0), None):
@@ -85,11 +86,15 @@ def read(path: Path, choice: Choice) -> Draft:
 
 
 def program_of(path: Path) -> Path:
+    """Returns the path of the OpenCL source that a .sim file names."""
     return _find_program(_Words(path))[1]
 
 
 def _find_program(words: _Words) -> tuple[Path, Path]:
-    """Oclgrind looks in the working folder, which is most often the one that holds the file."""
+    """Reads the program's name, and returns the folder that it is found from, and its path.
+
+    Oclgrind looks in the working folder, which is most often the one that holds the .sim file.
+    """
     name = words.take("the program's path")
     for folder in (words.path.parent, Path()):
         if not os.path.isfile(file := folder / name):  # noqa: PTH113 (pathlib raises on long names)
@@ -106,6 +111,7 @@ def _find_program(words: _Words) -> tuple[Path, Path]:
 
 
 def _argument(words: _Words, parameter: n.Symbol, room: int) -> DraftArgument:
+    """Reads one argument's header and values, which may take up to `room` bytes."""
     name = parameter.name
     header = _header(words, parameter.name)
     try:

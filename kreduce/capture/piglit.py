@@ -13,8 +13,10 @@ from kreduce.syntax.files import read_text
 
 @dataclass(frozen=True)
 class PiglitTest:
+    """One [test] section of a piglit file, with the settings that it inherits from [config]."""
+
     path: Path
-    settings: dict[str, Setting]  # those of [config], under the test's own
+    settings: dict[str, Setting]  # those of [config], overridden by the test's own
     arguments: tuple[Setting, ...] = ()
 
     @property
@@ -42,10 +44,11 @@ class PiglitTest:
         return DraftUnit(source.encode(), options, folder=self.path.parent)
 
     def text(self, key: str) -> str:
+        """Returns a setting's value, which is empty if the test does not have it."""
         return self.settings[key].value if key in self.settings else ""
 
     def argument_lines(self) -> list[ArgumentLine]:
-        """By position. Of an argument that is both read and checked, what goes in."""
+        """Returns one line for each argument, in order. `arg_in` wins over `arg_out`."""
         entries: dict[int, ArgumentLine] = {}
         for entry in map(ArgumentLine.of, sorted(self.arguments, key=lambda setting: setting.key)):
             first = entries.setdefault(entry.index, entry)
@@ -87,6 +90,7 @@ def recognizes(path: Path) -> bool:
 
 
 def read(path: Path, choice: Choice) -> Draft:
+    """Reads the chosen test of a file, which by default is the first."""
     sections = read_sections(path)
     shared = PiglitTest(path, sections.config)
     tests = tests_in(path, sections)

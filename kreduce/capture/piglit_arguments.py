@@ -1,4 +1,4 @@
-"""The `arg_in` and `arg_out` lines of a piglit test."""
+"""Reads the `arg_in` and `arg_out` lines of a piglit test."""
 
 import math
 import re
@@ -22,6 +22,8 @@ _ARGUMENT = re.compile(r"(\d{1,4}) (?:(buffer|image|sampler)\b ?)?(\w*)(?:\[(\d{
 
 @dataclass(frozen=True)
 class ArgumentLine:
+    """One parsed `arg_in` or `arg_out` line."""
+
     setting: Setting
     index: int
     kind: str  # buffer, image, sampler, or empty for a value
@@ -53,12 +55,13 @@ class ArgumentLine:
         return self.count * self.type.slots * self.type.dtype.itemsize
 
     def values(self) -> NDArray[Any]:
-        """A row for each element, a column for each lane."""
+        """Returns the values, with a row for each element and a column for each lane."""
         total = self.count * self.type.lanes
         cycle = self._cycle(total)
         return np.tile(cycle, -(-total // len(cycle)))[:total].reshape(self.count, -1)
 
     def _cycle(self, total: int) -> NDArray[Any]:
+        """Returns the values that are repeated to fill the argument's `total` lanes."""
         dtype = self.type.dtype
         is_repeated = self.words[:1] == ["repeat"]
         if self.words == ["random"]:  # piglit passes whatever malloc gave it
@@ -75,6 +78,10 @@ class ArgumentLine:
             self.setting.refuse(f"a value is no {self.type.scalar}; correct it")
 
     def given(self) -> DraftArgument:
+        """Returns the argument as the kernel gets it.
+
+        One that is only an output starts as zeros.
+        """
         if self.kind == "sampler":
             return DraftArgument(detail=self._sampler())
         if self.words == ["null"]:  # local memory, or a NULL buffer
@@ -114,7 +121,7 @@ class ArgumentLine:
 
 
 def whole(word: str) -> int:
-    """As C reads it: a leading 0 means octal."""
+    """Reads a whole number as C does, so a leading 0 means octal."""
     return int(word, 16 if "x" in word.lower() else 8 if re.match("[+-]?0", word) else 10)
 
 

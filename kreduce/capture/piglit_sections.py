@@ -1,4 +1,4 @@
-"""The sections of a piglit test: a `.program_test` file, or a `/*! ... !*/` comment in a kernel."""
+"""Reads the sections of a piglit test from a `.program_test` file or a `/*! ... !*/` comment."""
 
 import re
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ _PAIR = re.compile(r"\s*(\w+)\s*:(.*)")
 
 @dataclass(frozen=True)
 class Setting:
+    """One `key: value` line, with its file and line number for error messages."""
+
     place: str
     key: str
     value: str
@@ -27,6 +29,8 @@ class Setting:
 
 @dataclass
 class Sections:
+    """The [config] section, the [test] sections and the source of one piglit file."""
+
     config: dict[str, Setting] = field(default_factory=dict)
     tests: list[list[Setting]] = field(default_factory=list)
     source: str | None = None  # if it is in the same file
@@ -78,6 +82,7 @@ def _parsed(path: Path, text: str, first_line: int, sections: Sections) -> Secti
 
 
 def _continued(value: str, lines: Iterator[tuple[int, str]]) -> str:
+    """Joins a value with the lines that backslashes continue it on."""
     parts = [value]
     while parts[-1].endswith("\\"):
         parts[-1] = parts[-1][:-1]

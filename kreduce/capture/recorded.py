@@ -31,7 +31,7 @@ def recognizes(path: Path) -> bool:
 
 
 def read(path: Path, choice: Choice) -> Draft:
-    """By default the launch that was wanted or had no end, else the last."""
+    """Reads the chosen launch. By default that is the wanted or unfinished one, else the last."""
     recording = Recording.at(path)
     assert recording
     entries = recording.entries()
@@ -56,7 +56,7 @@ def read(path: Path, choice: Choice) -> Draft:
 
 
 def up_to(last: Entry, entries: list[Entry]) -> Draft:
-    """With those launches before it that can be read, of the same process and device."""
+    """Returns a draft of `last` and the readable launches before it in its process and device."""
     launches = [_launch(last, {})]
     stored: dict[str, bytes] = {}
     for each in reversed([each for each in entries if _leads_to(last, each)]):
@@ -76,6 +76,7 @@ def _leads_to(last: Entry, entry: Entry) -> bool:
 
 
 def _overlaps(entry: Entry) -> tuple[str, ...]:
+    """Returns a note for the user if two arguments share only a part of one buffer."""
     arguments = (each for each in entry.start.get("arguments", ()) if "memory" in each)
     parts = sorted({(each["memory"], each["start"], each["bytes"]) for each in arguments})
     if any(a[0] == b[0] and a[1] + a[2] > b[1] for a, b in pairwise(parts)):
@@ -94,6 +95,8 @@ def _launch(entry: Entry, stored: dict[str, bytes]) -> DraftLaunch:
 
 @dataclass
 class _Reader:
+    """Turns one entry of a recording into a draft launch."""
+
     entry: Entry
     stored: dict[str, bytes]  # the files that have been read, by their digests
 
@@ -112,7 +115,7 @@ class _Reader:
         afters = (entry.end or {}).get("data") or [""] * len(start["data"])
         given = map(self._given, start["arguments"], start["data"], afters)
         read = {index: digest for index, digest in enumerate(afters) if digest}
-        # Only the launch that was asked for has them; others share those that did not change.
+        # Only the wanted launch has its outputs saved; others have just those that did not change.
         has_all = all((entry.folder / digest).is_file() for digest in read.values())
         outputs = {index: self._blob(digest) for index, digest in read.items() if has_all}
         sizes = whole or (0,), local, offset

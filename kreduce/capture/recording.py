@@ -1,4 +1,4 @@
-"""The folder that the capture layer writes: its shared counters, and its entries."""
+"""Reads the folder that the capture layer writes, with its shared counters and its entries."""
 
 import json
 import os
@@ -23,7 +23,7 @@ _LAYERS_FILE = re.compile(rf"[0-9a-f]{{32}}|partial|{_PREPARING}|{_START}|{_END}
 
 
 class LayerState(NamedTuple):
-    """As in layer.h."""
+    """The settings and counters that kreduce shares with the layer, laid out as in layer.h."""
 
     window: int
     most_bytes: int
@@ -48,7 +48,7 @@ _STATE_LAYOUT = struct.Struct(f"{len(LayerState._fields)}Q")
 
 @dataclass(frozen=True)
 class Entry:
-    """One launch, build, or query for a program's binary."""
+    """One recorded launch, build, or query for a program's binary."""
 
     folder: Path
     kind: str  # "launch", "build" or "query"
@@ -70,12 +70,12 @@ class Entry:
 
     @property
     def is_compiling(self) -> bool:
-        """Whether the driver may be compiling for it now, as it may until a launch starts."""
+        """Whether the driver may be compiling for this call, as it may until a launch starts."""
         return not self.is_launch or (self.folder / _PREPARING).exists()
 
     @property
     def order(self) -> tuple[int, ...]:
-        """By the launches, the builds and the queries that had begun."""
+        """The key that sorts entries by the launches, builds and queries that had begun."""
         if self.is_launch:
             return (self.number,)
         launches = self.start.get("launches_before", 0)
@@ -102,16 +102,19 @@ class Entry:
 
 
 def text_of(written: str) -> str:
-    """The layer writes one character for each byte."""
+    """Decodes a string from the layer, which writes one character for each byte."""
     return os.fsdecode(written.encode("latin-1"))
 
 
 @dataclass(frozen=True)
 class Recording:
+    """The folder to which the capture layer records a program's calls."""
+
     path: Path
 
     @classmethod
     def begun(cls, path: Path, state: LayerState) -> "Recording":
+        """Makes an empty recording, and syncs it so that it outlives a crash of the machine."""
         (path / "data").mkdir(parents=True)
         (path / _STATE).write_bytes(_STATE_LAYOUT.pack(*state))
         for folder in (path, path.parent, path.absolute().parent.parent):
@@ -120,13 +123,13 @@ class Recording:
 
     @classmethod
     def at(cls, path: Path) -> "Recording | None":
-        """`path` may also be the folder above it."""
+        """Returns the recording that is at `path` or directly below it, if there is one."""
         found = (each for each in (path, path / "recording") if (each / _STATE).is_file())
         return next((cls(each) for each in found if (each / "data").is_dir()), None)
 
     @property
     def state(self) -> LayerState:
-        """All zeros if the machine went down before they reached the disk."""
+        """The layer's counters. They are zeros if the machine went down before it wrote them."""
         data = (self.path / _STATE).read_bytes().ljust(_STATE_LAYOUT.size, b"\0")
         return LayerState(*_STATE_LAYOUT.unpack_from(data))
 
@@ -144,7 +147,7 @@ class Recording:
             self.path.rmdir()
 
     def entries(self, only_unfinished: bool = False) -> list[Entry]:
-        """The oldest first. The layer may be removing some meanwhile."""
+        """Returns the entries, the oldest first. The layer may be removing some meanwhile."""
         found = (
             self.entry(folder.name)
             for folder in self.path.iterdir()
@@ -157,7 +160,7 @@ class Recording:
         end = None
         if not (parts := _ENTRY.fullmatch(name)):
             return None
-        # The end first: the layer removes it last, and does not wait for it to reach the disk.
+        # The end is read first: the layer removes it last, and does not sync it to the disk.
         with suppress(InputError):
             end = _record(folder / _END)
         if not (start := _record(folder / _START)):

@@ -27,6 +27,8 @@ _INCLUDES_ITS_NAMESAKE = re.compile(rb'(#\s*include\s*")(?:\./)?%s(?=")' % KERNE
 
 
 class Sources:
+    """The source files of a case that is being written. Each is written when it is first needed."""
+
     def __init__(
         self,
         settings: Settings,
@@ -34,7 +36,7 @@ class Sources:
         main: tuple[DraftUnit, ...],
         prober: Callable[[], Prober | None],
     ) -> None:
-        """`settings.source` is where the first of `main` goes."""
+        """`main` is the case's own program, and its first unit goes to `settings.source`."""
         self._settings = settings
         self._prober = prober
         self._files = files
@@ -46,11 +48,12 @@ class Sources:
         self.head = {key: value for key, value in self.keys(main).items() if key != "source"}
 
     def keys(self, units: tuple[DraftUnit, ...]) -> Entries:
-        """What tells a launch file of this program."""
+        """Returns the keys by which a launch file names this program."""
         first, *linked = map(self._entries, units)
         return {**first, "link": linked} if linked else first
 
     def _written(self, unit: DraftUnit) -> Entries:
+        """Writes a unit's source and headers, and returns its keys for a launch file."""
         words = [*(f"-I{each}" for each in self._headers(unit)), *_words(unit)]
         text = unit.text.rstrip(b"\0")
         # The application may have a file by the name that its source gets here.
@@ -65,11 +68,12 @@ class Sources:
         return {"source": self._names[text], **options}
 
     def _headers(self, unit: DraftUnit) -> Iterator[str]:
+        """Writes a unit's headers, if it has any, and yields the folder to include them from."""
         if not unit.headers:
             return
         folder = unused_name("include", self._header_folders.values())
         folder = self._header_folders.setdefault(unit.headers, folder)
-        # Deep enough for the names that begin with "../".
+        # The headers lie deep enough for the names that begin with "../".
         depth = max(Path(name).parts.count("..") for name, _ in unit.headers)
         start = Path(folder, *["up"] * depth)
         self._files.make_folder(self.folder / start)
@@ -82,7 +86,10 @@ class Sources:
         yield start.as_posix()
 
     def kernel(self, launch: DraftLaunch) -> n.Function:
-        """A device is asked for its macros only if need be, since it may just have hung."""
+        """Returns the function that a launch runs.
+
+        A device is asked for its macros only if need be, since it may just have hung.
+        """
         try:
             return self._kernel(launch, asks=False)
         except InputError:
@@ -113,7 +120,7 @@ class Sources:
 
 
 def _words(unit: DraftUnit) -> Iterator[str]:
-    """Its options, with absolute folders. Quotes that only hold words together go."""
+    """Yields a unit's options with absolute folders, and without quotes that only join words."""
     words = iter(_WORD.findall(unit.options))
     home = unit.folder or Path()
     for word in words:

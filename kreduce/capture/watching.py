@@ -20,9 +20,11 @@ _KILL_WAIT_SECONDS = 5  # a process that is stuck in a driver may never end
 
 @dataclass(frozen=True)
 class CommandRun:
+    """How the user's command ended, and in which call it failed, if any."""
+
     failed: FailedCall | None
     status: int | None  # None if kreduce has ended it
-    compile_seconds: float  # in all
+    compile_seconds: float  # the sum over all calls
     was_interrupted: bool = False
 
 
@@ -33,7 +35,10 @@ def watch(
     timeouts: CaptureTimeouts,
     tell: Callable[[str], None],
 ) -> CommandRun:
-    """The command keeps this process's terminal and streams."""
+    """Runs a command until it ends or a call fails.
+
+    It keeps this process's terminal and streams.
+    """
     detector = HangDetector(recording, timeouts, tell)
     with system.orphans_adopted():
         try:
@@ -63,6 +68,7 @@ def watch(
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
+    """Kills the command and every process that it has started."""
     with system.uninterrupted():
         killed = system.kill_descendants(os.getpid())
         with suppress(subprocess.TimeoutExpired):
@@ -73,6 +79,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 def _first_failure(
     process: "subprocess.Popen[bytes]", recording: Recording, detector: HangDetector
 ) -> FailedCall | None:
+    """Polls the recording until a call fails, hangs or crashes, or the command has ended."""
     while True:
         began = time.monotonic()
         time.sleep(_POLL_SECONDS if process.returncode is not None else 0)
@@ -98,6 +105,7 @@ def _first_failure(
 def _crash_in(
     entry: Entry, process: "subprocess.Popen[bytes]", recording: Recording
 ) -> FailedCall | None:
+    """Returns the failure of an unfinished call whose process has gone, if it was one."""
     if (again := recording.entry(entry.folder.name)) is None or again.end:
         return None  # it ended just before its process did
     if entry.start["process"] != process.pid:
@@ -110,7 +118,10 @@ def _crash_in(
 
 
 def _last_suspect(recording: Recording, status: int) -> FailedCall | None:
-    """Programs try builds and sizes that may fail, so an error counts only as the last word."""
+    """Returns the call to blame for a command that ended badly with no call unfinished.
+
+    Programs try builds and sizes that may fail, so an error counts only in the last call.
+    """
     if -status in system.CRASH_SIGNALS and (unrecorded := recording.state.unrecorded):
         return FailedCall(None, f"Launch {unrecorded:,} crashed", Kind.CRASH)
     last = next(reversed(recording.entries()), None)

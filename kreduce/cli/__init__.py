@@ -1,1 +1,1 @@
-"""The commands and their display."""
+"""Defines the commands, and shows their progress and results."""

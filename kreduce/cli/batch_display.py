@@ -1,4 +1,4 @@
-"""A batch's progress: a live table on a terminal, plain lines in a log; and its last screen."""
+"""Shows a batch's progress, as a live table on a terminal or lines in a log, and its result."""
 
 import time
 from collections import Counter
@@ -91,6 +91,7 @@ class _LiveTable(_BatchLog):
 
 @contextmanager
 def shown_batch() -> Iterator[BatchListener]:
+    """Yields the listener that shows a batch's progress on standard error."""
     if not is_a_terminal(console := error_console()):
         yield _BatchLog(console)
         return
@@ -99,6 +100,7 @@ def shown_batch() -> Iterator[BatchListener]:
 
 
 def show_batch(summary: Summary) -> None:
+    """Prints a batch's last screen."""
     lines = ["", summary.headline]
     for group in summary.groups:
         best = group.smallest

@@ -1,4 +1,4 @@
-"""The commands and their flags. actions.py has a function for each."""
+"""Declares the commands and their flags. actions.py has a function for each."""
 
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +25,7 @@ app = typer.Typer(
 
 
 def _do(action: str, flags: dict[str, object]) -> int:
+    """Calls a function of actions.py, which is imported only now so that `--help` stays quick."""
     return int(getattr(import_module("kreduce.cli.actions"), action)(SimpleNamespace(**flags)))
 
 

@@ -1,9 +1,11 @@
-"""The exit statuses."""
+"""Lists the exit statuses."""
 
 from enum import IntEnum
 
 
 class Exit(IntEnum):
+    """The status with which a command exits. Users' scripts rely on the numbers."""
+
     DONE = 0
     BAD_INPUT = 2
     DEVICE_LOST = 3

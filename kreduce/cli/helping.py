@@ -1,4 +1,4 @@
-"""Help that fits a screen, and `reduce` as the command that needs no name."""
+"""Makes help fit a screen, and lets `reduce` be given without its name."""
 
 import os
 from itertools import takewhile
@@ -19,6 +19,8 @@ _SHORTER = {"install_completion": "Set up tab completion.", "show_completion": "
 
 
 class Command(TyperCommand):
+    """A command whose help shows only the common flags, unless --help-all is given."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         if [each.name for each in given].count("icd") > 1 and not ctx.resilient_parsing:
@@ -36,6 +38,8 @@ class Command(TyperCommand):
 
 
 class CommandGroup(TyperGroup):
+    """The group of all commands. A first word that is no command is taken for `reduce`'s."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         own = {name for each in self.get_params(ctx) for name in each.opts}
         if args and args[0] not in self.commands and args[0] not in own:
@@ -47,7 +51,7 @@ class CommandGroup(TyperGroup):
             takewhile(lambda word: word != "--", args[: 2 if args[:1] == ["capture"] else None])
         )
         if args and not ctx.resilient_parsing and flags & {HELP_ALL, *ctx.help_option_names}:
-            # At once, since parsing loads typer's converters, which take a fifth of a second.
+            # Help comes before parsing, since loading typer's converters takes a fifth of a second.
             ctx.meta[HELP_ALL] = HELP_ALL in flags
             command = self.commands.get(args[0])
             inner = command.context_class(command, ctx, args[0]) if command else ctx

@@ -1,4 +1,4 @@
-"""The entry point: turns signals into Ctrl-C, and expected errors into one line."""
+"""Starts the program, and turns signals into Ctrl-C and expected errors into one line."""
 
 import gc
 import signal
@@ -14,7 +14,7 @@ from kreduce.cli.helping import HELP_ALL
 from kreduce.cli.streams import guard_standard_streams
 from kreduce.errors import DeviceLostError, UserError
 
-# These write no files: all that they give is on standard output.
+# These commands write no files: all that they give is on standard output.
 _PRINTING_COMMANDS = {"check", "devices", "--version", "--show-completion"}
 
 
@@ -37,7 +37,11 @@ def main() -> NoReturn:
 
 
 def _take_signals_as_interrupts() -> None:
-    """A shell's wish that background jobs ignore `kill -INT` is not respected, but nohup's is."""
+    """Makes the signals that end a program act like Ctrl-C.
+
+    SIGINT does so even in a background job, for which a shell turns it off. SIGHUP stays ignored
+    under nohup.
+    """
     for name in signal.Signals.__members__.keys() & {"SIGINT", "SIGTERM", "SIGBREAK"}:
         signal.signal(signal.Signals[name], signal.default_int_handler)
     hangup = signal.Signals.__members__.get("SIGHUP")
@@ -46,7 +50,7 @@ def _take_signals_as_interrupts() -> None:
 
 
 def _on_hangup(number: int, frame: object) -> NoReturn:
-    """A closed terminal sends two, one from the shell, and the second is no second Ctrl-C."""
+    """Interrupts once. A closed terminal sends two hangups, which must not count as two Ctrl-Cs."""
     signal.signal(number, lambda number, frame: None)
     raise KeyboardInterrupt
 
@@ -57,6 +61,7 @@ def _only_prints(arguments: list[str]) -> bool:
 
 
 def run(arguments: list[str]) -> int:
+    """Runs a command line, and returns its exit status."""
     try:
         return int(app(arguments or ["--help"], prog_name="kreduce", standalone_mode=False))
     except UserError as error:

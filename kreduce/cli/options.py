@@ -1,4 +1,4 @@
-"""The flags that several commands share."""
+"""Declares the flags that several commands share."""
 
 import math
 import re
@@ -11,6 +11,7 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
 def duration(text: str) -> float:
+    """Parses a time such as 90s, 10m or 2h into seconds."""
     found = re.fullmatch(r"(\d{1,9}\.?\d*|\.\d+) ?([smh]?)", text.strip().lower())
     if not found or float(found[1]) == 0:
         raise BadParameter(f"'{text}' is not a time above zero; write one such as 90s, 10m or 2h")

@@ -1,4 +1,4 @@
-"""The last screen of a reduction, and of a report."""
+"""Prints the last screen of a reduction, and of a report."""
 
 import shlex
 

@@ -1,4 +1,4 @@
-"""Which exit status each outcome gets."""
+"""Chooses the exit status for each outcome of a command."""
 
 from kreduce.batch.records import InputStatus
 from kreduce.batch.summary import Summary

@@ -1,4 +1,4 @@
-"""Standard streams on which a write never fails, so that a command always finishes its files."""
+"""Keeps writes to the standard streams from failing, so that a command finishes its files."""
 
 import errno
 import io
@@ -22,7 +22,7 @@ class GuardedStream(io.RawIOBase):
 
     @property
     def loss(self) -> str | None:
-        """Why output that somebody wanted was not written. A reader that has left wants none."""
+        """The reason why wanted output was not written. A reader that has left wants none."""
         if not self._error or self._is_terminal or self._error.errno in _READER_IS_GONE:
             return None
         return self._error.strerror
@@ -48,7 +48,7 @@ class GuardedStream(io.RawIOBase):
 
 
 def guard_standard_streams() -> GuardedStream:
-    """Replaces standard output and standard error, and returns the guarded of the first."""
+    """Replaces standard output and standard error, and returns the guard of the first."""
     _open_closed_streams()
     sys.stdout, output = _guarded(sys.stdout, 1)
     sys.stderr, _ = _guarded(sys.stderr, 2)
@@ -56,14 +56,17 @@ def guard_standard_streams() -> GuardedStream:
 
 
 def _open_closed_streams() -> None:
-    """Otherwise the next file to be opened would take their number, and get what is printed."""
+    """Opens the null device in place of each closed standard stream.
+
+    Otherwise the next file to be opened would take its number, and get what is printed.
+    """
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
 
 
 def _guarded(stream: TextIO | None, descriptor: int) -> tuple[TextIO, GuardedStream]:
-    """`stream` is None if it was closed when Python started."""
+    """Wraps a stream in a guard. `stream` is None if it was closed when Python started."""
     binary = stream.buffer if stream else io.FileIO(descriptor, "w", closefd=False)
     guarded = GuardedStream(getattr(binary, "raw", binary))
     text = io.TextIOWrapper(

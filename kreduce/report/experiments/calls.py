@@ -1,4 +1,4 @@
-"""Which calls of builtins a failure needs, and which of their lanes."""
+"""Finds out which calls of builtins a failure needs, and which of their lanes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +23,7 @@ _ORDINALS = ("first", "second", "third", "fourth")
 
 
 def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
+    """Removes each call or puts a constant in its place, and reports the needed ones."""
     calls = [
         call
         for call in experimenter.case.program.all(n.Call)
@@ -49,13 +50,14 @@ def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
 
 
 def _value_of(experimenter: Experimenter, call: n.Call, type_: Number) -> NDArray[Any]:
-    """The first that the reference saw, or else zero."""
+    """Returns the call's first value on the reference, or else zero."""
     return next(
         iter(experimenter.facts.values.get(call.span, ())), np.zeros(type_.lanes, type_.dtype)
     )
 
 
 def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterator[Finding]:
+    """Reports which lanes of a vector call the failure needs, and whether it must be one call."""
     numbers = isolation.users_lanes(experimenter, call)
     place = experimenter.place(call)
     runs = {
@@ -95,7 +97,10 @@ def _described(number: int) -> str:
 
 
 def _without(experimenter: Experimenter, call: n.Call, lane: int) -> Splice:
-    """The call keeps its width, but that lane takes zeros, and a constant stands for its result."""
+    """Returns the splice that takes one lane out of a call.
+
+    The call keeps its width, but that lane gets zeros, and a constant stands for its result.
+    """
     assert isinstance(call.type, Number)
     lanes = range(call.type.lanes)
 

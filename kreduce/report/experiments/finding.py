@@ -1,4 +1,4 @@
-"""What experiments show, in the form in which it is stored. Code in a text stands in backticks."""
+"""Defines what experiments show, in its stored form. Code in a text stands in backticks."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,17 +11,23 @@ _TONES = {"passes": "good", "fails": "bad", "fails in another way": "bad"}
 
 
 class Experiment(TypedDict):
+    """One change to the reduced case, and what the changed case did."""
+
     change: str
     result: Shown
     detail: str  # the failure, or what the reference objects to
 
 
 class Picture(TypedDict):
+    """A row of coloured cells that illustrates a finding, such as one cell for each lane."""
+
     title: str
     cells: Sequence[tuple[str, str, str]]  # a label, a caption, and good, bad or idle
 
 
 class Finding(TypedDict):
+    """One statement about what the failure needs, with the experiments that show it."""
+
     topic: str
     text: str
     file: str | None
@@ -63,10 +69,12 @@ def passes(run: Experiment) -> bool:
 
 
 def tone_of(run: Experiment) -> str:
+    """Returns the colour of an experiment's cell in a picture: good, bad or idle."""
     return _TONES.get(run["result"], "idle")
 
 
 def joined(items: Sequence[str], word: str = "and") -> str:
+    """Lists the items as in "a, b and c"."""
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
