@@ -10,7 +10,7 @@ from kreduce.case.tables import Table
 from kreduce.case.writer import write_launch
 from kreduce.errors import InputError
 from kreduce.execution.process import Limits
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import Request
 from kreduce.inputs.probes import Prober
 from kreduce.validity.oclgrind.validator import OclgrindGuard
 

@@ -26,14 +26,14 @@ from support import (
 
 from kreduce.errors import DeviceLostError, DriverError
 from kreduce.execution import catalog, icd
+from kreduce.execution.failures import Failure, Kind, failure_in
 from kreduce.execution.opencl.launch_phases import LaunchPhases
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
+from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
-from kreduce.execution.supervisor import Request
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
-from kreduce.execution.failures import Failure, Kind, failure_in
 from kreduce.report.repro import Terms, repro_files
 from kreduce.report.verification import _build
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from kreduce.validity.oclgrind.sampling import SampledGuard
 from support import OUT_16, case_of, kernel_with
 
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
-from kreduce.validity.oclgrind.sampling import SampledGuard
 from kreduce.validity.oclgrind.validator import OclgrindGuard
 from kreduce.validity.validator import Approval, StandInGuard
 

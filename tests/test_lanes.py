@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import SimulatedArbiter, case_of, compiles, words
 
 from kreduce.execution.process import Limits
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import Request
 from kreduce.passes.lanes import narrow_vectors, split_calls
 from kreduce.passes.narrowing import narrowed
 from kreduce.passes.widths import width_groups

@@ -14,8 +14,8 @@ from kreduce.cli.main import run
 from kreduce.errors import StorageError
 from kreduce.execution import transport
 from kreduce.execution.process import Limits
+from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
-from kreduce.execution.supervisor import Request
 from kreduce.reducer.problem import Trials
 from kreduce.validity.oclgrind.validator import OclgrindGuard
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from kreduce.validity.oclgrind.sampling import SampledGuard
 from support import SimulatedArbiter, case_of, kreduce, write_case
 
 from kreduce.errors import InputError
@@ -14,7 +15,6 @@ from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import Pass
 from kreduce.report.experiments.sizes import needed_global_size
 from kreduce.validity.checks import Fault
-from kreduce.validity.oclgrind.sampling import SampledGuard
 from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 LIMITS = Limits(20, 20, 2 << 30)

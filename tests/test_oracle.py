@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from support import CPU, case_of
 
-from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.failures import Kind, Oracle, failure_in
+from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.validity.outputs import differences
 
 NAN, INF = float("nan"), float("inf")

@@ -19,13 +19,13 @@ from support import case_of, copy_case, is_alive, judge, kreduce, result_of, wai
 
 from kreduce.errors import DriverError, InputError
 from kreduce.execution import catalog, protocol, remote
+from kreduce.execution.failures import Kind, Oracle
 from kreduce.execution.process import Limits
 from kreduce.execution.recovery import Recovery
 from kreduce.execution.remote import split_address
+from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
-from kreduce.execution.supervisor import Request
 from kreduce.oracle.device_tester import DeviceBench
-from kreduce.execution.failures import Kind, Oracle
 from kreduce.oracle.tester import Verdict
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker

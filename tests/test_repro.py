@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from support import case_of
 
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
-from kreduce.execution.supervisor import Request
-from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.requests import Request
 from kreduce.report.repro import Terms, repro_files
 
 EVERY_KIND = """

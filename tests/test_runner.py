@@ -10,7 +10,7 @@ from kreduce.errors import InputError
 from kreduce.execution import catalog
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device, Ending, Phase
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import Request
 from kreduce.inputs.launch_errors import launch_error
 
 LIMITS = Limits(running=30, other=60, memory=4 << 30)

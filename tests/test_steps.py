@@ -15,13 +15,13 @@ from kreduce.case.launch import KernelCall, Write
 from kreduce.case.sequences import as_a_call
 from kreduce.case.writer import write_launch
 from kreduce.errors import InputError
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import Request
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
-from kreduce.execution.failures import Failure, Kind
 from kreduce.passes import steps
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import Pass

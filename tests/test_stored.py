@@ -13,12 +13,12 @@ from kreduce.batch import dedup_keys
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.records import Ledger, Stage
 from kreduce.capture.importing import as_a_case
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.execution.runs import RUN, Run
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
-from kreduce.execution.failures import Failure, Kind
 from kreduce.report.saved_report import SavedReport
 from kreduce.storage.attachments import Attachments
 from kreduce.storage.folder import OutputFolder
@@ -81,12 +81,16 @@ def test_a_stored_case_and_an_imported_one_keep_their_digests(stored, pocl):
     assert imported.source == stored / "input-c4985a76/kernel.cl"
 
 
-def test_a_batch_s_clues_keep_their_meaning(stored, pocl):
+def test_a_batch_s_dedup_keys_keep_their_meaning(stored, pocl):
     with closing(Ledger(stored / "batch")) as ledger:
         record = ledger.get("kernel.cl")
     (bug,) = Baseline.load(stored / "baseline.json").bugs
-    assert (record.stage, record.tokens, sorted(record.clues)) == (Stage.REDUCED, 11, bug.clues)
+    assert (record.stage, record.tokens, sorted(record.clues)) == (
+        Stage.REDUCED,
+        11,
+        bug.dedup_keys,
+    )
     failure = Failure(Kind.COMPILE, Phase.BUILD, bug.signature.removeprefix("compile: build: "))
     today = dedup_keys.of_any_case(case_in(stored / "kernels", pocl), failure)
     today |= dedup_keys.of_a_result(case_in(stored / "with-report", pocl), failure)
-    assert sorted(today) == bug.clues
+    assert sorted(today) == bug.dedup_keys

@@ -10,8 +10,8 @@ import pytest
 from support import OUT_16, case_of, is_alive, kernel_with, kreduce, wait_until, write_case
 
 from kreduce import system
-from kreduce.execution.protocol import Device, Phase
 from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device, Phase
 from kreduce.report.repro import Terms, repro_files
 
 

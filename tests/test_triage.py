@@ -1,4 +1,4 @@
-"""Clues, groups and baselines, without a device."""
+"""Dedup keys, groups and baselines, without a device."""
 
 import json
 import re
@@ -11,18 +11,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support import OUT_16, case_of, kernel_with, write_case
+from support import OUT_16, ROOT, case_of, kernel_with, write_case
 
 from kreduce.batch import dedup_keys, discovery, intake, running, triage
-from kreduce.batch.baseline import Baseline
+from kreduce.batch.baseline import Baseline, Bug
 from kreduce.batch.folder import BatchFolder
-from kreduce.batch.outcomes import Trail
+from kreduce.batch.outcomes import ReductionHistory
 from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.batch.summary import Summary
 from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.settings import Settings
-from kreduce.execution.failures import Failure, Kind
+from kreduce.oracle.failures import Failure, Kind
+from kreduce.report.experiments.finding import finding
+from kreduce.report.saved_report import SavedReport
 
 WRONG, HANG = Failure(Kind.WRONG, Phase.READ), Failure(Kind.HANG, Phase.RUNNING)
 SEGFAULT = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")
@@ -73,6 +75,20 @@ def test_what_may_be_two_bugs_stays_apart(first, second):
     assert not are_one(first, second)
 
 
+SIN_KEY = {"builtin-784994000ad3fa2b": "sin() is wrong by itself in both"}
+
+
+def test_a_wrong_builtin_gives_its_key_in_any_wording():
+    assert dedup_keys.of_findings([finding("builtin", "", []) | {"builtin": "sin"}]) == SIN_KEY
+
+
+def test_a_stored_finding_without_its_builtin_s_name_keeps_its_key(tmp_path):
+    wrong = finding("builtin", "`sin()` at k.cl:2 is wrong: for 1 it gives 0, not 0.8.", [])
+    needed = finding("call", "`cos()` at k.cl:3 is needed: without it, the kernel passes.", [])
+    (tmp_path / ".report.json").write_text(json.dumps({"format": 1, "findings": [wrong, needed]}))
+    assert dedup_keys.of_findings(SavedReport.load(tmp_path).findings) == SIN_KEY
+
+
 def failing(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUCED):
     reasons = {key: f"because of {key}" for key in keys}
     terms = {"signature": signature, "stage": stage, "tokens": tokens, "clues": reasons}
@@ -80,11 +96,11 @@ def failing(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUC
 
 
 @given(st.lists(st.sets(st.sampled_from("abcdefgh"), max_size=2), max_size=9), st.randoms())
-def test_groups_part_the_failures_by_their_clues_in_any_order(keys, chance):
+def test_groups_part_the_failures_by_their_keys_in_any_order(keys, chance):
     records = [failing(f"{i}.cl", *sorted(each), tokens=1 + i % 3) for i, each in enumerate(keys)]
     groups = triage.groups_of(records)
     assert sorted(m.name for g in groups for m in g.members) == sorted(r.name for r in records)
-    assert sum(len(group.clues) for group in groups) == len(set().union(*keys))
+    assert sum(len(group.dedup_keys) for group in groups) == len(set().union(*keys))
     assert len({group.id for group in groups}) == len(groups)
     for group in groups:
         assert group.smallest.tokens == min(member.tokens for member in group.members)
@@ -131,6 +147,18 @@ def test_a_baseline_knows_its_bugs_again_and_lists_the_fixed(tmp_path):
         ["e"],
         ["f"],
     ]
+
+
+def test_a_baseline_is_written_as_it_was_stored():
+    path = ROOT / "tests/stored/baseline.json"
+    assert Baseline.load(path).as_json() == path.read_text()
+
+
+def test_a_baseline_keeps_names_that_are_not_utf_8(tmp_path):
+    old = summary_of([failing("\udce9.cl", "A", signature="crash: \udce9")])
+    baseline = Baseline([Bug("a", "")]).updated(old.groups, old.records)
+    (path := tmp_path / "known.json").write_text(baseline.as_json())
+    assert Baseline.load(path) == baseline
 
 
 def test_a_known_input_that_fails_in_another_way_is_new():
@@ -217,12 +245,12 @@ def test_every_file_that_a_case_may_read_is_found(tmp_path):
 
 def test_a_reduction_is_known_by_the_control_flow_that_it_had_near_its_end():
     guarded = case_of(kernel_with(GUARD.replace("BODY", "")), OUT_16)
-    first = Trail({})
+    first = ReductionHistory({})
     first.add(guarded, HANG)
     assert not first.shortly_before(guarded.tokens // 3)
     (key,) = first.shortly_before(guarded.tokens - 9)
     for tokens, shared in {guarded.tokens // 2 + 1: [key], guarded.tokens // 3: []}.items():
-        (second := Trail({key: tokens})).add(guarded, WRONG)
+        (second := ReductionHistory({key: tokens})).add(guarded, WRONG)
         assert list(second.shared) == shared
 
 

@@ -6,8 +6,8 @@ import pytest
 from support import case_of, words
 
 from kreduce.errors import OutOfTimeError
-from kreduce.execution.protocol import Phase
 from kreduce.execution.failures import Failure, Kind, Oracle
+from kreduce.execution.protocol import Phase
 from kreduce.oracle.flakiness import Flakiness
 from kreduce.oracle.tester import Outcome, Verdict
 from kreduce.oracle.timeouts import Timeouts

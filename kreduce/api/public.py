@@ -1,4 +1,4 @@
-"""The Python API. Drivers run in other processes, so the caller's OpenCL is left alone."""
+"""Offers the Python API. Drivers run in other processes, and leave the caller's OpenCL alone."""
 
 import json
 import threading
@@ -9,19 +9,20 @@ from numbers import Real
 from pathlib import Path
 from typing import Literal
 
-from kreduce import progress as totals
 from kreduce import system
 from kreduce.api import reduction, survey
 from kreduce.api.public_case import Case, PathLike, as_it_is_in, default_folder, on_disk
 from kreduce.errors import DeviceLostError, DriverError, InputError, StorageError
 from kreduce.examination.original import Behaviour
+from kreduce.execution.budget import Budget
 from kreduce.inputs.settings import Settings
-from kreduce.report.reporter import ReportOptions
+from kreduce.progress import Listener, ProgressTracker
+from kreduce.report.options import ReportOptions
 from kreduce.report.result import ResultStatus
 from kreduce.validity.outputs import Outputs, Predicate
 
 OutcomeStatus = Literal["passes", "fails", "fails-otherwise", "slow", "kernel-fault", "not-run"]
-_STATUS_OF_STATE: dict[Behaviour | None, OutcomeStatus] = {
+_STATUSES: dict[Behaviour | None, OutcomeStatus] = {
     Behaviour.PASSES: "passes",
     Behaviour.FAILS: "fails",
     Behaviour.FAILS_OTHERWISE: "fails-otherwise",
@@ -33,7 +34,7 @@ _STATUS_OF_STATE: dict[Behaviour | None, OutcomeStatus] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """Of one run."""
+    """What `check` has found."""
 
     status: OutcomeStatus
     summary: str
@@ -43,7 +44,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """Of a reduction. `folder` has result.json with more."""
+    """What `reduce` has come to. The file result.json in `folder` says more."""
 
     status: str  # reduced, stopped, not-reproduced, slow or kernel-fault
     summary: str
@@ -59,6 +60,8 @@ class Result:
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
+    """The state of a reduction, as `on_progress` gets it."""
+
     seconds: float
     activity: str
     tokens_before: int
@@ -98,11 +101,11 @@ def check(
         settings = _settings(on_disk(case, scratch), oracle, *terms)
         gone = f"{settings.source.parent}/" if settings.source.is_relative_to(scratch) else "\0"
         try:
-            (found,) = survey.check(settings, totals.ProgressTracker())
+            (found,) = survey.check(settings, ProgressTracker())
         except InputError as error:
             raise InputError(str(error).replace(gone, "")) from None
     return Outcome(
-        status=_STATUS_OF_STATE[found.state],
+        status=_STATUSES[found.behaviour],
         summary=found.text.replace(gone, ""),
         failure=str(found.failure.kind) if found.failure else None,
         outputs=found.outputs,
@@ -136,9 +139,12 @@ def reduce(
     folder = Path(output or default_folder(case)).absolute()
     terms = device, icd, reference, match, timeout, tolerance, tries, allow
     settings = _settings(on_disk(case, folder), oracle, *terms)
-    listener = _Relay(on_progress) if on_progress else totals.Listener()
-    progress = totals.ProgressTracker(listener, budget, max_failures)
-    result = reduction.reduce(settings, folder, ReportOptions(experiments, fresh=fresh), progress)
+    listener = _Callback(on_progress) if on_progress else Listener()
+    progress = ProgressTracker(listener)
+    options = ReportOptions(experiments, fresh=fresh)
+    result = reduction.reduce(
+        settings, folder, options, progress, Budget(progress, budget, max_failures)
+    )
     listener.update(progress)
     if result.interrupted:
         raise KeyboardInterrupt(f"the best case so far is in {folder}")
@@ -203,7 +209,7 @@ def _count(name: str, given: object) -> int | None:
     return int(number) if number else None
 
 
-class _Relay(totals.Listener):
+class _Callback(Listener):
     """Calls back in the caller's own thread, and only when something has changed."""
 
     def __init__(self, callback: Callable[[Progress], object]) -> None:
@@ -215,7 +221,7 @@ class _Relay(totals.Listener):
     def warn(self, text: str) -> None:
         self._messages.append(text)
 
-    def update(self, progress: totals.ProgressTracker) -> None:
+    def update(self, progress: ProgressTracker) -> None:
         if threading.current_thread() is not self._thread:
             return
         now = Progress(

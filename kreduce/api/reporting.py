@@ -1,30 +1,34 @@
-"""`kreduce report`: the report of a case that is already in an output folder."""
+"""Does `kreduce report`: writes the report of a case that is already in an output folder."""
 
 import json
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 from kreduce import system
-from kreduce.api.resume import journalled, saved_case
-from kreduce.api.session import Rig, rigged
+from kreduce.api.conclusion import Concluder, noting_a_stop
+from kreduce.api.resume import report_journal
+from kreduce.api.session import Session, new_executor
 from kreduce.case.case import Case, Form
-from kreduce.errors import InputError, OutOfTimeError
-from kreduce.examination.original import Behaviour, Examination, examine
+from kreduce.errors import InputError
+from kreduce.examination.original import Behaviour
+from kreduce.execution.budget import Budget
 from kreduce.inputs import saved_command
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.flakiness import Rate
 from kreduce.oracle.measuring import measured_anew
 from kreduce.progress import ProgressTracker
-from kreduce.report import bundle, conclusions
-from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.reporter import Original, Reporter, ReportOptions
+from kreduce.reducer.store import load_case
+from kreduce.report import conclusions
+from kreduce.report.options import ReportOptions
+from kreduce.report.reporter import Original
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
-from kreduce.storage.folder import FOUND_LAUNCH, KERNEL, LAUNCH, RESULT, STATE, OutputFolder, result_in
+from kreduce.report.verification import Verifier
+from kreduce.storage.file_names import FOUND_LAUNCH, KERNEL, LAUNCH, RESULT, STATE
+from kreduce.storage.folder import OutputFolder
+from kreduce.storage.saved_state import result_in
 
 # A folder's kernel stands alone, and needs only these of the first command's flags.
 _INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
@@ -32,7 +36,9 @@ _INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
 _OF_THE_SEARCH = ("tokens", "runs", "seconds", "search", "passes")
 
 
-def report(given: Settings, options: ReportOptions, progress: ProgressTracker) -> CommandResult:
+def report(
+    given: Settings, options: ReportOptions, progress: ProgressTracker, budget: Budget
+) -> CommandResult:
     """`given.source` is the folder. The case in it is never changed."""
     path = given.source
     if not ((path / KERNEL).is_file() and (path / LAUNCH).is_file()):
@@ -56,40 +62,36 @@ def report(given: Settings, options: ReportOptions, progress: ProgressTracker) -
         raise InputError(f"{path}: a {judge} reduced it, so there is no device to report on")
     inputs = Inputs.read(replace(given, source=path / KERNEL, cpp=None, **unset))
     result = CommandResult(path, inputs.settings.oracle or "auto", progress)
-    with ExitStack() as stack:
-        folder = stack.enter_context(
-            OutputFolder.opened_as_it_is(
-                path,
-                lambda to: progress.listener.warn(
-                    f"files that cannot be made again are now in {to}"
-                ),
-            )
-        )
-        scratch = stack.enter_context(system.scratch_folder())
-        rig = replace(stack.enter_context(rigged(inputs, scratch, progress)), is_persistent=True)
+    with (
+        OutputFolder.opened_as_it_is(
+            path, lambda to: progress.warn(f"files that cannot be made again are now in {to}")
+        ) as folder,
+        system.scratch_folder() as scratch,
+        closing(new_executor(inputs.settings, scratch, progress, budget)) as executor,
+    ):
+        session = Session(inputs, executor, progress, budget)
+        assert session.prober
         again = job and saved_command.original_again(
-            replace(first, cpp=given.cpp), rig, job["original"], job["keeps_macros"]
+            replace(first, cpp=given.cpp), session.prober, job["original"], job["keeps_macros"]
         )
         original = Original(*again, has_failed=False) if again else None
-        assert isinstance(rig.bench, DeviceBench)
-        is_same = folder.saved_marks() and earlier.get("device") == str(rig.bench.runner.device)
+        is_same = folder.saved_marks() and earlier.get("device") == str(session.device)
         known = {key: value for key, value in earlier.items() if is_same or key in _OF_THE_SEARCH}
-        known |= _of_the_reduction(earlier, job, original, rig.cases[0])
+        known |= _of_the_reduction(earlier, job, original, session.cases[0])
+        options = replace(options, packs_if_stopped=True)
+        concluder = Concluder(session, folder, result, options, Verifier(scratch))
         try:
-            with journalled(folder, rig.bench, rig.cases[0], options.fresh):
-                _report(rig, folder, result, original, known, scratch, options)
-        except OutOfTimeError:
-            result.status = ResultStatus.STOPPED
-            result.summary = result.summary or "The budget ran out before the case was confirmed."
-        except KeyboardInterrupt:
-            result.summary = result.summary or "Interrupted."
-            result.interrupted = True
+            with (
+                noting_a_stop(result, "the case was confirmed"),
+                report_journal(folder, session, options.fresh),
+            ):
+                _confirm_and_conclude(concluder, original, known)
         finally:
-            if result.answer:
+            if result.report:
                 if options.is_for_a_vendor and not result.shared:
-                    bundle.withdraw(folder)
+                    folder.withdraw_vendors_files()
                 new = json.loads(result.as_json())
-                document = new | known | result.answer.entries | {"tokens": new["tokens"]}
+                document = new | known | result.report.entries | {"tokens": new["tokens"]}
                 folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
     return result
 
@@ -97,7 +99,7 @@ def report(given: Settings, options: ReportOptions, progress: ProgressTracker) -
 def _of_the_reduction(
     earlier: dict[str, Any], job: SavedCommand | None, original: Original | None, case: Case
 ) -> dict[str, Any]:
-    """Entries for result.json that hold even if the reduction was killed before it wrote one."""
+    """Returns entries for result.json that hold even if the reduction never wrote one."""
     tokens = job and job.get("tokens")
     before = tokens or (original.case if original else case).tokens
     entries: dict[str, Any] = {"tokens": earlier.get("tokens") or {"before": before}}
@@ -106,58 +108,46 @@ def _of_the_reduction(
     return entries
 
 
-def _report(
-    rig: Rig,
-    folder: OutputFolder,
-    result: CommandResult,
-    original: Original | None,
-    earlier: dict[str, Any],
-    scratch: Path,
-    options: ReportOptions,
+def _confirm_and_conclude(
+    concluder: Concluder, original: Original | None, earlier: dict[str, Any]
 ) -> None:
-    bench = rig.bench
-    assert isinstance(bench, DeviceBench)
-    saved = original and saved_case(folder, original.case)
-    if not saved:  # the user has edited it, so its lines are no longer the original's
-        original = None
-    found = examine(rig)
-    if not (found.failure and found.state == Behaviour.FAILS):
-        conclusions.give_up(result, rig, found)
-        result.status = (
-            ResultStatus.KERNEL_FAULT if found.state == Behaviour.INVALID else result.status
-        )
+    """Does for the folder's case what a search has done for its result."""
+    session = concluder.session
+    result = concluder.result
+    found = replace(session.examiner(), is_persistent=True).examine()
+    if not (found.failure and found.behaviour == Behaviour.FAILS):
+        conclusions.give_up(result, found, session.settings)
         return
-    case = saved or _as_it_stands(rig, found)
-    if saved:  # the guard knows the original's places from here on
-        assert rig.references
-        bench.guard, _ = rig.references.calibrated(case.expanded, bool(found.compared))
+    tester = found.tester
+    if case := original and load_case(concluder.folder, original.case):
+        # From here on, the validator names the original's lines.
+        assert session.references
+        validator, _ = session.references.calibrated(case.expanded, found.is_compared)
+        tester = tester.with_validator(validator)
+    else:  # the user has edited it, so its lines are no longer the original's
+        original = None
+        case = _with_its_own_lines(session, found.case)
     rate = Rate(1, found.launches)
     if stored := earlier.get("rate_measured"):
         rate += Rate(stored["failures"], stored["launches"])
     elif rate.is_flaky:
-        rate = measured_anew(bench, case, rate)
-    bench.odds.original = bench.odds.current = result.rate = rate
+        rate = measured_anew(tester, session.progress, case, rate)
     result.case = case
     result.failure = found.failure
-    result.device = bench.runner.device
+    result.rate = rate
+    result.device = session.device
     result.is_finished = True
     result.is_restricted = not earlier.get("minimal")
+    result.was_stopped = earlier.get("status") == ResultStatus.STOPPED and result.is_restricted
     result.kernel_faults = list(found.faults)
-    result.progress.tokens_before = earlier["tokens"]["before"]
-    if conclusions.conclude(result, rig, bench.patience.long.running, found.failure):
-        return
-    result.was_stopped = earlier.get("status") == ResultStatus.STOPPED and not earlier.get(
-        "minimal"
-    )
-    reporter = Reporter(
-        Experimenter(rig, bench, case, found.failure), folder, result, original, scratch
-    )
-    reporter.report(options, {}, is_explicit=True)
+    session.progress.tokens_before = earlier["tokens"]["before"]
+    waited = tester.timeouts.long.running
+    concluder.conclude(tester.failing_at(rate), found.failure, waited, original, {})
 
 
-def _as_it_stands(rig: Rig, found: Examination) -> Case:
-    """With the file's own text and lines."""
-    whole = rig.inputs.with_macros(found.case, rig.prober)
+def _with_its_own_lines(session: Session, case: Case) -> Case:
+    """Gives the case the file's own text, in place of the formatted one."""
+    whole = session.inputs.with_macros(case, session.prober)
     if whole.expanded.code != replace(whole, form=Form.PREPROCESSED).code:
         return whole
-    return replace(found.case, source=whole.source)
+    return replace(case, source=whole.source)

@@ -1,142 +1,225 @@
-"""Puts devices, references and the oracle together for the user's files."""
+"""Wires the parts together. No other module decides which executor, tester or reference is used."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
+from kreduce.examination.launch_search import LaunchSearch
+from kreduce.examination.original import Examiner
 from kreduce.execution import catalog
-from kreduce.execution.pacing import Pacer
+from kreduce.execution.budget import Budget
+from kreduce.execution.catalog import Driver
+from kreduce.execution.executor import Executor, Resets
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device
+from kreduce.execution.recovery import Recovery
 from kreduce.execution.remote import split_address
-from kreduce.execution.runner import Runner
-from kreduce.execution.runner_pool import Fleet
-from kreduce.execution.script import ScriptRunner
+from kreduce.execution.requests import Role, Target
+from kreduce.execution.runner_pool import RunnerPool
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.probes import Prober
-from kreduce.oracle.device_tester import DeviceBench
-from kreduce.execution.failures import Kind
-from kreduce.oracle.flakiness import FOR_AN_ORIGINAL, Effort, Flakiness
-from kreduce.oracle.script_tester import ScriptBench
-from kreduce.oracle.tester import Bench
+from kreduce.inputs.settings import Settings
+from kreduce.oracle.device_tester import DeviceTester
+from kreduce.oracle.flakiness import Flakiness
+from kreduce.oracle.script_tester import ScriptTester
+from kreduce.oracle.tester import Tester
 from kreduce.oracle.timeouts import ScriptTimeouts, Timeouts
 from kreduce.progress import ProgressTracker
+from kreduce.reducer.best_case import BestCase, StandaloneCheck
+from kreduce.reducer.cache import VerdictCache
+from kreduce.reducer.prefetch import Prefetcher
+from kreduce.reducer.problem import IsEnough, ReductionProblem
+from kreduce.reducer.store import Store
+from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.storage.journal import Journal
 from kreduce.validity.references import References
 
-# A worker's memory: a fixed part, and a multiple of the arguments' size.
+# A worker's memory is a fixed part, and a multiple of the arguments' size.
 _DEVICE_MEMORY = 4 << 30
 _DEVICE_COPIES = 4
 _SCRIPT_MEMORY = 16 << 30  # compilers are greedy
 
 
-@dataclass(frozen=True)
-class Rig:
-    inputs: Inputs
-    bench: Bench
-    cases: list[Case]  # without a launch file, one for each kernel
-    # Both are None under a script that is given neither a launch file nor a reference.
-    references: References | None = None
-    prober: Prober | None = None
-    devices: tuple[Device, ...] = ()  # all that are present
-    # A runner of its own, with other variables for the driver.
-    new_runner: Callable[[Device, Mapping[str, str | None]], Runner] | None = None
-    is_persistent: bool = False  # whether an original that passes may yet be flaky
-    # A first look, in a used worker and with a short wait: only a pass can be trusted.
-    is_a_screening: bool = False
-    is_waited_out: bool = False  # the original has been seen to fail under the long limit
-    search_seconds: float | None = None  # for finding a launch
-
-    @property
-    def effort(self) -> Effort:
-        """For the original."""
-        tries = self.inputs.settings.tries or 1
-        is_on_a_device = (
-            isinstance(self.bench, DeviceBench) and not self.bench.oracle.reads_binaries
-        )
-        if self.is_persistent and is_on_a_device and tries < FOR_AN_ORIGINAL.launches:
-            return FOR_AN_ORIGINAL._replace(seconds=FOR_AN_ORIGINAL.seconds * tries)
-        return Effort(tries)
-
-
-@contextmanager
-def rigged(
-    inputs: Inputs,
+def new_executor(
+    settings: Settings,
     scratch: Path,
     progress: ProgressTracker,
-    device: Device | None = None,
+    budget: Budget,
     awaited: str | None = None,
-) -> Iterator[Rig]:
-    """`device` overrides the settings' choice. `awaited` is the one that is resumed on."""
-    settings = inputs.settings
-    with ExitStack() as stack:
-        script = None
-        if settings.script:
-            runner = ScriptRunner(settings.script, scratch, progress.heartbeat, settings.jobs)
-            script = ScriptBench(
-                settings.new_oracle(),
-                ScriptTimeouts(settings.timeout, _SCRIPT_MEMORY),
-                progress,
-                stack.enter_context(closing(runner)),
-                settings.source.name,
-                odds=Flakiness(settings.tries),
+    resets: Resets | None = None,
+) -> Executor:
+    """Makes the executor of a command. `awaited` is the model of device that is resumed on."""
+    recovery = Recovery(settings.recover, budget.heartbeat, progress.warn, bool(awaited))
+    runners = RunnerPool(scratch, recovery, settings.jobs, awaited)
+    return Executor(runners, progress, budget, settings.resets_per_minute, resets)
+
+
+def choose_reference(
+    executor: Executor, driver: Driver, name: str | None, tested: Device, flag: str = "--reference"
+) -> Device | None:
+    """A name that the --icd driver does not have may be that of a registered device."""
+    if driver.icd and not driver.host:
+        with suppress(InputError):
+            return catalog.choose_reference(executor.devices(driver), name, tested, flag)
+    registered = executor.devices(None if driver.host or driver.icd else driver)
+    return catalog.choose_reference(registered, name, tested, flag)
+
+
+class Session:
+    """All that it takes to test the user's files: their cases, a tester and the references."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        executor: Executor,
+        progress: ProgressTracker,
+        budget: Budget,
+        device: Device | None = None,
+        new_prober: Callable[[Executor, Target, tuple[str, ...]], Prober] = Prober,
+    ) -> None:
+        """`device` overrides the settings' choice. A batch's `new_prober` reuses the last one."""
+        self.inputs = inputs
+        self.settings = settings = inputs.settings
+        self.executor = executor
+        self.progress = progress
+        self.budget = budget
+        self.references: References | None = None
+        self.prober: Prober | None = None
+        self.device_tester: DeviceTester | None = None  # None under a script
+        flakiness = Flakiness(settings.tries)
+        if settings.script and not (inputs.launch_file or settings.reference):
+            self.cases = [inputs.as_text()]
+        else:
+            target = Target(device or self._choose_device(), Role.TESTED, inputs.environment)
+            first, fallback = self._choose_references(target)
+            for each in filter(None, (target, first)):
+                executor.warm_up(each)
+            self.prober = new_prober(executor, target, inputs.options)
+            self.cases = inputs.cases(self.prober)
+            memory = _DEVICE_MEMORY + _DEVICE_COPIES * self.cases[0].data_bytes
+            timeouts = Timeouts(settings.timeout, memory, settings.build_timeout)
+            self.references = References(
+                executor,
+                first,
+                fallback,
+                timeouts.long,
+                settings.float_tolerance,
+                settings.allowed_checks,
+                cache(progress.warn),
             )
-            if not (inputs.launch_file or settings.reference):
-                yield Rig(inputs, script, [inputs.as_text()])
-                return
-        fleet = stack.enter_context(closing(Fleet(settings, scratch, progress, awaited)))
-        yield rig_on(fleet, inputs, device, script)
+            if settings.script:
+                executor.release(target)  # the script may need the device to itself
+            else:
+                self.device_tester = DeviceTester(
+                    executor,
+                    settings.signature(),
+                    timeouts,
+                    target,
+                    settings.float_tolerance,
+                    settings.disassemble,
+                    flakiness=flakiness,
+                )
+        self._tester = self.device_tester or ScriptTester(
+            executor,
+            settings.signature(),
+            ScriptTimeouts(settings.timeout, _SCRIPT_MEMORY),
+            settings.script or "",
+            settings.source.name,
+            flakiness=flakiness,
+        )
 
+    @property
+    def device(self) -> Device | None:
+        """The one under test; None under a script."""
+        return self.device_tester.device if self.device_tester else None
 
-def rig_on(
-    fleet: Fleet, inputs: Inputs, device: Device | None = None, script: ScriptBench | None = None
-) -> Rig:
-    settings = inputs.settings
-    driver = inputs.driver
-    progress = fleet.progress
-    oracle = settings.new_oracle()
-    offered = fleet.devices(driver)
-    has_only_oclgrind = all(each.is_oclgrind for each in offered)
-    name = split_address(settings.device)[1]
-    wanted = name or ("oclgrind" if script and has_only_oclgrind else None)
-    device = device or catalog.choose_device(offered, wanted, inputs.origin_of("device"))
-    devices = fleet.devices(None) if driver.host else offered
+    def _choose_device(self) -> Device:
+        offered = self.executor.devices(self.inputs.driver)
+        name = split_address(self.settings.device)[1]
+        if self.settings.script and all(each.is_oclgrind for each in offered):
+            name = name or "oclgrind"  # a script needs a device only for its macros
+        return catalog.choose_device(offered, name, self.inputs.origin_of("device"))
 
-    def new_runner(chosen: Device, environment: Mapping[str, str | None]) -> Runner:
-        return fleet.new_runner(chosen, environment if chosen == device else None)
+    def _choose_references(self, tested: Target) -> tuple[Target | None, Target | None]:
+        """Returns the reference, and the device that stands in where Oclgrind cannot serve."""
+        driver = self.inputs.driver
+        name = self.settings.reference
+        origin = self.inputs.origin_of("reference")
+        first = choose_reference(self.executor, driver, name, tested.device, origin)
+        if first is None and Kind.WRONG in (self.settings.signature().kinds or ()):
+            raise InputError(f"{origin} none: the wrong oracle needs a reference; name one")
+        here = self.executor.devices(None if driver.host else driver)
+        others = [each for each in here if not each.is_oclgrind]
+        fallback = None if name else catalog.choose_reference(others, None, tested.device)
 
-    def reference_runner(chosen: Device) -> Runner:
-        return fleet.runner("reference", chosen, driver.environment if chosen == device else None)
+        def target(device: Device | None) -> Target | None:
+            variables = tested.environment if device == tested.device else ()
+            return Target(device, Role.REFERENCE, variables) if device else None
 
-    origin = inputs.origin_of("reference")
-    reference = fleet.reference(driver, settings.reference, device, origin)
-    if reference is None and oracle.kinds and Kind.WRONG in oracle.kinds:
-        raise InputError(f"{origin} none: the wrong oracle needs a reference; name one")
-    others = [each for each in devices if not each.is_oclgrind]
-    fallback = None if settings.reference else catalog.choose_reference(others, None, device)
-    tested = fleet.runner("tested", device, driver.environment)
-    tested.warm_up()
-    if reference:
-        reference_runner(reference).warm_up()
-    prober = fleet.prober(tested, inputs.options)
-    cases = inputs.cases(prober)
-    if script:
-        tested.close()  # the script may need the device to itself
-    data = cases[0].launch.data_bytes if cases[0].launch else 0
-    patience = Timeouts(settings.timeout, _DEVICE_MEMORY + _DEVICE_COPIES * data)
-    patience.build_timeout = settings.build_timeout
-    warn = cache(progress.listener.warn)
-    references = References(settings, reference, fallback, reference_runner, patience, warn)
-    bench = script or DeviceBench(
-        oracle,
-        patience,
-        progress,
-        tested,
-        settings.float_tolerance,
-        Pacer(settings.resets_per_minute, resets=progress.resets),
-        settings.disassemble,
-        odds=Flakiness(settings.tries),
-    )
-    return Rig(inputs, bench, cases, references, prober, tuple(offered), new_runner)
+        return target(first), target(fallback)
+
+    def examiner(
+        self, journal: Journal | None = None, search_seconds: float | None = None
+    ) -> Examiner:
+        search = None
+        if self.references and self.prober:
+            search = LaunchSearch(
+                self.inputs,
+                self._tester,
+                self.references,
+                self.prober,
+                journal or Journal(),
+                self.progress,
+                self.budget,
+                search_seconds,
+            )
+        return Examiner(
+            self.inputs,
+            self.cases,
+            self._tester,
+            self.progress,
+            self.references,
+            self.prober,
+            search,
+        )
+
+    @contextmanager
+    def problem(
+        self,
+        tester: Tester,
+        original: Case,
+        failure: Failure,
+        store: Store,
+        journal: Journal,
+        fails_alone: StandaloneCheck,
+        is_enough: IsEnough,
+    ) -> Iterator[tuple[ReductionProblem, BestCase]]:
+        """Sets up the search for a case that has been seen to fail."""
+        cache = VerdictCache(journal)
+        limits = self.progress, self.budget
+        with closing(Prefetcher(self.settings.jobs, self.budget)) as prefetcher:
+            best = BestCase(
+                tester, original, failure, store, cache, prefetcher, journal, *limits, fails_alone
+            )
+            yield ReductionProblem(best, cache, prefetcher, *limits, is_enough), best
+
+    def experimenter(self, learnt: Tester, case: Case, failure: Failure) -> Experimenter | None:
+        """Returns one for a confirmed case, with what the search's tester has learnt.
+
+        Returns None if the failure is not a driver's, or if no vendor could test for it.
+        """
+        is_reported = failure.kind != Kind.FAULT and not self.settings.predicate
+        if not (is_reported and self.device_tester and self.references and self.prober):
+            return None
+        tester = replace(
+            self.device_tester.with_validator(learnt.validator),
+            signature=learnt.signature,
+            timeouts=learnt.timeouts,
+            flakiness=learnt.flakiness,
+        )
+        parts = self.inputs, self.references, self.prober, self.progress, self.budget
+        return Experimenter(case, failure, tester, self.executor, *parts)

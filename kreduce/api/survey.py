@@ -1,27 +1,28 @@
-"""The commands that look and do not reduce: check, devices and init."""
+"""Does the commands that look and do not reduce: check, devices and init."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kreduce import system
-from kreduce.api.session import rigged
+from kreduce.api.session import Session, new_executor
 from kreduce.errors import DriverError, InputError
-from kreduce.examination.original import Behaviour, examine
+from kreduce.examination.original import Behaviour
 from kreduce.execution import catalog
+from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import Driver
+from kreduce.execution.executor import Executor
+from kreduce.execution.failures import Failure
 from kreduce.execution.protocol import Device
-from kreduce.execution.recovery import HealthProblem, Recovery
+from kreduce.execution.recovery import HealthProblem
 from kreduce.execution.remote import split_address
-from kreduce.execution.runner import Runner
+from kreduce.execution.requests import Target
 from kreduce.inputs.files import Inputs, choose_kernels
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
 from kreduce.inputs.template import launch_template
-from kreduce.oracle.device_tester import DeviceBench
-from kreduce.execution.failures import Failure
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
 from kreduce.report import wording
@@ -30,12 +31,14 @@ from kreduce.validity.outputs import Outputs, as_arrays
 
 @dataclass(frozen=True)
 class Checked:
-    device: Device | None
-    state: Behaviour | None  # None if this device, among several, could not be tried
+    """What `check` has found on one device."""
+
+    device: Device | None  # only if several were checked
+    behaviour: Behaviour | None  # None if this device, among several, could not be tried
     label: str
     text: str
     failure: Failure | None = None
-    outputs: Outputs = field(default_factory=dict)  # of the last run on the device
+    outputs: Outputs = field(default_factory=dict)  # of the last launch
     output_bytes: dict[str, bytes] = field(default_factory=dict)
 
 
@@ -43,31 +46,38 @@ def check(
     settings: Settings, progress: ProgressTracker, all_devices: bool = False
 ) -> list[Checked]:
     inputs = Inputs.read(settings)
+    if not all_devices:
+        return [_check(inputs, progress, None)]
     with system.scratch_folder() as scratch:
-        if not all_devices:
-            return [_check(inputs, scratch, progress, None)]
         devices = catalog.find_devices(scratch, inputs.driver)
-        catalog.choose_device(devices, None)  # refuses a machine that has none
-        results = []
-        for device in (device for device in devices if not device.is_oclgrind):
-            try:
-                results.append(_check(inputs, scratch, progress, device))
-            except (InputError, DriverError) as error:
-                results.append(Checked(device, None, "error", str(error)))
-    if all(result.state is None for result in results):
+    catalog.choose_device(devices, None)  # refuses a machine that has none
+    results = []
+    for device in (device for device in devices if not device.is_oclgrind):
+        try:
+            results.append(_check(inputs, progress, device))
+        except (InputError, DriverError) as error:
+            results.append(Checked(device, None, "error", str(error)))
+    if all(result.behaviour is None for result in results):
         raise InputError(results[0].text)
     return results
 
 
-def _check(
-    inputs: Inputs, scratch: Path, progress: ProgressTracker, device: Device | None
-) -> Checked:
-    with rigged(inputs, scratch, progress, device) as rig:
-        found = examine(rig)
-        text = wording.verdict(found, rig)
-        raw = rig.bench.last_output if isinstance(rig.bench, DeviceBench) else {}
-        arrays = as_arrays(found.case.launch, raw) if found.case.launch else {}
-        return Checked(device, found.state, wording.label(found), text, found.failure, arrays, raw)
+@contextmanager
+def _executor(settings: Settings, progress: ProgressTracker) -> Iterator[Executor]:
+    with (
+        system.scratch_folder() as scratch,
+        closing(new_executor(settings, scratch, progress, Budget(progress))) as executor,
+    ):
+        yield executor
+
+
+def _check(inputs: Inputs, progress: ProgressTracker, device: Device | None) -> Checked:
+    with _executor(inputs.settings, progress) as executor:
+        found = Session(inputs, executor, progress, Budget(progress), device).examiner().examine()
+    text = wording.verdict(found, inputs.settings)
+    raw = found.observation.buffers if found.observation else {}
+    arrays = as_arrays(found.case.launch, raw) if found.case.launch else {}
+    return Checked(device, found.behaviour, wording.label(found), text, found.failure, arrays, raw)
 
 
 def driver_at(address: str | None, icd: Path | None) -> Driver:
@@ -77,35 +87,31 @@ def driver_at(address: str | None, icd: Path | None) -> Driver:
     return Driver(icd, host)
 
 
-def try_devices(driver: Driver, warn: Callable[[str], None]) -> Iterator[tuple[Device, str | None]]:
-    """Each device, with why it cannot run a known-good kernel, if it cannot."""
-    with system.scratch_folder() as scratch:
-        for device in catalog.find_devices(scratch, driver, Recovery(warn=warn)):
-            with closing(Runner(device, scratch)) as runner:
-                yield device, runner.health_problem()
+def try_devices(driver: Driver, progress: ProgressTracker) -> Iterator[tuple[Device, str | None]]:
+    """Yields each device, with why it cannot run a known-good kernel, if it cannot."""
+    with _executor(Settings(Path()), progress) as executor:
+        for device in executor.devices(driver):
+            yield device, executor.health_problem(Target(device))
 
 
 def measure_listing(driver: Driver, tries: int) -> tuple[Rate, Counter[str]]:
-    """How often a new process fails to list the devices, and in which ways."""
+    """Measures how often a new process fails to list the devices, and in which ways."""
     with system.scratch_folder() as scratch:
         listings = (driver.read_listing(driver.start_listing(scratch)) for _ in range(tries))
-        ways = Counter(
-            each.text.partition(";")[0] for each in listings if isinstance(each, HealthProblem)
-        )
+        ways = Counter(each.cause for each in listings if isinstance(each, HealthProblem))
     return Rate(ways.total(), tries), ways
 
 
 @contextmanager
 def any_prober(settings: Settings) -> Iterator[Prober | None]:
-    """A launch file can be written on a machine that has no driver."""
+    """Gives None on a machine that has no driver, where a launch file can still be written."""
     host, name = split_address(settings.device)
-    with system.scratch_folder() as scratch:
-        devices = catalog.find_devices(scratch, Driver(settings.icd, host))
+    with _executor(Settings(settings.source), ProgressTracker()) as executor:
+        devices = executor.devices(Driver(settings.icd, host))
         if not settings.device and all(device.is_oclgrind for device in devices):
             yield None
-            return
-        with closing(Runner(catalog.choose_device(devices, name), scratch)) as runner:
-            yield Prober(runner, ())
+        else:
+            yield Prober(executor, Target(catalog.choose_device(devices, name)), ())
 
 
 def init(settings: Settings, kernel_name: str | None) -> Path:

@@ -1,16 +1,17 @@
-"""The known bugs: which groups are among them, and which of them no longer show."""
+"""Reads and updates the baseline, which is the user's file of known bugs."""
 
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, ValidationError, convert, field, to_builtins
 
 from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.triage import BugGroup
 from kreduce.errors import InputError, suggest
-from kreduce.storage.folder import KERNEL
+from kreduce.storage.file_names import KERNEL
 from kreduce.syntax.files import read_text
 
 FORMAT = 1
@@ -18,16 +19,17 @@ _ID = re.compile(r"\w[\w .-]{0,99}")
 _MOST_BYTES = 100 * 10**6
 
 
-@dataclass
-class Bug:
+class Bug(Struct):
+    """A known bug, as the baseline stores it."""
+
     id: str
     signature: str
-    kernel: str = ""  # for people
-    clues: list[str] = field(default_factory=list)
-    members: dict[str, str] = field(default_factory=dict)  # the key of each input, by its name
+    kernel: str = ""  # the reduced source, only for people to read
+    dedup_keys: list[str] = field(default_factory=list, name="clues")
+    members: dict[str, str] = {}  # the key of each input, by its name
 
     def inputs_among(self, records: Mapping[str, InputRecord]) -> list[InputRecord]:
-        """Its members, and its smallest case under the name that a batch gave that."""
+        """Returns the bug's members, and its smallest case if the copy in bugs/ is an input."""
         return [
             record
             for name, record in records.items()
@@ -35,36 +37,37 @@ class Bug:
         ]
 
     def is_shown_by(self, group: BugGroup) -> bool:
+        """Tells whether a group shares an input or a dedup key with this bug."""
         same_inputs = not set(self.members.values()).isdisjoint(map(_key_of, group.members))
-        return same_inputs or not group.clues.isdisjoint(self.clues)
+        return same_inputs or not group.dedup_keys.isdisjoint(self.dedup_keys)
 
 
 def _bug_from(stored: dict[str, Any], path: Path) -> Bug:
-    """People edit it, and a mistake must not wait until morning."""
+    """Checks and converts one stored bug.
+
+    People edit the file, and must hear of a mistake at once, not after a night's run.
+    """
     where = f"{path}: bug {stored['id']!r}"
-    keys = [each.name for each in fields(Bug)]
+    keys = Bug.__struct_encode_fields__
     for key in stored.keys() - keys:
         raise InputError(f"{where}: unknown key {key!r}; {suggest(key, keys)}")
-    bug = Bug(**stored)
-    if not (isinstance(bug.id, str) and _ID.fullmatch(bug.id)):
+    if not (isinstance(stored["id"], str) and _ID.fullmatch(stored["id"])):
         raise InputError(
             f"{where}: an id names a folder; write up to 100 letters, digits, spaces, dots, "
             "- or _ in quotes, with a letter or digit first"
         )
-    texts = bug.signature, bug.kernel, *bug.clues, *bug.members.values()
-    if not all(isinstance(each, str) for each in texts):
-        raise TypeError
-    return bug
+    return convert(stored, Bug)
 
 
 def _key_of(record: InputRecord) -> str:
-    """The same files, failing in the same way, need no reduction to be recognised."""
+    """Identifies an input by its files and signature, so that it is known without a reduction."""
     return f"{record.content} {record.signature}"
 
 
-@dataclass
-class Baseline:
-    bugs: list[Bug] = field(default_factory=list)
+class Baseline(Struct):
+    """The known bugs, which tell a batch's new bugs from its old and its fixed ones."""
+
+    bugs: list[Bug] = []
 
     @classmethod
     def load(cls, path: Path) -> "Baseline":
@@ -75,15 +78,14 @@ class Baseline:
             stored = json.loads(read_text(path, _MOST_BYTES))
             if stored["format"] > FORMAT:
                 raise InputError(f"{path}: a newer kreduce wrote it; upgrade kreduce")
-            bugs = [_bug_from(each, path) for each in stored["bugs"]]
+            return cls([_bug_from(each, path) for each in stored["bugs"]])
         except json.JSONDecodeError as error:
             raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg}); {remedy}") from None
-        except (KeyError, TypeError, AttributeError, RecursionError):
+        except (KeyError, TypeError, AttributeError, RecursionError, ValidationError):
             raise InputError(f"{path}: not a baseline of kreduce; {remedy}") from None
-        return cls(bugs)
 
     def mark(self, groups: list[BugGroup]) -> None:
-        """A known group takes its bug's name, unless a larger one has."""
+        """Marks the groups that show a known bug. The first, and so largest, takes the bug's id."""
         taken = set()
         for group in groups:
             if bug := next((each for each in self.bugs if each.is_shown_by(group)), None):
@@ -92,7 +94,7 @@ class Baseline:
                 taken.add(bug.id)
 
     def fixed(self, groups: list[BugGroup], records: Mapping[str, InputRecord]) -> list[Bug]:
-        """Those that no group shows, and whose inputs have all run without their signature."""
+        """Returns the bugs that no group shows and whose inputs all ran without their signature."""
 
         def is_fixed(bug: Bug) -> bool:
             inputs = bug.inputs_among(records)
@@ -106,6 +108,7 @@ class Baseline:
         return list(filter(is_fixed, self.bugs))
 
     def updated(self, groups: list[BugGroup], records: Mapping[str, InputRecord]) -> "Baseline":
+        """Returns a baseline with the groups' bugs added and the fixed ones dropped."""
         fixed = self.fixed(groups, records)
         bugs = [bug for bug in self.bugs if bug not in fixed]
         for group in groups:
@@ -113,10 +116,10 @@ class Baseline:
             if bug is None:
                 bugs.append(bug := Bug(group.id, group.smallest.signature))
             bug.kernel = bug.kernel or group.smallest.kernel
-            bug.clues = sorted({*bug.clues, *group.clues})
+            bug.dedup_keys = sorted({*bug.dedup_keys, *group.dedup_keys})
             bug.members |= {member.name: _key_of(member) for member in group.members}
         return Baseline(sorted(bugs, key=lambda bug: bug.id))
 
     def as_json(self) -> str:
-        document = {"format": FORMAT, "bugs": [asdict(bug) for bug in self.bugs]}
+        document = {"format": FORMAT, "bugs": to_builtins(self.bugs)}
         return json.dumps(document, indent=2, sort_keys=True) + "\n"

@@ -1,4 +1,4 @@
-"""The default crew: this process, one task at a time."""
+"""Runs a batch's tasks in this process, one at a time."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,23 +7,25 @@ from kreduce import system
 from kreduce.batch import outcomes
 from kreduce.batch.records import InputRecord
 from kreduce.batch.task_runner import TaskRunner
-from kreduce.batch.tasks import MOST_DEATHS, Task, Watcher
+from kreduce.batch.tasks import MOST_DEATHS, BatchListener, Task
 from kreduce.errors import DeviceLostError
 from kreduce.inputs.settings import Settings
 from kreduce.progress import Listener, ProgressTracker
 
 
 class _ToWatcher(Listener):
-    def __init__(self, task: Task, watcher: Watcher, keep: Callable[[InputRecord], None]) -> None:
+    def __init__(
+        self, task: Task, listener: BatchListener, keep: Callable[[InputRecord], None]
+    ) -> None:
         self._task = task
-        self._watcher = watcher
+        self._listener = listener
         self._keep = keep
 
     def warn(self, text: str) -> None:
-        self._watcher.warn(f"{self._task.record.name}: {text}")
+        self._listener.warn(f"{self._task.record.name}: {text}")
 
     def update(self, progress: ProgressTracker) -> None:
-        self._watcher.update(self._task, progress.line)
+        self._listener.update(self._task, progress.line)
 
     def saved(self) -> None:
         self._task.record.deaths = 0
@@ -31,29 +33,35 @@ class _ToWatcher(Listener):
 
 
 class LocalBatchExecutor:
+    """The default `BatchExecutor`.
+
+    It stores a record with `keep` before its task starts, so that the next command can tell that
+    the machine went down during that task.
+    """
+
     slots = 1
 
     def __init__(
         self,
         settings: Settings,
         scratch: Path,
-        watcher: Watcher,
+        listener: BatchListener,
         keep: Callable[[InputRecord], None],
     ) -> None:
-        self._hand = TaskRunner(settings, scratch)
-        self._watcher = watcher
+        self._runner = TaskRunner(settings, scratch)
+        self._listener = listener
         self._keep = keep
         self.loss = ""
 
     def close(self) -> None:
-        self._hand.close()
+        self._runner.close()
 
     @property
     def driver_seconds(self) -> float:
-        return self._hand.driver_seconds
+        return self._runner.driver_seconds
 
     def devices(self) -> list[str]:
-        return self._hand.devices()
+        return self._runner.devices()
 
     def run(self, tasks: Iterator[Task], done: Callable[[Task], None]) -> None:
         boot = system.boot_id()
@@ -67,7 +75,7 @@ class LocalBatchExecutor:
                 if record.deaths >= MOST_DEATHS:
                     outcomes.set_aside(record)
                 else:
-                    self._hand.perform(task, _ToWatcher(task, self._watcher, self._keep))
+                    self._runner.perform(task, _ToWatcher(task, self._listener, self._keep))
             except DeviceLostError as error:
                 self.loss = str(error)
             finally:
@@ -77,8 +85,8 @@ class LocalBatchExecutor:
                 self._wait_for_the_device()
 
     def _wait_for_the_device(self) -> None:
-        """Now, since there may be no next task to find it lost."""
+        """Checks the device at once, since there may be no next task to find it lost."""
         try:
-            self._hand.require_health()
+            self._runner.require_health()
         except DeviceLostError as error:
             self.loss = str(error)

@@ -1,22 +1,22 @@
-"""Writes what a task has come to into its record."""
+"""Writes the outcome of a task into its input's record."""
 
 import traceback
 from collections.abc import Mapping
 
-from kreduce.api.session import Rig
 from kreduce.batch import dedup_keys
 from kreduce.batch.records import InputRecord, InputStatus, Stage
 from kreduce.batch.tasks import Step, Task
 from kreduce.case.case import Case
 from kreduce.examination.original import Behaviour, Examination
 from kreduce.execution.failures import Failure
+from kreduce.inputs.settings import Settings
 from kreduce.report import result as reduced
 from kreduce.report import wording
 
 _MOST_SHOWN_CHARACTERS = 4000
-# Up to so many times the size of a result, what a case has is taken for what its failure needs.
+# A case up to this many times the size of a result is taken to hold only what its failure needs.
 _NEAR = 2
-_MOST_TRAIL_TOKENS = 1000
+_MOST_HISTORY_TOKENS = 1000
 _OF_STATE = {
     Behaviour.PASSES: InputStatus.PASSING,
     Behaviour.SLOW: InputStatus.SLOW,
@@ -31,48 +31,55 @@ _OF_RESULT = {
 }
 
 
-def note_check(record: InputRecord, found: Examination, rig: Rig, screened: Examination) -> None:
-    record.status = _OF_STATE[found.state]
+def note_check(record: InputRecord, found: Examination, settings: Settings) -> None:
+    record.status = _OF_STATE[found.behaviour]
     record.tokens_before = found.case.tokens
-    record.lacks_a_launch = found.state == Behaviour.UNTRIED
+    record.lacks_a_launch = found.behaviour == Behaviour.UNTRIED
     describe = wording.describe if record.status == InputStatus.PASSING else wording.verdict
-    record.text = describe(found, rig)
+    record.text = describe(found, settings)
     failure = found.failure
-    if record.status == InputStatus.PASSING and screened.failure:
-        once = f"It failed once, in a worker that had run other kernels, with {screened.failure}"
-        record.text += f"\n{once}"
-        rig.bench.progress.listener.warn(once)
     if record.status == InputStatus.FAILING and failure:
-        record.stage = Stage.CHECKED if found.state == Behaviour.FAILS else Stage.GIVEN_UP
+        record.stage = Stage.CHECKED if found.behaviour == Behaviour.FAILS else Stage.GIVEN_UP
         record.signature = failure.family
         record.tokens = found.case.tokens
         record.clues = dedup_keys.of_any_case(found.case, failure)
 
 
-class Trail:
-    """The cases that a reduction has gone through, as far as they say which bug it is."""
+class ReductionHistory:
+    """The dedup keys of the cases that a reduction has gone through.
+
+    They show early that it is heading for a bug that another input has been reduced to.
+    """
 
     def __init__(self, known: Mapping[str, int]) -> None:
         self._known = known
-        self._steps: list[tuple[int, dedup_keys.Clues]] = []
-        self.shared: dedup_keys.Clues = {}  # with a finished result of about the same size
+        self._steps: list[tuple[int, dedup_keys.DedupKeys]] = []
+        # The keys that the latest case shares with a finished result of about the same size.
+        self.shared: dedup_keys.DedupKeys = {}
 
-    def add(self, case: Case, failure: Failure) -> None:
-        most = max(_MOST_TRAIL_TOKENS, _NEAR * max(self._known.values(), default=0))
+    def add(self, case: Case, failure: Failure) -> bool:
+        """Notes the reduction's new best case, and returns whether it is a known bug's."""
+        most = max(_MOST_HISTORY_TOKENS, _NEAR * max(self._known.values(), default=0))
         found = dedup_keys.of_a_result(case.expanded, failure) if case.tokens <= most else {}
         self._steps.append((case.tokens, found))
-        near = {key for key in found if case.tokens <= _NEAR * self._known.get(key, 0)}
-        self.shared = {key: why for key, why in found.items() if key in near}
+        self.shared = {
+            key: why for key, why in found.items() if case.tokens <= _NEAR * self._known.get(key, 0)
+        }
+        return bool(self.shared)
 
-    def shortly_before(self, tokens: int) -> dedup_keys.Clues:
-        """The last few edits may take a result out of the control flow that its siblings keep."""
+    def shortly_before(self, tokens: int) -> dedup_keys.DedupKeys:
+        """Returns the control-flow keys of the cases that were near a result of this size.
+
+        The last few edits may remove control flow that other results of the same bug keep.
+        """
         near = (found for size, found in self._steps if size <= _NEAR * tokens)
         return {
             k: why for found in near for k, why in found.items() if dedup_keys.is_of_control_flow(k)
         }
 
 
-def note_result(task: Task, result: reduced.CommandResult, trail: Trail) -> None:
+def note_result(task: Task, result: reduced.CommandResult, history: ReductionHistory) -> None:
+    """Records a reduction's result, with its stage, its dedup keys and its findings."""
     record = task.record
     case = result.case
     failure = result.failure
@@ -90,17 +97,18 @@ def note_result(task: Task, result: reduced.CommandResult, trail: Trail) -> None
         record.clues |= dedup_keys.of_any_case(case.expanded, failure)
         if result.is_finished:
             record.stage = Stage.REDUCED
-            record.clues |= trail.shortly_before(case.tokens)
+            record.clues |= history.shortly_before(case.tokens)
             record.clues |= dedup_keys.of_a_result(case.expanded, failure)
         else:
-            if not trail.shared:  # after a replay, the case on disk may be further on
-                trail.add(case, failure)
-            record.clues |= trail.shared
-            record.stage = Stage.DUPLICATE if trail.shared else Stage.STOPPED
-        if answer := result.answer:
+            if not history.shared:  # after a replay, the case on disk may be further on
+                history.add(case, failure)
+            record.clues |= history.shared
+            record.stage = Stage.DUPLICATE if history.shared else Stage.STOPPED
+        if answer := result.report:
             record.findings = [each["text"] for each in answer.findings]
             record.clues |= dedup_keys.of_findings(answer.findings)
-            record.stage = Stage.EXPLAINED if answer.is_complete else record.stage
+            if answer.is_complete:
+                record.stage = Stage.EXPLAINED
 
 
 def note_lack_of_time(task: Task) -> None:
@@ -109,6 +117,7 @@ def note_lack_of_time(task: Task) -> None:
 
 
 def note_loss(record: InputRecord, error: str, was_run: bool) -> None:
+    """Records that the device was lost. An unchecked input that had run on it counts as failing."""
     if record.status == InputStatus.NOT_RUN and was_run:
         record.status = InputStatus.FAILING
         record.stage = Stage.CHECKED
@@ -118,19 +127,23 @@ def note_loss(record: InputRecord, error: str, was_run: bool) -> None:
 
 
 def give_up(record: InputRecord, why: str) -> None:
+    """Records an error. A failing input keeps its status, and any other counts as broken."""
     if record.status != InputStatus.FAILING:
         record.status = InputStatus.BROKEN
         record.text = why
     else:
         record.text += f"\nIt could not be reduced further: {why}"
-        record.stage = record.stage if record.is_reduced else Stage.GIVEN_UP
+        if not record.is_reduced:
+            record.stage = Stage.GIVEN_UP
 
 
 def note_own_bug(record: InputRecord) -> None:
+    """Records the exception that is being handled as a bug in kreduce."""
     give_up(record, f"A bug in kreduce:\n{traceback.format_exc()}")
 
 
 def set_aside(record: InputRecord) -> None:
+    """Records that an input takes machines down, so that it is not run again."""
     said = f"Set aside: {record.deaths} times, the machine or worker that ran it went down."
     if record.status == InputStatus.FAILING:
         record.text += f"\n{said}"

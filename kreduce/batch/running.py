@@ -1,4 +1,4 @@
-"""A whole batch: check all, reduce the failing ones, explain each bug, and report."""
+"""Runs a whole batch: checks all inputs, reduces those that fail, explains and reports the bugs."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from kreduce.batch.folder import BatchFolder
 from kreduce.batch.local import LocalBatchExecutor
 from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.batch.summary import Summary
-from kreduce.batch.tasks import BatchExecutor, Step, Task, Watcher
+from kreduce.batch.tasks import BatchExecutor, BatchListener, Step, Task
 from kreduce.errors import DeviceLostError, InputError, UserError, writing_to
 from kreduce.inputs.settings import Settings
 from kreduce.storage.staging import replace_file
@@ -29,6 +29,8 @@ _REPORT_INTERVAL_SECONDS = 30  # since a job may be killed without warning
 
 @dataclass(frozen=True)
 class BatchPlan:
+    """The flags that concern the batch as a whole. Budgets are in seconds."""
+
     output: Path
     budget: float | None = None
     case_budget: float = CASE_SECONDS
@@ -42,33 +44,38 @@ class BatchPlan:
 
 
 def default_output(folder: Path) -> Path:
-    """After the whole name, since `tests-1.1` and `tests-1.2` are two batches."""
+    """Names the output after the folder's whole name, since `v1.1` and `v1.2` are two batches."""
     named = folder if folder.name not in ("", "..") else folder.resolve()
     return named.parent / f"{named.name or 'kernel'}.reduced"
 
 
-def run(settings: Settings, plan: BatchPlan, watcher: Watcher) -> Summary:
-    """`settings.source` is the folder."""
+def run(settings: Settings, plan: BatchPlan, listener: BatchListener) -> Summary:
+    """Runs a batch on the folder `settings.source`.
+
+    It writes the reports even if it is cut short.
+    """
     started = time.monotonic()
     settings.validate()
     names = discovery.find_inputs(settings.source, plan.output)
     baseline = _baseline(plan)
     with ExitStack() as stack:
         folder = stack.enter_context(
-            BatchFolder.opened(plan.output, settings.source, plan.fresh, watcher.warn)
+            BatchFolder.opened(plan.output, settings.source, plan.fresh, listener.warn)
         )
         ledger = stack.enter_context(closing(Ledger(plan.output)))
-        crew = stack.enter_context(closing(_crew(settings, plan, watcher, ledger, stack)))
+        executor = stack.enter_context(
+            closing(_executor_for(settings, plan, listener, ledger, stack))
+        )
         records = {name: InputRecord(name) for name in names}
         summary = Summary(records, baseline, plan.output, started=started)
-        batch = _Batch(plan, crew, ledger, watcher, folder, summary)
+        batch = _Batch(plan, executor, ledger, listener, folder, summary)
         try:
             batch.take_in(settings)
             batch.work()
         except KeyboardInterrupt:
             summary.was_interrupted = True
         except (UserError, DeviceLostError) as error:
-            summary.error = str(error)  # or an earlier command's reports would pass for these
+            summary.error = str(error)  # so that no older report passes for this command's
             with suppress(UserError):
                 batch.report()
             raise
@@ -84,9 +91,9 @@ def run(settings: Settings, plan: BatchPlan, watcher: Watcher) -> Summary:
 
 
 def _baseline(plan: BatchPlan) -> Baseline:
-    if plan.baseline is None and plan.update_baseline:
-        raise InputError("--update-baseline: name its file with --baseline FILE")
     if plan.baseline is None:
+        if plan.update_baseline:
+            raise InputError("--update-baseline: name its file with --baseline FILE")
         return Baseline()
     if plan.update_baseline and not plan.baseline.exists():
         if not plan.baseline.parent.is_dir():
@@ -95,98 +102,95 @@ def _baseline(plan: BatchPlan) -> Baseline:
     return Baseline.load(plan.baseline)
 
 
-def _crew(
-    settings: Settings, plan: BatchPlan, watcher: Watcher, ledger: Ledger, stack: ExitStack
+def _executor_for(
+    settings: Settings, plan: BatchPlan, listener: BatchListener, ledger: Ledger, stack: ExitStack
 ) -> BatchExecutor:
     if plan.scheduler is None:
         scratch = stack.enter_context(system.scratch_folder())
-        return LocalBatchExecutor(settings, scratch, watcher, ledger.put)
+        return LocalBatchExecutor(settings, scratch, listener, ledger.put)
     try:
-        from kreduce.batch.cluster import ClusterCrew
+        from kreduce.batch.cluster import ClusterBatchExecutor
     except ModuleNotFoundError:
         raise InputError("--scheduler: it needs Dask; pip install 'kreduce[cluster]'") from None
-    return ClusterCrew(
-        plan.scheduler, settings, watcher, time.monotonic() + (plan.budget or math.inf)
+    return ClusterBatchExecutor(
+        plan.scheduler, settings, listener, time.monotonic() + (plan.budget or math.inf)
     )
 
 
+@dataclass
 class _Batch:
-    def __init__(
-        self,
-        plan: BatchPlan,
-        crew: BatchExecutor,
-        ledger: Ledger,
-        watcher: Watcher,
-        folder: BatchFolder,
-        summary: Summary,
-    ) -> None:
-        self._plan = plan
-        self._crew = crew
-        self._ledger = ledger
-        self._watcher = watcher
-        self._folder = folder
-        self._summary = summary
-        self._records = summary.records
-        self._inputs: dict[str, intake.Input] = {}
-        self._seconds_before: dict[str, float] = {}  # of earlier commands
-        self._turns = Counter[str]()
+    """Decides which task comes next and how much time it gets."""
+
+    plan: BatchPlan
+    executor: BatchExecutor
+    ledger: Ledger
+    listener: BatchListener
+    folder: BatchFolder
+    summary: Summary
+
+    def __post_init__(self) -> None:
+        self._records = self.summary.records
+        self._inputs: dict[str, intake.BatchInput] = {}
+        self._seconds_before: dict[str, float] = {}  # spent on each input by earlier commands
+        self._turns = Counter[str]()  # the reductions begun for each input
         self._reported_at = -math.inf
 
     def take_in(self, settings: Settings) -> None:
-        plan = self._plan
-        devices = self._crew.devices()
-        self._summary.device = devices[0]
+        plan = self.plan
+        devices = self.executor.devices()
+        self.summary.device = devices[0]
         terms = intake.terms_of(settings, devices, plan.search_budget)
-        self._inputs = intake.take_in([*self._records], settings, plan.output, terms, self._ledger)
+        self._inputs = intake.take_in([*self._records], settings, plan.output, terms, self.ledger)
         self._records.clear()
         self._records |= {name: each.record for name, each in self._inputs.items()}
         self._seconds_before = {name: each.seconds for name, each in self._records.items()}
-        self._summary.is_taken_in = True
-        self._summary.unused_launch_files = discovery.unused_launch_files(
+        self.summary.is_taken_in = True
+        self.summary.unused_launch_files = discovery.unused_launch_files(
             settings.source, plan.output, self._records
         )
-        self._watcher.plan(self._records)
+        self.listener.plan(self._records)
         for record in self._records.values():
             if record.status == InputStatus.BROKEN:
-                self._watcher.ended(self._task(Step.CHECK, record))
+                self.listener.ended(self._task(Step.CHECK, record))
 
     def work(self) -> None:
         self.report()
-        self._crew.run(self._checks(), self._done)
-        self._summary.check_seconds = self._summary.seconds
-        if not self._plan.check_only:
+        self.executor.run(self._checks(), self._done)
+        self.summary.check_seconds = self.summary.seconds
+        if not self.plan.check_only:
             self.report()
             # A second round gives the time that is left to those that had only a share.
             for is_shared in (True, False):
-                self._crew.run(self._reductions(is_shared), self._done)
-            self._crew.run(self._explanations(), self._done)
-        self._summary.is_out_of_time = self._remaining < _LEAST_SECONDS
+                self.executor.run(self._reductions(is_shared), self._done)
+            self.executor.run(self._explanations(), self._done)
+        self.summary.is_out_of_time = self._remaining < _LEAST_SECONDS
 
     def report(self) -> None:
-        self._summary.loss = self._crew.loss
-        self._summary.driver_seconds = self._crew.driver_seconds
-        self._folder.write_reports(self._summary)
+        self.summary.loss = self.executor.loss
+        self.summary.driver_seconds = self.executor.driver_seconds
+        self.folder.write_reports(self.summary)
         self._reported_at = time.monotonic()
 
     def _done(self, task: Task) -> None:
         with system.uninterrupted():
-            self._ledger.put(task.record)
-            self._watcher.ended(task)
+            self.ledger.put(task.record)
+            self.listener.ended(task)
             is_due = time.monotonic() - self._reported_at > _REPORT_INTERVAL_SECONDS
             if is_due or task.step != Step.CHECK:
                 self.report()
 
     @property
     def _remaining(self) -> float:
-        return (self._plan.budget or math.inf) - self._summary.seconds
+        return (self.plan.budget or math.inf) - self.summary.seconds
 
     def _allowance(self, record: InputRecord) -> float:
+        """Returns the seconds that are left for an input, under both budgets."""
         spent = record.seconds - self._seconds_before[record.name]
-        return min(self._plan.case_budget - spent, self._remaining)
+        return min(self.plan.case_budget - spent, self._remaining)
 
     def _task(self, step: Step, record: InputRecord, seconds: float = math.inf) -> Task:
         each = self._inputs[record.name]
-        plan = self._plan
+        plan = self.plan
         # A check's own limits bound it, and a verdict must not depend on --case-budget.
         seconds = min(seconds, self._remaining if step == Step.CHECK else self._allowance(record))
         others = (o for o in self._records.values() if o.is_reduced and o is not record)
@@ -210,35 +214,40 @@ class _Batch:
                 yield self._task(Step.CHECK, record)
 
     def _is_worth_a_start(self, record: InputRecord) -> bool:
-        return self._allowance(record) >= min(_LEAST_SECONDS, self._plan.case_budget / 2)
+        return self._allowance(record) >= min(_LEAST_SECONDS, self.plan.case_budget / 2)
 
     def _reductions(self, is_shared: bool) -> Iterator[Task]:
+        """Yields a task for each failing input that is worth reducing, likely new bugs first.
+
+        With `is_shared`, each gets only its share of the time that is left.
+        """
         failing = (each for each in self._records.values() if each.status == InputStatus.FAILING)
         order = triage.likely_distinct_first(failing)
-        known = {m.name for group in self._summary.groups if group.is_known for m in group.members}
+        known = {m.name for group in self.summary.groups if group.is_known for m in group.members}
         order.sort(key=lambda each: (each[1].has_lost_the_device, each[1].name in known))
         order = [each for each in order if each[1].stage in (Stage.CHECKED, Stage.STOPPED)]
         begun: set[str] = set()
         for index, (turn, record) in enumerate(order):
-            wholes = set(filter(dedup_keys.is_of_a_whole_case, record.clues))
-            if self._has_a_reduced_twin(record, wholes):
+            case_keys = set(filter(dedup_keys.is_of_a_whole_case, record.clues))
+            if self._has_a_reduced_copy(record, case_keys):
                 record.stage = Stage.DUPLICATE
-                self._ledger.put(record)
-            elif self._is_worth_a_start(record) and begun.isdisjoint(wholes):
-                begun |= wholes
+                self.ledger.put(record)
+            elif self._is_worth_a_start(record) and begun.isdisjoint(case_keys):
+                begun |= case_keys
                 peers = sum(later == turn for later, _ in order[index:])
-                share = max(self._remaining * self._crew.slots / peers, _LEAST_SHARE_SECONDS)
+                share = max(self._remaining * self.executor.slots / peers, _LEAST_SHARE_SECONDS)
                 # The first of a signature is surely a bug of its own.
-                step = Step.EXPLAIN if self._plan.experiments and not turn else Step.REDUCE
+                step = Step.EXPLAIN if self.plan.experiments and not turn else Step.REDUCE
                 yield self._task(step, record, share if is_shared else math.inf)
 
-    def _has_a_reduced_twin(self, record: InputRecord, wholes: set[str]) -> bool:
+    def _has_a_reduced_copy(self, record: InputRecord, case_keys: set[str]) -> bool:
         return any(
-            (other.is_reduced or other.stage == Stage.DUPLICATE) and wholes & other.clues.keys()
+            (other.is_reduced or other.stage == Stage.DUPLICATE) and case_keys & other.clues.keys()
             for other in self._records.values()
         )
 
     def _explanations(self) -> Iterator[Task]:
-        for group in self._summary.groups if self._plan.experiments else ():
+        """Yields a task for each bug whose smallest case has not had its experiments."""
+        for group in self.summary.groups if self.plan.experiments else ():
             if group.smallest.stage == Stage.REDUCED and self._is_worth_a_start(group.smallest):
                 yield self._task(Step.EXPLAIN, group.smallest)

@@ -1,73 +1,71 @@
 """Does tasks on this machine's device. Whatever goes wrong stays in the task's own record."""
 
+import math
+from collections import defaultdict
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from kreduce.api import reduction
-from kreduce.api.session import Rig, rig_on
-from kreduce.batch import outcomes, records
+from kreduce.api.session import Session, choose_reference, new_executor
+from kreduce.batch import outcomes
+from kreduce.batch.records import InputStatus
 from kreduce.batch.tasks import Step, Task
-from kreduce.case.case import Case
-from kreduce.errors import DeviceLostError, DriverError, InputError, OutOfTimeError, StorageError, UserError
-from kreduce.examination.original import Behaviour, Examination, examine
+from kreduce.errors import (
+    DeviceLostError,
+    DriverError,
+    InputError,
+    OutOfTimeError,
+    StorageError,
+    UserError,
+)
+from kreduce.examination.original import Behaviour
 from kreduce.execution import catalog, icd
+from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import Driver
+from kreduce.execution.executor import Resets
 from kreduce.execution.remote import split_address
-from kreduce.execution.runner_pool import Fleet
+from kreduce.execution.requests import Target
 from kreduce.inputs.files import Inputs
+from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
-from kreduce.execution.failures import Failure
 from kreduce.progress import Listener, ProgressTracker
-from kreduce.report.reporter import ReportOptions
+from kreduce.report.options import ReportOptions
 from kreduce.report.result import ResultStatus
 
 
-class _Relay(Listener):
-    """The fleet outlives each task and its listener."""
-
-    def __init__(self) -> None:
-        self.to = Listener()
-        self.trail = outcomes.Trail({})
-
-    def warn(self, text: str) -> None:
-        self.to.warn(text)
-
-    def update(self, progress: ProgressTracker) -> None:
-        self.to.update(progress)
-
-    def saved(self) -> None:
-        self.to.saved()
-
-    def is_enough(self, case: Case, failure: Failure) -> bool:
-        self.trail.add(case, failure)
-        return bool(self.trail.shared)
-
-
 class TaskRunner:
+    """Checks and reduces inputs one at a time. Its workers stay warm from one check to the next."""
+
     def __init__(self, settings: Settings, scratch: Path) -> None:
         self._settings = settings
-        self._relay = _Relay()
-        self._fleet = Fleet(settings, scratch, ProgressTracker(self._relay))
-        self._is_in_doubt = True  # whether the device is well
+        self._progress = ProgressTracker()
+        self._budget = Budget(self._progress)
+        self._resets: Resets = defaultdict(list)
+        self._executor = new_executor(
+            settings, scratch, self._progress, self._budget, resets=self._resets
+        )
+        self._new_prober = lru_cache(maxsize=1)(Prober)  # a prober remembers the device's macros
+        self._is_in_doubt = True  # whether the device works
 
     def close(self) -> None:
-        self._fleet.close()
+        self._executor.close()
 
     @property
     def driver_seconds(self) -> float:
-        return self._fleet.driver_seconds
+        return self._executor.driver_seconds
 
     def devices(self) -> list[str]:
-        """The one under test, then all that tells this driver from another.
+        """Returns the device under test, and then all that tells this driver from another.
 
-        Returns once that has run the known-good kernel.
+        It returns only once that device has run the known-good kernel.
         """
         host, name = split_address(self._settings.device)
         driver = Driver(self._settings.icd, host)
-        offered = self._fleet.devices(driver)
+        offered = self._executor.devices(driver)
         device = catalog.choose_device(offered, name)
-        self._fleet.reference(driver, self._settings.reference, device)
-        self._fleet.runner("tested", device, {}).check_health()
+        choose_reference(self._executor, driver, self._settings.reference, device)
+        self._executor.check_health(Target(device))
         self._is_in_doubt = False
         return [*map(str, (device, *offered, None if host else icd.changed_at(self._settings.icd)))]
 
@@ -79,15 +77,17 @@ class TaskRunner:
             raise DeviceLostError(str(error)) from None
 
     def perform(self, task: Task, listener: Listener) -> None:
-        """Raises StorageError, or DeviceLostError if the device was lost before this input ran."""
-        self._relay.to = listener
-        self._relay.trail = outcomes.Trail(task.known)
-        progress = self._fleet.progress
+        """Does a task, and brings its record up to date.
+
+        Raises StorageError, or DeviceLostError if the device was lost before this input ran.
+        """
+        progress = self._progress
+        progress.listener = listener
         is_lost = False
         self.require_health()
-        progress.start_anew(task.seconds)
+        progress.restart()
         try:
-            self._check(task) if task.step == Step.CHECK else self._reduce(task)
+            self._check(task) if task.step == Step.CHECK else self._reduce(task, listener)
         except OutOfTimeError:
             self._is_in_doubt = True
             outcomes.note_lack_of_time(task)
@@ -103,43 +103,54 @@ class TaskRunner:
             outcomes.note_own_bug(task.record)
         finally:
             task.record.seconds += progress.seconds
-            progress.budget = None
-        if is_lost and task.record.status == records.InputStatus.NOT_RUN:
+        if is_lost and task.record.status == InputStatus.NOT_RUN:
             self.require_health()
             outcomes.give_up(task.record, task.record.text)  # or the batch would end green
 
     def _check(self, task: Task) -> None:
+        """Takes a quick look in a warm worker, and a proper one at what does not pass that."""
         inputs = Inputs.read(task.settings)
         try:
-            rig, screened = self._examined(inputs, task)
-            found = screened
-            if screened.failure or screened.state == Behaviour.SLOW:
-                if not screened.tried:
-                    rig, found = self._examined(inputs, task, screened)
-                self.close()  # a stray write must not be put down to the next input
+            with self._budget.limited_to(math.inf if task.seconds is None else task.seconds):
+                session = Session(
+                    inputs, self._executor, self._progress, self._budget, None, self._new_prober
+                )
+                examiner = session.examiner(search_seconds=task.search_seconds)
+                found = screened = replace(examiner, is_a_screening=True).examine()
+                if screened.failure or screened.behaviour == Behaviour.SLOW:
+                    if screened.case.launch and not session.cases[0].launch:
+                        examiner = replace(examiner, cases=[screened.case])
+                    if not screened.tried:
+                        # What has failed once may be flaky, so one pass does not clear it.
+                        found = replace(examiner, is_persistent=bool(screened.failure)).examine()
+                    self.close()  # a stray write must not be put down to the next input
         finally:
             if inputs.environment or inputs.settings.device != self._settings.device:
                 self.close()  # or workers would pile up
-        outcomes.note_check(task.record, found, rig, screened)
+        outcomes.note_check(task.record, found, inputs.settings)
+        if found.behaviour == Behaviour.PASSES and screened.failure:
+            once = (
+                f"It failed once, in a worker that had run other kernels, with {screened.failure}"
+            )
+            task.record.text += f"\n{once}"
+            self._progress.warn(once)
 
-    def _examined(
-        self, inputs: Inputs, task: Task, screened: Examination | None = None
-    ) -> tuple[Rig, Examination]:
-        rig = rig_on(self._fleet, inputs)
-        if screened and screened.case.launch and not rig.cases[0].launch:
-            rig = replace(rig, cases=[screened.case])
-        rig = replace(rig, is_a_screening=not screened, search_seconds=task.search_seconds)
-        # What has failed once may be flaky, so one pass does not clear it.
-        rig = replace(rig, is_persistent=bool(screened and screened.failure))
-        return rig, examine(rig)
-
-    def _reduce(self, task: Task) -> None:
+    def _reduce(self, task: Task, listener: Listener) -> None:
         self.close()  # a reset would end its workers' contexts
         self._is_in_doubt = True
-        options = ReportOptions(experiments=task.step == Step.EXPLAIN, fresh=task.is_fresh)
-        progress = ProgressTracker(self._relay, task.seconds, resets=self._fleet.progress.resets)
-        result = reduction.reduce(task.settings, task.folder, options, progress, is_waited_out=True)
-        outcomes.note_result(task, result, self._relay.trail)
+        progress = ProgressTracker(listener)
+        history = outcomes.ReductionHistory(task.known)
+        result = reduction.reduce(
+            task.settings,
+            task.folder,
+            ReportOptions(experiments=task.step == Step.EXPLAIN, fresh=task.is_fresh),
+            progress,
+            Budget(progress, task.seconds),
+            is_waited_out=True,
+            is_enough=history.add,
+            resets=self._resets,
+        )
+        outcomes.note_result(task, result, history)
         task.record.has_lost_the_device |= result.status == ResultStatus.DEVICE_LOST
         if result.interrupted:
             raise KeyboardInterrupt

@@ -1,4 +1,4 @@
-"""The constructs that are left in a reduced case, without what differs between reductions."""
+"""Describes the constructs left in a reduced case, ignoring what differs between reductions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,11 @@ _LARGE_BYTES = 256  # more than registers hold
 
 @dataclass(frozen=True)
 class Traits:
+    """The constructs of a case as phrases, such as "a barrier in a divergent loop".
+
+    The phrases go into stored dedup keys, so their wording must never change.
+    """
+
     barriers: frozenset[str]  # each with the control flow around it
     jumps: frozenset[str]  # likewise, and only if there is a barrier
     others: frozenset[str]
@@ -23,13 +28,13 @@ class Traits:
         return self.barriers | self.jumps | self.others
 
     @property
-    def are_telling(self) -> bool:
-        """Plain arithmetic, or a plain barrier, is left of many different bugs."""
+    def are_distinctive(self) -> bool:
+        """Whether they can identify a bug. Many bugs leave plain arithmetic or a plain barrier."""
         return bool(self.all - {"a barrier"})
 
     @property
-    def outweigh_the_symptom(self) -> bool:
-        """Control flow so particular that a hang and a wrong result in it are one bug."""
+    def hold_across_symptoms(self) -> bool:
+        """Whether the control flow is so particular that a hang and a wrong result are one bug."""
         return bool(self.barriers and self.jumps)
 
 
@@ -39,13 +44,14 @@ def traits_of(case: Case) -> Traits:
     barriers = [call for call in program.all(n.Call) if effect_of(call) == "barrier"]
     jumps = [jump for jump in program.all(n.Jump) if barriers and any(_controls(jump))]
     return Traits(
-        frozenset(f"a barrier{_setting(each, varying)}" for each in barriers),
-        frozenset(f"a {each.keyword}{_setting(each, varying)}" for each in jumps),
+        frozenset(f"a barrier{_context(each, varying)}" for each in barriers),
+        frozenset(f"a {each.keyword}{_context(each, varying)}" for each in jumps),
         frozenset(_others(case)),
     )
 
 
 def _others(case: Case) -> Iterator[str]:
+    """Yields the calls of builtins, structs passed by value and large arrays of a case."""
     for call in case.program.all(n.Call):
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item"):
             is_vector = isinstance(call.type, Number) and call.type.lanes > 1
@@ -62,7 +68,10 @@ def _others(case: Case) -> Iterator[str]:
 
 
 def _controls(node: n.Node) -> Iterator[n.If | n.Loop | n.Switch]:
-    """From the inside out, and on through the first call of each function."""
+    """Yields the branches and loops around a node, from the inside out.
+
+    At the top of a function, it goes on from that function's first call.
+    """
     seen: set[n.Node] = set()
     while node not in seen:
         seen.add(node)
@@ -71,8 +80,11 @@ def _controls(node: n.Node) -> Iterator[n.If | n.Loop | n.Switch]:
         node = next(iter(function.declarator.symbol.uses), node) if function else node
 
 
-def _setting(node: n.Node, varying: set[n.Symbol]) -> str:
-    """Branches in a row count as one, since reductions join and part them at random."""
+def _context(node: n.Node, varying: set[n.Symbol]) -> str:
+    """Describes the control flow around a node.
+
+    Nested branches count as one, since reductions join and part them at random.
+    """
     levels: list[tuple[str, bool]] = []
     for control in _controls(node):
         kind = "loop" if isinstance(control, n.Loop) else "branch"
@@ -86,7 +98,7 @@ def _setting(node: n.Node, varying: set[n.Symbol]) -> str:
 
 
 def _varies(expression: n.Node | None, varying: set[n.Symbol]) -> bool:
-    """Whether it may differ between the work-items of a group."""
+    """Tells whether an expression may differ between the work-items of a group."""
     return any(
         name.symbol in varying
         if name.symbol
@@ -97,6 +109,7 @@ def _varies(expression: n.Node | None, varying: set[n.Symbol]) -> bool:
 
 
 def _varying_symbols(case: Case) -> set[n.Symbol]:
+    """Returns the variables and functions whose values may differ between a group's work-items."""
     program = case.program
     flows = list[tuple[n.Symbol, n.Node | None]]()
     for declarator in program.all(n.Declarator):

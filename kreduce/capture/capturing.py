@@ -1,4 +1,4 @@
-"""`kreduce capture`: from a command to a case that fails as it did."""
+"""Carries out `kreduce capture`: runs a command, and saves a case that fails as it did."""
 
 import os
 import re
@@ -15,21 +15,21 @@ from kreduce.capture.case_writer import OUTPUTS, SEQUENCE
 from kreduce.capture.draft import Choice, Draft
 from kreduce.capture.hangs import BUILD_SECONDS, CaptureTimeouts
 from kreduce.capture.recording import Entry, LayerState, Recording
-from kreduce.capture.watching import Watched, watch
+from kreduce.capture.watching import CommandRun, watch
 from kreduce.errors import InputError, UserError, writing_to
 from kreduce.execution.catalog import Driver
-from kreduce.inputs.settings import Settings
 from kreduce.execution.failures import Kind
+from kreduce.inputs.settings import Settings
 from kreduce.oracle.timeouts import Timeouts
-from kreduce.storage.folder import LAUNCH
+from kreduce.storage.file_names import LAUNCH
 
 WINDOW = 32
 MOST_MEGABYTES = 2000
 ALONE = "alone.toml"
 _DEFAULT_FOLDER = Path("kreduce-capture")
-# Far below a replay's own limit: it has no driver's cache, and builds all sources joined.
+# This is far below a replay's own limit, as a replay has no driver's cache and joins all sources.
 _SLOW_COMPILE_SECONDS = 3
-# What a case, its replay and its reduction may write into their folder.
+# These are the names that a case, its replay and its reduction may write into their folder.
 _CASES_NAME = re.compile(
     r"kernel\.(cl|toml|reduced)|(sequence|alone)\.toml|source-\d+\.cl|data-\w+\.bin"
     r"|include(_\d+)?|outputs",
@@ -41,12 +41,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class CapturePlan:
+    """The command to run, the launch to save, and the limits of the recording."""
+
     command: Sequence[str]
     choice: Choice
-    window: int
+    window: int  # the number of latest launches that are kept
     most_megabytes: int
-    seconds: float | None  # after which a launch is hung
-    build_seconds: float | None  # after which a driver that is compiling is hung
+    seconds: float | None  # the time after which a launch counts as hung
+    build_seconds: float | None  # the time after which a compiling driver counts as hung
 
     @property
     def timeouts(self) -> CaptureTimeouts:
@@ -57,15 +59,18 @@ class CapturePlan:
 
 @dataclass(frozen=True)
 class Captured:
-    settings: Settings  # for the case
+    """The case that a capture has saved, and how the program ended."""
+
+    settings: Settings  # the settings of the saved case
     lines: list[str]  # what happened, for the user
-    kind: Kind | None  # of the program's failure
+    kind: Kind | None  # the kind of the program's failure
     was_interrupted: bool
 
 
 def capture(
     plan: CapturePlan, settings: Settings, output: Path | None, tell: Callable[[str], None]
 ) -> Captured:
+    """Runs the command under the capture layer, and saves its failed or chosen call as a case."""
     settings.validate()
     Driver(settings.icd).require_its_file()
     with system.scratch_folder() as scratch:
@@ -77,8 +82,8 @@ def capture(
             recording = Recording.begun(folder.path / "recording", state)
         variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)
         try:
-            seen = watch(plan.command, variables, recording, plan.timeouts, tell)
-            entry, lines = _chosen(seen, recording, plan.choice)
+            run = watch(plan.command, variables, recording, plan.timeouts, tell)
+            entry, lines = _chosen(run, recording, plan.choice)
         except InputError:
             if not recording.entries():
                 recording.remove()
@@ -86,27 +91,29 @@ def capture(
             raise
     try:
         draft = recorded.up_to(entry, recording.entries())
-        draft = _with_time_to_compile(draft, seen, plan.timeouts)
+        draft = _with_time_to_compile(draft, run, plan.timeouts)
         settings = importing.write(draft, settings, _beside_the_programs_files(folder))
     except UserError as error:
         raise type(error)(f"{lines[0]} {_write_error(recording)}{error}") from None
     recording.remove()
-    kind = seen.blame.kind if seen.blame and seen.blame.entry else None
-    return Captured(settings, [*lines, *draft.notes], kind, seen.was_interrupted)
+    kind = run.failed.kind if run.failed and run.failed.entry else None
+    return Captured(settings, [*lines, *draft.notes], kind, run.was_interrupted)
 
 
 def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:
-    """The program may have written to the folder. If a name is taken, the case goes below."""
+    """Returns the case's folder, or a new one below it if the program took a name that it needs."""
     if any(_CASES_NAME.fullmatch(path.name) for path in folder.path.glob("*")):
         return CaseFolder.new(None, folder.path / _DEFAULT_FOLDER)
     return folder
 
 
-def _with_time_to_compile(draft: Draft, seen: Watched, timeouts: CaptureTimeouts) -> Draft:
-    """A replay must not call a slow compilation hung, unless that is the program's failure."""
-    blame = seen.blame
-    is_unfinished = blame and blame.is_in_compiler
-    if seen.compile_seconds < _SLOW_COMPILE_SECONDS or is_unfinished:
+def _with_time_to_compile(draft: Draft, run: CommandRun, timeouts: CaptureTimeouts) -> Draft:
+    """Raises the case's build timeout if the program compiled slowly.
+
+    A replay must not call a slow compilation hung, unless that is the program's failure.
+    """
+    is_unfinished = run.failed and run.failed.is_in_compiler
+    if run.compile_seconds < _SLOW_COMPILE_SECONDS or is_unfinished:
         return draft
     return replace(draft, failure={**draft.failure, "build_timeout": timeouts.build})
 
@@ -116,19 +123,22 @@ def _write_error(recording: Recording) -> str:
     return f"The layer could not write to {recording.path} ({os.strerror(code)}). " * bool(code)
 
 
-def _chosen(seen: Watched, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
+def _chosen(run: CommandRun, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
+    """Returns the call to save, and the lines that tell the user why it is that one."""
     state = recording.state
     launches = [each for each in recording.entries() if each.is_launch]
     picked = next((each for each in launches if each.number == state.kept), None)
-    if (blame := seen.blame) and blame.entry:
-        return blame.entry, [f"{_titled(blame.entry)}{',' * blame.entry.is_launch} {blame.what}."]
-    if blame:
-        line = f"{blame.what} outside the window; to save it, drop --kernel and --launch-number"
+    if (failed := run.failed) and failed.entry:
+        return failed.entry, [
+            f"{_titled(failed.entry)}{',' * failed.entry.is_launch} {failed.what}."
+        ]
+    if failed:
+        line = f"{failed.what} outside the window; to save it, drop --kernel and --launch-number"
         if not picked:
             raise InputError(line)
         return picked, [f"{line}.", f"This is {picked}."]
-    how = system.describe_exit(seen.status or 0)
-    ending = "was interrupted" if seen.was_interrupted else f"ended with {how}"
+    how = system.describe_exit(run.status or 0)
+    ending = "was interrupted" if run.was_interrupted else f"ended with {how}"
     if not state.loads:
         raise InputError(f"the command {ending}, and {layering.NEVER_LOADED}")
     if not launches and not state.launches:
@@ -137,7 +147,9 @@ def _chosen(seen: Watched, recording: Recording, choice: Choice) -> tuple[Entry,
     if picked:
         return picked, [f"{summary}. This is {picked}."]
     if state.wanted_number or not launches:
-        raise InputError(f"{summary}. {_write_error(recording)}{_miss(state, choice, launches)}")
+        raise InputError(
+            f"{summary}. {_write_error(recording)}{_why_none_was_saved(state, choice, launches)}"
+        )
     hint = "To pick another, give --kernel NAME or --launch-number N."
     return launches[-1], [f"{summary}, and none hung or crashed. This is {launches[-1]}.", hint]
 
@@ -146,7 +158,7 @@ def _titled(entry: Entry) -> str:
     return str(entry)[0].upper() + str(entry)[1:]
 
 
-def _miss(state: LayerState, choice: Choice, launches: list[Entry]) -> str:
+def _why_none_was_saved(state: LayerState, choice: Choice, launches: list[Entry]) -> str:
     if state.kept or not state.wanted_number:
         return "None was saved; choose a writable folder with free space with -o"
     if state.matches:
@@ -164,7 +176,8 @@ def replayed(
 ) -> T:
     """Tries the last launch alone, then with those before it. What fails stays the launch file.
 
-    `attempt` is told whether it is the last, and so worth the many tries of a flaky failure.
+    `attempt` is told whether it is the last attempt, and so worth the many tries that a flaky
+    failure needs.
     """
     folder = settings.source.parent
     has_window = (folder / SEQUENCE).exists()
@@ -190,19 +203,19 @@ def replayed(
 
 
 def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list[str]:
-    """With what the launch left in its buffers when the program ran it."""
+    """Returns lines that say whether a replay's buffers equal those of the program's launch."""
     paths = {name: settings.source.parent / OUTPUTS / f"{name}.bin" for name in replayed_output}
     same = {
         k: path.read_bytes() == replayed_output[k] for k, path in paths.items() if path.exists()
     }
     if others := [name for name, is_same in same.items() if not is_same]:
         return [f"The replay's output differs from the program's, in {', '.join(others)}."]
-    return [f"The replay's output is the program's, byte for byte ({', '.join(same)})."] * bool(
-        same
-    )
+    line = f"The replay's output is the program's, byte for byte ({', '.join(same)})."
+    return [line] if same else []
 
 
 def hints(settings: Settings, was_replayed: bool = False) -> list[str]:
+    """Returns the lines that tell the user how to go on with a saved case."""
     lines = [f"To reduce it: {command_for(settings)}"]
     window = settings.source.with_name(SEQUENCE)
     if window.exists() and not was_replayed:
@@ -212,6 +225,7 @@ def hints(settings: Settings, was_replayed: bool = False) -> list[str]:
 
 
 def command_for(settings: Settings) -> str:
+    """Returns the command line that reduces the case with these settings."""
     given = {
         "--oracle": settings.oracle,
         "--match": settings.match,

@@ -1,22 +1,24 @@
 """Tells a call that hangs from one that is only slow to compile."""
 
-import contextlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import psutil
 
 from kreduce.capture.recording import Entry, Recording
+from kreduce.execution.failures import Kind
 
 # Nothing tells a long compilation from an endless one but time, and healthy ones take minutes.
 BUILD_SECONDS = 600.0
 _SAMPLE_SECONDS = 1  # between two looks at the program's processor time
-_LEAST_BUSY_SHARE = 0.02  # of one processor; timers and progress bars take less
+_LEAST_BUSY_SHARE = 0.02  # the share of one processor; timers and progress bars take less
 
 
 @dataclass(frozen=True)
 class CaptureTimeouts:
+    """The seconds after which a call of the captured program counts as hung."""
+
     launch: float  # from when it starts to run
     build: float  # for compiling, in a build, in the query for a binary, or before a launch
     idle: float  # for compiling during which the program uses no processor time
@@ -38,7 +40,7 @@ class Stopwatch:
             self.running += seconds
 
     def hang(self, timeouts: CaptureTimeouts) -> str | None:
-        """How it has hung, if it has, with the flag that would give it longer."""
+        """Returns how the call has hung, with the flag that would give it longer, or else None."""
         if self.running > timeouts.launch:
             return _advised(f"no end after {timeouts.launch:g} s", "--timeout")
         if self.compiling > timeouts.build:
@@ -52,12 +54,17 @@ def _advised(text: str, flag: str) -> str:
     return f"{text}. If it is only slow, raise {flag}"
 
 
-class Hang(NamedTuple):
+@dataclass(frozen=True)
+class FailedCall:
+    """The build, launch or query in which the program failed."""
+
     entry: Entry | None  # None for a launch outside the window
-    text: str
+    what: str  # what happened; it follows the entry's name in a sentence
+    kind: Kind | None = None  # None where it cannot be told
+    is_in_compiler: bool = False  # kreduce has ended the program while it was compiling
 
 
-class Timer:
+class HangDetector:
     """Keeps a stopwatch for each unfinished call of a recording."""
 
     def __init__(
@@ -68,10 +75,11 @@ class Timer:
         self._tell = tell
         self._watches: dict[tuple[str, int], Stopwatch] = {}
         self._has_told = False
-        self._load = _Load()
-        self.compile_seconds = 0.0  # of all calls together
+        self._load = _CpuLoad()
+        self.compile_seconds = 0.0  # the sum over all calls
 
-    def advance(self, seconds: float, unfinished: list[Entry]) -> Hang | None:
+    def advance(self, seconds: float, unfinished: list[Entry]) -> FailedCall | None:
+        """Adds `seconds` to each unfinished call, and returns the first that has hung, if any."""
         state = self._recording.state
         calls: dict[tuple[str, int], Entry | None] = {(e.kind, e.number): e for e in unfinished}
         if state.unrecorded:
@@ -86,22 +94,21 @@ class Timer:
                 watch.add(seconds, is_compiling, is_busy)
                 self.compile_seconds += seconds * is_compiling
             if text := watch.hang(self._timeouts):
-                return Hang(entry, text)
-            if watch.compiling > self._timeouts.idle and not watch.idle:
-                self._explain_the_wait(str(entry or f"launch {state.unrecorded:,}"))
+                if entry:
+                    return FailedCall(entry, f"hung: {text}", Kind.HANG, is_compiling)
+                return FailedCall(None, f"Launch {state.unrecorded:,} hung or failed", Kind.HANG)
+            if watch.compiling > self._timeouts.idle and not watch.idle and not self._has_told:
+                self._has_told = True
+                call = entry or f"launch {state.unrecorded:,}"
+                self._tell(
+                    f"The driver is still compiling for {call}. That may take "
+                    f"{self._timeouts.build:g} s (--build-timeout); Ctrl-C saves it now."
+                )
         return None
 
-    def _explain_the_wait(self, call: str) -> None:
-        if not self._has_told:
-            self._has_told = True
-            self._tell(
-                f"The driver is still compiling for {call}. That may take "
-                f"{self._timeouts.build:g} s (--build-timeout); Ctrl-C saves it now."
-            )
 
-
-class _Load:
-    """Whether the command's processes are working. A driver may compile in a child process."""
+class _CpuLoad:
+    """Tells whether the command's processes are working. A driver may compile in a child one."""
 
     def __init__(self) -> None:
         self._since = 0.0
@@ -109,7 +116,7 @@ class _Load:
         self._is_busy = True
 
     def is_busy(self, seconds: float) -> bool:
-        """`seconds` have passed since the last call."""
+        """Returns the latest sample's verdict. `seconds` is the time since the last call."""
         self._since += seconds
         if self._since >= _SAMPLE_SECONDS:
             used = _processor_seconds()
@@ -123,7 +130,7 @@ class _Load:
 def _processor_seconds() -> float:
     total = 0.0
     for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
+        with suppress(psutil.Error):
             times = process.cpu_times()
             total += times.user + times.system + times.children_user + times.children_system
     return total

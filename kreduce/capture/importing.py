@@ -1,4 +1,4 @@
-"""Other tools' files, and recordings, as cases."""
+"""Turns recordings and other tools' files into cases."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,14 +7,15 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from kreduce import keys
 from kreduce.api.survey import any_prober
 from kreduce.capture import case_writer, intercept, oclgrind_sim, piglit, recorded
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Choice, Draft, DraftLaunch
 from kreduce.errors import InputError, writing_to
-from kreduce.inputs.files import launch_file_beside
+from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.settings import Settings
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 
 Reader = Callable[[Path, Choice], Draft]
 
@@ -35,7 +36,7 @@ def read(path: Path, choice: Choice) -> Draft:
 
 
 def write(draft: Draft, settings: Settings, folder: CaseFolder) -> Settings:
-    """Returns the settings for the case that it has written."""
+    """Writes a draft into a folder, and returns the settings for the new case."""
     settings = replace(settings, source=folder.path / KERNEL, launch=None)
     with ExitStack() as stack, writing_to(folder.path):
         prober = cache(lambda: stack.enter_context(any_prober(settings)))
@@ -44,7 +45,10 @@ def write(draft: Draft, settings: Settings, folder: CaseFolder) -> Settings:
 
 
 def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Settings:
-    """For a command that was given such a path: its case goes into a folder under `home`."""
+    """Returns settings whose source is a kernel, importing the given path first if need be.
+
+    An imported case goes into a folder under `home` that is named by its content.
+    """
     path = settings.source
     has_its_own = settings.launch or launch_file_beside(path)
     if settings.script or (has_its_own and path.suffix.lower() == ".cl"):
@@ -58,14 +62,50 @@ def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Se
     draft = reader(path, Choice())
     for note in draft.notes:
         tell(note)
-    contents = [_wherever_it_is_read_from(each) for each in draft.launches]
+    contents = [_key_of(each) for each in draft.launches]
     folder = home / f"input-{hashlib.sha256(repr(contents).encode()).hexdigest()[:8]}"
     if not (folder / LAUNCH).exists():
         write(draft, settings, CaseFolder(folder))
     return replace(settings, source=folder / KERNEL)
 
 
-def _wherever_it_is_read_from(launch: DraftLaunch) -> DraftLaunch:
-    """With the folders that the case will name, so that a copy gets its own headers."""
-    units = (replace(each, folder=each.folder and each.folder.absolute()) for each in launch.units)
-    return replace(launch, origin=Path(), units=tuple(units))
+def _key_of(launch: DraftLaunch) -> object:
+    """Spells a launch out for the name of its case's folder, by which a reduction resumes.
+
+    The spelling is stored, so it must never change. It leaves out the path of the imported file,
+    but has the absolute folders that the case will name, so that a copy gets its own headers.
+    """
+    units = (
+        keys.record(
+            "DraftUnit",
+            text=unit.text,
+            options=unit.options,
+            headers=unit.headers,
+            folder=unit.folder and unit.folder.absolute(),
+        )
+        for unit in launch.units
+    )
+    arguments = (
+        keys.record(
+            "Given",
+            raw=argument.raw,
+            size=argument.size,
+            contents=argument.contents,
+            detail=argument.detail and argument.detail.identity,
+            identity=argument.identity,
+            digests=argument.digests,
+            problem=argument.problem,
+        )
+        for argument in launch.arguments
+    )
+    return keys.record(
+        "DraftLaunch",
+        origin=Path(),
+        units=tuple(units),
+        kernel=launch.kernel,
+        global_size=launch.global_size,
+        local_size=launch.local_size,
+        offset=launch.offset,
+        arguments=tuple(arguments),
+        outputs=launch.outputs,
+    )

@@ -2,11 +2,12 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from kreduce.capture.draft import Choice, Draft, DraftLaunch, DraftUnit, Given
+from kreduce.capture.draft import Choice, Draft, DraftArgument, DraftLaunch, DraftUnit
 from kreduce.capture.recording import Entry, Recording, text_of
 from kreduce.case.launch import MAX_DATA_BYTES, Image, Sampler
 from kreduce.errors import InputError
@@ -30,7 +31,7 @@ def recognizes(path: Path) -> bool:
 
 
 def read(path: Path, choice: Choice) -> Draft:
-    """By default the launch that was wanted or had no end, else the last."""
+    """Reads the chosen launch. By default that is the wanted or unfinished one, else the last."""
     recording = Recording.at(path)
     assert recording
     entries = recording.entries()
@@ -55,14 +56,13 @@ def read(path: Path, choice: Choice) -> Draft:
 
 
 def up_to(last: Entry, entries: list[Entry]) -> Draft:
-    """With those launches before it that can be read, of the same process and device."""
-    launches = [_launch(last)]
-    room = MAX_DATA_BYTES
+    """Returns a draft of `last` and the readable launches before it in its process and device."""
+    launches = [_launch(last, {})]
     stored: dict[str, bytes] = {}
     for each in reversed([each for each in entries if _leads_to(last, each)]):
         with suppress(InputError):
             launch = _launch(each, stored)
-            if sum(map(len, stored.values())) > room:
+            if sum(map(len, stored.values())) > MAX_DATA_BYTES:
                 break
             launches.insert(0, launch)
     device = last.text("device").strip()
@@ -76,6 +76,7 @@ def _leads_to(last: Entry, entry: Entry) -> bool:
 
 
 def _overlaps(entry: Entry) -> tuple[str, ...]:
+    """Returns a note for the user if two arguments share only a part of one buffer."""
     arguments = (each for each in entry.start.get("arguments", ()) if "memory" in each)
     parts = sorted({(each["memory"], each["start"], each["bytes"]) for each in arguments})
     if any(a[0] == b[0] and a[1] + a[2] > b[1] for a, b in pairwise(parts)):
@@ -83,23 +84,25 @@ def _overlaps(entry: Entry) -> tuple[str, ...]:
     return ()
 
 
-def _launch(entry: Entry, stored: dict[str, bytes] | None = None) -> DraftLaunch:
+def _launch(entry: Entry, stored: dict[str, bytes]) -> DraftLaunch:
     try:
-        return _Reader(entry, {} if stored is None else stored).launch()
+        return _Reader(entry, stored).launch()
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{entry.start_file}: it is damaged ({error!r}); capture the program again"
         ) from None
 
 
+@dataclass
 class _Reader:
-    def __init__(self, entry: Entry, stored: dict[str, bytes]) -> None:
-        self._entry = entry
-        self._stored = stored
+    """Turns one entry of a recording into a draft launch."""
+
+    entry: Entry
+    stored: dict[str, bytes]  # the files that have been read, by their digests
 
     def launch(self) -> DraftLaunch:
-        entry = self._entry
-        start = self._entry.start
+        entry = self.entry
+        start = entry.start
         if why := _WITHOUT_SOURCE.get(start["origin"]):
             raise InputError(f"{entry}: its program {why}")
         units = tuple(map(self._unit, start["units"]))
@@ -112,7 +115,7 @@ class _Reader:
         afters = (entry.end or {}).get("data") or [""] * len(start["data"])
         given = map(self._given, start["arguments"], start["data"], afters)
         read = {index: digest for index, digest in enumerate(afters) if digest}
-        # Only the launch that was asked for has them; others share those that did not change.
+        # Only the wanted launch has its outputs saved; others have just those that did not change.
         has_all = all((entry.folder / digest).is_file() for digest in read.values())
         outputs = {index: self._blob(digest) for index, digest in read.items() if has_all}
         sizes = whole or (0,), local, offset
@@ -128,38 +131,45 @@ class _Reader:
     def _blob(self, digest: str, size: int | None = None) -> bytes:
         if not re.fullmatch("[0-9a-f]{32}", digest):
             raise ValueError(digest)
-        path = self._entry.folder / digest
+        path = self.entry.folder / digest
         try:
-            data = self._stored.get(digest) or self._stored.setdefault(digest, path.read_bytes())
+            data = self.stored.get(digest) or self.stored.setdefault(digest, path.read_bytes())
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}; capture the program again") from None
         if size not in (None, len(data)):
             raise InputError(f"{path}: it has {len(data)} bytes, not {size}; capture it again")
         return data
 
-    def _given(self, argument: dict[str, Any], before: str, after: str) -> Given:
+    def _given(self, argument: dict[str, Any], before: str, after: str) -> DraftArgument:
         if problem := _UNSAVED.get(argument["kind"]):
-            return Given(problem=problem)
+            return DraftArgument(problem=problem)
         raw = bytes.fromhex(argument["raw"]) if argument["kind"] == "bytes" else None
         if "memory" not in argument:
             modes = argument.get("sampler")
             words = [IMAGE_WORDS[code] for code in modes[1:]] if modes else []
-            return Given(raw, argument["size"], detail=modes and Sampler(bool(modes[0]), *words))
+            return DraftArgument(
+                raw, argument["size"], detail=modes and Sampler(bool(modes[0]), *words)
+            )
         if not before:
-            total = sum(each.get("bytes", 0) for each in self._entry.start["arguments"])
+            total = sum(each.get("bytes", 0) for each in self.entry.start["arguments"])
             is_big = total > MAX_DATA_BYTES
             why = (
                 "the launch's data is over 1 GB" if is_big else "the driver did not let it be read"
             )
-            return Given(raw, problem=why)
+            return DraftArgument(raw, problem=why)
         image = argument.get("image")
         detail = None
         if image and not {image["order"], image["channel"]} <= IMAGE_WORDS.keys():
-            return Given(raw, problem="kreduce does not know its pixel format")
+            return DraftArgument(raw, problem="kreduce does not know its pixel format")
         if image:
             words = [IMAGE_WORDS[image[key]] for key in ("order", "channel")]
             detail = Image("", tuple(image["sizes"]), *words)
-        identity = argument["memory"], argument["start"], argument["bytes"], detail
+        identity = (
+            argument["memory"],
+            argument["start"],
+            argument["bytes"],
+            detail and detail.identity,
+        )
         contents = self._blob(before, argument["bytes"])
         after = before if argument["is_read_only"] else after or "not read"
-        return Given(raw, 0, contents, detail, identity, (before, after))
+        return DraftArgument(raw, 0, contents, detail, identity, (before, after))

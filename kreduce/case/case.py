@@ -92,6 +92,10 @@ class Case:
             return []
         return [*((c.kernel, c.launch) for c in self.launch.calls), (self.kernel, self.launch)]
 
+    @property
+    def data_bytes(self) -> int:
+        return self.launch.data_bytes if self.launch else 0
+
     @cached_property
     def entries(self) -> list[n.Function]:
         """The kernels that are used; none if the parser cannot read one of them."""

@@ -23,11 +23,14 @@ from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_reduction, show_report
 from kreduce.errors import DriverError, InputError, UserError
 from kreduce.examination.original import Behaviour
-from kreduce.execution.catalog import INSTALL_DRIVER, INSTALL_OCLGRIND
+from kreduce.execution.budget import Budget
+from kreduce.execution.catalog import INSTALL_DRIVER
+from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.settings import Settings
-from kreduce.report.reporter import ReportOptions
+from kreduce.progress import Listener, ProgressTracker
+from kreduce.report.options import ReportOptions
 from kreduce.report.result import ResultStatus
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 
 
 def _settings(flags: Flags, **changes: object) -> Settings:
@@ -38,36 +41,42 @@ def _settings(flags: Flags, **changes: object) -> Settings:
     return Settings(**{"source": Path(), **frozen})
 
 
-def _wishes(flags: Flags) -> ReportOptions:
+def _report_options(flags: Flags) -> ReportOptions:
     is_fresh = getattr(flags, "fresh", False)
     return ReportOptions(not flags.no_experiments, flags.anonymize, flags.zip_, is_fresh)
 
 
+def _budget(flags: Flags, progress: ProgressTracker) -> Budget:
+    return Budget(progress, flags.budget, flags.max_failures)
+
+
 def reduce(flags: Flags) -> Exit:
     output = flags.output or reduction.default_output(flags.source)
-    options = _wishes(flags)
-    with shown_progress(flags.budget, flags.max_failures) as progress:
-        settings = importing.as_a_case(_settings(flags), output, progress.listener.warn)
-        result = reduction.reduce(settings, output, options, progress)
+    options = _report_options(flags)
+    with shown_progress() as progress:
+        settings = importing.as_a_case(_settings(flags), output, progress.warn)
+        result = reduction.reduce(settings, output, options, progress, _budget(flags, progress))
     show_reduction(result, options)
     return statuses.after_reduction(result)
 
 
 def report(flags: Flags) -> Exit:
-    with shown_progress(flags.budget, flags.max_failures) as progress:
-        result = reporting.report(_settings(flags), _wishes(flags), progress)
-    show_report(result, _wishes(flags))
+    with shown_progress() as progress:
+        result = reporting.report(
+            _settings(flags), _report_options(flags), progress, _budget(flags, progress)
+        )
+    show_report(result, _report_options(flags))
     return statuses.after_reduction(result)
 
 
 def check(flags: Flags) -> Exit:
     with shown_progress() as progress, system.scratch_folder() as scratch:
-        settings = importing.as_a_case(_settings(flags), scratch, progress.listener.warn)
+        settings = importing.as_a_case(_settings(flags), scratch, progress.warn)
         results = survey.check(settings, progress, flags.all_devices)
     for result in results:
         row = f"{result.device.name:<36} {result.label:<8} " if result.device else ""
         echo(row + result.text)
-    return max(statuses.after_check(each.state) for each in results)
+    return max(statuses.after_check(each.behaviour) for each in results)
 
 
 def init(flags: Flags) -> Exit:
@@ -89,7 +98,9 @@ def devices(flags: Flags) -> Exit:
             echo(f"  {times} times: {text}")
         if rate.failures == rate.launches:
             return Exit.FAILURE_FOUND
-    for number, (device, problem) in enumerate(survey.try_devices(driver, _tell)):
+    for number, (device, problem) in enumerate(
+        survey.try_devices(driver, ProgressTracker(_Warnings()))
+    ):
         role = "reference" if device.is_oclgrind else device.kind
         echo(f"{number}  {device}  [{role}]  {problem or 'ok'}")
         listed.append((device, problem))
@@ -152,16 +163,21 @@ def _tell(*lines: str) -> None:
     echo("\n".join(f"kreduce: {line}" for line in lines), err=True)
 
 
+class _Warnings(Listener):
+    def warn(self, text: str) -> None:
+        _tell(text)
+
+
 def _reduce_captured(captured: capturing.Captured, flags: Flags) -> Exit:
     settings = captured.settings
-    options = _wishes(flags)
+    options = _report_options(flags)
     _tell(f"To resume: {capturing.command_for(settings)}")
-    with shown_progress(flags.budget, flags.max_failures) as progress:
+    with shown_progress() as progress:
         result = capturing.replayed(
             settings,
-            partial(reduction.reduce, settings, None, options, progress),
+            partial(reduction.reduce, settings, None, options, progress, _budget(flags, progress)),
             lambda result: result.status == ResultStatus.NOT_REPRODUCED,
-            progress.listener.warn,
+            progress.warn,
         )
     show_reduction(result, options)
     if captured.kind and result.failure and result.failure.kind != captured.kind:
@@ -175,8 +191,8 @@ def _replay(settings: Settings) -> None:
             (checked,) = capturing.replayed(
                 settings,
                 lambda is_last: survey.check(settings, progress),
-                lambda results: results[0].state == Behaviour.PASSES,
-                progress.listener.warn,
+                lambda results: results[0].behaviour == Behaviour.PASSES,
+                progress.warn,
             )
     except (InputError, DriverError) as error:
         _tell(f"It cannot be replayed: {error}")

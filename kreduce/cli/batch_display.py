@@ -1,4 +1,4 @@
-"""A batch's progress: a live table on a terminal, plain lines in a log; and its last screen."""
+"""Shows a batch's progress, as a live table on a terminal or lines in a log, and its result."""
 
 import time
 from collections import Counter
@@ -14,10 +14,10 @@ from typer import echo
 from kreduce.batch import folder
 from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.summary import BUGS, Summary
-from kreduce.batch.tasks import Step, Task, Watcher
+from kreduce.batch.tasks import BatchListener, Step, Task
 from kreduce.cli.display import LOG_INTERVAL_SECONDS, error_console, is_a_terminal
 from kreduce.report.rendering import printable
-from kreduce.storage.folder import KERNEL
+from kreduce.storage.file_names import KERNEL
 
 _MOST_LISTED = 20
 
@@ -26,7 +26,7 @@ def _one_line(text: str) -> str:
     return printable(text).replace("\n", " ")
 
 
-class _BatchLog(Watcher):
+class _BatchLog(BatchListener):
     def __init__(self, console: Console) -> None:
         self._console = console
         self._logged_at = time.monotonic()
@@ -48,7 +48,7 @@ class _BatchLog(Watcher):
 
     def ended(self, task: Task) -> None:
         record = task.record
-        label = str(task.record.status)
+        label = str(record.status)
         detail = record.text if record.status != InputStatus.PASSING else ""
         if record.status == InputStatus.FAILING and task.step != Step.CHECK:
             label = str(record.stage)
@@ -90,7 +90,8 @@ class _LiveTable(_BatchLog):
 
 
 @contextmanager
-def shown_batch() -> Iterator[Watcher]:
+def shown_batch() -> Iterator[BatchListener]:
+    """Yields the listener that shows a batch's progress on standard error."""
     if not is_a_terminal(console := error_console()):
         yield _BatchLog(console)
         return
@@ -99,6 +100,7 @@ def shown_batch() -> Iterator[Watcher]:
 
 
 def show_batch(summary: Summary) -> None:
+    """Prints a batch's last screen."""
     lines = ["", summary.headline]
     for group in summary.groups:
         best = group.smallest

@@ -1,4 +1,4 @@
-"""The commands and their flags. actions.py has a function for each."""
+"""Declares the commands and their flags. actions.py has a function for each."""
 
 from importlib import import_module
 from pathlib import Path
@@ -9,10 +9,10 @@ import typer
 from typer import Argument, Option
 
 from kreduce.cli import options as o
-from kreduce.cli.helping import Command, Commands
+from kreduce.cli.helping import Command, CommandGroup
 
 app = typer.Typer(
-    cls=Commands,
+    cls=CommandGroup,
     help="""Reduce an OpenCL kernel that hangs, crashes or miscomputes to a small test.
 
     \b
@@ -25,6 +25,7 @@ app = typer.Typer(
 
 
 def _do(action: str, flags: dict[str, object]) -> int:
+    """Calls a function of actions.py, which is imported only now so that `--help` stays quick."""
     return int(getattr(import_module("kreduce.cli.actions"), action)(SimpleNamespace(**flags)))
 
 

@@ -47,11 +47,9 @@ def is_a_terminal(console: Console) -> bool:
 
 
 @contextmanager
-def shown_progress(
-    budget: float | None = None, max_failures: int | None = None
-) -> Iterator[ProgressTracker]:
+def shown_progress() -> Iterator[ProgressTracker]:
     if not is_a_terminal(console := error_console()):
-        yield ProgressTracker(_Log(console), budget, max_failures)
+        yield ProgressTracker(_Log(console))
         return
     with Live(console=console, transient=True) as live:
-        yield ProgressTracker(_LiveLine(live), budget, max_failures)
+        yield ProgressTracker(_LiveLine(live))

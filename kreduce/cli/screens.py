@@ -1,4 +1,4 @@
-"""The last screen of a reduction, and of a report."""
+"""Prints the last screen of a reduction, and of a report."""
 
 import shlex
 
@@ -6,10 +6,10 @@ from typer import echo
 
 from kreduce.report import bundle, pages, repro
 from kreduce.report.lanes import lane_origins
-from kreduce.report.reporter import ReportOptions
+from kreduce.report.options import ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedReport
-from kreduce.storage.folder import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH
 from kreduce.syntax.files import encoded
 
 _MAX_SHOWN_LINES = 120
@@ -47,8 +47,8 @@ def _show_case(result: CommandResult) -> None:
         echo(f"Lanes: {origin}")
     for line in result.unchecked:
         echo(f"Not guaranteed: {line}")
-    if result.answer:
-        _show_answer(result, result.answer)
+    if result.report:
+        _show_answer(result, result.report)
 
 
 def _show_answer(result: CommandResult, answer: SavedReport) -> None:
@@ -78,8 +78,8 @@ def _show_answer(result: CommandResult, answer: SavedReport) -> None:
 
 
 def _show_files(result: CommandResult, options: ReportOptions) -> None:
-    if result.answer:
-        echo(result.answer.repro["text"])
+    if result.report:
+        echo(result.report.repro["text"])
         echo(f"Report: {result.folder / pages.HTML}, beside {pages.MARKDOWN} and {repro.FILE}")
     if result.shared:
         _show_the_bundle(result)

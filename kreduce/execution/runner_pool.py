@@ -1,83 +1,82 @@
-"""Devices and their workers. A batch keeps them warm from one case to the next."""
+"""Keeps the runners of an executor. A batch keeps them warm from one input to the next."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
-from kreduce.errors import InputError
-from kreduce.execution import catalog
+from kreduce.execution import catalog, sharing
 from kreduce.execution.catalog import Driver
-from kreduce.execution.protocol import Device
+from kreduce.execution.protocol import Device, Observation
 from kreduce.execution.recovery import Recovery
+from kreduce.execution.requests import HostProgram, Role, Target
 from kreduce.execution.runner import Runner
-from kreduce.inputs.probes import Prober
-from kreduce.inputs.settings import Settings
-from kreduce.progress import ProgressTracker
+from kreduce.execution.script import ScriptRunner
 
 
-class Fleet:
+class RunnerPool:
+    """Lists devices and starts a runner for each target, each when it is first needed."""
+
     def __init__(
-        self,
-        settings: Settings,
-        scratch: Path,
-        progress: ProgressTracker,
-        awaited: str | None = None,
+        self, scratch: Path, recovery: Recovery, jobs: int = 1, awaited: str | None = None
     ) -> None:
-        """`awaited` is the device that is resumed on."""
-        self.scratch = scratch
-        self.progress = progress
-        self._jobs = settings.jobs
+        """`recovery` is for the tested devices. `awaited` is the model that is resumed on."""
+        self._scratch = scratch
+        self._recovery = recovery
+        self._heartbeat: Callable[[], None] = recovery.heartbeat
+        self._jobs = jobs
         self._awaited = awaited
-        self._recovery = Recovery(
-            settings.recover, progress.heartbeat, progress.listener.warn, bool(awaited)
-        )
         self._listings: dict[str, list[Device]] = {}
-        self._runners: list[Runner] = []
-        self._shared: dict[object, Runner] = {}
-        self._prober: tuple[object, Prober] | None = None
+        self._tested: set[Device] = set()
+        self._runners: dict[Target, Runner] = {}
+        self._scripts: dict[str, ScriptRunner] = {}
 
     def close(self) -> None:
         """Ends the workers. New ones start when they are needed."""
-        for runner in self._runners:
-            runner.close()
+        for runners in (self._runners, self._scripts):
+            for runner in runners.values():
+                runner.close()
 
     @property
     def driver_seconds(self) -> float:
-        return sum(runner.driver_seconds for runner in self._runners)
+        return sum(runner.driver_seconds for runner in self._runners.values())
 
     def devices(self, driver: Driver | None) -> list[Device]:
-        """With None, this machine's, which can serve as references."""
+        """Lists a driver's devices; with None, those that are registered on this machine."""
         if (key := repr(driver)) not in self._listings:
             terms = (self._recovery, self._awaited) if driver else (None, None)
-            self._listings[key] = catalog.find_devices(self.scratch, driver, *terms)
+            self._listings[key] = catalog.find_devices(self._scratch, driver, *terms)
         return self._listings[key]
 
-    def reference(
-        self, driver: Driver, name: str | None, tested: Device, flag: str = "--reference"
-    ) -> Device | None:
-        """A name that the --icd driver does not have may be that of a registered device."""
-        if driver.icd and not driver.host:
-            with suppress(InputError):
-                return catalog.choose_reference(self.devices(driver), name, tested, flag)
-        registered = self.devices(None if driver.host or driver.icd else driver)
-        return catalog.choose_reference(registered, name, tested, flag)
+    def runner(self, target: Target) -> Runner:
+        device = target.device
+        if target.role == Role.TESTED:
+            self._tested.add(device)
+        if not device.isolates_failures:  # a GPU gets only one worker, so its roles share it
+            target = target._replace(role=Role.TESTED)
+        if target not in self._runners:
+            recovery = self._recovery if device in self._tested else None
+            self._runners[target] = self._new_runner(target, self._jobs, recovery)
+        return self._runners[target]
 
-    def new_runner(self, device: Device, environment: Mapping[str, str | None] | None) -> Runner:
-        """`environment` is None for any device but the one under test."""
-        recovery = None if environment is None else self._recovery
-        terms = self.progress.heartbeat, self._jobs, recovery, environment
-        self._runners.append(Runner(device, self.scratch, *terms))
-        return self._runners[-1]
+    def _new_runner(self, target: Target, jobs: int, recovery: Recovery | None) -> Runner:
+        variables = dict(target.environment)
+        return Runner(target.device, self._scratch, self._heartbeat, jobs, recovery, variables)
 
-    def runner(self, role: str, device: Device, environment: Mapping[str, str] | None) -> Runner:
-        """The same one each time. A GPU has one for all roles, since it gets only one worker."""
-        role = role if device.isolates_failures else ""
-        if (key := (role, device, repr(environment))) not in self._shared:
-            self._shared[key] = self.new_runner(device, environment)
-        return self._shared[key]
+    def health_problem(self, target: Target) -> str | None:
+        """Tries the known-good kernel in a worker of its own, which does not wait or recover."""
+        with closing(self._new_runner(target, 1, None)) as runner:
+            return runner.health_problem()
 
-    def prober(self, runner: Runner, options: tuple[str, ...]) -> Prober:
-        """The last one again if it fits, since it remembers the device's macros."""
-        if not self._prober or self._prober[0] != (runner, options):
-            self._prober = (runner, options), Prober(runner, options)
-        return self._prober[1]
+    def script_runner(self, command: str) -> ScriptRunner:
+        if command not in self._scripts:
+            self._scripts[command] = ScriptRunner(
+                command, self._scratch, self._heartbeat, self._jobs
+            )
+        return self._scripts[command]
+
+    def run_program(self, device: Device, program: HostProgram) -> Observation:
+        """Runs a host program, with no worker in its way on a GPU."""
+        sharing.vacate(device)
+        runner = ScriptRunner(program.command, self._scratch, self._heartbeat, 1, program.variables)
+        with closing(runner):
+            return runner.run({}, program.limits)

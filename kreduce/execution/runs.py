@@ -1,63 +1,54 @@
-"""What one or more launches of a case came to, and its form in the journal."""
+"""Defines the result of running a case under test, and its form in the journal."""
 
-import base64
-import hashlib
 import zlib
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import msgspec
 
-from kreduce.execution.protocol import Phase
-from kreduce.execution.supervisor import Request
 from kreduce.execution.failures import Failure, Kind
-from kreduce.storage.journal import WENT_DOWN, Answer
+from kreduce.execution.protocol import Observation, Phase
+from kreduce.storage.journal import WENT_DOWN, Entry
 
-RUN = "run"
-_MOST_KEPT_OUTPUT_BYTES = 16 << 20  # no check of the guard looks at more
+_MOST_KEPT_OUTPUT_BYTES = 16 << 20  # no validity check looks at more
 
 
 @dataclass(frozen=True)
 class Run:
-    failure: Failure | None = None
+    """What came of launching a case once or more. Only the last launch can have failed."""
+
+    failure: Failure | None
     seconds: float = 0  # that the last launch ran
-    launches: int = 1  # only the last can have failed
-    # The device was unwell afterwards, so it may have been before.
+    launches: int = 1
+    # The device did not work afterwards, so it may not have worked before either.
     is_suspect: bool = False
-
-    def as_answer(self, with_output: bool) -> Answer:
-        answer = asdict(replace(self, failure=None))
-        if failure := self.failure:
-            output = failure.output or {}
-            is_kept = with_output and sum(map(len, output.values())) <= _MOST_KEPT_OUTPUT_BYTES
-            answer["failure"] = asdict(replace(failure, output=None)) | {
-                "buffers": sorted(failure.buffers),
-                "output": {
-                    name: base64.b64encode(zlib.compress(data)).decode()
-                    for name, data in output.items()
-                    if is_kept
-                },
-            }
-        return answer
+    observation: Observation | None = None  # of the last launch; the journal does not keep it
 
     @classmethod
-    def frozen(cls, detail: str, has_launch: bool) -> "Run":
+    def frozen(cls, detail: str, has_launch: bool, launches: int = 1) -> "Run":
+        """Returns a run that has taken its whole machine down."""
         phase = Phase.RUNNING if has_launch else Phase.BUILD
-        return cls(Failure(Kind.HANG, phase, detail=detail), is_suspect=True)
+        return cls(Failure(Kind.HANG, phase, detail=detail), 0, launches, is_suspect=True)
+
+    def as_entry(self, with_output: bool) -> Entry:
+        output = (self.failure and self.failure.output) or {}
+        is_kept = with_output and sum(map(len, output.values())) <= _MOST_KEPT_OUTPUT_BYTES
+        failure = self.failure and replace(self.failure, output=output if is_kept else {})
+        stored = replace(self, failure=_with_output(failure, zlib.compress), observation=None)
+        entry: Entry = msgspec.to_builtins(stored)
+        return entry
 
     @classmethod
-    def from_answer(cls, answer: Answer, has_launch: bool = True) -> "Run":
-        """Raises an error if the answer is damaged; see answers.py."""
-        if WENT_DOWN in answer:
-            launches = msgspec.convert(answer[WENT_DOWN], int)
-            return replace(cls.frozen("the machine went down", has_launch), launches=launches)
-        if fields := answer["failure"]:
-            packed = msgspec.convert(fields["output"], dict[str, bytes])
-            output = {name: zlib.decompress(data) for name, data in packed.items()}
-            answer = answer | {"failure": fields | {"output": output}}
-        return msgspec.convert(answer, cls)
+    def from_entry(cls, entry: Entry, has_launch: bool = True) -> "Run":
+        """Raises an error if the entry is damaged."""
+        if WENT_DOWN in entry:
+            launches = msgspec.convert(entry[WENT_DOWN], int)
+            return cls.frozen("the machine went down", has_launch, launches)
+        run = msgspec.convert(entry, cls)
+        return replace(run, failure=_with_output(run.failure, zlib.decompress))
 
 
-def question_for(request: Request, *terms: object) -> str:
-    launch = request.launch and request.launch.identity
-    content = request.source, request.kernel, launch, request.options, terms
-    return f"{RUN} {hashlib.sha256(repr(content).encode()).hexdigest()}"
+def _with_output(failure: Failure | None, convert: Callable[[bytes], bytes]) -> Failure | None:
+    if not (failure and failure.output):
+        return failure
+    return replace(failure, output={name: convert(data) for name, data in failure.output.items()})

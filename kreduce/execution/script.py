@@ -21,6 +21,8 @@ _SCRIPT = re.compile(
 
 
 class ScriptRunner:
+    """Runs one shell command, in up to `jobs` workers at once. Only the executor uses it."""
+
     def __init__(
         self,
         command: str,
@@ -30,18 +32,18 @@ class ScriptRunner:
         environment: Mapping[str, str] = os.environ,
     ) -> None:
         start = partial(WorkerProcess.for_script, scratch, _anchored(command), environment)
-        self._pool = Pool([_ScriptSeat(start, heartbeat) for _ in range(jobs)])
+        self._pool = Pool([_ScriptWorker(start, heartbeat) for _ in range(jobs)])
 
     def close(self) -> None:
         self._pool.close()
 
     def run(self, files: Mapping[str, bytes], limits: Limits) -> Observation:
-        """In a folder that holds these files and nothing else."""
-        with self._pool.borrowed() as seat:
-            return seat.run(files, limits)
+        """Runs the command in a folder that holds these files and nothing else."""
+        with self._pool.borrowed() as worker:
+            return worker.run(files, limits)
 
 
-class _ScriptSeat:
+class _ScriptWorker:
     def __init__(self, start: Callable[[], WorkerProcess], heartbeat: Callable[[], None]) -> None:
         self._start = start
         self._heartbeat = heartbeat
@@ -72,7 +74,7 @@ class _ScriptSeat:
 
 
 def _anchored(command: str) -> str:
-    """The command with its script's path made absolute, since it runs in another folder."""
+    """Returns the command with its script's path made absolute, as it runs in another folder."""
     # os.path, since Path.is_file raises on a long command.
     if os.path.isfile(command):  # noqa: PTH113
         command = system.join_command([command])

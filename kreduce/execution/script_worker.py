@@ -33,7 +33,11 @@ def main(lifeline: int, messages: int, command: str) -> None:
         system.kill_descendants(os.getpid())
         system.reap_children()
         code = system.describe_exit(status)
-        say({"ending": Ending.ERROR, "code": code} if status else {"ending": Ending.DONE})
+        say(
+            {"ending": Ending.ERROR, "code": code, "status": status}
+            if status
+            else {"ending": Ending.DONE}
+        )
 
 
 if __name__ == "__main__":

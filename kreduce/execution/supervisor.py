@@ -3,7 +3,7 @@
 import json
 import struct
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from kreduce.case.launch import Argument, Image, Launch, Sampler, SeparateBuild, Step, Write
@@ -13,6 +13,7 @@ from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device, Ending, Job, Observation, Phase, Start
 from kreduce.execution.recovery import HealthProblem, Recovery
 from kreduce.execution.remote import transport_to
+from kreduce.execution.requests import Request
 from kreduce.execution.transport import Transport
 from kreduce.syntax.types import INT
 
@@ -20,18 +21,6 @@ _BUILDS_PER_WORKER = 300  # drivers leak memory and fill their caches
 _STAGED_BYTES_PER_WORKER = 1 << 30  # besides the last job's
 _FIRST_HEALTH_LIMITS = Limits(running=20, other=60, memory=4 << 30)
 _HEALTH_LIMITS = Limits(running=5, other=20, memory=4 << 30)
-
-
-@dataclass(frozen=True)
-class Request:
-    source: str
-    kernel: str
-    launch: Launch | None
-    options: tuple[str, ...] = ()
-    environment: Mapping[str, str] = field(default_factory=dict)  # honoured by Oclgrind's worker
-    include_dirs: tuple[Path, ...] = ()
-    wants_binary: bool = False
-    reuses_build: bool = False  # if the worker has just built this source
 
 
 _KNOWN_GOOD = Request(
@@ -63,7 +52,7 @@ class Supervisor:
         self._builds = 0
         self.is_fresh = True  # its worker has run nothing but the known-good kernel
         self.is_starting = False  # that kernel's first answer has not been read
-        self._sicknesses = 0  # that the device had had when it was last seen well here
+        self._outages = 0  # that the device had had when it was last seen well here
         sharing.register(self)
 
     def close(self) -> None:
@@ -92,7 +81,7 @@ class Supervisor:
                 variables = dict(self._environment)
                 start = Start(icd=device.icd, environment=variables, arguments=arguments)
                 self._transport = transport_to(device.host, self._scratch, start)
-                self._sicknesses = self._recovery.sicknesses
+                self._outages = self._recovery.outages
                 self._submit(_KNOWN_GOOD, self._health_limits)
                 self.is_starting = True
             return self._transport
@@ -104,7 +93,7 @@ class Supervisor:
     def problem(self, anew: bool = False) -> HealthProblem | None:
         """Why the known-good kernel fails. With `anew`, only a run that begins now counts."""
         with self.lock:
-            if self._sicknesses != self._recovery.sicknesses:
+            if self._outages != self._recovery.outages:
                 self.close()
             is_older = anew and not self.is_cold
             self.warm_up()
@@ -121,8 +110,11 @@ class Supervisor:
             self._recovery.has_worked = True
             return None
         self.close()
-        text = f"{self.device}: {_explain_bad_health(seen)}"
-        return HealthProblem(text, seen.ending != Ending.TIMEOUT, seen.ending == Ending.LOST)
+        cause, remedy = _explain_bad_health(seen)
+        is_quick = seen.ending != Ending.TIMEOUT
+        return HealthProblem(
+            f"{self.device}: {cause}", remedy, is_quick, seen.ending == Ending.LOST
+        )
 
     def run(self, request: Request, limits: Limits, fresh: bool) -> Observation:
         is_worn = self._builds > _BUILDS_PER_WORKER or sum(
@@ -214,10 +206,11 @@ def _job_argument(argument: Argument) -> protocol.JobArgument:
     )
 
 
-def _explain_bad_health(seen: Observation) -> str:
+def _explain_bad_health(seen: Observation) -> tuple[str, str]:
+    """Returns the cause and the remedy for a failure of the known-good kernel."""
     if seen.ending == Ending.ABSENT:
         reason = f" ({seen.code})" if seen.code else ""
-        return f"its driver no longer lists it{reason}; bring it back, or choose another device"
+        return f"its driver no longer lists it{reason}", "bring it back, or choose another device"
     said = f"{seen.build_log}\n{seen.stderr}".strip()
     if "link" in said.lower() or '"ld"' in said or "-lgcc" in said:
         remedy = "the driver cannot link kernels: install a linker (apt-get install binutils gcc)"
@@ -227,4 +220,4 @@ def _explain_bad_health(seen: Observation) -> str:
         remedy = "reset it or repair its driver, or choose another with --device"
     what = "wrong output" if seen.ending == Ending.DONE else f"{seen.code or seen.ending}"
     last_words = f", '{said.splitlines()[-1][:160]}'" if said else ""
-    return f"cannot run a known-good kernel ({what} in phase {seen.phase}{last_words}); {remedy}"
+    return f"cannot run a known-good kernel ({what} in phase {seen.phase}{last_words})", remedy

@@ -11,7 +11,7 @@ from kreduce.case.recipes import Recipe, Recipes
 from kreduce.errors import InputError, suggest
 from kreduce.execution.catalog import Driver
 from kreduce.execution.remote import split_address
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import Request
 from kreduce.inputs.pairing import launch_file_beside as launch_file_beside
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings

@@ -1,7 +1,8 @@
-"""Small kernels that ask a device what only it knows."""
+"""Runs small kernels that ask a device what only it knows."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,10 @@ from kreduce.case.entries import passing_of
 from kreduce.case.launch import Argument, KernelCall, Launch
 from kreduce.case.work_groups import standard_in
 from kreduce.errors import InputError
+from kreduce.execution.executor import Executor
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending
-from kreduce.execution.runner import Runner
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import Request, Target
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import INT, Array, Record, Type
@@ -23,18 +24,21 @@ _ONE_ITEM = Launch((1,), (1,), ())
 
 
 class Prober:
-    def __init__(self, runner: Runner, options: tuple[str, ...]) -> None:
-        self._runner = runner
+    """Asks one device for its macros, its choice of local size and its layout of structs."""
+
+    def __init__(self, executor: Executor, target: Target, options: tuple[str, ...]) -> None:
+        self._run = partial(executor.observe, target, limits=_LIMITS)
+        self._device = target.device
         self._options = options
         self._macros: dict[tuple[str, bool], int | None] = {}
 
     def macros(self, names: Mapping[str, bool]) -> dict[str, int]:
-        """Those of the names that the device's compiler defines; see MacroProbe."""
+        """Returns those of the names that the device's compiler defines; see MacroProbe."""
         if new := [question for question in names.items() if question not in self._macros]:
             body = "".join(_macro_question(2 * i, *question) for i, question in enumerate(new))
             if (answer := self._ask(body, 2 * len(new))) is None:
                 raise InputError(
-                    f"{self._runner.device}: cannot build a kernel that reads its macros with the "
+                    f"{self._device}: cannot build a kernel that reads its macros with the "
                     f"options '{' '.join(self._options)}'; check them, or preprocess with --cpp"
                 )
             self._macros |= {
@@ -43,7 +47,7 @@ class Prober:
         return {q[0]: value for q in names.items() if (value := self._macros[q]) is not None}
 
     def with_local_sizes(self, launch: Launch) -> Launch:
-        """With the driver's choice spelt out wherever a launch leaves it open."""
+        """Spells out the driver's choice of local size wherever a launch leaves it open."""
 
         def pinned(each: Launch) -> Launch:
             return replace(each, local_size=each.local_size or self._local_size(each))
@@ -56,17 +60,17 @@ class Prober:
         return pinned(launch).with_each_call(pinned_step)
 
     def require_the_standard(self, launch_file: Path) -> None:
-        """A device need not have every version of OpenCL C, so lacking one is not its bug."""
+        """Refuses a version of OpenCL C that the device lacks, since that is not its bug."""
         standard = standard_in(self._options)
         if standard and not self._builds_with(standard) and self._builds_with():
             raise InputError(
-                f"{launch_file}: options: {self._runner.device.name} builds no kernel with "
+                f"{launch_file}: options: {self._device.name} builds no kernel with "
                 f"{standard}; ask for a version that it has, or choose another device"
             )
 
     def _builds_with(self, *options: str) -> bool:
         source = "__kernel void kreduce_probe(__global int *out) { *out = 0; }"
-        seen = self._runner.run(Request(source, "kreduce_probe", None, options), _LIMITS)
+        seen = self._run(Request(source, "kreduce_probe", None, options))
         return seen.ending != Ending.ERROR
 
     def _local_size(self, launch: Launch) -> tuple[int, ...] | None:
@@ -104,7 +108,7 @@ class Prober:
         source = f"{declarations}\n__kernel void kreduce_probe(__global int *out)\n{{\n{body}\n}}\n"
         out = Argument("out", "buffer", bytes(4 * count), INT, INT)
         request = Request(source, "kreduce_probe", replace(launch, arguments=(out,)), self._options)
-        seen = self._runner.run(request, _LIMITS)
+        seen = self._run(request)
         return np.frombuffer(seen.buffers["out"], np.int32).tolist() if seen.buffers else None
 
 

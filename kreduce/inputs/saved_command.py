@@ -1,4 +1,4 @@
-"""The command that made an output folder, in the form in which it is stored there."""
+"""Stores the command that made an output folder, so that a report can find the original."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypedDict
 
 from msgspec import Meta
 
-from kreduce.api.session import Rig
 from kreduce.case.case import Case
 from kreduce.errors import InputError
 from kreduce.inputs.files import Inputs
+from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
 
 _PATHS = ("source", "launch", "icd")
@@ -19,7 +19,7 @@ _Text = Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
 
 
 class StoredSettings(TypedDict):
-    """What `from_stored` needs."""
+    """The settings as .report.json holds them."""
 
     source: _Text
     launch: _Text | None
@@ -33,7 +33,7 @@ class StoredSettings(TypedDict):
 
 
 def stored_form(settings: Settings) -> dict[str, Any]:
-    """Without the shell commands, so that a folder from a stranger cannot bring any."""
+    """Leaves out the shell commands, so that a folder from a stranger cannot bring any."""
     paths = {name: getattr(settings, name) for name in _PATHS}
     return {
         **{name: path and str(path.absolute()) for name, path in paths.items()},
@@ -54,20 +54,19 @@ def from_stored(stored: Mapping[str, Any]) -> Settings:
 
 
 def original_again(
-    settings: Settings, rig: Rig, digest: str, keeps_macros: bool
+    settings: Settings, prober: Prober, digest: str, keeps_macros: bool
 ) -> tuple[Inputs, Case] | None:
-    """None if its files are gone or have changed."""
-    assert rig.prober
+    """Reads the original from the user's files, unless they are gone or have changed."""
     try:
         inputs = Inputs.read(settings)
-        cases = inputs.cases(rig.prober)
+        cases = inputs.cases(prober)
         if keeps_macros:
-            cases = [inputs.with_macros(case, rig.prober) for case in cases]
+            cases = [inputs.with_macros(case, prober) for case in cases]
     except InputError:
         return None
     for case in cases:
         if source_digest(case) == digest:
-            launch = case.launch and rig.prober.with_local_sizes(case.launch)
+            launch = case.launch and prober.with_local_sizes(case.launch)
             return inputs, replace(case, launch=launch)
     return None
 

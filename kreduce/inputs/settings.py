@@ -1,4 +1,4 @@
-"""What the user asked for, from flags and from the launch file's [failure] table."""
+"""Holds what the user asked for, in flags and in the launch file's [failure] table."""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,9 +7,10 @@ from pathlib import Path
 from kreduce import system
 from kreduce.case.tables import Table
 from kreduce.errors import InputError, suggest
+from kreduce.execution.failures import Kind
 from kreduce.execution.pacing import RESETS_PER_MINUTE
 from kreduce.execution.remote import split_address
-from kreduce.execution.failures import Kind, Oracle
+from kreduce.oracle.signature import Signature
 from kreduce.validity.checks import ALLOWABLE
 from kreduce.validity.outputs import Predicate
 
@@ -20,7 +21,7 @@ _NUMBER_DEFAULTS = ("timeout", "build_timeout", "tolerance")
 
 @dataclass(frozen=True)
 class Settings:
-    """None stands for what was not given."""
+    """The flags of a command that tests cases. None stands for what was not given."""
 
     source: Path
     launch: Path | None = None
@@ -47,7 +48,7 @@ class Settings:
     predicate: Predicate | None = None  # only through the Python API
 
     def validate(self) -> None:
-        kinds = self.new_oracle().kinds or frozenset()
+        kinds = self.signature().kinds or frozenset()
         if (Kind.SCRIPT in kinds) != (self.script is not None) or (self.script and len(kinds) > 1):
             raise InputError("--oracle script and --script CMD go together; give --script alone")
         if Kind.BINARY in kinds and not (self.match and len(kinds) == 1):
@@ -87,6 +88,7 @@ class Settings:
         return oracle, self.match, self.tolerance, self.script, sorted(self.allowed_checks)
 
     def with_defaults(self, failure: Table) -> "Settings":
+        """Fills in what no flag has given from a launch file's [failure] table."""
         failure.allow_only((*_TEXT_DEFAULTS, *_NUMBER_DEFAULTS, "allow"))
         if isinstance(failure.entries.get("allow"), list):
             failure.refuse("allow", 'must be one text; write it as in "race,bounds"')
@@ -94,7 +96,7 @@ class Settings:
         given = {key: failure.text(key) for key in _TEXT_DEFAULTS}
         numbers = {key: failure.number(key) for key in _NUMBER_DEFAULTS}
         try:
-            Settings(self.source, oracle=given["oracle"], match=given["match"]).new_oracle()
+            Settings(self.source, oracle=given["oracle"], match=given["match"]).signature()
             Settings(self.source, allow=() if self.allow else allow)._validate_allowed_checks()
         except InputError as error:
             raise InputError(f"{failure.path}: failure.{str(error).removeprefix('--')}") from None
@@ -119,9 +121,10 @@ class Settings:
     def float_tolerance(self) -> float:
         return DEFAULT_TOLERANCE if self.tolerance is None else self.tolerance
 
-    def new_oracle(self) -> Oracle:
+    def signature(self) -> Signature:
+        """Returns the failures that the user asks for, before any has been seen."""
         if self.predicate:
-            return Oracle(frozenset({Kind.PREDICATE}), None, self.predicate)
+            return Signature(frozenset({Kind.PREDICATE}), None, self.predicate)
         wanted = self.oracle or ("auto" if self.script is None else "script")
         names = [name.strip() for name in wanted.lower().split(",")]
         known = [*(str(kind) for kind in Kind if kind not in (Kind.FAULT, Kind.PREDICATE)), "auto"]
@@ -129,10 +132,10 @@ class Settings:
             if name not in known:
                 raise InputError(f"--oracle {name}: unknown oracle; {suggest(name, known)}")
         pattern = _compiled("--match", self.match) if self.match else None
-        return Oracle(None if "auto" in names else frozenset(map(Kind, names)), pattern)
+        return Signature(None if "auto" in names else frozenset(map(Kind, names)), pattern)
 
     def as_failure_table(self, kind: str) -> dict[str, str | float]:
-        """What a reduced launch file needs for its failure to be judged in the same way."""
+        """Returns the [failure] table with which a reduced case is judged as the original was."""
         entries: dict[str, str | float | None] = {
             "oracle": None if kind == Kind.PREDICATE else str(kind)
         }

@@ -1,21 +1,22 @@
-"""Tests a case on a device: on record, at a safe pace, and with the device's health in view."""
+"""Tests cases on an OpenCL device."""
 
-import time
+import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from kreduce.case.case import Case
-from kreduce.execution import sharing
+from kreduce.case.launch import Launch
 from kreduce.execution.disassembly import as_text
-from kreduce.execution.pacing import Pacer
-from kreduce.execution.protocol import Ending, Observation, Phase
-from kreduce.execution.runner import Runner
-from kreduce.execution.runs import RUN, Run, question_for
-from kreduce.execution.failures import Failure, Kind, failure_in
-from kreduce.oracle.tester import Bench, Order
-from kreduce.reducer.answers import is_sound
-from kreduce.storage.journal import Journal
+from kreduce.execution.executor import Classifier
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device, Ending, Observation, Phase
+from kreduce.execution.requests import Policy, Request, Target
+from kreduce.execution.runs import Run
+from kreduce.oracle.classification import failure_in
+from kreduce.oracle.tester import Tester
+from kreduce.validity.outputs import as_arrays
+from kreduce.validity.reference import Approval
 from kreduce.validity.static import output_is_up_to_the_driver
-from kreduce.validity.validator import Approval
 
 # While it is unknown where a flaky failure comes, each of so many launches is built anew.
 _LAUNCHES_PER_BUILD = 4
@@ -23,164 +24,141 @@ _LAUNCHES_PER_BUILD = 4
 _REPEATS = {Kind.WRONG: 8, Kind.CRASH: 2}
 
 
-@dataclass
-class DeviceBench(Bench):
-    runner: Runner
+@dataclass(frozen=True)
+class DeviceTester(Tester):
+    """Runs cases on one device, and knows what a failure costs there."""
+
+    target: Target
     tolerance: float
-    pacer: Pacer = field(default_factory=Pacer)
     disassembler: str | None = None
-    # The signatures of failures that have been seen to take the device down.
-    _disabling: set[str] = field(default_factory=set)
-    last_output: dict[str, bytes] = field(default_factory=dict, init=False)
+    # The signatures of failures that have been seen to take the device down. Copies share it.
+    disabling: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self.pacer.applies |= self.runner.device.kind == "GPU"
-
-    def on_another_device(self, runner: Runner) -> "DeviceBench":
-        """A bench like this one, without what is known of this device's resets."""
-        return replace(self, runner=runner, pacer=Pacer(self.pacer.most), _disabling=set())
-
-    def resume_from(self, journal: Journal, last_ending: float = 0) -> None:
-        """The failures since the last command that ended by itself count toward the limit."""
-        self.journal = journal
-        if damaged := journal.drop_damaged(is_sound):
-            text = f"damaged entries in the journal: {damaged:,}; their runs are made again"
-            self.progress.listener.warn(text)
-        for at, answer in journal.answers(RUN):
-            if (run := Run.from_answer(answer)).failure:
-                self._note_reset(run, at)  # a batch may count it twice, which is safe
-                self.progress.failures_before += at > last_ending
+    def __str__(self) -> str:
+        return str(self.device)
 
     @property
-    def takes_the_device_down(self) -> bool:
-        return bool(self._disabling)
+    def device(self) -> Device:
+        return self.target.device
 
-    @property
-    def runs_side_by_side(self) -> bool:
-        is_delicate = self.pacer.applies or self.runner.recovery.sicknesses or self._disabling
-        return (
-            super().runs_side_by_side and self.runner.device.isolates_failures and not is_delicate
-        )
+    def run(
+        self,
+        case: Case,
+        approval: Approval,
+        policy: Policy,
+        as_written: Request | None = None,
+        classify: Classifier | None = None,
+    ) -> Run:
+        """`classify` is for a host program, whose failure shows in another way than a worker's.
 
-    @property
-    def are_failures_cheap(self) -> bool:
-        is_harmless = (
-            self.oracle.pinned.keys() <= {Kind.WRONG, Kind.PREDICATE}
-            and self.progress.max_failures is None
-        )
-        is_quick = all(
-            each.phase == Phase.RUNNING
-            for each in self.oracle.pinned.values()
-            if each.kind == Kind.HANG
-        )
-        return is_harmless or (self.runs_side_by_side and is_quick and not self.oracle.only_builds)
-
-    @property
-    def repeats(self) -> int:
-        if not self.are_failures_cheap or self.odds.current.is_flaky:
-            return 0
-        return min((_REPEATS.get(kind, 0) for kind in self.oracle.pinned), default=0)
-
-    @property
-    def are_failures_dear(self) -> bool:
-        resets = any(each.phase == Phase.RUNNING for each in self.oracle.pinned.values())
-        return super().are_failures_dear or (resets and self.pacer.applies) or bool(self._disabling)
-
-    def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
-        is_open = self.oracle.only_builds or output_is_up_to_the_driver(case.expanded)
-        return None if is_open else approval.expected
-
-    def observe(self, order: Order) -> Run:
-        """A run after which the device was unwell counts only once the like has happened twice."""
-        run = self._on_record(order)
-        if run.is_suspect and not (run.failure and run.failure.signature in self._disabling):
-            limits = order.limits if order.fresh else self.patience.checkpoint
-            run = self._on_record(replace(order, limits=limits, fresh=True))
+        If the device stops working after a run, that may have had an earlier cause. So such a run
+        counts only once the like has happened twice.
+        """
+        request = as_written or Request.of(case, case.options)
+        classify = classify or partial(self._failure_in, case, approval)
+        run = self._run_once(case, request, policy, classify)
+        if run.is_suspect and not (run.failure and run.failure.signature in self.disabling):
+            if not policy.is_fresh:
+                policy = replace(policy, limits=self.timeouts.checkpoint, is_fresh=True)
+            run = self._run_once(case, request, policy, classify)
         if run.is_suspect:
             failure = run.failure or Failure(Kind.CRASH, Phase.READ, "the device fails after it")
-            self._disabling.add(failure.signature)
+            self.disabling.add(failure.signature)
             run = replace(run, failure=failure)
-        if not order.purpose:  # an experiment may run the same case in another setting
-            self.garbage.note(order.case.digest, run.failure)
+        if not policy.purpose:  # an experiment may run the same case in another setting
+            self.garbage.note(case.digest, run.failure)
         return run
 
-    def _on_record(self, order: Order) -> Run:
-        # Not the limit itself, which is measured, and so differs after a restart.
-        is_long = order.limits.running >= self.patience.long.running
-        terms = order.fresh, order.fresh and is_long, order.effort, *filter(None, [order.purpose])
-        question = question_for(order.request, *terms)
-        keeps_output = order.fresh or bool(order.purpose)
-        if answer := self.journal.recall(question):
-            run = Run.from_answer(answer, self._launches(order))
-            self.pacer.applies |= bool(run.failure and run.failure.is_by_a_watchdog)
-            return run
-        recovery = self.runner.recovery
-        if delay := self.pacer.delay(time.time()):
-            self.progress.begin(f"pausing for {delay:.0f} s, to space out the GPU's resets")
-            recovery.pause(delay)
-        # First, so that a sickness that is already there is not put down to this run.
-        self.runner.make_ready(order.fresh)
-        sicknesses = recovery.sicknesses
-        with self.journal.in_flight(question) as flight:
-            run = super().observe(replace(order, before_another_launch=flight.begin_launch))
-            self._note_reset(run, time.time())
-            if run.is_suspect or (
-                run.failure and run.failure.kind not in (Kind.BINARY, Kind.PREDICATE)
-            ):
-                flight.answer(replace(run, is_suspect=True).as_answer(keeps_output))
-                self.runner.check_health()
-                run = replace(run, is_suspect=run.is_suspect or recovery.sicknesses != sicknesses)
-            flight.answer(run.as_answer(keeps_output))
-        return run
-
-    def _note_reset(self, run: Run, at: float) -> None:
-        if run.failure and run.failure.phase == Phase.RUNNING:
-            self.pacer.resets.append(at)
-            self.pacer.applies |= run.failure.is_by_a_watchdog
-
-    def _launches(self, order: Order) -> bool:
-        return bool(order.case.launch) and not self.oracle.only_builds
-
-    def _launch(self, order: Order, number: int) -> Run:
-        if order.program:
-            sharing.vacate(self.runner.device)
-            return order.program()
-        launch = order.case.launch if self._launches(order) else None
-        wants_binary = self.oracle.reads_binaries or order.case.queries_binary
+    def _run_once(self, case: Case, request: Request, policy: Policy, classify: Classifier) -> Run:
+        # The limit itself is not in the key, since it is measured and may differ after a restart.
+        is_long = policy.is_fresh and policy.limits.running >= self.timeouts.long.running
+        purpose = filter(None, [policy.purpose])
+        key = request.key(policy.is_fresh, is_long, policy.retries.identity, *purpose)
+        launch = self._launch_of(case)
+        launches_per_build = self._launches_per_build() if launch else 1
         request = replace(
-            order.request,
+            request,
             launch=launch,
-            wants_binary=wants_binary,
-            reuses_build=bool(launch) and self._may_reuse_the_build(order, number),
+            wants_binary=self.signature.reads_binaries or case.queries_binary,
+            # A case that is asked about again is built again, since the compiler may vary.
+            reuses_build=launches_per_build == math.inf and not policy.retries.after,
+            launches_per_build=launches_per_build,
         )
-        seen = self.runner.run(request, order.limits, order.fresh and number == 0)
-        self.progress.driver_seconds += seen.driver_seconds
-        self.last_output = seen.buffers
-        if seen.ending == Ending.LOST:
-            return Run.frozen("the host stopped answering", bool(launch))
-        expected = self.expected(order.case, order.approval)
-        failure = failure_in(
-            seen, self.runner.device, launch, expected, self.tolerance, order.approval.jittered
-        )
-        if self.oracle.predicate and launch and seen.ending == Ending.DONE:
-            failure = self.oracle.satisfied_by(launch, seen.buffers)
-        if self.oracle.reads_binaries and not failure:
-            failure = self._pattern_in(seen)
-        return Run(failure, seen.seconds.get(Phase.RUNNING, 0), is_suspect=seen.is_doubtful)
+        return self.executor.run(self.target, request, policy, classify, key)
 
-    def _may_reuse_the_build(self, order: Order, number: int) -> bool:
-        """Drivers' caches are off, so a launch that does not reuse a program really builds it."""
-        phases = {failure.phase for failure in self.oracle.pinned.values()}
+    def _launch_of(self, case: Case) -> Launch | None:
+        return None if self.signature.only_builds else case.launch
+
+    def _launches_per_build(self) -> float:
+        """A failure that comes after the build needs only one. Any other needs a new one."""
+        phases = {failure.phase for failure in self.signature.pinned.values()}
         if not phases:
-            return number % _LAUNCHES_PER_BUILD > 0
-        # A case that is asked about again is built again, since the compiler may be what varies.
-        is_asked_again = number == 0 and order.effort.after > 0
-        return phases <= {Phase.RUNNING, Phase.READ} and not is_asked_again
+            return _LAUNCHES_PER_BUILD
+        return math.inf if phases <= {Phase.RUNNING, Phase.READ} else 1
+
+    def _failure_in(self, case: Case, approval: Approval, seen: Observation) -> Failure | None:
+        launch = self._launch_of(case)
+        if self.signature.predicate and launch and seen.ending == Ending.DONE:
+            return self._predicate_failure(launch, seen)
+        expected = self.expected(case, approval)
+        failure = failure_in(seen, self.device, launch, expected, self.tolerance, approval.jittered)
+        if self.signature.reads_binaries and not failure:
+            return self._pattern_in(seen)
+        return failure
+
+    def _predicate_failure(self, launch: Launch, seen: Observation) -> Failure | None:
+        """A candidate may lack a buffer or an element, so an exception on one means no."""
+        assert self.signature.predicate
+        try:
+            is_shown = bool(self.signature.predicate(as_arrays(launch, seen.buffers)))
+        except Exception:
+            if not self.signature.pinned:
+                raise
+            is_shown = False
+        return Failure(Kind.PREDICATE, Phase.READ, detail="it is true") if is_shown else None
 
     def _pattern_in(self, seen: Observation) -> Failure | None:
-        assert self.oracle.match
-        text = as_text(seen.binary, self.disassembler, must_work=not self.oracle.pinned)
-        found = self.oracle.match.search(text)
+        assert self.signature.match
+        text = as_text(seen.binary, self.disassembler, must_work=not self.signature.pinned)
+        found = self.signature.match.search(text)
         if not found:
             return None
         return Failure(Kind.BINARY, Phase.BUILD, detail=ascii(found[0][:100]), evidence=found[0])
+
+    def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
+        is_open = self.signature.only_builds or output_is_up_to_the_driver(case.expanded)
+        return None if is_open else approval.expected
+
+    @property
+    def can_run_in_parallel(self) -> bool:
+        is_delicate = (
+            self.executor.is_reset_by_failures(self.device)
+            or self.executor.has_had_an_outage(self.target)
+            or self.disabling
+        )
+        return super().can_run_in_parallel and self.device.isolates_failures and not is_delicate
+
+    @property
+    def are_failures_cheap(self) -> bool:
+        pinned = self.signature.pinned
+        if pinned.keys() <= {Kind.WRONG, Kind.PREDICATE} and not self.executor.limits_failures:
+            return True
+        # A hang in any other phase has to be waited out with the long limit.
+        is_quick = Kind.HANG not in pinned or pinned[Kind.HANG].phase == Phase.RUNNING
+        return self.can_run_in_parallel and is_quick and not self.signature.only_builds
+
+    @property
+    def are_failures_costly(self) -> bool:
+        in_a_launch = any(each.phase == Phase.RUNNING for each in self.signature.pinned.values())
+        resets = in_a_launch and self.executor.is_reset_by_failures(self.device)
+        return super().are_failures_costly or resets or self.takes_the_device_down
+
+    @property
+    def repeats(self) -> int:
+        if not self.are_failures_cheap or self.flakiness.current.is_flaky:
+            return 0
+        return min((_REPEATS.get(kind, 0) for kind in self.signature.pinned), default=0)
+
+    @property
+    def takes_the_device_down(self) -> bool:
+        return bool(self.disabling)

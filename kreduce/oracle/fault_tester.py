@@ -1,66 +1,73 @@
 """Tests whether a case still has the kernel's own fault. Only the reference runs it."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
+from kreduce.execution.requests import Policy, Request
 from kreduce.execution.runs import Run
-from kreduce.execution.failures import Failure, Kind, Oracle
-from kreduce.oracle.tester import Bench, Order, Outcome, Verdict
+from kreduce.oracle.signature import Signature
+from kreduce.oracle.tester import Tester
 from kreduce.syntax import nodes as n
 from kreduce.syntax.dependencies import stored_variable
 from kreduce.validity.checks import Fault
-from kreduce.validity.oclgrind.validator import TRIP_LIMITS, OclgrindGuard
+from kreduce.validity.reference import Approval
+from kreduce.validity.validator import Validator
 
 
-class FaultBench(Bench):
-    def __init__(
-        self, bench: Bench, reference: OclgrindGuard, original: Case, fault: Fault
-    ) -> None:
-        super().__init__(Oracle(frozenset({Kind.FAULT}), None), bench.patience, bench.progress)
-        self.failure = Failure(Kind.FAULT, Phase.RUNNING, fault.check, detail=str(fault))
-        self._reference = reference
-        self._fault = fault
-        self._warnings = {w.origin for w in reference.run(original, reference.probing).warnings}
-        self._kept: Counter[tuple[int, str]] = Counter()
-        self._quick = reference.probing
-        if fault.check == "termination":
-            repeaters = (
-                node for node in original.program.nodes if isinstance(node, n.Loop | n.Jump)
-            )
-            here = (node for node in repeaters if original.source.place(node.start) == fault.place)
-            self._kept = _marked_tokens(
-                original, [part for node in here for part in _control_of(node)]
-            )
-            # The search stops loops early; confirmations wait as long as for the original.
-            self._quick = replace(
-                self._quick, trip_limit=min(TRIP_LIMITS[1], self._quick.trip_limit)
-            )
-            if self.test(original).verdict != Verdict.SAME_FAILURE:
-                self._quick = reference.probing
+@dataclass(frozen=True)
+class FaultTester(Tester):
+    """A case fails if the validator that refused the original finds the same fault in it."""
 
-    def observe(self, order: Order) -> Run:
-        case = order.case
-        reference = self._reference
-        if self._kept and not self._kept <= case.marked_tokens:
+    finder: Validator
+    fault: Fault
+    known_warnings: set[object]  # the origins of the original's; a candidate may have no others
+    kept_tokens: Counter[tuple[int, str]]  # for an endless loop, those that control it
+    is_quick: bool  # the search stops loops early, and only confirmations wait as for the original
+
+    @classmethod
+    def of(cls, tester: Tester, original: Case, fault: Fault) -> "FaultTester":
+        """`tester` has the validator that has found the fault."""
+        finder = tester.validator
+        is_endless = fault.check == "termination"
+        loops = (node for node in original.program.nodes if isinstance(node, n.Loop | n.Jump))
+        here = (loop for loop in loops if original.source.place(loop.start) == fault.place)
+        own = cls(
+            tester.executor,
+            Signature(),
+            tester.timeouts,
+            finder,
+            fault,
+            {each.origin for each in finder.faults(original) if each.check == "warnings"},
+            _marked_tokens(original, [p for loop in here if is_endless for p in _control_of(loop)]),
+            is_endless,
+        )
+        return replace(own, is_quick=is_endless and own.test(original).is_same_failure)
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(Kind.FAULT, Phase.RUNNING, self.fault.check, detail=str(self.fault))
+
+    def run(
+        self, case: Case, approval: Approval, policy: Policy, as_written: Request | None = None
+    ) -> Run:
+        if self.kept_tokens and not self.kept_tokens <= case.marked_tokens:
             return Run(None)
-        report = reference.run(case, reference.probing if order.fresh else self._quick)
-        is_clean = all(warning.origin in self._warnings for warning in report.warnings)
-        has_it = any(_nature(fault) == _nature(self._fault) for fault in report.faults)
-        return Run(self.failure if is_clean and has_it else None)
-
-    def judge(self, order: Order, run: Run) -> Outcome:
-        return Outcome(Verdict.SAME_FAILURE if run.failure else Verdict.PASSES, run.failure)
+        faults = self.finder.faults(case, self.is_quick and not policy.is_fresh)
+        warnings = {fault.origin for fault in faults if fault.check == "warnings"}
+        has_it = _nature(self.fault) in map(_nature, faults)
+        return Run(self.failure if has_it and warnings <= self.known_warnings else None)
 
 
 def _nature(fault: Fault) -> object:
-    """Its origin, and whether it is a read or a write."""
+    """Returns the fault's origin, and whether it is a read or a write."""
     return fault.origin, fault.text.split()[:2] if fault.check == "bounds" else None
 
 
 def _control_of(loop: n.Loop | n.Jump) -> list[n.Node]:
-    """What decides whether a loop ends: without any of it, it would be endless for a new reason."""
+    """Returns what decides whether a loop ends. Without it, it is endless for a new reason."""
     if isinstance(loop, n.Jump):
         return [outer.condition for outer in loop.ancestors() if isinstance(outer, n.If)]
     tests: list[n.Node] = list(filter(None, [loop.condition]))

@@ -1,11 +1,12 @@
-"""How often a failure comes, and so how many launches it takes to believe a pass."""
+"""Works out how many launches it takes to believe that a case passes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import NamedTuple
 
-# The chance of missing a candidate's failure: a miss only costs a later try, except at the end.
+from kreduce.execution.requests import RetryLimit
+
+# These are the accepted chances of missing a failure. Only at the end does a miss cost much.
 _USUAL_MISS = 0.35
 _FINAL_MISS = 0.02
 _CONFIRMING_MISS = 1e-3
@@ -17,22 +18,15 @@ STEADY_FAILURES = 3
 _COLLAPSE = 3  # a case may fail this many times less often than the original
 
 
-class Effort(NamedTuple):
-    """How long to go on launching a case that passes."""
-
-    launches: int = 1
-    seconds: float = math.inf
-    after: int = 0  # launches that it has passed before
-
-
-ONCE = Effort()
-# One launch in twenty then fails almost surely, if launches are quick.
-FOR_AN_ORIGINAL = Effort(200, 10)
-_IN_CASE_IT_IS_FLAKY = Effort(30, 1)
+# For an original. One launch in twenty then fails almost surely, if launches are quick.
+FOR_AN_ORIGINAL = RetryLimit(200, 10)
+_IN_CASE_IT_IS_FLAKY = RetryLimit(30, 1)
 
 
 @dataclass(frozen=True)
 class Rate:
+    """How many of a case's launches have failed."""
+
     failures: int = 0
     launches: int = 0
 
@@ -46,7 +40,7 @@ class Rate:
 
     @property
     def share(self) -> float:
-        return self.failures / self.launches if self.launches else 1
+        return self.failures / self.launches if self.launches else 1.0
 
     @property
     def is_flaky(self) -> bool:
@@ -54,7 +48,7 @@ class Rate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%."""
+        """The Wilson score interval of the share, at 95%."""
         weight = NormalDist().inv_cdf(0.975) ** 2
         middle = (self.failures + weight / 2) / (self.launches + weight)
         spread = self.failures * (1 - self.share) + weight / 4
@@ -62,26 +56,27 @@ class Rate:
         return max(middle - half, 0), min(middle + half, 1)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Flakiness:
-    given_tries: int | None = None
+    """How often the failure comes, and so how many launches a candidate gets."""
+
+    given_tries: int | None = None  # by --tries
     original: Rate = Rate()
     current: Rate = Rate()  # of the last cases that were measured
-    is_final: bool = False  # the sweeps that show a case to be minimal
 
-    def note(self, measured: Rate) -> None:
-        """Earlier counts fade, since an edit can change the rate."""
-        self.current = measured + Rate(self.current.failures // 2, self.current.launches // 2)
+    def after(self, measured: Rate) -> "Flakiness":
+        """Adds a smaller case's rate. Earlier counts fade, since an edit can change the rate."""
+        faded = Rate(self.current.failures // 2, self.current.launches // 2)
+        return replace(self, current=measured + faded)
+
+    def tries(self, is_final: bool = False) -> int:
+        """Returns a candidate's launches. `is_final` is for when a pass must be believed."""
+        return self.given_tries or self._enough(_FINAL_MISS if is_final else _USUAL_MISS)
 
     @property
-    def tries(self) -> int:
-        """For a candidate."""
-        return self.given_tries or self._enough(_FINAL_MISS if self.is_final else _USUAL_MISS)
-
-    @property
-    def for_a_confirmation(self) -> Effort:
+    def for_a_confirmation(self) -> RetryLimit:
         if self.current.is_flaky or self.given_tries:
-            return Effort(max(self._enough(_CONFIRMING_MISS), self.given_tries or 1))
+            return RetryLimit(max(self._enough(_CONFIRMING_MISS), self.given_tries or 1))
         return _IN_CASE_IT_IS_FLAKY
 
     @property

@@ -9,6 +9,8 @@ from kreduce.execution.failures import Failure
 
 
 class GarbageDetector:
+    """Remembers the wrong values of each case, to see whether they vary from run to run."""
+
     def __init__(self) -> None:
         self._digests: dict[str, str] = {}  # of the wrong values, by the case's digest
         self._is_garbage = False

@@ -1,38 +1,45 @@
-"""Tests a case with the user's own script."""
+"""Tests cases with the user's own script."""
 
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from kreduce.case.case import Case
 from kreduce.case.writer import write_launch
 from kreduce.errors import InputError, last_line
-from kreduce.execution.protocol import Ending, Observation, Phase
-from kreduce.execution.runs import Run
-from kreduce.execution.script import ScriptRunner
 from kreduce.execution.failures import Failure, Kind
-from kreduce.oracle.tester import Bench, Order
+from kreduce.execution.protocol import Ending, Observation, Phase
+from kreduce.execution.requests import Policy, Request
+from kreduce.execution.runs import Run
+from kreduce.oracle.tester import Tester
 from kreduce.syntax.files import encoded
+from kreduce.validity.reference import Approval
+
+_CANNOT_BE_RUN = (126, 127)  # a shell's exit status for such a command
 
 
-@dataclass
-class ScriptBench(Bench):
-    runner: ScriptRunner
+@dataclass(frozen=True)
+class ScriptTester(Tester):
+    """A case fails if the script exits with 0 on it, as in C-Reduce."""
+
+    command: str
     file_name: str  # the original's, under which the script finds each candidate
-    last_seen: Observation | None = None
 
-    def _launch(self, order: Order, number: int) -> Run:
-        case = order.case
-        files = {self.file_name: encoded(order.request.source)}
+    def __str__(self) -> str:
+        return "the script"
+
+    def run(
+        self, case: Case, approval: Approval, policy: Policy, as_written: Request | None = None
+    ) -> Run:
+        files = {self.file_name: encoded(case.source.text)}
         if case.launch:
             launch = write_launch(case, {})
             name = PurePath(self.file_name).with_suffix(".toml")
             files |= {str(name): launch.text.encode(), **launch.data_files}
-        is_original = self.last_seen is None
-        seen = self.runner.run(files, order.limits)
-        self.last_seen = seen
-        if is_original and seen.code in ("exit status 126", "exit status 127"):
+        return self.executor.run_script(self.command, files, policy, self._failure_in)
+
+    def _failure_in(self, seen: Observation) -> Failure | None:
+        if seen.status in _CANNOT_BE_RUN and not self.signature.pinned:
             cause = last_line(seen.stderr)
             raise InputError(f"--script: {cause}; it runs in another folder, so use absolute paths")
         failure = Failure(Kind.SCRIPT, Phase.RUNNING, evidence=f"{seen.stdout}\n{seen.stderr}")
-        return Run(
-            failure if seen.ending == Ending.DONE else None, seen.seconds.get(Phase.RUNNING, 0)
-        )
+        return failure if seen.ending == Ending.DONE else None

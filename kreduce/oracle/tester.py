@@ -1,26 +1,27 @@
-"""One test of one case: the guard, then the device or script, then the oracle."""
+"""Tests one case: validates it, runs it, and judges the run against the signature."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Self
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
+from kreduce.execution.executor import Executor
+from kreduce.execution.failures import Failure
 from kreduce.execution.process import Limits
+from kreduce.execution.requests import ONCE, Policy, Request, RetryLimit
 from kreduce.execution.runs import Run
-from kreduce.execution.supervisor import Request
-from kreduce.execution.failures import Failure, Oracle
-from kreduce.oracle.flakiness import ONCE, Effort, Flakiness
+from kreduce.oracle.flakiness import Flakiness, Rate
 from kreduce.oracle.garbage import GarbageDetector
+from kreduce.oracle.signature import Signature
 from kreduce.oracle.timeouts import Timeouts
-from kreduce.progress import ProgressTracker
-from kreduce.storage.journal import Journal
 from kreduce.validity.checks import Fault
-from kreduce.validity.validator import Approval, Guard
+from kreduce.validity.reference import Approval
+from kreduce.validity.validator import Validator
 
 
-class Verdict(Enum):
-    """A device that is unwell gives none: it is cured, or raises DeviceLostError."""
+class VerdictKind(Enum):
+    """What a test says of a case. A device that does not work is recovered, and gives none."""
 
     SAME_FAILURE = auto()
     OTHER_FAILURE = auto()
@@ -29,82 +30,123 @@ class Verdict(Enum):
 
 
 @dataclass(frozen=True)
-class Outcome:
-    verdict: Verdict
+class Verdict:
+    """The result of one test."""
+
+    kind: VerdictKind
     failure: Failure | None = None
-    seconds: float = 0  # that a launch ran on the device
+    seconds: float = 0  # that the last launch ran
     launches: int = 1
     is_by_chance: bool = False  # it is the same failure, but another process may not show it
 
+    @property
+    def is_same_failure(self) -> bool:
+        return self.kind == VerdictKind.SAME_FAILURE
+
 
 @dataclass(frozen=True)
-class Order:
-    """A case that the guard has approved, and how to run it."""
+class Tester:
+    """Says whether a case is valid and still has the failure. A subclass knows how to run it.
 
-    case: Case
-    approval: Approval
-    limits: Limits
-    fresh: bool = True  # in a worker that has run nothing else
-    as_written: Request | None = None  # the same case before preprocessing
-    effort: Effort = ONCE
-    before_another_launch: Callable[[int], object] = lambda number: None
-    purpose: str = ""  # tells it in the journal from other runs of the same case
-    program: Callable[[], Run] | None = None  # runs it on the device in a worker's place
+    A tester is immutable. Whoever learns something, such as that a check can be turned on again,
+    goes on with a changed copy.
+    """
 
-    @property
-    def request(self) -> Request:
-        case = self.case
-        return self.as_written or Request(case.source.text, case.kernel, case.launch, case.options)
-
-
-@dataclass
-class Bench:
-    oracle: Oracle
-    patience: Timeouts
-    progress: ProgressTracker
-    guard: Guard = field(default_factory=Guard, kw_only=True)
-    odds: Flakiness = field(default_factory=Flakiness, kw_only=True)
-    journal: Journal = field(default_factory=Journal, kw_only=True)
-    garbage: GarbageDetector = field(default_factory=GarbageDetector, init=False)
-    # The last case that the guard has passed, since it is often the next to be run.
-    approved: tuple[Case, Approval] | None = field(default=None, init=False)
-
-    def look(self, case: Case) -> Approval | None:
-        """Only the guard's part of a test."""
-        if (last := self.approved) and last[0] is case:
-            return last[1]
-        try:
-            approval = self.guard.inspect(case.expanded)
-        except InputError:  # the candidate itself cannot be preprocessed or parsed
-            return None
-        if isinstance(approval, Fault):
-            return None
-        self.approved = case, approval
-        return approval
+    executor: Executor
+    signature: Signature
+    timeouts: Timeouts
+    validator: Validator = field(default_factory=Validator, kw_only=True)
+    flakiness: Flakiness = field(default=Flakiness(), kw_only=True)
+    # All copies share these two. They only remember what was seen.
+    garbage: GarbageDetector = field(default_factory=GarbageDetector, kw_only=True)
+    last_approved: dict[Case, Approval] = field(default_factory=dict, kw_only=True)
 
     def test(
-        self, case: Case, confirm_with: Limits | None = None, effort: Effort = ONCE
-    ) -> Outcome:
-        """A confirmation has its own limits, and a worker that has run nothing else."""
-        if not (approval := self.look(case)):
-            return Outcome(Verdict.INVALID)
-        order = self.order(case, approval, confirm_with, effort)
-        return self.judge(order, self.observe(order))
+        self, case: Case, confirm_with: Limits | None = None, retries: RetryLimit = ONCE
+    ) -> Verdict:
+        """Makes all three steps. A confirmation has its own limits, and a fresh worker."""
+        if isinstance(approval := self.validate(case), Fault):
+            return Verdict(VerdictKind.INVALID)
+        policy = (
+            Policy(confirm_with, retries) if confirm_with else self.search_policy(approval, retries)
+        )
+        return self.judge(case, approval, self.run(case, approval, policy))
 
-    def order(
-        self, case: Case, approval: Approval, confirm_with: Limits | None, effort: Effort
-    ) -> Order:
-        limits = confirm_with or self.patience.search(approval.seconds)
-        return Order(case, approval, limits, confirm_with is not None, effort=effort)
+    def validate(self, case: Case) -> Approval | Fault:
+        """Asks the validator. The last approval is kept, since that case is often run next."""
+        if approval := self.last_approved.get(case):
+            return approval
+        try:
+            outcome = self.validator.check(case.expanded)
+        except InputError as error:  # the candidate itself cannot be preprocessed or parsed
+            return Fault("build", str(error))
+        if isinstance(outcome, Approval):
+            self.last_approved.clear()
+            self.last_approved[case] = outcome
+        return outcome
+
+    def run(
+        self, case: Case, approval: Approval, policy: Policy, as_written: Request | None = None
+    ) -> Run:
+        """Runs a case that is valid. `as_written` is the same case before preprocessing."""
+        raise NotImplementedError
+
+    def judge(self, case: Case, approval: Approval, run: Run) -> Verdict:
+        failure = run.failure
+        is_by_chance = False
+        if failure is None:
+            kind = VerdictKind.PASSES
+        elif not self.signature.accepts(failure):
+            kind = VerdictKind.OTHER_FAILURE
+        elif self.validator.second_opinion(case.expanded, approval, failure):
+            kind = VerdictKind.INVALID
+        else:
+            kind = VerdictKind.SAME_FAILURE
+            first = self.signature.pinned.get(failure.kind, failure)
+            is_by_chance = self.garbage.is_by_chance(failure, first)
+        return Verdict(kind, failure, run.seconds, run.launches, is_by_chance)
+
+    def search_policy(self, approval: Approval, retries: RetryLimit, purpose: str = "") -> Policy:
+        """Returns the quickest way to run a case: with a short wait, in a worker that is warm."""
+        return Policy(self.timeouts.search(approval.seconds), retries, False, purpose)
+
+    def with_validator(self, validator: Validator) -> Self:
+        return replace(self, validator=validator, last_approved={})
+
+    def tightened(self, case: Case, failure: Failure) -> Self:
+        """Returns a copy that no longer tolerates the faults that this case has lost."""
+        return self.with_validator(self.validator.tightened(case.expanded, failure))
+
+    def pinning(self, failure: Failure) -> Self:
+        """Returns a copy that accepts only failures like this one, if it is its kind's first."""
+        return replace(self, signature=self.signature.pinning(failure))
+
+    def allowing(self, seconds: float) -> Self:
+        """Returns a copy that does not call a launch of this length hung."""
+        return replace(self, timeouts=self.timeouts.allowing(seconds))
+
+    def failing_at(self, rate: Rate) -> Self:
+        """Returns a copy that takes this for the original's rate, and for that of candidates."""
+        return replace(self, flakiness=replace(self.flakiness, original=rate, current=rate))
+
+    def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
+        """Returns the output that a run of the case is compared with, if any."""
+        return None
 
     @property
-    def runs_side_by_side(self) -> bool:
-        return self.progress.max_failures is None
+    def can_run_in_parallel(self) -> bool:
+        """Whether cases may be run side by side, and before they are known to be needed."""
+        return not self.executor.limits_failures
 
     @property
     def are_failures_cheap(self) -> bool:
-        """Whether one may be repeated only to learn that it comes every time."""
+        """Whether a failure may be repeated only to learn that it comes every time."""
         return False
+
+    @property
+    def are_failures_costly(self) -> bool:
+        """Whether each failure resets the device or counts toward --max-failures."""
+        return self.executor.limits_failures
 
     @property
     def repeats(self) -> int:
@@ -112,49 +154,6 @@ class Bench:
         return 0
 
     @property
-    def are_failures_dear(self) -> bool:
-        return self.progress.max_failures is not None
-
-    @property
     def takes_the_device_down(self) -> bool:
+        """Whether the device has been seen to need a recovery after a failure."""
         return False
-
-    def judge(self, order: Order, run: Run) -> Outcome:
-        if run.failure is None:
-            verdict = Verdict.PASSES
-        elif not self.oracle.accepts(run.failure):
-            verdict = Verdict.OTHER_FAILURE
-        elif self.guard.second_opinion(order.case.expanded, order.approval, run.failure):
-            verdict = Verdict.INVALID
-        else:
-            verdict = Verdict.SAME_FAILURE
-        is_by_chance = False
-        if run.failure and verdict == Verdict.SAME_FAILURE:
-            original = self.oracle.pinned[run.failure.kind]
-            is_by_chance = self.garbage.is_by_chance(run.failure, original)
-        return Outcome(verdict, run.failure, run.seconds, run.launches, is_by_chance)
-
-    def observe(self, order: Order) -> Run:
-        """Launches until the first failure, or until the effort is spent."""
-        progress = self.progress
-        number = 0
-        end = self.progress.seconds + order.effort.seconds
-        progress.afford_a_failure()
-        while True:
-            run = self._launch(order, number)
-            number = number + 1
-            progress.device_runs += 1
-            progress.failing_runs += run.failure is not None
-            is_spent = number >= order.effort.launches or progress.seconds >= end
-            if run.failure or run.is_suspect or is_spent:
-                return replace(run, launches=number)
-            progress.heartbeat()
-            order.before_another_launch(number + 1)
-
-    def expected(self, case: Case, approval: Approval) -> dict[str, bytes] | None:
-        """The output that a run is held against, if any."""
-        return None
-
-    def _launch(self, order: Order, number: int) -> Run:
-        """`number` counts the launches of this order before it."""
-        raise NotImplementedError

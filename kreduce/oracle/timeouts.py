@@ -1,6 +1,7 @@
-"""How long to wait before calling a run hung."""
+"""Says how long to wait before a run is called hung."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from kreduce.execution.process import Limits
 
@@ -12,16 +13,18 @@ _SCRIPT_SECONDS = 300
 _LEAST_SCRIPT_SECONDS = 10
 
 
-@dataclass
+@dataclass(frozen=True)
 class Timeouts:
+    """Three limits for a device: short for the search, longer for checkpoints, and long."""
+
     timeout: float | None  # the user's limit for the search
     memory: int
-    floor: float = 0  # raised when a case proves slow, or when the original takes long to fail
     build_timeout: float | None = None  # the user's limit for each phase but `running`
+    floor: float = 0  # no limit is below this
 
     @property
     def long(self) -> Limits:
-        """For the original and the result, and at all times for building."""
+        """The limits for the original and the result. Every build gets these too."""
         seconds = max(LONG_SECONDS, 3 * (self.timeout or 0))
         return Limits(seconds, self.build_timeout or seconds, self.memory)
 
@@ -30,22 +33,21 @@ class Timeouts:
         return self._running(max(CHECKPOINT_SECONDS, self.timeout or 0))
 
     def search(self, reference_seconds: float | None) -> Limits:
-        """A device that is well is faster than the reference was on the same candidate."""
+        """Returns a candidate's limits. A healthy device is faster than the reference was."""
         if self.timeout or reference_seconds is None:
             return self._running(self.timeout or CHECKPOINT_SECONDS)
         return self._running(min(_LEAST_SECONDS + 2 * reference_seconds, CHECKPOINT_SECONDS))
 
-    def saw_end_after(self, seconds: float) -> None:
-        self.floor = max(self.floor, 2 * seconds)
+    def allowing(self, seconds: float) -> Self:
+        """Returns a copy for after a launch has been seen to end after so many seconds."""
+        return replace(self, floor=max(self.floor, 2 * seconds))
 
     def _running(self, seconds: float) -> Limits:
-        return Limits(
-            min(max(seconds, self.floor), self.long.running), self.long.other, self.memory
-        )
+        return replace(self.long, running=min(max(seconds, self.floor), self.long.running))
 
 
 class ScriptTimeouts(Timeouts):
-    """A script that runs out of time has said no, so only generous limits are safe."""
+    """Generous limits for a script, since one that runs out of time is taken to say no."""
 
     @property
     def long(self) -> Limits:

@@ -2,8 +2,8 @@
 
 import re
 
-from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.execution.driver_messages import crash_reason
+from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.syntax.grammar import WATCHDOGS
 
 _HANG_MESSAGE = re.compile("|".join(WATCHDOGS["messages"]))
@@ -12,7 +12,7 @@ _ABORT_PLACE = re.compile("|".join(WATCHDOGS["abort_places"]))
 
 
 def sign_of_a_watchdog(seen: Observation, device: Device) -> str | None:
-    """How the driver showed that a watchdog ended the launch, or None if nothing says so."""
+    """Returns how the driver showed that a watchdog ended the launch, if it did."""
     if seen.ending in (Ending.DONE, Ending.MEMORY) or Phase.RUNNING not in seen.seconds:
         return None
     printed = f"{seen.stdout}\n{seen.stderr}"

@@ -1,4 +1,4 @@
-"""What the search needs to know of edits: their names, which go together, and which are allowed."""
+"""Names edits, finds those that can be made together, and leaves out those that --keep forbids."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
@@ -36,7 +36,7 @@ def _key(case: Case, edit: Edit) -> Hashable:
 def independent(
     edits: Mapping[Hashable, Edit], count: int, text_length: int
 ) -> dict[Hashable, Edit]:
-    """The first edit, and after it those that touch nothing already touched."""
+    """Picks the first edit, and then those that overlap no picked one, up to `count`."""
     touched = bytearray(text_length)
     parts = set[str]()
     chosen: dict[Hashable, Edit] = {}
@@ -53,7 +53,7 @@ def independent(
 
 
 def allowed(case: Case, edits: Iterable[Edit]) -> Iterable[Edit]:
-    """Those that leave protected code as it is, though they may move it."""
+    """Returns the edits that leave protected code as it is, though they may move it."""
     if not case.kept:
         return edits
     protected = np.zeros(len(case.source.text), bool)

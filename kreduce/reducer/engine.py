@@ -1,8 +1,9 @@
-"""Large cuts first, then likely ones, then sweeps to a fixpoint, and a way on from there."""
+"""Orders the sweeps: large cuts, then likely edits, then all edits to a fixpoint, then pumps."""
 
 from collections.abc import Callable, Sequence
 
-from kreduce.reducer.folding import Folding, Umpire
+from kreduce.reducer.folding import Folding
+from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.pumps import Pumps
 from kreduce.reducer.risks import Risks
 from kreduce.reducer.schedule import LAUNCH, PASSES, STEPS, Pass
@@ -14,42 +15,37 @@ _LARGE_CUTS_IF_FRUGAL = (0.3, 0.15, 0.07)
 _LIKELY_EDITS_RISK = 0.6
 
 
-def shrink(umpire: Umpire, passes: Sequence[Pass] = PASSES) -> None:
+def shrink(problem: ReductionProblem, passes: Sequence[Pass] = PASSES) -> None:
     """Returns when no single edit of any pass gives a smaller case that is accepted."""
-    detours = Pumps(umpire, passes)
+    pumps = Pumps(problem, passes)
     risks = Risks()
     on_source = [each for each in passes if each not in LAUNCH]
 
-    def cut(*shares: float) -> None:
-        with Folding(umpire, passes, risks).striding() as strider:
+    def fold(folding: Folding, chosen: Sequence[Pass], *shares: float) -> None:
+        with folding.settling():
             for share in shares:
-                Sweep(strider, on_source, True, on_success=detours.note, least_share=share).run()
-
-    def stride(most_risk: float = 1, heeds_clues: bool = True) -> None:
-        chosen = passes if most_risk == 1 else on_source
-        with Folding(umpire, passes, risks, most_risk, heeds_clues).striding() as strider:
-            Sweep(strider, chosen, tidies=True, on_success=detours.note).run()
+                Sweep(folding, chosen, True, on_success=pumps.note, least_share=share).run()
 
     def sweep(tidies: bool) -> None:
-        Sweep(umpire, passes, tidies, on_success=detours.note).run()
+        Sweep(problem, passes, tidies, on_success=pumps.note).run()
 
-    shares = _LARGE_CUTS_IF_FRUGAL if umpire.are_failures_dear else _LARGE_CUTS
-    Sweep(umpire, [each for each in passes if each in STEPS], tidies=True).run()
-    cut(*shares)
-    stride(_LIKELY_EDITS_RISK)
-    cut(shares[-1])
-    stride()
+    shares = _LARGE_CUTS_IF_FRUGAL if problem.are_failures_costly else _LARGE_CUTS
+    Sweep(problem, [each for each in passes if each in STEPS], tidies=True).run()
+    fold(Folding(problem, passes, risks), on_source, *shares)
+    fold(Folding(problem, passes, risks, _LIKELY_EDITS_RISK), on_source, 0)
+    fold(Folding(problem, passes, risks), on_source, shares[-1])
+    fold(Folding(problem, passes, risks), passes, 0)
     # Only the plain sweeps show that a case is minimal; most of their verdicts are known by then.
     stages: tuple[Callable[[], None], ...] = (
-        lambda: stride(heeds_clues=False),
+        lambda: fold(Folding(problem, passes, risks, avoids_needed=False), passes, 0),
         lambda: sweep(tidies=True),
         lambda: sweep(tidies=False),
-        detours.take,
+        pumps.take,
     )
     while True:
-        before = umpire.best
+        before = problem.best
         for stage in stages:
-            if umpire.best is before:
+            if problem.best is before:
                 stage()
-        if umpire.best is before:
+        if problem.best is before:
             return

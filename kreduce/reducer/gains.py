@@ -1,4 +1,4 @@
-"""Roughly how many tokens an edit takes away, with what it leaves unused, and without a parse."""
+"""Estimates how many tokens an edit takes away, with the code that it leaves unused."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ from kreduce.syntax.source import Span, Splice
 
 
 class Gains:
-    """Counts references. Tokens go by their index."""
+    """Counts the references to each symbol once, so that no estimate needs a parse."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -34,7 +34,7 @@ class Gains:
         return len(self._losses(edit, lambda symbol: True)[0]) - len(_new_words(edit))
 
     def with_dead_functions(self, edit: Edit) -> Edit:
-        """Deletes them at once, which spares parsing them only to find them unused."""
+        """Makes the edit delete the functions that it leaves unused, which spares parsing them."""
         words = set(_new_words(edit))
         _, dead = self._losses(edit, lambda s: s.kind == "function" and s.name not in words)
         owners = (each.parent for symbol in dead for each in symbol.declarators)
@@ -44,7 +44,7 @@ class Gains:
     def _losses(
         self, edit: Edit, can_go: Callable[[n.Symbol], bool]
     ) -> tuple[set[int], list[n.Symbol]]:
-        """The tokens that go, and the symbols that lose their last use."""
+        """Returns the indices of the tokens that go, and the symbols that lose their last use."""
         pieces = (piece for splice in edit.splices for piece in splice.pieces)
         gone = self._indices(Span(splice.start, splice.end) for splice in edit.splices)
         copied = self._indices(piece for piece in pieces if isinstance(piece, Span))

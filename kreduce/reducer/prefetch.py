@@ -1,74 +1,88 @@
-"""Tests candidates ahead of the search. The search still reads the outcomes in its own order."""
+"""Works on candidates before the search asks about them.
 
-from collections.abc import Callable, Sequence
+The search still reads the verdicts in its own order, so the number of jobs never changes its way.
+With one job only the validator works ahead, while the device is busy.
+"""
+
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache, partial
 from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits
-from kreduce.oracle.flakiness import Effort
-from kreduce.oracle.tester import Bench, Outcome, Verdict
-from kreduce.validity.validator import Approval
+from kreduce.execution.budget import Budget
+from kreduce.execution.requests import RetryLimit
+from kreduce.execution.runs import Run
+from kreduce.oracle.tester import Tester, Verdict, VerdictKind
+from kreduce.validity.checks import Fault
+from kreduce.validity.reference import Approval
 
-# Whether the search is sure to want a valid case run, given what the reference has seen of it.
-IsDue = Callable[[Case, Visits], bool]
-
-
-class _Begun(NamedTuple):
-    approval: Approval | None
-    effort: Effort
-    finish: Callable[[], Outcome]
+# Says whether the search is sure to want a valid case run, given how often its branches ran.
+WillRun = Callable[[Case, Visits], bool]
 
 
-class Scouts:
-    """With one job, only the guard works ahead, while the device is busy."""
+class _Prefetched(NamedTuple):
+    validation: Approval | Fault
+    retries: RetryLimit
+    run: Run | None = None
 
-    def __init__(self, bench: Bench, jobs: int) -> None:
-        self._bench = bench
-        self._jobs = jobs
+
+class Prefetcher:
+    """Validates candidates in threads, and runs them there if that is safe."""
+
+    def __init__(self, jobs: int, budget: Budget) -> None:
+        self._budget = budget
+        self.jobs = jobs
         self._threads = ThreadPoolExecutor(jobs)
-        self._sent: dict[str, Future[_Begun]] = {}
+        self._begun: dict[str, Future[_Prefetched]] = {}
 
-    def send(self, candidates: Sequence[tuple[Case, Effort]], is_due: IsDue) -> None:
-        wanted: dict[str, tuple[Case, Effort]] = {}
-        for case, effort in candidates:  # of twins, the search asks about the first
-            wanted.setdefault(case.digest, (case, effort))
-        for digest in self._sent.keys() - wanted.keys():
-            if self._sent[digest].cancel() or self._sent[digest].done():
-                del self._sent[digest]
-        for digest, (case, effort) in wanted.items():
-            if digest not in self._sent:
-                self._sent[digest] = self._threads.submit(self._begin, case, effort, is_due)
+    def begin(
+        self, tester: Tester, candidates: Iterable[tuple[Case, RetryLimit]], will_run: WillRun
+    ) -> None:
+        """Begins work on these candidates, and drops what is waiting or done for others."""
+        wanted: dict[str, tuple[Case, RetryLimit]] = {}
+        for case, retries in candidates:  # of two that are alike, the search asks about the first
+            wanted.setdefault(case.digest, (case, retries))
+        for digest in self._begun.keys() - wanted.keys():
+            if self._begun[digest].cancel() or self._begun[digest].done():
+                del self._begun[digest]
+        for digest, (case, retries) in wanted.items():
+            if digest not in self._begun:
+                future = self._threads.submit(self._work_on, tester, case, retries, will_run)
+                self._begun[digest] = future
 
-    def _begin(self, case: Case, effort: Effort, is_due: IsDue) -> _Begun:
-        bench = self._bench
-        if not (approval := bench.look(case)):
-            return _Begun(None, effort, lambda: Outcome(Verdict.INVALID))
-        order = bench.order(case, approval, None, effort)
-        observed = cache(partial(bench.observe, order))
-        if self._jobs > 1 and bench.runs_side_by_side and is_due(case, approval.visits):
-            observed()
-        return _Begun(approval, effort, lambda: bench.judge(order, observed()))
+    def _work_on(
+        self, tester: Tester, case: Case, retries: RetryLimit, will_run: WillRun
+    ) -> _Prefetched:
+        approval = tester.validate(case)
+        may_run = self.jobs > 1 and tester.can_run_in_parallel
+        if isinstance(approval, Approval) and may_run and will_run(case, approval.visits):
+            run = tester.run(case, approval, tester.search_policy(approval, retries))
+            return _Prefetched(approval, retries, run)
+        return _Prefetched(approval, retries)
 
-    def look(self, candidate: Case) -> Approval | None:
-        future = self._sent.get(candidate.digest)
-        return future.result().approval if future else self._bench.look(candidate)
+    def validate(self, tester: Tester, case: Case) -> Approval | Fault:
+        """Returns what `tester.validate` would."""
+        future = self._begun.get(case.digest)
+        return future.result().validation if future else tester.validate(case)
 
-    def outcome(self, candidate: Case, effort: Effort) -> Outcome:
-        if future := self._sent.get(candidate.digest):
-            begun = future.result()
-            del self._sent[candidate.digest]
-            if begun.effort == effort:
-                return begun.finish()
-        return self._bench.test(candidate, None, effort)
+    def test(self, tester: Tester, case: Case, retries: RetryLimit) -> Verdict:
+        """Returns what `tester.test` would, and makes only the steps that are not yet made."""
+        if future := self._begun.get(case.digest):
+            approval, planned, run = future.result()
+            del self._begun[case.digest]  # only now, so that `drain` knows it after an interrupt
+            if planned == retries:
+                if isinstance(approval, Fault):
+                    return Verdict(VerdictKind.INVALID)
+                run = run or tester.run(case, approval, tester.search_policy(approval, retries))
+                return tester.judge(case, approval, run)
+        return tester.test(case, None, retries)
 
-    def recall(self) -> None:
-        """Waits until the device and the guard are left alone, and forgets what was begun."""
-        wait([future for future in self._sent.values() if not future.cancel()])
-        self._sent.clear()
+    def drain(self) -> None:
+        """Waits until the device and the reference are idle, and forgets what was begun."""
+        wait([future for future in self._begun.values() if not future.cancel()])
+        self._begun.clear()
 
     def close(self) -> None:
-        self._bench.progress.is_over = True
-        self._threads.shutdown(cancel_futures=True)
-        self._bench.progress.is_over = False
+        with self._budget.limited_to(0):  # which abandons the runs in flight
+            self._threads.shutdown(cancel_futures=True)

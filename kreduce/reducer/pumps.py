@@ -1,4 +1,7 @@
-"""Ways down that first go up. They run on a side copy, and only a smaller case comes back."""
+"""Gets out of a local minimum by making the case larger first, as Shrink Ray's pumps do.
+
+The larger case is reduced on the side, and only a case that is smaller than the best comes back.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -10,77 +13,82 @@ from kreduce.case.launch import Launch
 from kreduce.passes.sizes import keep_one_work_item
 from kreduce.reducer import edits
 from kreduce.reducer.schedule import LAUNCH, Pass
-from kreduce.reducer.sweep import Arbiter, Sweep
+from kreduce.reducer.sweep import ProblemView, Sweep
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.source import Span
 
-# Most detours lead back to where they began, so each gets few tests, and there are few of them.
-_TESTS_PER_DETOUR = 25
+# Most pumps lead back to where they began, so each gets few tests, and there are few of them.
+_TESTS_PER_PUMP = 25
 _MOST_GROWTHS = 8
 
 
-class _DetourOverError(Exception):
+class _PumpOverError(Exception):
     pass
 
 
 @dataclass
-class _Side:
-    """An arbiter with a best case of its own."""
+class _SideProblem:
+    """A view of the problem with a best case of its own, which is larger than the real one."""
 
-    main: Arbiter
+    inner: ProblemView
     best: Case
     name: str
     tests_left: int
 
     @property
-    def foresight(self) -> int:
-        return self.main.foresight
+    def prefetch_depth(self) -> int:
+        return self.inner.prefetch_depth
 
-    def foresee(self, candidates: Sequence[Case], pass_name: str) -> None:
-        self.main.foresee(candidates, pass_name)
+    def prefetch(self, candidates: Sequence[Case], pass_name: str) -> None:
+        self.inner.prefetch(candidates, pass_name)
 
     def facts(self, case: Case) -> Facts:
-        return self.main.facts(case)
+        return self.inner.facts(case)
 
-    def fails(self, candidate: Case, pass_name: str) -> bool:
-        return self.main.fails(candidate, self.name)
+    def is_interesting(self, candidate: Case, pass_name: str) -> bool:
+        return self.inner.is_interesting(candidate, self.name)
 
-    def attempt(self, candidate: Case, pass_name: str) -> bool:
+    def consider(self, candidate: Case, pass_name: str) -> bool:
         self.tests_left -= 1
-        start = self.main.best
+        start = self.inner.best
         if candidate.rank < start.rank and candidate.code != start.code:
-            self.main.attempt(candidate, self.name)
-        elif candidate.code != start.code and self.fails(candidate, pass_name):
+            self.inner.consider(candidate, self.name)
+        elif candidate.code != start.code and self.is_interesting(candidate, pass_name):
             self.best = candidate
-        if self.main.best is not start or self.tests_left <= 0:
-            raise _DetourOverError
+        if self.inner.best is not start or self.tests_left <= 0:
+            raise _PumpOverError
         return self.best is candidate
 
 
 class Pumps:
-    def __init__(self, arbiter: Arbiter, passes: Sequence[Pass]) -> None:
-        self._arbiter = arbiter
+    """Tries an earlier, larger launch, and the edits that make the source grow."""
+
+    def __init__(self, problem: ProblemView, passes: Sequence[Pass]) -> None:
+        self._problem = problem
         self._passes = passes
         self._before_launch_edits: list[Case] = []
         self._grown: set[Hashable] = set()
 
     def note(self, before: Case, winner: Pass) -> None:
+        """Is told of each win, to remember the launches that there have been."""
         if winner in LAUNCH or winner.edits is keep_one_work_item:
             self._before_launch_edits.append(before)
 
     def take(self) -> None:
-        """Returns at the first that makes the best case smaller."""
-        start = self._arbiter.best
+        """Tries the pumps in turn, until one makes the best case smaller."""
+        start = self._problem.best
         self._go_back_to_a_larger_launch(start)
         for each, grown, is_near in self._growths(start):
-            if self._arbiter.best is not start:
+            if self._problem.best is not start:
                 return
-            if self._arbiter.fails(grown, each.name):
-                self._search(_Side(self._arbiter, grown, each.name, _TESTS_PER_DETOUR), is_near)
+            if self._problem.is_interesting(grown, each.name):
+                self._search(
+                    _SideProblem(self._problem, grown, each.name, _TESTS_PER_PUMP), is_near
+                )
 
-    def _search(self, side: _Side, is_wanted: Callable[[Case, Edit], bool]) -> None:
+    def _search(self, side: _SideProblem, is_wanted: Callable[[Case, Edit], bool]) -> None:
         on_source = [each for each in self._passes if each not in LAUNCH]
-        with suppress(_DetourOverError):
+        with suppress(_PumpOverError):
             Sweep(side, on_source, tidies=True, is_wanted=is_wanted).run()
 
     def _go_back_to_a_larger_launch(self, case: Case) -> None:
@@ -89,14 +97,14 @@ class Pumps:
         for earlier in (each for each in self._before_launch_edits if each.code != case.code):
             if case.launch and earlier.launch and (launch := _like(case.launch, earlier.launch)):
                 larger = replace(case, launch=launch)
-                if larger.digest != case.digest and self._arbiter.fails(larger, name):
-                    side = _Side(self._arbiter, larger, name, _TESTS_PER_DETOUR)
+                if larger.digest != case.digest and self._problem.is_interesting(larger, name):
+                    side = _SideProblem(self._problem, larger, name, _TESTS_PER_PUMP)
                     self._search(side, lambda _, edit: bool(edit.splices))
                     return
 
     def _growths(self, case: Case) -> Iterator[tuple[Pass, Case, Callable[[Case, Edit], bool]]]:
         for each in (each for each in self._passes if each.may_grow):
-            offered = edits.allowed(case, each.offer(case, self._arbiter.facts))
+            offered = edits.allowed(case, each.offer(case, self._problem.facts))
             for key, edit in edits.keyed(case, offered).items():
                 is_new = key not in self._grown and len(self._grown) < _MOST_GROWTHS
                 if is_new and (grown := case.edited(edit)).rank > case.rank:
@@ -105,7 +113,7 @@ class Pumps:
 
 
 def _near(case: Case, growth: Edit) -> Callable[[Case, Edit], bool]:
-    """Tells the edits that touch what a growth has rewritten; the others have been tried."""
+    """Returns a test for edits near what a growth has rewritten. The others have been tried."""
     copied = (p for splice in growth.splices for p in splice.pieces if isinstance(p, Span))
     spans = [*copied, *(Span(splice.start, splice.end) for splice in growth.splices)]
     marks = {case.source.mark(offset) for span in spans for offset in range(*span)}
@@ -113,7 +121,7 @@ def _near(case: Case, growth: Edit) -> Callable[[Case, Edit], bool]:
 
 
 def _like(launch: Launch, earlier: Launch) -> Launch | None:
-    """An earlier launch, for the arguments that the kernel has now."""
+    """Fits an earlier launch to the arguments that the kernel has now."""
     if len(earlier.global_size) != len(launch.global_size):
         return None
     growth = -(-earlier.work_items // launch.work_items)

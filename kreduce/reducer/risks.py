@@ -1,6 +1,7 @@
-"""How likely an edit is to lose the failure: by what it touches, and by what has passed before.
+"""Estimates how likely an edit is to lose the failure, by what it touches and by past runs.
 
-A hazard h stands for a chance of exp(-h) that the failure stays, so hazards add up.
+All that an edit takes away has a weight. A weight w stands for a chance of exp(-w) that the
+failure stays, so the weights of several edits add up.
 """
 
 import math
@@ -13,7 +14,7 @@ from kreduce.case.facts import Visits
 from kreduce.reducer.schedule import Pass
 from kreduce.syntax import grammar
 
-RiskWeights = Mapping[Hashable, float]  # what an edit takes away or changes, each with its hazard
+RiskWeights = Mapping[Hashable, float]  # what an edit takes away or changes, each with its weight
 
 # A failure needs about as much of a large kernel as of a small one: this many plain tokens' worth.
 _NEEDED_WEIGHT = 9
@@ -25,77 +26,82 @@ _VISITS_WEIGHT = 20
 _LAUNCH_WEIGHT = 4
 _CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue", "goto"}
 _SHARE_IF_MEANING_STAYS = 0.05
-_LEAST_HAZARD = 0.01
+_LEAST_WEIGHT = 0.01
 _LEARNING_RATE = 0.7
 _MOST_CAUTION = 3
 # What was needed may not be once the case has shrunk to this share.
-_CLUES_LAST_UNTIL = 0.75
+_LOSSES_LAST_UNTIL = 0.75
 
 
-def risk(stakes: RiskWeights) -> float:
-    return -math.expm1(-sum(stakes.values()))
+def risk(weights: RiskWeights) -> float:
+    """Returns the chance that the failure is lost."""
+    return -math.expm1(-sum(weights.values()))
 
 
-def merged(stakes: Iterable[RiskWeights]) -> dict[Hashable, float]:
-    return {key: hazard for each in stakes for key, hazard in each.items()}
+def merged(weights: Iterable[RiskWeights]) -> dict[Hashable, float]:
+    return {key: weight for each in weights for key, weight in each.items()}
 
 
-class _Clue(NamedTuple):
-    """What a case that passed had lost, so something in it is needed."""
+class _Loss(NamedTuple):
+    """What a case that passed had lost. The failure needs some part of it."""
 
-    stakes: RiskWeights
+    weights: RiskWeights
     tokens: int  # before the loss
 
 
 class Risks:
+    """Weighs edits, and learns from each run which passes and which tokens are risky."""
+
     def __init__(self) -> None:
-        self._clues: list[_Clue] = []
+        self._losses: list[_Loss] = []
         self._caution: dict[str, float] = defaultdict(lambda: 1)  # by pass
 
     def of_text(self, before: Case, after: Case, by: Pass) -> RiskWeights:
+        """Weighs the tokens that an edit removes, and the parts of the launch that it changes."""
         unit = self._unit(before, by)
         lost = sorted(before.marked_tokens - after.marked_tokens)
-        stakes: dict[Hashable, float] = {(by.name, after.digest): _LEAST_HAZARD}
+        weights: dict[Hashable, float] = {(by.name, after.digest): _LEAST_WEIGHT}
         if by.keeps_meaning:  # what other edits show of these tokens does not apply
-            return stakes | {(by.name, each): unit * _SHARE_IF_MEANING_STAYS for each in lost}
-        stakes |= {each: unit * _weight(each[1]) for each in lost}
-        return stakes | dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)
+            return weights | {(by.name, each): unit * _SHARE_IF_MEANING_STAYS for each in lost}
+        weights |= {each: unit * _weight(each[1]) for each in lost}
+        return weights | dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)
 
     def of_visits(self, case: Case, before: Visits, after: Visits, by: Pass) -> RiskWeights:
+        """Weighs the branches that no longer run as often on the reference."""
         changed = (name for name, count in after.items() if before.get(name, count) != count)
         return dict.fromkeys(changed, self._unit(case, by) * _VISITS_WEIGHT)
 
     def _unit(self, case: Case, by: Pass) -> float:
         return self._caution[by.name] * _NEEDED_WEIGHT / max(case.tokens, 1)
 
-    def known_share(self, stakes: RiskWeights) -> float:
-        """The chance that they include what an earlier pass has shown to be needed."""
+    def known_share(self, weights: RiskWeights) -> float:
+        """Returns the chance that an edit takes what an earlier run has shown to be needed."""
         shares = (
-            sum(clue[key] for key in stakes if key in clue) / sum(clue.values())
-            for clue, _ in self._clues
-            if not clue.keys().isdisjoint(stakes)
+            sum(loss[key] for key in weights if key in loss) / sum(loss.values())
+            for loss, _ in self._losses
+            if not loss.keys().isdisjoint(weights)
         )
         return max(shares, default=0)
 
     def note(self, start: Case, steps: list[tuple[str, RiskWeights]], won: Case | None) -> None:
         """Learns from one run of these edits together, each given with its pass."""
-        whole = merged(stakes for _, stakes in steps)
+        whole = merged(weights for _, weights in steps)
         surprise = 1 - risk(whole) - bool(won)
-        for name, stakes in steps:
-            share = min(sum(stakes.values()) / sum(whole.values()), 1)
+        for name, weights in steps:
+            share = min(sum(weights.values()) / sum(whole.values()), 1)
             caution = self._caution[name] * math.exp(_LEARNING_RATE * share * surprise)
             self._caution[name] = min(max(caution, 1 / _MOST_CAUTION), _MOST_CAUTION)
         if won:
-            self._clues = [
-                _Clue(rest, tokens)
-                for stakes, tokens in self._clues
-                if won.tokens > _CLUES_LAST_UNTIL * tokens
-                if (rest := {key: hazard for key, hazard in stakes.items() if key not in whole})
+            self._losses = [
+                _Loss(rest, tokens)
+                for weights, tokens in self._losses
+                if won.tokens > _LOSSES_LAST_UNTIL * tokens
+                if (rest := {key: weight for key, weight in weights.items() if key not in whole})
             ]
         else:
-            wider = [each for each in self._clues if whole.keys() <= each.stakes.keys()]
-            self._clues = [each for each in self._clues if each not in wider]
-            self._clues.append(_Clue(whole, start.tokens))
+            wider = [each for each in self._losses if whole.keys() <= each.weights.keys()]
+            self._losses = [each for each in self._losses if each not in wider]
+            self._losses.append(_Loss(whole, start.tokens))
 
 
 def _weight(word: str) -> float:

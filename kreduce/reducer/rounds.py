@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from enum import Enum, auto
 
+from kreduce.case.case import Case
 from kreduce.errors import EnoughError, OutOfTimeError
-from kreduce.execution.process import Limits
+from kreduce.execution.budget import Budget
 from kreduce.execution.failures import Kind
-from kreduce.oracle.tester import Bench
+from kreduce.execution.process import Limits
+from kreduce.progress import ProgressTracker
+from kreduce.reducer.best_case import BestCase
 from kreduce.reducer.engine import shrink
-from kreduce.reducer.problem import Trials
+from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.schedule import Pass
 
 # If results fail their confirmation this often, more searching will not cure that.
@@ -18,80 +21,83 @@ _MAX_ROUNDS = 4
 _CONFIRMATION_SECONDS = 4
 
 
-@dataclass(frozen=True)
-class Ending:
-    is_finished: bool = False
-    was_interrupted: bool = False
+class SearchEnd(Enum):
+    """Why a search has ended."""
+
+    FINISHED = auto()
+    STOPPED = auto()
+    INTERRUPTED = auto()
 
 
-def search(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> Ending:
-    patience = bench.patience
-    progress = bench.progress
+def search(
+    problem: ReductionProblem,
+    best: BestCase,
+    passes: Sequence[Pass],
+    progress: ProgressTracker,
+    budget: Budget,
+) -> SearchEnd:
+    """Reduces the problem's case. However it ends, the store has the best confirmed case."""
+    timeouts = best.tester.timeouts
     # The long wait is given up where it would take over half of what is left of the budget.
-    can_wait = progress.remaining > 2 * (patience.long.running + _CONFIRMATION_SECONDS)
-    final = patience.long if can_wait else patience.checkpoint
-    wait = final.running if Kind.HANG in bench.oracle.pinned else patience.floor
+    can_wait = budget.remaining > 2 * (timeouts.long.running + _CONFIRMATION_SECONDS)
+    final = timeouts.long if can_wait else timeouts.checkpoint
+    wait = final.running if Kind.HANG in best.tester.signature.pinned else timeouts.floor
     try:
         for _ in range(_MAX_ROUNDS):
-            progress.reserve = _CONFIRMATION_SECONDS + wait
-            tries = _shrink_thoroughly(trials, bench, passes)
-            progress.reserve = 0
+            with budget.reserving(_CONFIRMATION_SECONDS + wait):
+                tries = _shrink_thoroughly(problem, best, passes)
             # The confirmation may show that the failure is rarer than the search took it to be.
-            holds = trials.confirm_as_the_result(final)
-            if holds and bench.odds.tries < 2 * tries and trials.stands_alone():
-                return Ending(is_finished=True)
-        progress.listener.warn("results keep failing their confirmation, so the search ends early")
-        return Ending()
+            holds = best.confirm_as_the_result(final)
+            if holds and problem.tries < 2 * tries and best.stands_alone():
+                return SearchEnd.FINISHED
+        progress.warn("results keep failing their confirmation, so the search ends early")
+        return SearchEnd.STOPPED
     except EnoughError:
-        progress.reserve = 0
-        return Ending()
-    except OutOfTimeError:
-        ending = Ending()
-        is_time = progress.remaining <= progress.kept_seconds
-        progress.listener.warn(f"{'the budget' if is_time else '--max-failures'} is nearly spent")
+        return SearchEnd.STOPPED
+    except OutOfTimeError as error:
+        end = SearchEnd.STOPPED
+        progress.warn(f"{error} is nearly spent")
     except KeyboardInterrupt:
-        if bench.takes_the_device_down:  # not while the user, or a shutdown, wants it to stop
-            return Ending(was_interrupted=True)
-        ending = Ending(was_interrupted=True)
-        final = patience.checkpoint
-        progress.listener.warn("confirming the best case; Ctrl-C again keeps the last one")
-    progress.reserve = 0
+        end = SearchEnd.INTERRUPTED
+        if best.tester.takes_the_device_down:  # not while the user, or a shutdown, wants a stop
+            return end
+        final = best.tester.timeouts.checkpoint
+        progress.warn("confirming the best case; Ctrl-C again keeps the last one")
     try:
-        _confirm_what_was_found(trials, bench, final)
+        _confirm_what_was_found(best, problem.untested, budget, final)
+    except OutOfTimeError:
+        progress.warn("the best case could not be confirmed, so the last saved one stays")
     except KeyboardInterrupt:
-        return Ending(was_interrupted=True)
-    return ending
+        return SearchEnd.INTERRUPTED
+    return end
 
 
-def _confirm_what_was_found(trials: Trials, bench: Bench, final: Limits) -> None:
+def _confirm_what_was_found(
+    best: BestCase, untested: Case | None, budget: Budget, final: Limits
+) -> None:
     """Saves the best case of a search that was cut short, even if that runs past the budget.
 
     One slow step of the search can use up the time that was kept for this.
     """
-    progress = bench.progress
-    patience = bench.patience
-    trials.catch_up()
-    limits = final if progress.remaining > final.running else patience.checkpoint
+
+    def affordable() -> Limits:
+        return final if budget.remaining > final.running else best.tester.timeouts.checkpoint
+
+    best.end_replay()
     with suppress(OutOfTimeError):
-        if trials.confirm_the_hope(limits):
+        if untested and best.confirm_untested(untested, affordable()):
             return
-    limits = final if progress.remaining > final.running else patience.checkpoint
-    try:
-        with progress.overtime(patience.long.other + 2 * progress.test_seconds):
-            trials.confirm(limits)
-    except OutOfTimeError:
-        progress.listener.warn("the best case could not be confirmed, so the last saved one stays")
+    limits = affordable()
+    with budget.limited_to(max(budget.remaining, limits.other + 2 * budget.test_seconds)):
+        best.confirm(limits)
 
 
-def _shrink_thoroughly(trials: Trials, bench: Bench, passes: Sequence[Pass]) -> int:
-    """Quick sweeps, then for a flaky failure patient ones. Returns the tries of the last."""
-    odds = bench.odds
-    odds.is_final = False
-    quick = odds.tries
-    shrink(trials, passes)
-    trials.doubt_the_original()
-    odds.is_final = True
-    tries = odds.tries
-    if trials.catch_up() or tries > quick:
-        shrink(trials, passes)
+def _shrink_thoroughly(problem: ReductionProblem, best: BestCase, passes: Sequence[Pass]) -> int:
+    """Makes quick sweeps, and for a flaky failure patient ones too. Returns the last's tries."""
+    quick = problem.choose_tries(is_final=False)
+    shrink(problem, passes)
+    best.doubt_the_original()
+    tries = problem.choose_tries(is_final=True)
+    if best.end_replay() or tries > quick:
+        shrink(problem, passes)
     return tries

@@ -1,4 +1,4 @@
-"""The passes, in the order in which they are tried."""
+"""Lists the passes, in the order in which they are tried."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -7,11 +7,29 @@ from dataclasses import dataclass
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.errors import InputError, suggest
-from kreduce.passes import aggregates, arguments, calls, declarations, expressions, flow, inlining, lanes, loops, outputs, sizes, statements, steps, text, values
+from kreduce.passes import (
+    aggregates,
+    arguments,
+    calls,
+    declarations,
+    expressions,
+    flow,
+    inlining,
+    lanes,
+    loops,
+    outputs,
+    sizes,
+    statements,
+    steps,
+    text,
+    values,
+)
 
 
 @dataclass(frozen=True)
 class Pass:
+    """A function that offers edits, with hints for how the search should try them."""
+
     # A function of the case, or of the case and `facts`.
     edits: Callable[..., Iterable[Edit]]
     # Its edits seldom lose a failure, so all are tried at once before any is tried alone.
@@ -133,7 +151,7 @@ PASSES = (
 
 
 def all_but(skipped: Iterable[str]) -> tuple[Pass, ...]:
-    """Each entry is a pass's name, or several with commas between them."""
+    """Returns the passes that --skip leaves. Each entry is a name, or several with commas."""
     names = [each.name for each in PASSES]
     given = (name for entry in skipped for name in entry.split(","))
     unwanted = ["-".join(name.lower().replace("_", " ").split()) for name in given]

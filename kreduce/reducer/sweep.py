@@ -1,4 +1,4 @@
-"""Delta debugging over the passes' edits. It does no I/O of its own."""
+"""Tries the passes' edits in chunks, as delta debugging does. It does no I/O of its own."""
 
 import math
 from collections import deque
@@ -19,22 +19,24 @@ _SUCCESSES_PER_TURN = 3
 _RUN_LENGTH = 8
 
 
-class Arbiter(Protocol):
+class ProblemView(Protocol):
+    """What a sweep needs of the ReductionProblem. Folding and pumps stand in for that."""
+
     @property
     def best(self) -> Case:
         """The smallest case that is known to fail. It may go back to an earlier one."""
 
     @property
-    def foresight(self) -> int:
+    def prefetch_depth(self) -> int:
         """How many candidates it can work on at once."""
 
-    def foresee(self, candidates: Sequence[Case], pass_name: str) -> None:
-        """These will be asked about next, in this order, unless one of them fails."""
+    def prefetch(self, candidates: Sequence[Case], pass_name: str) -> None:
+        """Announces the candidates that will be asked about next, unless one of them wins."""
 
-    def fails(self, candidate: Case, pass_name: str) -> bool:
+    def is_interesting(self, candidate: Case, pass_name: str) -> bool:
         """Whether a case of any size fails in the same way."""
 
-    def attempt(self, candidate: Case, pass_name: str) -> bool:
+    def consider(self, candidate: Case, pass_name: str) -> bool:
         """Tests a smaller case, which becomes the best if it fails in the same way."""
 
     def facts(self, case: Case) -> Facts: ...
@@ -50,7 +52,7 @@ class _Try(NamedTuple):
 class Sweep:
     """Tries each edit once, though one that was refused may work after others did."""
 
-    arbiter: Arbiter
+    problem: ProblemView
     passes: Sequence[Pass]
     # Whether an edit takes along the code that it leaves unused, which saves a failing run.
     tidies: bool
@@ -68,38 +70,40 @@ class Sweep:
             pass
 
     def _take_turn(self, current: Pass) -> bool:
-        """Whether the best case changed."""
-        start = self.arbiter.best
+        """Lets one pass win a few times. Returns whether the best case changed."""
+        start = self.problem.best
         for _ in range(_SUCCESSES_PER_TURN):
             if not self._improve(current):
                 break
-        return self.arbiter.best is not start
+        return self.problem.best is not start
 
     def _improve(self, current: Pass) -> bool:
         """Tries chunks of edits until one works: half as many after a miss, twice after a hit."""
-        arbiter = self.arbiter
-        case = self.arbiter.best
+        problem = self.problem
+        case = self.problem.best
         tries = self._tries(case, current)
         window = deque[_Try]()
-        while arbiter.best is case:
-            window.extend(islice(tries, arbiter.foresight - len(window)))
+        while problem.best is case:
+            window.extend(islice(tries, problem.prefetch_depth - len(window)))
             if not window:
                 break
-            if arbiter.foresight > 1:
-                arbiter.foresee([each.candidate for each in window if each.candidate], current.name)
+            if problem.prefetch_depth > 1:
+                problem.prefetch(
+                    [each.candidate for each in window if each.candidate], current.name
+                )
             candidate, size, keys = window.popleft()
-            if candidate and arbiter.attempt(candidate, current.name):
+            if candidate and problem.consider(candidate, current.name):
                 self._chunk_sizes[current] = 2 * size
                 self.on_success(case, current)
                 return True
-            if arbiter.best is case:  # or else it was not this edit that was refused
+            if problem.best is case:  # or else it was not this edit that was refused
                 self._refused.update(keys)
         self._chunk_sizes[current] = self._size_after_a_refusal(current)
         return False
 
     def _tries(self, case: Case, current: Pass) -> Iterator[_Try]:
-        """What to try while all is refused, which does not depend on how many run at once."""
-        offered = edits.keyed(case, edits.allowed(case, current.offer(case, self.arbiter.facts)))
+        """Yields what to try while all is refused. That does not depend on the number of jobs."""
+        offered = edits.keyed(case, edits.allowed(case, current.offer(case, self.problem.facts)))
         pending = {
             key: edit
             for key, edit in offered.items()
@@ -141,7 +145,7 @@ class Sweep:
         return _RUN_LENGTH if self.least_share and (current.starts_whole or current.is_safe) else 1
 
     def _gain(self, case: Case, edit: Edit) -> float:
-        """The launch is not counted in tokens, so its edits are always worth a try."""
+        """Estimates the tokens that an edit saves. An edit of the launch is always worth a try."""
         return self._gains_of(case).of(edit) if edit.splices else math.inf
 
     def _gains_of(self, case: Case) -> Gains:
@@ -150,7 +154,7 @@ class Sweep:
         return self._gains[1]
 
     def _is_tidy(self, case: Case) -> bool:
-        """Unused code that is still here is needed, and tidying would lose the failure."""
+        """Whether it has no unused code. If it has, the failure needs that, so it must stay."""
         if case is not self._last_tidy and self._tidied(case) is case:
             self._last_tidy = case
         return case is self._last_tidy

@@ -7,14 +7,11 @@ from collections.abc import Mapping
 
 from kreduce.report.data import ReportData
 from kreduce.report.pages import page_files
-from kreduce.storage.folder import OutputFolder, case_files
+from kreduce.storage.folder import case_files
 from kreduce.syntax.files import encoded
 
 PATCH = "workaround.patch"
 _TOP_FOLDER = "test-case"  # so that unpacking overwrites nobody's kernel.cl
-ANONYMIZED = "anonymized"
-ARCHIVE = "bundle.zip"
-ANONYMIZED_ARCHIVE = "anonymized.zip"
 
 
 def own_files(dossier: ReportData, repro: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -27,19 +24,13 @@ def vendors_files(dossier: ReportData, repro: Mapping[str, bytes]) -> dict[str, 
     return {**case_files(dossier.case, dossier.failure_table), **repro, **page_files(dossier)}
 
 
-def withdraw(folder: OutputFolder) -> None:
-    """Removes what an earlier command wrote for a vendor, so that it is not sent by mistake."""
-    folder.detach(lambda name: name.partition("/")[0] in (ANONYMIZED, ARCHIVE, ANONYMIZED_ARCHIVE))
-
-
 def amounts(dossier: ReportData) -> str:
     """How much of the user's source and data a bundle of this case holds."""
     case = dossier.case
     lines = {case.source.place(token.start) for token in case.program.tokens}
-    data = case.launch.data_bytes if case.launch else 0
     return (
         f"{case.tokens:,} of your source's {dossier.tokens_before:,} tokens, "
-        f"from {len(lines):,} of its lines, and {data:,} bytes of arguments"
+        f"from {len(lines):,} of its lines, and {case.data_bytes:,} bytes of arguments"
     )
 
 

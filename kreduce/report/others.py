@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
 from kreduce.execution.failures import Failure
-from kreduce.oracle.tester import Order
+from kreduce.execution.requests import Policy
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.saved_report import OtherFailure
 from kreduce.storage.folder import case_files
@@ -32,7 +32,7 @@ def other_bugs(
         kind = family.partition(":")[0]
         folder = f"{FOLDER}/{kind}-{hashlib.sha256(family.encode()).hexdigest()[:6]}"
         text = f"{failure or f'{family} (seen once, and not confirmed)'}; {case.tokens:,} tokens"
-        table = experimenter.rig.inputs.settings.as_failure_table(kind)
+        table = experimenter.inputs.settings.as_failure_table(kind)
         table.pop("match", None)  # which is about the main bug
         files = {f"{folder}/{name}": data for name, data in case_files(case, table).items()}
         entry = OtherFailure(
@@ -42,19 +42,14 @@ def other_bugs(
 
 
 def _confirmed(experimenter: Experimenter, case: Case) -> Failure | None:
-    experimenter.bench.progress.begin("confirming another failure")
-    # The guard may since have become stricter than this larger case can meet.
-    guard, approval = experimenter.guard_for(case)
+    experimenter.progress.begin("confirming another failure")
+    # The search's validator may since have become stricter than this larger case can meet.
+    validator, approval = experimenter.calibrated(case)
     if isinstance(approval, Fault):
         return None
-    order = Order(
-        case,
-        approval,
-        experimenter.bench.patience.checkpoint,
-        effort=experimenter.effort,
-        purpose="other",
-    )
-    failure = experimenter.bench.observe(order).failure
-    return (
-        None if not failure or guard.second_opinion(case.expanded, approval, failure) else failure
-    )
+    tester = experimenter.tester
+    policy = Policy(tester.timeouts.checkpoint, experimenter.retries, purpose="other")
+    failure = tester.run(case, approval, policy).failure
+    if not failure or validator.second_opinion(case.expanded, approval, failure):
+        return None
+    return failure

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kreduce.execution.protocol import Device
 from kreduce.execution.driver_messages import without_paths
+from kreduce.execution.protocol import Device
 
 _GAP = "..."
 # The folders of an absolute path, in the form of either system.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError, OutOfTimeError
-from kreduce.inputs.files import Inputs
 from kreduce.execution.failures import Failure, Kind
+from kreduce.inputs.files import Inputs
 from kreduce.report import bundle
 from kreduce.report.data import ReportData
 from kreduce.report.experiments.anonymity import anonymized
@@ -19,26 +19,16 @@ from kreduce.report.experiments.privacy import Shareable, stripped
 from kreduce.report.experiments.private_parts import private_parts
 from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
 from kreduce.report.lanes import lane_origins
+from kreduce.report.options import ReportOptions
 from kreduce.report.others import FOLDER as OTHERS
 from kreduce.report.others import other_bugs
 from kreduce.report.result import CommandResult
 from kreduce.report.saved_report import SavedReport
 from kreduce.report.vendor import for_a_vendor
 from kreduce.report.verification import Verification, Verifier, repro_files
+from kreduce.storage.file_names import ANONYMIZED, ANONYMIZED_ARCHIVE, ARCHIVE
 from kreduce.storage.folder import OutputFolder
 from kreduce.syntax.files import read_text
-
-
-@dataclass(frozen=True)
-class ReportOptions:
-    experiments: bool = True
-    anonymize: bool = False
-    zip: bool = False
-    fresh: bool = False
-
-    @property
-    def is_for_a_vendor(self) -> bool:
-        return self.anonymize or self.zip
 
 
 @dataclass(frozen=True)
@@ -62,21 +52,16 @@ class Reporter:
         folder: OutputFolder,
         result: CommandResult,
         original: Original | None,
-        scratch: Path,
-        verifier: Verifier | None = None,
+        verifier: Verifier,
     ) -> None:
         self._experimenter = experimenter
         self._folder = folder
         self._result = result
         self._original = original
-        self._scratch = scratch
-        self._verifier = verifier or Verifier(scratch)
-        self._answer = result.answer = SavedReport.load(folder.path)
+        self._verifier = verifier
+        self._answer = result.report = SavedReport.load(folder.path)
 
-    def report(
-        self, options: ReportOptions, others: Mapping[str, Case], is_explicit: bool = False
-    ) -> None:
-        """`is_explicit` is for `kreduce report`, which packs a case even if it is cut short."""
+    def report(self, options: ReportOptions, others: Mapping[str, Case]) -> None:
         experimenter = self._experimenter
         result = self._result
         self._begin(options.fresh)
@@ -102,9 +87,9 @@ class Reporter:
             elif may_run and self._answer.no_workaround and self._original:
                 self._look_for_workarounds()  # what was missing may be there now
         except OutOfTimeError:
-            if is_explicit and options.zip and not (shared or options.anonymize):
+            if options.packs_if_stopped and options.zip and not (shared or options.anonymize):
                 shared = self._as_it_is(files)
-            if is_explicit and shared:
+            if options.packs_if_stopped and shared:
                 self._share(shared, options)
             raise
         finally:
@@ -141,7 +126,7 @@ class Reporter:
         """Keeps what is known of this very case on this very device."""
         experimenter = self._experimenter
         old = self._answer
-        subject = f"{experimenter.case.digest} on {experimenter.bench.runner.device}"
+        subject = f"{experimenter.case.digest} on {experimenter.tester.device}"
         source = experimenter.case.source
         tokens = experimenter.case.program.tokens
         firsts = {source.place(t.start): index for index, t in reversed(list(enumerate(tokens)))}
@@ -151,13 +136,13 @@ class Reporter:
         if old.subject == subject and not has_moved and not fresh:
             return
         is_same_case = old.subject.startswith(experimenter.case.digest)
-        progress = experimenter.bench.progress
+        progress = experimenter.progress
         sizes = [
             (0, progress.tokens_before),
             *progress.sizes,
             (round(progress.seconds, 1), experimenter.case.tokens),
         ]
-        self._answer = self._result.answer = SavedReport(
+        self._answer = self._result.report = SavedReport(
             job=old.job,
             subject=subject,
             others=old.others,
@@ -191,7 +176,7 @@ class Reporter:
             if not self._original:
                 raise NoBaselineError("the original source is not at hand, or has changed")
             search = WorkaroundSearch(
-                experimenter, self._original.inputs, self._original.case, self._scratch
+                experimenter, self._original.inputs, self._original.case, self._verifier.scratch
             )
             answer.tried = search.tried
             if not self._original.has_failed:
@@ -220,9 +205,9 @@ class Reporter:
         return ReportData(
             experimenter.case,
             experimenter.failure,
-            experimenter.rig.inputs.settings.as_failure_table(experimenter.failure.kind),
-            experimenter.bench.runner.device,
-            experimenter.rig.references.reference if experimenter.rig.references else None,
+            experimenter.inputs.settings.as_failure_table(experimenter.failure.kind),
+            experimenter.tester.device,
+            experimenter.references.device,
             result.rate,
             result.checks,
             result.unchecked,
@@ -274,12 +259,12 @@ class Reporter:
         result = self._result
         dossier = for_a_vendor(self._dossier(), shared.shareable, shared.verification)
         files = bundle.vendors_files(dossier, shared.repro_files)
-        name = bundle.ANONYMIZED if options.anonymize else bundle.ARCHIVE
+        name = ANONYMIZED if options.anonymize else ARCHIVE
         if options.anonymize:
             self._folder.detach(lambda old: old.startswith(f"{name}/"))
             self._folder.attach({f"{name}/{file}": data for file, data in files.items()})
         if options.zip:
-            name = bundle.ANONYMIZED_ARCHIVE if options.anonymize else name
+            name = ANONYMIZED_ARCHIVE if options.anonymize else name
             self._folder.attach({name: bundle.zipped(files)})
         result.shared = name
         result.shared_amounts = bundle.amounts(dossier)

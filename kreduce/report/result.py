@@ -6,8 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from kreduce.case.case import Case
-from kreduce.execution.protocol import Device
 from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
 from kreduce.report.lanes import lane_origins
@@ -47,7 +47,7 @@ class CommandResult:
     interrupted: bool = False
     search: dict[str, float] = field(default_factory=dict)  # what it cost by itself
     caveats: list[str] = field(default_factory=list)  # what a vendor should know too
-    answer: SavedReport | None = None  # once a report has been written
+    report: SavedReport | None = None  # once a report has been written
     shared: str | None = None  # the file or folder that is meant for a vendor
     shared_amounts: str = ""  # how much of the user's source and data is in it
     kept_private: list[str] = field(default_factory=list)  # in it, since the failure needs them
@@ -102,7 +102,7 @@ class CommandResult:
                 for name in (*self.passes, *progress.tries)
             },
             "lanes": [origin.as_entry() for origin in lane_origins(self.case)] if self.case else [],
-            **(self.answer or SavedReport()).entries,
+            **(self.report or SavedReport()).entries,
         }
         return json.dumps(document, indent=2) + "\n"
 

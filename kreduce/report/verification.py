@@ -1,11 +1,11 @@
 """Builds a case's repro.c, and runs it on the device and on the reference."""
 
 import hashlib
+import math
 import os
 import re
 import shutil
 import subprocess
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -13,16 +13,14 @@ from typing import TypedDict
 
 from kreduce import system
 from kreduce.errors import OutOfTimeError, last_line
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.icd import load_only
 from kreduce.execution.process import without_caches
 from kreduce.execution.protocol import Device, Ending, Observation, Phase
-from kreduce.execution.runs import Run
-from kreduce.execution.script import ScriptRunner
-from kreduce.execution.failures import Kind
-from kreduce.oracle.tester import Order
+from kreduce.execution.requests import HostProgram, Policy, Request
 from kreduce.report import repro
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.validity.validator import Approval
+from kreduce.validity.reference import Approval
 
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror")
 _PROGRAM = "repro.exe"  # Windows needs the suffix
@@ -42,14 +40,17 @@ def unverified(why: str) -> Verification:
 
 
 def repro_files(experimenter: Experimenter) -> dict[str, bytes]:
-    with experimenter.bench.progress.overtime():  # a wrong result takes one run of the reference
+    """Returns repro.c and its data files, whatever the budget says."""
+    with experimenter.budget.limited_to(math.inf):  # a wrong result takes one run of the reference
         return repro.repro_files(experimenter.case, _terms(experimenter))
 
 
 class Verifier:
+    """Tests whether repro.c shows the failure, and remembers what each program has done."""
+
     def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        # By a program's digest. Another failing run would be another reset.
+        self.scratch = scratch
+        # These go by a program's digest. Another failing run would be another reset.
         self._objections: dict[bytes, str | None] = {}
 
     def reproduces(self, experimenter: Experimenter) -> bool | None:
@@ -57,30 +58,32 @@ class Verifier:
 
         It is None if repro.c cannot be run.
         """
-        bench = experimenter.bench
+        tester = experimenter.tester
         try:
             lacks_output = experimenter.failure.kind == Kind.WRONG and experimenter.expected is None
-            if lacks_output or bench.runner.device.host or bench.disassembler is not None:
+            if lacks_output or tester.device.host or tester.disassembler is not None:
                 return None
-            bench.progress.begin("verifying repro.c")
+            experimenter.progress.begin("verifying repro.c")
             files = repro_files(experimenter)
-            with TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
+            with TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as name:
                 if _build(files, Path(name)):
                     return None
-                runs = (_objection(experimenter, Path(name)) for _ in range(1 + bench.repeats // 2))
+                runs = (
+                    _objection(experimenter, Path(name)) for _ in range(1 + tester.repeats // 2)
+                )
                 said = self._objections[_digest(files)] = next(filter(None, runs), None)
             return said is None
         except OutOfTimeError:  # the case itself is confirmed, and the report says the rest
             return None
 
     def verify(self, experimenter: Experimenter, files: dict[str, bytes]) -> Verification:
+        """Checks that these files fail on the device, and pass on the reference."""
         terms = _terms(experimenter)
-        device = experimenter.bench.runner.device
-        experimenter.bench.progress.begin("verifying repro.c")
-        folder = Path(mkdtemp(dir=self._scratch))
+        experimenter.progress.begin("verifying repro.c")
+        folder = Path(mkdtemp(dir=self.scratch))
         if why := _build(files, folder):
             return unverified(why)
-        if device.host:
+        if terms.device.host:
             return unverified("it builds, but the device is on another machine")
         if terms.is_disassembled:
             return unverified("it builds, but only saves the binary for your disassembler")
@@ -92,19 +95,18 @@ class Verifier:
         if terms.failure.kind == Kind.BINARY:  # another compiler's binary is no control
             text = "repro.c is verified: it exits with 1 on the device."
             return Verification(verified=True, text=text)
-        reference = experimenter.rig.references and experimenter.rig.references.reference
-        if not reference or reference == device:
+        reference = experimenter.references.first
+        if not reference or reference.device == terms.device:
             return unverified(
                 "it exits with 1 on the device, but there is no reference to run it on"
             )
-        if (
-            seen := _run(experimenter, folder, reference, terms.seconds, replace(terms, tries=1))
-        ).ending != Ending.DONE:
-            where = f"{reference.name} ({_last_words(seen)})"
+        name = reference.device.name
+        request = _request(experimenter, folder, reference.device, terms.seconds, tries=1)
+        seen = experimenter.executor.observe(reference, request, experimenter.tester.timeouts.long)
+        if seen.ending != Ending.DONE:
+            where = f"{name} ({_last_words(seen)})"
             return unverified(f"it exits with 1 on the device, but not with 0 on {where}")
-        text = (
-            f"repro.c is verified: it exits with 1 on the device, and with 0 on {reference.name}."
-        )
+        text = f"repro.c is verified: it exits with 1 on the device, and with 0 on {name}."
         return Verification(verified=True, text=text)
 
 
@@ -113,45 +115,40 @@ def _digest(files: dict[str, bytes]) -> bytes:
 
 
 def _terms(experimenter: Experimenter) -> repro.Terms:
-    bench = experimenter.bench
-    odds = experimenter.bench.odds
-    is_flaky = odds.current.is_flaky or odds.given_tries
+    tester = experimenter.tester
+    flakiness = tester.flakiness
+    is_flaky = flakiness.current.is_flaky or flakiness.given_tries
     return repro.Terms(
         experimenter.failure,
-        bench.runner.device,
+        tester.device,
         (experimenter.failure.kind == Kind.WRONG and experimenter.expected) or {},
-        bench.tolerance,
-        bench.patience.long.running,
-        odds.for_a_confirmation.launches if is_flaky else 1,
-        bench.disassembler is not None,
+        tester.tolerance,
+        tester.timeouts.long.running,
+        flakiness.for_a_confirmation.launches if is_flaky else 1,
+        tester.disassembler is not None,
     )
 
 
 def _objection(experimenter: Experimenter, folder: Path) -> str | None:
-    """What the built program says on the device, unless it fails there as the case does."""
-    bench = experimenter.bench
+    """Runs the built program on the device. Returns what it says, unless it shows the failure."""
+    tester = experimenter.tester
     terms = _terms(experimenter)
-    said = ["as before"]
-    limits = bench.patience.checkpoint
+    limits = tester.timeouts.checkpoint
     seconds = limits.running if terms.failure.phase == Phase.RUNNING else terms.seconds
 
-    def on_the_device() -> Run:
-        seen = _run(experimenter, folder, terms.device, seconds, terms)
-        if other := _another_device(seen, terms.device):
-            said.append(f"it ran on {other}")
-            return Run()
-        said.append(_last_words(seen))
-        return Run(terms.failure if seen.code == f"exit status {repro.REPRODUCES}" else None)
+    def classify(seen: Observation) -> Failure | None:
+        is_shown = seen.status == repro.REPRODUCES and not _another_device(seen, terms.device)
+        return terms.failure if is_shown else None
 
-    order = Order(
-        experimenter.case,
-        Approval(),
-        limits,
-        fresh=False,
-        purpose=repro.FILE,
-        program=on_the_device,
-    )
-    return None if bench.observe(order).failure else said[-1]
+    request = _request(experimenter, folder, terms.device, seconds, terms.tries)
+    policy = Policy(limits, is_fresh=False, purpose=repro.FILE)
+    run = tester.run(experimenter.case, Approval(), policy, request, classify)
+    if run.failure:
+        return None
+    if not (seen := run.observation):
+        return "as before"
+    other = _another_device(seen, terms.device)
+    return f"it ran on {other}" if other else _last_words(seen)
 
 
 def _build(files: dict[str, bytes], folder: Path) -> str | None:
@@ -176,24 +173,22 @@ def _build(files: dict[str, bytes], folder: Path) -> str | None:
     )
 
 
-def _run(
-    experimenter: Experimenter, folder: Path, device: Device, seconds: float, terms: repro.Terms
-) -> Observation:
-    bench = experimenter.bench
+def _request(
+    experimenter: Experimenter, folder: Path, device: Device, seconds: float, tries: int
+) -> Request:
+    """Asks for a run of the built program, which calls each launch hung after `seconds`."""
+    case = experimenter.case
     # What repro.c leaves out of [env] must not come from the user's shell instead.
-    left_out = (
-        dict(experimenter.rig.inputs.environment).keys()
-        - dict(experimenter.case.environment).keys()
-    )
+    left_out = dict(experimenter.inputs.environment).keys() - dict(case.environment).keys()
     variables = {name: value for name, value in os.environ.items() if name not in left_out}
     variables |= without_caches(folder)
     if device.icd:
         load_only(Path(device.icd), variables, folder)
     run = system.join_command([str(folder / _PROGRAM), device.name, f"{seconds:g}"])
     command = f"cd {system.join_command([str(folder)])} && {run}"
-    limits = replace(bench.patience.long, running=_PHASES * terms.seconds + terms.tries)
-    with closing(ScriptRunner(command, folder, bench.progress.heartbeat, 1, variables)) as runner:
-        return runner.run({}, limits)
+    long = experimenter.tester.timeouts.long
+    limits = replace(long, running=_PHASES * long.running + tries)
+    return replace(Request.of(case, case.options), program=HostProgram(command, variables, limits))
 
 
 def _another_device(seen: Observation, meant: Device) -> str | None:

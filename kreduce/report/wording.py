@@ -1,86 +1,83 @@
 """What was found, in sentences."""
 
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
-from kreduce.api.session import Rig
 from kreduce.case.case import Case
 from kreduce.examination.launch_search import Tried
 from kreduce.examination.original import Behaviour, Examination
-from kreduce.oracle.device_tester import DeviceBench
 from kreduce.execution.failures import Failure, Kind
-from kreduce.oracle.script_tester import ScriptBench
+from kreduce.inputs.settings import Settings
+from kreduce.oracle.tester import Tester
 from kreduce.validity.atomics import order_dependent_atomic
 from kreduce.validity.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
-from kreduce.validity.validator import Guard
+from kreduce.validity.validator import Validator
 
 _SHOWN_FAULTS = 3
 
 
-def _device(rig: Rig) -> str:
-    return str(rig.bench.runner.device) if isinstance(rig.bench, DeviceBench) else "the script"
-
-
-def fails(failure: Failure, rig: Rig) -> str:
+def fails(failure: Failure, tester: Tester) -> str:
     if failure.kind == Kind.SCRIPT:
         return "The script accepts this file."
     if failure.kind == Kind.BINARY:
-        return f"The program as compiled for {_device(rig)} holds {failure.detail}."
-    return f"The kernel fails on {_device(rig)} with {failure}"
+        return f"The program as compiled for {tester} holds {failure.detail}."
+    return f"The kernel fails on {tester} with {failure}"
 
 
-def describe(found: Examination, rig: Rig) -> str:
-    if found.state == Behaviour.INVALID:
+def describe(found: Examination, settings: Settings) -> str:
+    """Says in a sentence or two what the examined case does."""
+    tester = found.tester
+    if found.behaviour == Behaviour.INVALID:
         return own_fault(found.faults)
-    if found.failure and found.state == Behaviour.FAILS:
-        return fails(found.failure, rig)
-    if isinstance(rig.bench, ScriptBench):
-        return _script_refusal(rig.bench, found)
+    if found.failure and found.behaviour == Behaviour.FAILS:
+        return fails(found.failure, tester)
+    if settings.script:
+        return _script_refusal(found, settings.source.name)
     if found.tried:
-        return "\n".join(_fruitless_search(found.tried, rig))
+        return "\n".join(_fruitless_search(found.tried, tester, settings.source))
     if found.failure:
         hint = "\nIf it is only slow, raise --timeout." * (found.failure.kind == Kind.HANG)
         return (
-            f"The kernel fails on {_device(rig)}, but not as --oracle and --match ask: "
+            f"The kernel fails on {tester}, but not as --oracle and --match ask: "
             f"it shows {found.failure}{hint}"
         )
-    if found.state == Behaviour.SLOW:
-        return (
-            f"The kernel is slow, not hung: it ends after {found.seconds:.1f} s on {_device(rig)}."
-        )
-    how = ", and its output agrees with the reference's" if found.compared else ""
-    if rig.bench.oracle.reads_binaries:
-        return f"Nothing matches --match in the program as compiled for {_device(rig)}."
+    if found.behaviour == Behaviour.SLOW:
+        return f"The kernel is slow, not hung: it ends after {found.seconds:.1f} s on {tester}."
+    how = ", and its output agrees with the reference's" if found.is_compared else ""
+    if tester.signature.reads_binaries:
+        return f"Nothing matches --match in the program as compiled for {tester}."
     if found.launches > 1:
         how += f" ({found.launches:,} launches; for a rarer failure, raise --tries)"
-    return f"The kernel passes on {_device(rig)}{how}."
+    return f"The kernel passes on {tester}{how}."
 
 
-def verdict(found: Examination, rig: Rig) -> str:
+def verdict(found: Examination, settings: Settings) -> str:
     """`describe`, with all that speaks against it."""
-    faults = found.faults if found.state != Behaviour.INVALID else ()
+    faults = found.faults if found.behaviour != Behaviour.INVALID else ()
     notes = [f"The reference also says: {fault}" for fault in faults]
-    if found.failure and found.state != Behaviour.INVALID:
-        notes += doubts(found.failure, found.case, faults, rig.inputs.settings.allowed_checks)
-    notes += [f"Not checked: {check} ({why})" for check, why in rig.bench.guard.dropped.items()]
-    return "\n".join([describe(found, rig), *notes])
+    if found.failure and found.behaviour != Behaviour.INVALID:
+        notes += doubts(found.failure, found.case, faults, settings.allowed_checks)
+    notes += [
+        f"Not checked: {check} ({why})" for check, why in found.tester.validator.dropped.items()
+    ]
+    return "\n".join([describe(found, settings), *notes])
 
 
-def _script_refusal(bench: ScriptBench, found: Examination) -> str:
-    seen = bench.last_seen
+def _script_refusal(found: Examination, file_name: str) -> str:
+    seen = found.observation
     assert seen
     why = "its output does not match --match" if found.failure else seen.code or seen.ending
     said = "".join(f"\n  {line}" for line in f"{seen.stdout}{seen.stderr}".splitlines()[-10:])
     return (
         f"The script does not accept the original ({why}). It runs in a folder that holds only "
-        f"{bench.file_name}, and must exit with 0 while the failure is there.{said}"
+        f"{file_name}, and must exit with 0 while the failure is there.{said}"
     )
 
 
-def _fruitless_search(tried: Tried, rig: Rig) -> Iterator[str]:
+def _fruitless_search(tried: Tried, tester: Tester, source: Path) -> Iterator[str]:
     yield (
-        f"No launch was found that fails on {_device(rig)}. In {tried.seconds:.0f} s, "
+        f"No launch was found that fails on {tester}. In {tried.seconds:.0f} s, "
         f"{tried.guesses} launches of {', '.join(tried.kernels)} were tried, over work sizes, "
         f"scalars and data (zeros, ramps, random and edge values, the source's constants); "
         f"{tried.valid} were valid and ran."
@@ -92,9 +89,11 @@ def _fruitless_search(tried: Tried, rig: Rig) -> Iterator[str]:
     for fault, times in tried.faults.most_common(_SHOWN_FAULTS):
         offer = f" (if harmless: --allow {fault.check})" if fault.check in ALLOWABLE[:2] else ""
         yield f"  {times} were invalid on the reference: {fault}{offer}"
-    command = shlex.join(["kreduce", "init", str(rig.inputs.settings.source)])
-    flag = "--search-budget" if rig.search_seconds else "--budget"
-    yield f"Supply the failing launch's sizes, scalars and data ({command}), or a longer {flag}."
+    command = shlex.join(["kreduce", "init", str(source)])
+    yield (
+        f"Supply the failing launch's sizes, scalars and data ({command}), "
+        f"or a longer {tried.flag}."
+    )
 
 
 def own_fault(faults: Sequence[Fault]) -> str:
@@ -125,15 +124,9 @@ def doubts(
         yield f"This may be no bug: work-items reach the atomic at {place} in any order."
 
 
-def rounding_doubt(guard: Guard) -> Iterator[str]:
-    if guard.blames_rounding and (why := guard.dropped.get("precision")):
+def rounding_doubt(validator: Validator) -> Iterator[str]:
+    if validator.blames_rounding and (why := validator.dropped.get("precision")):
         yield f"This may be no bug, as devices may round differently: {why}."
-
-
-def fault_label(fault: str) -> str:
-    """For a comment in a file: nothing in it can end the line or join the next."""
-    where = re.sub(r"[^\w .,:()'/+-]", "_", fault)
-    return f"The kernel's own fault, not a driver bug: {where}."
 
 
 def allowances(
@@ -146,8 +139,10 @@ def allowances(
             yield f"The result no longer has what --allow {check} let through."
 
 
-def unchecked(guard: Guard, held: list[str], offered: Iterable[str]) -> list[str]:
-    reasons = guard.dropped | {f.check: f"the original has it too: {f}" for f in guard.inherited}
+def unchecked(validator: Validator, held: list[str], offered: Iterable[str]) -> list[str]:
+    reasons = dict(validator.dropped) | {
+        f.check: f"the original has it too: {f}" for f in validator.inherited
+    }
     missing = [check for check in offered if check not in held and check + SAMPLED not in held]
     lines = [f"{PROMISES[check]} ({reasons[check]})" for check in missing if check in reasons]
     if rest := [check for check in missing if check not in reasons]:
@@ -159,5 +154,5 @@ def unchecked(guard: Guard, held: list[str], offered: Iterable[str]) -> list[str
 
 def label(found: Examination) -> str:
     """One word for a table."""
-    is_failure = found.failure and found.state != Behaviour.INVALID
-    return str(found.failure.kind) if found.failure and is_failure else found.state.name.lower()
+    is_failure = found.failure and found.behaviour != Behaviour.INVALID
+    return str(found.failure.kind) if found.failure and is_failure else found.behaviour.name.lower()

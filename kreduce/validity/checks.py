@@ -1,4 +1,4 @@
-"""The validity checks, under the names that messages and result.json use."""
+"""Lists the validity checks, under the names that messages and result.json use."""
 
 from dataclasses import dataclass
 
@@ -27,6 +27,19 @@ PROMISES = {
     "pointer-cast": "no pointer read as a number",
     "optimization": "the same output with and without optimisation on the reference",
 }
+ARITHMETIC = (
+    "signed-overflow",
+    "division",
+    "float-to-int",
+    "builtin-domain",
+    "pointer-order",
+    "field-bounds",
+    "image-bounds",
+    "finite-math",
+)
+# These are common in working kernels, and often harmless, so an original may have them.
+TOLERATED = ("uniform-write", *ARITHMETIC)
+# An original may have these only under --allow.
 ALLOWABLE = ("race", "uninitialized", "bounds", "barrier")
 SAMPLED = ":sampled"  # after the name of a check that saw only the first and last work-group
 WITHOUT_A_RUN = ("build", "warnings", "pointer-cast")
@@ -39,6 +52,8 @@ TOO_BIG = "too-big"
 
 @dataclass(frozen=True)
 class Fault:
+    """Something that makes a case invalid, or that keeps the reference from running it."""
+
     check: str  # a key of PROMISES, or one of the two above
     text: str
     place: Place | None = None
@@ -50,6 +65,6 @@ class Fault:
 
     @property
     def origin(self) -> tuple[object, ...]:
-        """What is the same for one fault in two candidates."""
+        """Identifies the fault across candidates, whose lines have the same origins."""
         places = frozenset(filter(None, (self.place, self.other_place)))
         return self.check, places, self.text if self.check == "warnings" else ""

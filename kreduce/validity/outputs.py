@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kreduce.case.launch import Argument, Image, Launch
+from kreduce.execution.failures import WrongValues
 from kreduce.syntax.layout import LANES, layout_of, leaves
 from kreduce.syntax.types import Number, Record
 
@@ -18,7 +19,7 @@ Predicate = Callable[[Outputs], object]
 
 @dataclass(frozen=True)
 class Difference:
-    """The first in one buffer."""
+    """The first wrong value in one buffer."""
 
     buffer: str
     position: str  # as in [3].s1
@@ -36,7 +37,10 @@ def differences(
     tolerance: float,
     jittered: Sequence[Mapping[str, bytes]] = (),
 ) -> list[Difference]:
-    """Values on which any of the `jittered` runs disagrees with `expected` are left out."""
+    """Returns one difference for each wrong buffer.
+
+    Values on which any of the `jittered` runs disagrees with `expected` are left out.
+    """
     found = (
         _compare(
             argument,
@@ -61,14 +65,9 @@ def _compare(argument: Argument, runs: list[bytes], tolerance: float) -> Differe
 def wrong_numbers(
     argument: Argument, actual: bytes, expected: bytes, tolerance: float
 ) -> NDArray[np.bool_]:
-    """A row for each element of a buffer, and in it a column for each lane or field."""
+    """Marks the wrong numbers, with a row for each element and a column for each lane or field."""
     fields = _fields(argument, [actual, expected], tolerance)
     return np.hstack([wrong.reshape(len(wrong), -1) for *_, wrong in fields])
-
-
-class WrongValues(NamedTuple):
-    digest: str  # of the places and the values that are wrong
-    are_all_meant_to_be_zero: bool
 
 
 def wrong_values(
@@ -86,26 +85,26 @@ def wrong_values(
 
 
 def as_arrays(launch: Launch, buffers: Mapping[str, bytes]) -> Outputs:
-    """A row for each element; lanes are columns, and the fields of a struct have names."""
+    """Returns buffers with a row for each element. Lanes are columns, and fields have names."""
     stored = (each for each in launch.passed if each.name in buffers)
     arrays = {each.name: np.frombuffer(buffers[each.name], element_dtype(each)) for each in stored}
     return {name: a[LANES] if a.dtype.names == (LANES,) else a for name, a in arrays.items()}
 
 
 def is_rounded(argument: Argument) -> bool:
-    """Devices may round a normalised pixel either way."""
+    """Whether it holds normalised pixels, which devices may round either way."""
     return isinstance(argument.detail, Image) and "NORM" in argument.detail.channel
 
 
 def relative_tolerance(dtype: np.dtype[Any], tolerance: float) -> float:
-    """Two steps of a half are more than the default tolerance."""
+    """Allows at least two steps of the type, which for a half is more than the default."""
     return max(tolerance, 2 * float(np.finfo(dtype).eps) * bool(tolerance))
 
 
 def _fields(
     argument: Argument, runs: list[bytes], tolerance: float
 ) -> Iterator[tuple[str, NDArray[Any], NDArray[Any], NDArray[np.bool_]]]:
-    """Each field's path, actual and expected values, and which of them are wrong."""
+    """Yields each field's path, its actual and expected values, and which are wrong."""
 
     def agree(left: NDArray[Any], right: NDArray[Any]) -> Any:
         if is_rounded(argument):
@@ -125,7 +124,7 @@ def _fields(
 
 
 def element_dtype(argument: Argument) -> np.dtype[Any]:
-    """The kernel's view of a buffer, unless only the launch file knows that it holds floats."""
+    """Returns the kernel's type for a buffer, unless only the launch file knows it as floats."""
     declared = argument.declared
     element = argument.element
     is_opaque = not isinstance(declared, Record) and not (

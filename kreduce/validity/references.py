@@ -1,99 +1,95 @@
-"""Picks the strongest guard that can serve a case."""
+"""Picks the strongest validator that can serve a case."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
-from kreduce.execution.catalog import INSTALL_OCLGRIND
+from kreduce.execution.executor import Executor
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device
-from kreduce.execution.runner import Runner
-from kreduce.inputs.settings import Settings
-from kreduce.oracle.timeouts import Timeouts
+from kreduce.execution.requests import Target
+from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
-from kreduce.validity.oclgrind.sampling import SampledGuard, is_too_big
-from kreduce.validity.oclgrind.validator import TRIP_LIMITS, OclgrindGuard
-from kreduce.validity.validator import Approval, Guard, SourceGuard, StandInGuard
+from kreduce.validity.oclgrind.calibration import TRIP_LIMITS
+from kreduce.validity.oclgrind.reference import OclgrindReference
+from kreduce.validity.oclgrind.sizes import is_too_big, memory_for
+from kreduce.validity.oclgrind.validator import OclgrindValidator
+from kreduce.validity.reference import Approval, Reference
+from kreduce.validity.validator import SourceValidator, StandInValidator, Validator
 
-# Oclgrind's memory: a fixed part, and a multiple of the arguments' size for its records.
-_OCLGRIND_MEMORY = 700 << 20
-_OCLGRIND_COPIES = 64
-_MOST_OCLGRIND_MEMORY = 6 << 30
+# A validator that has been calibrated on a case, and what it makes of that case.
+Calibrated = tuple[Validator, Approval | Fault]
+
 _GUESS_SECONDS = 3
 
 
-@dataclass
+@dataclass(frozen=True)
 class References:
-    settings: Settings
-    reference: Device | None
-    fallback: Device | None  # for what Oclgrind cannot run
-    runner_for: Callable[[Device], Runner]
-    patience: Timeouts
+    """The references at hand, and the user's settings for validation."""
+
+    executor: Executor
+    first: Target | None  # None under --reference none
+    fallback: Target | None  # for what Oclgrind cannot run; None if the user has named the first
+    limits: Limits
+    tolerance: float
+    allowed: frozenset[str]  # by --allow
     warn: Callable[[str], None]
 
     @property
+    def device(self) -> Device | None:
+        return self.first and self.first.device
+
+    @property
     def has_oclgrind(self) -> bool:
-        return self.reference is not None and self.reference.is_oclgrind
+        return self.device is not None and self.device.is_oclgrind
 
-    def calibrated(
-        self, case: Case, needs_output: bool, is_quick: bool = False
-    ) -> tuple[Guard, Approval | Fault]:
-        """`is_quick` leaves out what matters only for a case that fails."""
-        guard: Guard
-        if self.reference is None:
+    def calibrated(self, case: Case, needs_output: bool, is_quick: bool = False) -> Calibrated:
+        """`is_quick` leaves out the checks that matter only for a case that fails."""
+        if self.first is None:
             self.warn("with no reference, nothing keeps the result from being an invalid kernel")
-            guard = SourceGuard()
-        elif not self.reference.is_oclgrind:
-            cause = "" if self.settings.reference else f"Oclgrind is missing ({INSTALL_OCLGRIND}); "
-            guard = self._stand_in(self.reference, cause)
-        else:
-            return self._on_oclgrind(self.runner_for(self.reference), case, needs_output, is_quick)
-        return guard, guard.calibrate(case)
-
-    def _on_oclgrind(
-        self, runner: Runner, case: Case, needs_output: bool, is_quick: bool
-    ) -> tuple[Guard, Approval | Fault]:
-        limits = self._oclgrind_limits(case)
-        settings = self.settings
-        terms = runner, limits, settings.float_tolerance, settings.allowed_checks
+            return SourceValidator().calibrated(case)
+        if not self.has_oclgrind:
+            cause = f"Oclgrind is missing ({INSTALL_OCLGRIND}); " if self.fallback else ""
+            return self._on_a_stand_in(self.first, case, cause)
+        validator = self._on_oclgrind(case, self.limits.running)
         if not is_too_big(case):
-            guard = OclgrindGuard(*terms)
+            whole = validator
             if is_quick:
-                guard.drop("optimization", "this is only a first look")
-            outcome = guard.calibrate(case)
+                whole = validator.without("optimization", "this is only a first look")
+            whole, outcome = whole.calibrated(case)
             can_sample = case.launch and case.launch.groups > 2
             if isinstance(outcome, Approval) or outcome.check != TOO_BIG or not can_sample:
-                return guard, outcome
+                return whole, outcome
         self.warn("the launch is too big for Oclgrind, so it checks the first and last work-group")
-        helper = self._stand_in(self.fallback) if self.fallback and needs_output else None
-        guard = SampledGuard(*terms, helper)
-        return guard, guard.calibrate(case)
+        stand_in = self._stand_in(self.fallback) if self.fallback and needs_output else Validator()
+        return validator.sampling(case, stand_in).calibrated(case)
 
-    def fall_back(self, case: Case, why: Fault) -> tuple[Guard, Approval | Fault] | None:
-        """None if the user has named the reference, or there is no other."""
+    def fall_back(self, case: Case, why: Fault) -> Calibrated | None:
+        """Tries the fallback on a case that Oclgrind cannot run. Returns None if there is none."""
         if self.fallback is None or why.check not in (TOO_BIG, UNSUPPORTED):
             return None
-        guard = self._stand_in(self.fallback, f"Oclgrind cannot run this kernel ({why}); ")
-        return guard, guard.calibrate(case)
+        return self._on_a_stand_in(
+            self.fallback, case, f"Oclgrind cannot run this kernel ({why}); "
+        )
 
-    def for_a_guess(self, case: Case) -> OclgrindGuard:
-        """One that gives up early, since another guess costs less than patience."""
-        assert self.reference
-        limits = replace(self._oclgrind_limits(case), running=_GUESS_SECONDS)
-        runner = self.runner_for(self.reference)
-        settings = self.settings
-        terms = settings.float_tolerance, settings.allowed_checks, TRIP_LIMITS[1:2]
-        return OclgrindGuard(runner, limits, *terms)
+    def for_a_guess(self, case: Case) -> Calibrated:
+        """Gives up early on a guessed launch, since another guess costs less than a long wait."""
+        validator = replace(self._on_oclgrind(case, _GUESS_SECONDS), trip_limits=TRIP_LIMITS[1:2])
+        why = "the launch that is found gets this check later"
+        return validator.without("optimization", why).calibrated(case)
 
-    def _stand_in(self, device: Device, cause: str | None = None) -> StandInGuard:
-        if cause is not None:
-            self.warn(
-                f"{cause}the reference is {device.name}, unoptimised, "
-                "which cannot see races or reads out of bounds"
-            )
-        return StandInGuard(self.runner_for(device), self.patience.long)
+    def _on_oclgrind(self, case: Case, seconds: float) -> OclgrindValidator:
+        assert self.first
+        limits = replace(self.limits, running=seconds, memory=memory_for(case))
+        reference = OclgrindReference(self.executor, self.first, limits)
+        return OclgrindValidator(reference, self.tolerance, self.allowed)
 
-    def _oclgrind_limits(self, case: Case) -> Limits:
-        data = case.launch.data_bytes if case.launch else 0
-        memory = min(_OCLGRIND_MEMORY + _OCLGRIND_COPIES * data, _MOST_OCLGRIND_MEMORY)
-        return replace(self.patience.long, memory=memory)
+    def _on_a_stand_in(self, target: Target, case: Case, cause: str) -> Calibrated:
+        self.warn(
+            f"{cause}the reference is {target.device.name}, unoptimised, "
+            "which cannot see races or reads out of bounds"
+        )
+        return self._stand_in(target).calibrated(case)
+
+    def _stand_in(self, target: Target) -> Validator:
+        return StandInValidator(Reference(self.executor, target, self.limits))

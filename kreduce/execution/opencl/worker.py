@@ -1,4 +1,4 @@
-"""The worker's main program, whose arguments are `LIFELINE MESSAGES MODE [DEVICE]`.
+"""This is the worker's main program, whose arguments are `LIFELINE MESSAGES MODE [DEVICE]`.
 
 MODE is `list`, `warm` (one context for all jobs), `fork` (a new process for each job) or `once`.
 DEVICE is the identity of the device to use, as JSON.
@@ -19,9 +19,9 @@ from kreduce.execution import icd, protocol
 from kreduce.execution.protocol import Ending, Job, Listing
 
 if TYPE_CHECKING:
-    from kreduce.execution.opencl.calls import Session
+    from kreduce.execution.opencl.calls import DeviceContext
 
-_LONGEST_CODE = 400  # a message must cross the pipe in one piece
+_LONGEST_CODE = 400  # A message must cross the pipe in one piece.
 
 
 def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
@@ -42,7 +42,7 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
     if not handles:
         say({"ending": Ending.ABSENT, "code": "; ".join(icd.load_errors())[:_LONGEST_CODE]})
         return
-    session = calls.Session(handles[0], say)
+    session = calls.DeviceContext(handles[0], say)
     for _ in [""] if mode == "once" else sys.stdin:
         job = json.loads(Path(protocol.JOB_FILE).read_text(encoding="utf-8"))
         work = partial(_run, session, job, messages)
@@ -55,13 +55,14 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
             say({"ending": Ending.DIED, "code": system.describe_exit(status)})
 
 
-def _run(session: "Session", job: Job, messages: int) -> None:
+def _run(session: "DeviceContext", job: Job, messages: int) -> None:
     ending = session.run(job)
-    system.flush_c_streams()  # what the driver printed belongs to this job
+    system.flush_c_streams()  # What the driver printed belongs to this job.
     protocol.say(messages, ending)
 
 
 def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], arguments: list[str]) -> int:
+    """Runs the job in a new process, where a worker cannot fork, and returns the exit status."""
     numbers = (str(system.shared_number(each)) for each in pipes)
     command = [
         sys.executable,
@@ -81,4 +82,4 @@ def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], arguments: list[str])
 if __name__ == "__main__":
     lifeline, messages = (system.inherited(int(number)) for number in sys.argv[1:3])
     main(lifeline, messages, sys.argv[3], sys.argv[4:])
-    os._exit(0)  # releasing a sick driver's objects can hang
+    os._exit(0)  # Releasing a failing driver's objects can hang.

@@ -1,4 +1,4 @@
-"""Which calls of builtins a failure needs, and which of their lanes."""
+"""Finds out which calls of builtins a failure needs, and which of their lanes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,14 +23,15 @@ _ORDINALS = ("first", "second", "third", "fourth")
 
 
 def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
+    """Removes each call or puts a constant in its place, and reports the needed ones."""
     calls = [
         call
         for call in experimenter.case.program.all(n.Call)
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item")
     ]
     for call in calls[:_MOST_CALLS]:
-        what = f"`{call.callee.text}()` at {experimenter.place(call)}"
         place = experimenter.place(call)
+        what = f"`{call.callee.text}()` at {place}"
         if isinstance(call.parent, n.ExpressionStatement):
             how = "without it"
             run = experimenter.run_with(f"without {what}", s.delete_statement(call.parent))
@@ -41,20 +42,22 @@ def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
         else:
             continue
         if passes(run):
-            yield from isolation.wrong_alone(experimenter, call, what)
+            for found in isolation.wrong_alone(experimenter, call, what):
+                yield found | {"builtin": call.callee.text}
             yield finding("call", f"{what} is needed: {how}, the kernel passes.", [run], place)
             if can_split(call):
                 yield from _needed_lanes(experimenter, call, what)
 
 
 def _value_of(experimenter: Experimenter, call: n.Call, type_: Number) -> NDArray[Any]:
-    """The first that the reference saw, or else zero."""
+    """Returns the call's first value on the reference, or else zero."""
     return next(
         iter(experimenter.facts.values.get(call.span, ())), np.zeros(type_.lanes, type_.dtype)
     )
 
 
 def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterator[Finding]:
+    """Reports which lanes of a vector call the failure needs, and whether it must be one call."""
     numbers = isolation.users_lanes(experimenter, call)
     place = experimenter.place(call)
     runs = {
@@ -70,9 +73,8 @@ def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterat
         text = f"{what} needs {which}: without {each}, the kernel passes."
         unknown = [number for number, run in runs.items() if run["result"] == "is invalid"]
         text += f" It could not be run without {lane_names(unknown)}." if unknown else ""
-        marks = dict.fromkeys(needed, ("needed", "bad")) | dict.fromkeys(
-            unknown, ("not run", "idle")
-        )
+        marks = dict.fromkeys(needed, ("needed", "bad"))
+        marks |= dict.fromkeys(unknown, ("not run", "idle"))
         cells = [
             (f".s{number:x}", *marks.get(number, ("spare", "idle")))
             for number in range(max(numbers) + 1)
@@ -89,14 +91,16 @@ def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterat
 
 
 def _described(number: int) -> str:
-    name = lane_names([number])
-    return (
-        f"the {_ORDINALS[number]} {name.replace(' ', ' (')})" if number < len(_ORDINALS) else name
-    )
+    if number < len(_ORDINALS):
+        return f"the {_ORDINALS[number]} lane (.s{number})"
+    return lane_names([number])
 
 
 def _without(experimenter: Experimenter, call: n.Call, lane: int) -> Splice:
-    """The call keeps its width, but that lane takes zeros, and a constant stands for its result."""
+    """Returns the splice that takes one lane out of a call.
+
+    The call keeps its width, but that lane gets zeros, and a constant stands for its result.
+    """
     assert isinstance(call.type, Number)
     lanes = range(call.type.lanes)
 

@@ -3,54 +3,71 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kreduce.api.session import Rig
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
-from kreduce.errors import InputError
+from kreduce.execution.budget import Budget
+from kreduce.execution.executor import Executor
+from kreduce.execution.failures import Failure
+from kreduce.execution.requests import Policy, RetryLimit, Target
+from kreduce.inputs.files import Inputs
 from kreduce.inputs.launch_errors import launch_error
-from kreduce.oracle.device_tester import DeviceBench
-from kreduce.execution.failures import Failure, Oracle
-from kreduce.oracle.flakiness import Effort
-from kreduce.oracle.tester import Order, Verdict
+from kreduce.inputs.probes import Prober
+from kreduce.oracle.device_tester import DeviceTester
+from kreduce.oracle.signature import Signature
+from kreduce.oracle.tester import VerdictKind
+from kreduce.progress import ProgressTracker
 from kreduce.report.experiments.finding import Experiment, Shown
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
-from kreduce.validity.validator import Approval, Guard
+from kreduce.validity.reference import Approval
+from kreduce.validity.references import Calibrated, References
 
-_SHOWN: dict[Verdict, Shown] = {
-    Verdict.PASSES: "passes",
-    Verdict.SAME_FAILURE: "fails",
-    Verdict.OTHER_FAILURE: "fails in another way",
-    Verdict.INVALID: "is invalid",
+_SHOWN: dict[VerdictKind, Shown] = {
+    VerdictKind.PASSES: "passes",
+    VerdictKind.SAME_FAILURE: "fails",
+    VerdictKind.OTHER_FAILURE: "fails in another way",
+    VerdictKind.INVALID: "is invalid",
 }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Experimenter:
-    rig: Rig
-    bench: DeviceBench
-    case: Case  # which has been confirmed to fail
+    """A case that has been confirmed to fail, with all that it takes to try changes to it."""
+
+    case: Case
     failure: Failure
+    tester: DeviceTester
+    executor: Executor
+    inputs: Inputs
+    references: References
+    prober: Prober
+    progress: ProgressTracker
+    budget: Budget
 
     @cached_property
     def facts(self) -> Facts:
-        return self.bench.guard.facts(self.case)
+        return self.tester.validator.facts(self.case)
 
     @cached_property
     def expected(self) -> dict[str, bytes] | None:
         """The reference's output for the case."""
-        approval = self.bench.guard.inspect(self.case.expanded)
+        approval = self.tester.validate(self.case)
         return approval.expected if isinstance(approval, Approval) else None
 
     @property
     def is_launched(self) -> bool:
-        return bool(self.case.launch) and not self.bench.oracle.only_builds
+        return bool(self.case.launch) and not self.tester.signature.only_builds
 
     @property
-    def effort(self) -> Effort:
+    def retries(self) -> RetryLimit:
         """Enough launches to believe a pass."""
-        return Effort(replace(self.bench.odds, is_final=True).tries)
+        return RetryLimit(self.tester.flakiness.tries(is_final=True))
+
+    @property
+    def open_tester(self) -> DeviceTester:
+        """A tester that launches whatever the oracle is, and knows no failure yet."""
+        return replace(self.tester, signature=Signature())
 
     def place(self, node: n.Node) -> Place:
         return self.case.source.place(node.start)
@@ -58,43 +75,36 @@ class Experimenter:
     def run_with(self, change: str, *splices: Splice) -> Experiment:
         return self.run(change, self.case.edited(Edit(splices)))
 
-    def run(
-        self, change: str, case: Case, bench: DeviceBench | None = None, purpose: str = "experiment"
-    ) -> Experiment:
-        bench = bench or self.bench
-        bench.progress.begin("looking for the trigger")
-        if isinstance(approval := self.inspect(case), Fault):
+    def run(self, change: str, case: Case, elsewhere: Target | None = None) -> Experiment:
+        """Tests a changed case, on the tested device or `elsewhere`. `change` says what it is."""
+        tester = self.tester
+        purpose = "experiment"
+        if elsewhere:
+            tester = replace(tester, target=elsewhere, disabling=set())
+            purpose = f"on {elsewhere.device.identity}"
+        self.progress.begin("looking for the trigger")
+        if isinstance(approval := self.validate(case), Fault):
             return Experiment(change=change, result="is invalid", detail=approval.text)
-        order = self.order(case, approval, purpose)
-        outcome = bench.judge(order, bench.observe(order))
-        detail = str(outcome.failure or "")
-        if outcome.failure and (refusal := launch_error(outcome.failure.code, case)):
+        run = tester.run(case, approval, self.policy(approval, purpose))
+        kind = tester.judge(case, approval, run).kind
+        detail = str(run.failure or "")
+        if run.failure and (refusal := launch_error(run.failure.code, case)):
             return Experiment(change=change, result="could not run", detail=refusal)
-        if outcome.verdict == Verdict.PASSES and outcome.launches > 1:
-            detail = f"{outcome.launches:,} launches"
-        return Experiment(change=change, result=_SHOWN[outcome.verdict], detail=detail)
+        if kind == VerdictKind.PASSES and run.launches > 1:
+            detail = f"{run.launches:,} launches"
+        return Experiment(change=change, result=_SHOWN[kind], detail=detail)
 
-    def order(self, case: Case, approval: Approval, purpose: str) -> Order:
-        limits = self.bench.patience.search(approval.seconds)
-        return Order(case, approval, limits, fresh=False, effort=self.effort, purpose=purpose)
+    def policy(self, approval: Approval, purpose: str) -> Policy:
+        return self.tester.search_policy(approval, self.retries, purpose)
 
-    def inspect(self, case: Case) -> Approval | Fault:
-        try:
-            approval = self.bench.guard.inspect(case.expanded)
-        except InputError as error:  # the changed case cannot be preprocessed or parsed
-            return Fault("build", str(error))
+    def validate(self, case: Case) -> Approval | Fault:
+        approval = self.tester.validate(case)
         if isinstance(approval, Fault) and approval.check in (TOO_BIG, UNSUPPORTED):
             # Unlike a candidate, an experiment may grow, or be too much for one of the checks.
-            guard, approval = self.guard_for(case)
-            known = {fault.origin for fault in self.bench.guard.inherited}
-            return next((f for f in guard.inherited if f.origin not in known), approval)
+            validator, approval = self.calibrated(case)
+            return self.tester.validator.first_new(validator.inherited) or approval
         return approval
 
-    def guard_for(self, case: Case) -> tuple[Guard, Approval | Fault]:
-        """One that is calibrated anew."""
-        assert self.rig.references
-        return self.rig.references.calibrated(case.expanded, needs_output=True)
-
-    def open_bench(self) -> DeviceBench:
-        """One that launches whatever the oracle is, and knows no failure yet."""
-        return replace(self.bench, oracle=Oracle(None, None))
+    def calibrated(self, case: Case) -> Calibrated:
+        """Calibrates a new validator, for a case that is not a descendant of the reduced one."""
+        return self.references.calibrated(case.expanded, needs_output=True)

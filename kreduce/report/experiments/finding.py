@@ -1,25 +1,33 @@
-"""What experiments show, in the form in which it is stored. Code in a text stands in backticks."""
+"""Defines what experiments show, in its stored form. Code in a text stands in backticks."""
 
+import re
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from kreduce.syntax.source import Place
 
 Shown = Literal["passes", "fails", "fails in another way", "is invalid", "could not run"]
+_TONES = {"passes": "good", "fails": "bad", "fails in another way": "bad"}
 
 
 class Experiment(TypedDict):
+    """One change to the reduced case, and what the changed case did."""
+
     change: str
     result: Shown
     detail: str  # the failure, or what the reference objects to
 
 
 class Picture(TypedDict):
+    """A row of coloured cells that illustrates a finding, such as one cell for each lane."""
+
     title: str
     cells: Sequence[tuple[str, str, str]]  # a label, a caption, and good, bad or idle
 
 
 class Finding(TypedDict):
+    """One statement about what the failure needs, with the experiments that show it."""
+
     topic: str
     text: str
     file: str | None
@@ -27,6 +35,7 @@ class Finding(TypedDict):
     lanes: list[int]  # in the original's numbering
     runs: list[Experiment]
     picture: Picture | None
+    builtin: NotRequired[str]  # with the topic "builtin": the one that is wrong by itself
 
 
 def finding(
@@ -49,15 +58,23 @@ def finding(
     )
 
 
+def upgrade(stored: Finding) -> None:
+    """Adds `builtin` to a finding of an earlier release, which had that name only in its text."""
+    if stored["topic"] == "builtin" and (called := re.match(r"`(\w+)", stored["text"])):
+        stored.setdefault("builtin", called[1])
+
+
 def passes(run: Experiment) -> bool:
     return run["result"] == "passes"
 
 
 def tone_of(run: Experiment) -> str:
-    return "good" if passes(run) else "bad" if run["result"].startswith("fails") else "idle"
+    """Returns the colour of an experiment's cell in a picture: good, bad or idle."""
+    return _TONES.get(run["result"], "idle")
 
 
 def joined(items: Sequence[str], word: str = "and") -> str:
+    """Lists the items as in "a, b and c"."""
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
 
 

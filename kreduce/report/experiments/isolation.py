@@ -11,7 +11,14 @@ from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Launch
 from kreduce.passes.widths import is_lanewise
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Experiment, Finding, Shown, finding, lane_names, passes
+from kreduce.report.experiments.finding import (
+    Experiment,
+    Finding,
+    Shown,
+    finding,
+    lane_names,
+    passes,
+)
 from kreduce.syntax import nodes as n
 from kreduce.syntax import swizzles
 from kreduce.syntax.source import Source
@@ -117,23 +124,20 @@ class _Probe:
 
         experimenter = self.experimenter
         case = self._case(tables, is_split)
-        guard, approval = experimenter.guard_for(case)
-        if isinstance(approval, Fault) or guard.inherited or not approval.expected:
+        validator, approval = experimenter.calibrated(case)
+        if isinstance(approval, Fault) or validator.inherited or not approval.expected:
             return shown("is invalid"), None
-        failure = (
-            experimenter.open_bench()
-            .observe(experimenter.order(case, approval, "isolation"))
-            .failure
-        )
+        policy = experimenter.policy(approval, "isolation")
+        failure = experimenter.open_tester.run(case, approval, policy).failure
         if failure is None:
             return shown("passes"), None
         if not failure.output:
             return shown("fails in another way", failure), None
-        if doubt := guard.second_opinion(case, approval, failure):
+        if doubt := validator.second_opinion(case, approval, failure):
             return shown("is invalid", doubt.text), None
         assert case.launch
         outputs = failure.output["out"], approval.expected["out"]
-        wrong = wrong_numbers(case.launch.arguments[0], *outputs, experimenter.bench.tolerance)
+        wrong = wrong_numbers(case.launch.arguments[0], *outputs, experimenter.tester.tolerance)
         numbers = (
             np.frombuffer(each, self.result.dtype).reshape(len(wrong), -1) for each in outputs
         )

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from kreduce import system
 from kreduce.case.case import Case
-from kreduce.execution.runner import Runner
-from kreduce.execution.failures import Failure, Kind, Oracle
-from kreduce.oracle.tester import Order
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.requests import Policy, Role, Target
 from kreduce.report.experiments import names
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.private_parts import PrivatePart, private_parts, without
@@ -61,48 +59,33 @@ def still_failing(
     renames: Mapping[str, str] | None = None,
 ) -> Experimenter | None:
     """None unless `case`, a changed copy of the lab's, fails in the same way."""
-    bench = experimenter.bench
-    bench.progress.begin("leaving out what a vendor does not need")
-    if isinstance(approval := experimenter.inspect(case), Fault):
+    first = experimenter.case
+    executor = experimenter.executor
+    experimenter.progress.begin("leaving out what a vendor does not need")
+    if isinstance(approval := experimenter.validate(case), Fault):
         return None
+    tester = experimenter.tester
+    tester = replace(tester, signature=replace(tester.signature, pinned={}))
     # Other variables or options may turn a hang into a slow run, so that needs the long wait.
-    is_set_up_anew = (case.environment, case.options) != (
-        experimenter.case.environment,
-        experimenter.case.options,
-    )
+    is_set_up_anew = (case.environment, case.options) != (first.environment, first.options)
     is_waited_out = is_set_up_anew and experimenter.failure.kind == Kind.HANG
-    limits = bench.patience.long if is_waited_out else bench.patience.checkpoint
-    effort = bench.odds.for_a_confirmation
-    order = Order(case, approval, limits, effort=effort, purpose=f"shared {case.environment}")
-    bench = replace(bench, oracle=Oracle(bench.oracle.kinds, bench.oracle.match))
+    limits = tester.timeouts.long if is_waited_out else tester.timeouts.checkpoint
+    policy = Policy(limits, tester.flakiness.for_a_confirmation, True, f"shared {case.environment}")
     with ExitStack() as stack:
-        if case.environment != experimenter.case.environment:
+        if case.environment != first.environment:
             # The user's shell may export a variable too, but the vendor's will not.
-            unset = dict.fromkeys(dict(experimenter.rig.inputs.environment))
-            if not (runner := _runner_with(experimenter, unset | dict(case.environment))):
+            variables = dict.fromkeys(dict(experimenter.inputs.environment))
+            variables.update(case.environment)
+            target = Target(tester.device, Role.TESTED, tuple(variables.items()))
+            if executor.health_problem(target):
+                executor.check_health(tester.target)  # a lost device must not make one look needed
                 return None
-            bench = replace(bench, runner=stack.enter_context(closing(runner)))
-        failure = bench.observe(order).failure
+            tester = replace(tester, target=target)
+            stack.callback(executor.release, target)
+        failure = tester.run(case, approval, policy).failure
     if failure and _is_like(failure, experimenter.failure, removed, renames or {}):
-        return Experimenter(experimenter.rig, bench, case, failure)
+        return replace(experimenter, case=case, failure=failure, tester=tester)
     return None
-
-
-def _runner_with(experimenter: Experimenter, variables: Mapping[str, str | None]) -> Runner | None:
-    """None if the driver does not work with only these variables."""
-    tested = experimenter.bench.runner
-    heartbeat = experimenter.bench.progress.heartbeat
-    # This runner knows no --recover and has never seen the device work, so it gives up at once.
-    with (
-        system.scratch_folder() as scratch,
-        closing(Runner(tested.device, scratch, heartbeat, environment=variables)) as trial,
-    ):
-        problem = trial.health_problem()
-    if problem:
-        tested.check_health()  # a lost device must not make a variable look needed
-        return None
-    assert experimenter.rig.new_runner
-    return experimenter.rig.new_runner(tested.device, variables)
 
 
 def _is_like(

@@ -1,13 +1,13 @@
 """Where a failure shows: in which values, under which options, and on which devices."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from kreduce.errors import DeviceLostError, DriverError
 from kreduce.execution.failures import Kind
+from kreduce.execution.requests import Role, Target
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Experiment, Finding, Picture, finding, passes
 from kreduce.validity.outputs import wrong_numbers
@@ -27,7 +27,7 @@ def wrong_elements(experimenter: Experimenter) -> Iterator[Finding]:
     for argument in (each for each in launch.passed if each.name in experimenter.failure.buffers):
         name = argument.name
         wrong = wrong_numbers(
-            argument, output[name], experimenter.expected[name], experimenter.bench.tolerance
+            argument, output[name], experimenter.expected[name], experimenter.tester.tolerance
         )
         elements = np.flatnonzero(wrong.any(axis=1))
         count = len(wrong)
@@ -62,23 +62,21 @@ def needed_options(experimenter: Experimenter) -> Iterator[Finding]:
 
 
 def other_devices(experimenter: Experimenter) -> Iterator[Finding]:
-    rig = experimenter.rig
-    tested = experimenter.bench.runner.device
-    assert rig.new_runner
-    for device in rig.devices if not experimenter.bench.oracle.reads_binaries else ():
+    tester = experimenter.tester
+    executor = experimenter.executor
+    if tester.signature.reads_binaries:
+        return
+    is_harmless = experimenter.failure.kind not in (Kind.HANG, Kind.CRASH)
+    for device in executor.devices(experimenter.inputs.driver):
         # Nobody asked for the reset of another GPU, which may drive a display.
-        is_safe = device.isolates_failures or experimenter.failure.kind not in (
-            Kind.HANG,
-            Kind.CRASH,
-        )
-        if device != tested and is_safe and not device.is_oclgrind:
-            name = str(replace(device, host=None))
-            with closing(rig.new_runner(device, {})) as runner:
-                bench = experimenter.bench.on_another_device(runner)
-                try:
-                    run = experimenter.run(
-                        f"on {name}", experimenter.case, bench, purpose=repr(device)
-                    )
-                except (DriverError, DeviceLostError) as error:
-                    run = Experiment(change=f"on {name}", result="could not run", detail=str(error))
+        is_safe = device.isolates_failures or is_harmless
+        if device != tester.device and is_safe and not device.is_oclgrind:
+            name = replace(device, host=None)
+            target = Target(device, Role.OTHER)
+            try:
+                run = experimenter.run(f"on {name}", experimenter.case, target)
+            except (DriverError, DeviceLostError) as error:
+                run = Experiment(change=f"on {name}", result="could not run", detail=str(error))
+            finally:
+                executor.release(target)
             yield finding("device", f"On {name}, it {run['result']}.", [run])

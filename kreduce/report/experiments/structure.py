@@ -79,7 +79,7 @@ def needed_names(experimenter: Experimenter) -> Iterator[Finding]:
     if experimenter.failure.kind != Kind.COMPILE:
         return
     program = experimenter.case.program
-    for declarator in names.clashing(program, experimenter.rig.prober)[:_MOST_OF_A_KIND]:
+    for declarator in names.clashing(program, experimenter.prober)[:_MOST_OF_A_KIND]:
         name = declarator.symbol.name
         place = experimenter.place(declarator)
         renamed = names.renamed(

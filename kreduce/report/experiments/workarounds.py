@@ -10,9 +10,8 @@ from kreduce.case.case import Case, Edit
 from kreduce.case.launch import Launch
 from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import ONCE, Policy, Request
 from kreduce.inputs.files import Inputs
-from kreduce.oracle.tester import Order
 from kreduce.passes.sizes import along
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Experiment, Shown, passes
@@ -52,18 +51,18 @@ class WorkaroundSearch:
         self._experimenter = experimenter
         self._inputs = inputs
         self._scratch = scratch
-        self._bench = experimenter.open_bench()
+        self._tester = experimenter.open_tester
         self.tried = list[Experiment]()
         self._original = original = original.expanded
-        if experimenter.bench.oracle.reads_binaries:
+        if experimenter.tester.signature.reads_binaries:
             raise NoBaselineError("under --oracle binary nothing is launched on the device")
         if original.launch is None:
             raise NoBaselineError("there is no launch to verify one with")
         self._launch = original.launch
-        self._bench.progress.begin("checking the original on the reference")
-        self._guard, approval = experimenter.guard_for(original)
+        self._experimenter.progress.begin("checking the original on the reference")
+        self._validator, approval = experimenter.calibrated(original)
         if isinstance(approval, Fault) or not (
-            expected := self._bench.expected(original, approval)
+            expected := self._tester.expected(original, approval)
         ):
             raise NoBaselineError("no reference gives the original's output, to verify one with")
         self._approval = approval
@@ -86,7 +85,7 @@ class WorkaroundSearch:
     def _patches(self) -> Iterator[Workaround]:
         inputs = self._inputs
         original = self._original
-        prober = self._experimenter.rig.prober
+        prober = self._experimenter.prober
         if inputs.programs:
             detail = "no patch is made for a case of several sources"
             self.tried.append(Experiment(change="Patch it", result="could not run", detail=detail))
@@ -147,18 +146,18 @@ class WorkaroundSearch:
                 yield Workaround(kind="launch", text=full, summary=f"{text}.", sizes=sizes)
 
     def _as_written(self, case: Case, inputs: Inputs | None = None) -> Request | None:
-        return (inputs or self._inputs).as_written(case, self._experimenter.rig.prober)
+        return (inputs or self._inputs).as_written(case, self._experimenter.prober)
 
     def _works(
         self, change: str, case: Case, patched: Inputs | None = None, diff: str = ""
     ) -> bool:
-        self._bench.progress.begin("looking for a workaround")
+        self._experimenter.progress.begin("looking for a workaround")
         result: Shown
-        if isinstance(approval := self._guard.inspect(case), Fault):
+        if isinstance(approval := self._validator.check(case), Fault):
             result = "is invalid"
             detail = approval.text
         elif differences(
-            self._launch, approval.expected or {}, self._expected, self._bench.tolerance
+            self._launch, approval.expected or {}, self._expected, self._tester.tolerance
         ):
             result = "is invalid"
             detail = "it changes the reference's output"
@@ -170,17 +169,16 @@ class WorkaroundSearch:
 
     def _run(self, case: Case, request: Request | None, label: str) -> str | None:
         """How it fails. A pass counts only once a fresh worker has seen it too."""
-        bench = self._bench
+        tester = self._tester
         approval = self._approval
-        purpose = f"workaround {label}"
-        quick = Order(
-            case, approval, bench.patience.search(approval.seconds), False, request, purpose=purpose
-        )
-        odds = replace(bench.odds, current=bench.odds.original)
-        effort = odds.for_a_confirmation if odds.current.is_flaky else self._experimenter.effort
-        thorough = replace(quick, limits=bench.patience.checkpoint, fresh=True, effort=effort)
-        failure = bench.observe(quick).failure or bench.observe(thorough).failure
-        return str(failure) if failure else None
+        quick = tester.search_policy(approval, ONCE, f"workaround {label}")
+        flakiness = replace(tester.flakiness, current=tester.flakiness.original)
+        is_flaky = flakiness.current.is_flaky
+        retries = flakiness.for_a_confirmation if is_flaky else self._experimenter.retries
+        for policy in (quick, Policy(tester.timeouts.checkpoint, retries, True, quick.purpose)):
+            if failure := tester.run(case, approval, policy, request).failure:
+                return str(failure)
+        return None
 
 
 def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:

@@ -1,4 +1,4 @@
-"""How a case is put to Oclgrind, and how what it prints is read."""
+"""Instruments a case for Oclgrind, and reads the faults out of what Oclgrind prints."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,13 +6,20 @@ from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits, branches_of
-from kreduce.case.work_groups import STANDARD, UNIFORM_ONLY, has_non_uniform_launch, remedy_for_non_uniform
 from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
-from kreduce.execution.supervisor import Request
+from kreduce.execution.requests import Request
 from kreduce.syntax.source import Place, Source, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
-from kreduce.validity.oclgrind.instrument import accesses, arithmetic, control, repairs, rounding, visits
+from kreduce.validity.oclgrind.instrument import (
+    accesses,
+    arithmetic,
+    control,
+    repairs,
+    rounding,
+    visits,
+)
 from kreduce.validity.oclgrind.instrument.traps import check_trapped_at
+from kreduce.validity.reference import portable_options
 
 # Undefined behaviour that clang can see and a run cannot.
 _FORBIDDEN_WARNINGS = (
@@ -64,27 +71,13 @@ _POSITION = re.compile(r"At line (\d+) \(column (\d+)\) of input\.cl")
 _DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MULTILINE)
 
 
-def portable_options(case: Case, newest: str = "CL2.0") -> tuple[str, ...]:
-    """The build options that a reference takes: none of a vendor's, and none about warnings.
-
-    Oclgrind refuses OpenCL C 3.0, of which 2.0 has every optional feature.
-    """
-    standard = re.compile(r"-cl-(?!nv-|intel-|arm-|opt-disable)[\w=.-]+")
-    options = [o.replace("CL3.0", newest) for o in case.options if standard.fullmatch(o)]
-    if has_non_uniform_launch(case) and remedy_for_non_uniform(options):
-        # A vendor's option allows that launch, or the options of an earlier step's own program.
-        options = [o for o in options if not o.startswith((STANDARD, UNIFORM_ONLY))]
-        options.append(f"{STANDARD}{newest}")
-    return tuple(options)
-
-
 def traps_in(case: Case) -> list[tuple[str, Splice]]:
-    """The traps on values, with their checks. Of two on one span, the first encloses the other."""
+    """Returns the traps on values, with their checks. Of two on one span, the first is outside."""
     return [*arithmetic.trap_arithmetic(case.program, case.options), *accesses.trap_accesses(case)]
 
 
 @dataclass(frozen=True)
-class Probing:
+class Checklist:
     """What a run on Oclgrind looks for."""
 
     checks: frozenset[str]
@@ -94,10 +87,11 @@ class Probing:
     exempt: frozenset[tuple[str, Place | None]] = frozenset()  # arithmetic that gets no trap
     nudge: tuple[int, ...] = ()  # how to move inexact results; only without arithmetic checks
 
-    def without(self, *checks: str) -> "Probing":
+    def without(self, *checks: str) -> "Checklist":
         return replace(self, checks=self.checks.difference(checks))
 
-    def restoring(self, check: str) -> "Probing":
+    def restoring(self, check: str) -> "Checklist":
+        """Returns a copy with the check turned on, for every line."""
         exempt = frozenset(entry for entry in self.exempt if entry[0] != check)
         return replace(self, checks=self.checks | {check}, exempt=exempt)
 
@@ -114,40 +108,40 @@ class Probing:
 
 @dataclass(frozen=True)
 class Inspection:
-    """The instrumented copy of a case."""
+    """The instrumented copy of a case, and the way back from its lines to the user's."""
 
     source: Source
     request: Request
 
     @classmethod
-    def of(cls, case: Case, probing: Probing) -> "Inspection":
-        checks = probing.checks
+    def of(cls, case: Case, checklist: Checklist) -> "Inspection":
+        checks = checklist.checks
         prelude = _WARNING_PRAGMAS
         options = [*portable_options(case), "-cl-opt-disable"]
         splices = list(repairs.repair_builtins(case.program))
         if "termination" in checks:
             splices += visits.count_visits(case.program)
-            splices += control.count_trips(case.program, probing.trip_limit)
+            splices += control.count_trips(case.program, checklist.trip_limit)
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
-        if probing.nudge:
-            splices += rounding.nudge_results(case.program, case.options, probing.nudge)
+        if checklist.nudge:
+            splices += rounding.nudge_results(case.program, case.options, checklist.nudge)
         splices += [
             splice
             for check, splice in traps_in(case)
-            if check in checks and (check, case.source.place(splice.start)) not in probing.exempt
+            if check in checks and (check, case.source.place(splice.start)) not in checklist.exempt
         ]
-        if "float-to-int" in checks and ("float-to-int", None) not in probing.exempt:
+        if "float-to-int" in checks and ("float-to-int", None) not in checklist.exempt:
             prelude += arithmetic.SANITIZER_HANDLER
             options += arithmetic.SANITIZER_OPTIONS
         source = case.source.spliced([Splice(0, 0, (prelude,)), *splices])
         request = Request(
-            source.text, case.kernel, case.launch, tuple(options), probing.environment
+            source.text, case.kernel, case.launch, tuple(options), checklist.environment
         )
         return cls(source, request)
 
     def faults(self, seen: Observation) -> list[Fault]:
-        """What went wrong, each thing once, in order, and leaving warnings aside."""
+        """Returns what went wrong in a run, each thing once and in order, without warnings."""
         reports = list(_FINDING.finditer(seen.stderr))
         distinct = {
             (_ADDRESS.sub("", found[1]), tuple(_POSITION.findall(found[0]))): found
@@ -202,25 +196,8 @@ class Inspection:
         return self.source.place(self.source.offset_of(int(line), int(column)))
 
 
-def optimized_request(case: Case) -> Request:
-    source = case.source.spliced(repairs.repair_builtins(case.program))
-    return Request(
-        source.text,
-        case.kernel,
-        case.launch,
-        portable_options(case),
-        {"OCLGRIND_NUM_THREADS": "1"},
-    )
-
-
-def recording_request(case: Case) -> Request:
-    options = (*portable_options(case), "-cl-opt-disable")
-    environment = Probing(frozenset(), 0).environment
-    return Request(case.source.text, case.kernel, case.launch, options, environment)
-
-
 def _instruction_counts(seen: Observation) -> Counter[str]:
-    """Of each kernel's busiest launch, since the middle of a long output is not kept."""
+    """Counts each kernel's busiest launch only, since the middle of a long output is not kept."""
     busiest: dict[str, Counter[str]] = defaultdict(Counter)
     for section in seen.stdout.split("Instructions executed for kernel")[1:]:
         lines = re.findall(r"^ +([\d,.]+) - (.*)", section, re.MULTILINE)

@@ -1,14 +1,14 @@
-"""Whether a failure may be within a device's rights: checks that take more runs on Oclgrind."""
+"""Asks whether a failure is within a device's rights, by more runs on Oclgrind."""
 
 from collections.abc import Callable
 
 from kreduce.case.case import Case
-from kreduce.execution.protocol import Ending, Observation
 from kreduce.execution.failures import Failure
+from kreduce.execution.protocol import Ending, Observation
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.instrument.rounding import DIRECTIONS, nudge_results
 from kreduce.validity.outputs import differences
-from kreduce.validity.validator import Approval
+from kreduce.validity.reference import Approval
 
 
 def rounding_fault(
@@ -18,7 +18,7 @@ def rounding_fault(
     tolerance: float,
     run_nudged: Callable[[tuple[int, ...]], tuple[Observation, Fault | None]],
 ) -> Fault | None:
-    """Whether a device that rounds otherwise could fail in this way."""
+    """Returns a fault if a device that rounds otherwise could fail in this way."""
     if not (case.launch and any(nudge_results(case.program, case.options, DIRECTIONS[0]))):
         return None
     outputs = []
@@ -37,7 +37,10 @@ def rounding_fault(
 def optimized_fault(
     case: Case, approval: Approval, tolerance: float, seen: Observation
 ) -> Fault | None:
-    """Oclgrind cannot run some valid optimised code, so only a clear disagreement counts."""
+    """Returns a fault if `seen`, a run with optimisation, disagrees with the approval.
+
+    Oclgrind cannot run some valid optimised code, so only a clear disagreement counts.
+    """
     if seen.ending == Ending.ERROR and "error:" in seen.build_log:
         return Fault("build", "it does not build on the reference with all warnings on")
     differs = seen.ending == Ending.TIMEOUT

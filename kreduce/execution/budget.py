@@ -1,0 +1,91 @@
+"""Enforces --budget and --max-failures."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+from kreduce.errors import OutOfTimeError
+from kreduce.progress import ProgressTracker
+
+TimedStep = Literal["validation", "test", "confirmation"]
+
+# A case gets cheaper as it shrinks, so only the last few steps of each kind predict the next.
+_TIMED_STEPS = 8
+
+
+class Budget:
+    """The time and the failing runs that a command may spend. None stands for no limit."""
+
+    def __init__(
+        self,
+        progress: ProgressTracker,
+        seconds: float | None = None,
+        max_failures: int | None = None,
+    ) -> None:
+        self._progress = progress
+        self.seconds = math.inf if seconds is None else seconds
+        self.max_failures = max_failures
+        self._earlier_failures = 0
+        self._reserve = 0.0
+        self._durations: dict[TimedStep, deque[float]] = defaultdict(
+            lambda: deque([0], _TIMED_STEPS)
+        )
+
+    @property
+    def remaining(self) -> float:
+        return self.seconds - self._progress.seconds
+
+    def heartbeat(self) -> None:
+        """Updates the display, and raises OutOfTimeError if the time is up.
+
+        All that waits calls this several times a second, so that a run can be abandoned.
+        """
+        self._progress.show()
+        if self.remaining <= (self._reserve and self._reserve + self.test_seconds):
+            raise OutOfTimeError("the budget")
+
+    def require_a_failure(self) -> None:
+        """Raises OutOfTimeError unless one more failing run is allowed."""
+        spent = self._earlier_failures + self._progress.failing_runs + bool(self._reserve)
+        if self.max_failures and spent >= self.max_failures:
+            raise OutOfTimeError("--max-failures")
+
+    def add_earlier_failures(self, count: int) -> None:
+        """Counts the failing runs of commands that a freeze or a kill has cut short."""
+        self._earlier_failures += count
+
+    @contextmanager
+    def reserving(self, seconds: float) -> Iterator[None]:
+        """Keeps back these seconds, one test and one failing run, for confirming the result."""
+        self._reserve = seconds
+        try:
+            yield
+        finally:
+            self._reserve = 0
+
+    @contextmanager
+    def limited_to(self, seconds: float) -> Iterator[None]:
+        """Within the block, exactly so many more seconds may be spent."""
+        usual = self.seconds
+        self.seconds = self._progress.seconds + seconds
+        try:
+            yield
+        finally:
+            self.seconds = usual
+
+    @contextmanager
+    def timing(self, step: TimedStep) -> Iterator[None]:
+        """Notes how long the block takes, for `test_seconds`."""
+        start = self._progress.seconds
+        yield
+        self._durations[step].append(self._progress.seconds - start)
+
+    @property
+    def test_seconds(self) -> float:
+        """About how long it takes to test the best case from scratch, going by the last steps."""
+        durations = self._durations
+        return max(
+            max(durations["validation"]) + max(durations["test"]), durations["confirmation"][-1]
+        )

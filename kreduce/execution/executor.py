@@ -1,0 +1,245 @@
+"""Runs every kernel, and sees to the journal, the budget, pacing and the device's health.
+
+There are two kinds of run. `run` is for a case under test, and its result is journalled, so that
+a resumed command does not make it again. `observe` is for a reference or a probe, whose output is
+too large to keep. Only its timing is journalled, so that a resumed command draws the same
+conclusions from it on a machine that has become faster or slower.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import msgspec
+
+from kreduce.execution.budget import Budget
+from kreduce.execution.catalog import Driver
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.pacing import RESETS_PER_MINUTE, Pacer
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Device, Ending, Observation, Phase
+from kreduce.execution.requests import Policy, Request, RetryLimit, Target
+from kreduce.execution.runner_pool import RunnerPool
+from kreduce.execution.runs import Run
+from kreduce.progress import ProgressTracker
+from kreduce.storage.journal import RUN, TIMING, WENT_DOWN, Entry, Journal
+
+# Says which failure a launch shows, if any. The oracle knows that, and the executor does not.
+Classifier = Callable[[Observation], Failure | None]
+# When each device was reset. A batch hands this from one executor to the next.
+Resets = defaultdict[Device, list[float]]
+
+# A reference's run that has ended in time before gets this many times as long on a replay.
+_REPLAY_SLACK = 10
+
+
+class Executor:
+    """The one way to a device, a reference or the user's script."""
+
+    def __init__(
+        self,
+        runners: RunnerPool,
+        progress: ProgressTracker,
+        budget: Budget,
+        resets_per_minute: int = RESETS_PER_MINUTE,
+        resets: Resets | None = None,
+    ) -> None:
+        self._runners = runners
+        self._progress = progress
+        self._budget = budget
+        self._resets_per_minute = resets_per_minute
+        self._resets = defaultdict(list) if resets is None else resets
+        self._pacers: dict[Device, Pacer] = {}
+        self._journal = Journal()
+
+    def close(self) -> None:
+        """Ends all workers. New ones start when they are needed."""
+        self._runners.close()
+
+    def resume_from(self, journal: Journal, device: Device, last_ending: float = 0) -> None:
+        """Records runs in this journal from now on, and takes over its resets of the device.
+
+        The failures since `last_ending`, when a command last ended by itself, count as spent.
+        """
+        self._journal = journal
+        for at, entry in journal.entries(RUN):
+            if failure := Run.from_entry(entry).failure:
+                self._note_reset(device, failure, at)  # a batch may count it twice, which is safe
+                self._budget.add_earlier_failures(at > last_ending)
+
+    def run(
+        self, target: Target, request: Request, policy: Policy, classify: Classifier, key: str
+    ) -> Run:
+        """Launches a case under test until it fails or the policy's retries are spent.
+
+        If the journal has a run under `key`, that is returned, and nothing is launched.
+        """
+        self._budget.heartbeat()
+        key = f"{RUN} {key}"
+        if entry := self._journal.recall(key):
+            run = Run.from_entry(entry, bool(request.launch))
+            self._pacer(target.device).applies |= bool(run.failure and run.failure.is_by_a_watchdog)
+            return run
+        runner = self._runners.runner(target)
+        self._pace(target)
+        # This comes first, so that an outage that has already begun is not put down to this run.
+        runner.make_ready(policy.is_fresh)
+        outages = runner.outages
+        keeps_output = policy.is_fresh or bool(policy.purpose)
+        with self._journal.in_flight(key) as flight:
+
+            def launch(number: int) -> Run:
+                each = request
+                if number:
+                    flight.begin_launch(number + 1)
+                    each = replace(request, reuses_build=number % request.launches_per_build > 0)
+                seen = self._launch(target, each, policy.limits, policy.is_fresh and not number)
+                self._progress.driver_seconds += seen.driver_seconds
+                if seen.ending == Ending.LOST:
+                    return Run.frozen("the host stopped answering", bool(request.launch))
+                return _as_run(seen, classify)
+
+            run = self._repeat(launch, policy.retries)
+            if run.failure:
+                self._note_reset(target.device, run.failure, time.time())
+            if run.is_suspect or (
+                run.failure and run.failure.kind not in (Kind.BINARY, Kind.PREDICATE)
+            ):
+                # The machine may go down during the health check, so the run is written first.
+                flight.finish(replace(run, is_suspect=True).as_entry(keeps_output))
+                runner.check_health()
+                run = replace(run, is_suspect=run.is_suspect or runner.outages != outages)
+            flight.finish(run.as_entry(keeps_output))
+        return run
+
+    def run_script(
+        self, command: str, files: Mapping[str, bytes], policy: Policy, classify: Classifier
+    ) -> Run:
+        """Is like `run`, for the user's script. A script may change, so it is not journalled."""
+        self._budget.heartbeat()
+        runner = self._runners.script_runner(command)
+        return self._repeat(
+            lambda number: _as_run(runner.run(files, policy.limits), classify), policy.retries
+        )
+
+    def observe(self, target: Target, request: Request, limits: Limits) -> Observation:
+        """Runs a kernel once, for a reference or a probe."""
+        self._budget.heartbeat()
+        device = target.device
+        key = f"{TIMING} {request.key(str(device), sorted(request.environment.items()))}"
+        if entry := self._journal.recall(key):
+            earlier = timing_in(entry)
+            if earlier.ending in (Ending.TIMEOUT, Ending.LOST):
+                return earlier
+            slack = Limits(
+                _REPLAY_SLACK * limits.running, _REPLAY_SLACK * limits.other, limits.memory
+            )
+            self._pace(target)
+            return replace(self._launch(target, request, slack), seconds=earlier.seconds)
+        if device.isolates_failures:
+            seen = self._launch(target, request, limits)
+            self._journal.record_later(key, _timing_of(seen))
+            return seen
+        # On a GPU, a reference's run can reset the device or take the machine down, like any other.
+        self._pace(target)
+        with self._journal.in_flight(key) as flight:
+            seen = self._launch(target, request, limits)
+            flight.finish(_timing_of(seen))
+        if seen.ending != Ending.DONE and seen.phase == Phase.RUNNING:
+            self._pacer(device).resets.append(time.time())
+        return seen
+
+    def _launch(
+        self, target: Target, request: Request, limits: Limits, is_fresh: bool = False
+    ) -> Observation:
+        if request.program:
+            return self._runners.run_program(target.device, request.program)
+        return self._runners.runner(target).run(request, limits, is_fresh)
+
+    def _repeat(self, launch: Callable[[int], Run], retries: RetryLimit) -> Run:
+        """Calls `launch` with 0, 1, 2 and so on, until one fails or the retries are spent."""
+        progress = self._progress
+        end = progress.seconds + retries.seconds
+        self._budget.require_a_failure()
+        launches = 0
+        while True:
+            run = launch(launches)
+            launches += 1
+            progress.device_runs += 1
+            progress.failing_runs += run.failure is not None
+            is_spent = launches >= retries.launches or progress.seconds >= end
+            if run.failure or run.is_suspect or is_spent:
+                return replace(run, launches=launches)
+            self._budget.heartbeat()
+
+    def _pacer(self, device: Device) -> Pacer:
+        pacer = Pacer(self._resets_per_minute, device.kind == "GPU", self._resets[device])
+        return self._pacers.setdefault(device, pacer)
+
+    def _pace(self, target: Target) -> None:
+        if delay := self._pacer(target.device).delay(time.time()):
+            self._progress.begin(f"pausing for {delay:.0f} s, to space out the GPU's resets")
+            self._runners.runner(target).pause(delay)
+
+    def _note_reset(self, device: Device, failure: Failure, at: float) -> None:
+        if failure.phase == Phase.RUNNING:
+            pacer = self._pacer(device)
+            pacer.resets.append(at)
+            pacer.applies |= failure.is_by_a_watchdog
+
+    @property
+    def limits_failures(self) -> bool:
+        """Whether --max-failures is given."""
+        return self._budget.max_failures is not None
+
+    def is_reset_by_failures(self, device: Device) -> bool:
+        """Whether it is a GPU, or has been seen to have a watchdog."""
+        return self._pacer(device).applies
+
+    def has_had_an_outage(self, target: Target) -> bool:
+        return self._runners.runner(target).outages > 0
+
+    def devices(self, driver: Driver | None) -> list[Device]:
+        """Lists a driver's devices; with None, those that are registered on this machine."""
+        return self._runners.devices(driver)
+
+    def warm_up(self, target: Target) -> None:
+        """Starts a worker for the target, and does not wait for it."""
+        self._runners.runner(target).warm_up()
+
+    def release(self, target: Target) -> None:
+        """Ends the target's workers."""
+        self._runners.runner(target).close()
+
+    def check_health(self, target: Target) -> None:
+        """Returns once the target has run the known-good kernel, if need be after a recovery."""
+        self._runners.runner(target).check_health()
+
+    def health_problem(self, target: Target) -> str | None:
+        """Says why the target cannot run the known-good kernel just now, with the remedy."""
+        return self._runners.health_problem(target)
+
+    @property
+    def driver_seconds(self) -> float:
+        """The time that all devices and references have spent on this executor's runs."""
+        return self._runners.driver_seconds
+
+
+def _as_run(seen: Observation, classify: Classifier) -> Run:
+    return Run(classify(seen), seen.seconds.get(Phase.RUNNING, 0), 1, seen.is_doubtful, seen)
+
+
+def _timing_of(seen: Observation) -> Entry:
+    """A run that was stopped is kept whole, since it is not made again. It has no buffers."""
+    if seen.ending != Ending.TIMEOUT:
+        seen = Observation(seen.ending, seen.phase, seconds=seen.seconds)
+    entry: Entry = msgspec.to_builtins(seen)
+    return entry
+
+
+def timing_in(entry: Entry) -> Observation:
+    """Reads what `observe` has journalled. Raises an error if the entry is damaged."""
+    if WENT_DOWN in entry:
+        return Observation(Ending.LOST, Phase.RUNNING, "the machine went down")
+    return msgspec.convert(entry, Observation)

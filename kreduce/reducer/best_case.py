@@ -1,0 +1,228 @@
+"""Keeps the best case: confirms it, saves it, and goes back if it does not hold."""
+
+from collections.abc import Callable
+
+from kreduce.case.case import Case
+from kreduce.execution.budget import Budget
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.process import Limits
+from kreduce.oracle.flakiness import Rate
+from kreduce.oracle.measuring import accepted_rate, measured_anew, repeated
+from kreduce.oracle.tester import Tester
+from kreduce.progress import ProgressTracker
+from kreduce.reducer.cache import VerdictCache
+from kreduce.reducer.checkpoints import CheckpointSchedule
+from kreduce.reducer.history import Confirmation, History
+from kreduce.reducer.prefetch import Prefetcher
+from kreduce.reducer.store import Checkpoint, Store
+from kreduce.storage.journal import Journal
+
+# Says whether a case fails in the same way as a program of its own; None if that cannot be tried.
+StandaloneCheck = Callable[[Tester, Case, Failure], bool | None]
+
+
+class BestCase:
+    """The smallest case that has failed, with the tester by which its successors are judged."""
+
+    def __init__(
+        self,
+        tester: Tester,
+        original: Case,
+        failure: Failure,
+        store: Store,
+        cache: VerdictCache,
+        prefetcher: Prefetcher,
+        journal: Journal,
+        progress: ProgressTracker,
+        budget: Budget,
+        fails_alone: StandaloneCheck,
+    ) -> None:
+        """`original` has been seen to fail under the long limit."""
+        self.case = original
+        self.failure = failure  # of the last case that was confirmed
+        self.tester = tester  # only this class replaces it
+        self._store = store
+        self._cache = cache
+        self._prefetcher = prefetcher
+        self._journal = journal
+        self._progress = progress
+        self._budget = budget
+        self._fails_alone = fails_alone
+        self._schedule = CheckpointSchedule(original, progress.clock)
+        first = Confirmation(failure, tester.flakiness.original, tester.timeouts.long.running)
+        self._history = History(original, first)
+        self._is_replaying = store.earlier is not None
+        self._needs_repeats = False
+        self._needs_standalone_check = False
+
+    def pin(self, failure: Failure) -> None:
+        """Under an oracle of several kinds, the first failure of each kind sets its signature."""
+        self.tester = self.tester.pinning(failure)
+
+    def accept(self, case: Case) -> None:
+        """Takes a smaller case that has failed once."""
+        self._history.accept(case)
+        self._become(case)
+
+    def _become(self, case: Case) -> None:
+        self.case = case
+        self._progress.note_size(min(case.tokens, (self._store.earlier or case).tokens))
+
+    def checkpoint_if_due(self, candidate: Case, was_known: bool) -> None:
+        """Is called after each candidate. `was_known` says that its verdict took no run."""
+        tester = self.tester
+        schedule = self._schedule
+        # Where a failure is costly, the journal alone keeps the progress between other checkpoints.
+        is_worth_it = not (was_known or (tester.are_failures_costly and self._journal.is_durable))
+        is_time = self._journal.choice(
+            f"checkpoint {candidate.digest}", is_worth_it and schedule.is_due_by_time()
+        )
+        can_review = tester.validator.can_tighten or tester.flakiness.current.is_flaky
+        is_review = can_review and schedule.is_review_due(self.case)
+        is_counted = schedule.is_due_by_count(self.case is candidate, len(self._history.cases))
+        is_due = is_time or is_review or is_counted or self._needs_standalone_check
+        if is_due and self.confirm() and is_review:
+            self._tighten()
+
+    def _tighten(self) -> None:
+        """Holds candidates to the checks that the best case, which is confirmed, now passes."""
+        self._prefetcher.drain()
+        self._cache.forget_failures()
+        self.tester = self.tester.tightened(self.case, self.failure)
+        self._schedule.note_review(self.case)
+
+    @property
+    def confirmed_seconds(self) -> float:
+        """The limit with which the saved case was confirmed; 0 if an earlier command did that."""
+        history = self._history
+        return 0 if self._store.earlier else history.confirmation(history.last_confirmed()).seconds
+
+    @property
+    def others(self) -> dict[str, Case]:
+        """Valid cases that were seen, once, to fail in other ways."""
+        return self._cache.others
+
+    def end_replay(self) -> bool:
+        """Jumps to the saved case, if that is ahead of the replay. Returns whether it was."""
+        earlier = self._store.earlier if self._is_replaying else None
+        self._is_replaying = False
+        if not earlier or earlier.digest == self.case.digest or earlier.rank > self.case.rank:
+            return False
+        self.accept(earlier)
+        return True
+
+    def doubt_the_original(self) -> None:
+        """Measures the original again if no candidate has failed: it may be flaky after all."""
+        flakiness = self.tester.flakiness
+        if not (self._history.last or self._store.earlier or flakiness.current.is_flaky):
+            self._prefetcher.drain()
+            rate = measured_anew(self.tester, self._progress, self.case, flakiness.original)
+            self.tester = self.tester.failing_at(rate)
+
+    def confirm(self, limits: Limits | None = None) -> bool:
+        """Confirms and saves the best case, or else backtracks to the last one that confirms.
+
+        The limits are those of a checkpoint, unless others are given.
+        """
+        limits = limits or self.tester.timeouts.checkpoint
+        seconds = limits.running if Kind.HANG in self.tester.signature.pinned else 0
+        good = self._history.last_confirmed(seconds, self._needs_repeats)
+        if good == self._history.last or self._holds(self._history.last, limits):
+            return True
+        if not self._needs_standalone_check:  # with it, backtracking is routine
+            self._progress.warn(
+                "a smaller case did not fail again, or too seldom; going back to one that did"
+            )
+        self._backtrack(good, limits)
+        return False
+
+    def confirm_as_the_result(self, limits: Limits) -> bool:
+        """Is like `confirm`, but from now on a steady failure must show that it is still steady."""
+        self._needs_repeats = self.tester.repeats > 0
+        return self.confirm(limits)
+
+    def confirm_untested(self, case: Case, limits: Limits) -> bool:
+        """Runs a candidate once, so that a search that was cut short at it keeps its gain."""
+        if case.rank >= self.case.rank:
+            return False
+        before = self._history.last
+        self._history.accept(case)
+        try:
+            if self._holds(before + 1, limits):
+                self._become(case)
+            return self.case is case
+        finally:
+            if self.case is not case:
+                self._history.cut_after(before)
+
+    def stands_alone(self) -> bool:
+        """Whether the confirmed case fails outside a worker too, as far as the original does.
+
+        A stray write may be cut down until it hits something only in a worker's memory. Then this
+        backtracks, and each later case needs the standalone check as well.
+        """
+        history = self._history
+        if self._needs_standalone_check or not history.last:
+            return True
+        self._prefetcher.drain()
+        if self._fails_alone(self.tester, self.case.formatted(), self.failure) is not False:
+            return True
+        original = history.cases[0].formatted()
+        if not self._fails_alone(self.tester, original, history.confirmation(0).failure):
+            return True
+        self._needs_standalone_check = True
+        self._progress.warn(
+            "the smallest case fails only in kreduce's own process; "
+            "going back to one that also fails as repro.c"
+        )
+        self._backtrack(0, self.tester.timeouts.checkpoint)
+        return False
+
+    def _holds(self, index: int, limits: Limits) -> bool:
+        """Tests an accepted case again in a fresh worker, and saves it if it still fails."""
+        case = self._history.cases[index].formatted()
+        self._progress.begin("confirming")
+        self._prefetcher.drain()
+        with self._budget.timing("confirmation"):
+            verdict = self.tester.test(case, limits, self.tester.flakiness.for_a_confirmation)
+        self._schedule.note_checkpoint()
+        failure = verdict.failure
+        if not (failure and verdict.is_same_failure):
+            if not (failure and failure.kind == Kind.HANG):
+                self.tester = self.tester.allowing(verdict.seconds)
+            return False
+        self.pin(failure)
+        tester = self.tester
+        if verdict.is_by_chance:
+            return False
+        if self._needs_standalone_check and self._fails_alone(tester, case, failure) is False:
+            return False
+        so_far = Rate(1, verdict.launches)
+        if self._needs_repeats and not so_far.is_flaky:
+            so_far += repeated(tester, self._progress, case)
+        original = self._history.cases[0]
+        self.tester, rate = accepted_rate(tester, self._progress, case, so_far, original)
+        self._schedule.note_checkpoint()
+        if rate:
+            confirmation = Confirmation(failure, rate, limits.running, self._needs_repeats)
+            self._history.confirm(index, confirmation)
+            self._save(case, confirmation)
+        return bool(rate)
+
+    def _backtrack(self, good: int, limits: Limits) -> None:
+        """Goes back to the last case that holds. The best does not, and the one at `good` does."""
+        index = self._history.bisect(good, lambda middle: self._holds(middle, limits))
+        dropped = self._history.cut_after(index)
+        self._schedule.note_rollback()
+        self._cache.forget_failures()
+        self._cache.refuse(dropped[0])
+        earlier = self._store.earlier
+        if earlier and any(case.digest == earlier.digest for case in dropped):
+            self._store.set_aside()
+        self._is_replaying = self._store.earlier is not None
+        self._become(self._history.cases[index])
+        self._save(self.case.formatted(), self._history.confirmation(index))
+
+    def _save(self, case: Case, confirmation: Confirmation) -> None:
+        self.failure = confirmation.failure
+        self._store.save(Checkpoint.of(self.tester, case, confirmation.failure, confirmation.rate))

@@ -1,0 +1,73 @@
+"""Runs cases on Oclgrind: with checks, with optimisation, or to record their values."""
+
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from kreduce.case.case import Case, Form
+from kreduce.case.facts import Facts, Values, Visits
+from kreduce.case.launch import KernelCall
+from kreduce.case.sequences import up_to
+from kreduce.execution.protocol import Observation, Phase
+from kreduce.execution.requests import Request
+from kreduce.validity.checks import Fault
+from kreduce.validity.oclgrind.inspection import Checklist, Inspection, visits_in
+from kreduce.validity.oclgrind.instrument.recording import BUFFER, ValueRecording
+from kreduce.validity.oclgrind.instrument.repairs import repair_builtins
+from kreduce.validity.reference import Approval, Reference, portable_options
+
+_MOST_RECORDED_TOKENS = 5000  # recording makes a run about five times as slow
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What one run of an instrumented case has found."""
+
+    seen: Observation
+    faults: list[Fault]
+    warnings: list[Fault]  # the compiler's
+    visits: Visits
+
+    @property
+    def seconds(self) -> float:
+        return self.seen.seconds.get(Phase.RUNNING, 0)
+
+    @property
+    def approval(self) -> Approval:
+        return Approval(self.seen.buffers, self.seconds, self.visits)
+
+
+class OclgrindReference(Reference):
+    """Oclgrind, which also finds undefined behaviour and can say what each expression held."""
+
+    def inspect(self, case: Case, checklist: Checklist) -> Findings:
+        inspection = Inspection.of(case, checklist)
+        seen = self.run(inspection.request)
+        visits = visits_in(seen, case) if "termination" in checklist.checks else {}
+        return Findings(seen, inspection.faults(seen), inspection.warnings(seen), visits)
+
+    def run_optimized(self, case: Case) -> Observation:
+        repaired = replace(case, source=case.source.spliced(repair_builtins(case.program)))
+        return self.run(Request.of(repaired, portable_options(case), OCLGRIND_NUM_THREADS="1"))
+
+    def profile(self, case: Case) -> Facts:
+        return Facts(
+            partial(self._recorded_values, case),
+            buffers_after=cache(partial(self._buffers_after, case)),
+        )
+
+    def _recorded_values(self, case: Case) -> Values:
+        if case.launch and case.form == Form.PREPROCESSED and case.tokens <= _MOST_RECORDED_TOKENS:
+            recording = ValueRecording.of(case)
+            seen = self._run_unchecked(recording.case)
+            if seen.buffers and "FATAL" not in seen.stderr:
+                return recording.values_in(seen.buffers[BUFFER])
+        return {}
+
+    def _buffers_after(self, case: Case, call: KernelCall) -> dict[str, bytes]:
+        assert case.launch
+        shorter = replace(case.expanded, kernel=call.kernel, launch=up_to(case.launch, call))
+        return self._run_unchecked(shorter).buffers
+
+    def _run_unchecked(self, case: Case) -> Observation:
+        options = (*portable_options(case), "-cl-opt-disable")
+        return self.run(Request.of(case, options, **Checklist(frozenset(), 0).environment))

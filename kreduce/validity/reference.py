@@ -1,0 +1,71 @@
+"""Asks a device that is trusted what a case computes."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from kreduce.case.case import Case
+from kreduce.case.facts import Facts, Visits
+from kreduce.case.work_groups import (
+    STANDARD,
+    UNIFORM_ONLY,
+    has_non_uniform_launch,
+    remedy_for_non_uniform,
+)
+from kreduce.execution.executor import Executor
+from kreduce.execution.process import Limits
+from kreduce.execution.protocol import Ending, Observation, Phase
+from kreduce.execution.requests import Request, Target
+from kreduce.validity.checks import UNSUPPORTED, Fault
+
+
+@dataclass(frozen=True)
+class Approval:
+    """Says that a case is valid, with what the reference has seen of it."""
+
+    expected: dict[str, bytes] | None = None  # the reference's buffers
+    seconds: float | None = None  # that a launch took there
+    visits: Visits = field(default_factory=dict)
+    jittered: tuple[dict[str, bytes], ...] = ()  # its buffers for inputs that differ by rounding
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An ordinary device, on which cases are built without optimisation."""
+
+    executor: Executor
+    target: Target
+    limits: Limits
+
+    def outputs(self, case: Case) -> Approval | Fault:
+        """Returns the case's buffers after its launch, or why it did not end."""
+        options = (*portable_options(case, newest="CL3.0"), "-cl-opt-disable")
+        seen = self.run(Request.of(case, options))
+        if seen.ending != Ending.DONE:
+            return Fault(UNSUPPORTED, f"{seen.code or seen.ending} in phase {seen.phase}")
+        return Approval(seen.buffers, seen.seconds.get(Phase.RUNNING, 0))
+
+    def profile(self, case: Case) -> Facts:
+        """Returns what passes may ask about a run of the case. An ordinary device tells nothing."""
+        return Facts()
+
+    def run(self, request: Request) -> Observation:
+        return self.executor.observe(self.target, request, self.limits)
+
+    def waiting(self, seconds: float) -> Self:
+        """Returns a copy that gives each launch this long."""
+        return replace(self, limits=replace(self.limits, running=seconds))
+
+
+def portable_options(case: Case, newest: str = "CL2.0") -> tuple[str, ...]:
+    """Returns the options that a reference takes: none of a vendor's, and none about warnings.
+
+    Oclgrind refuses OpenCL C 3.0, of which 2.0 has every optional feature.
+    """
+    standard = re.compile(r"-cl-(?!nv-|intel-|arm-|opt-disable)[\w=.-]+")
+    options = [o.replace("CL3.0", newest) for o in case.options if standard.fullmatch(o)]
+    if has_non_uniform_launch(case) and remedy_for_non_uniform(options):
+        # A vendor's option allows that launch, or the options of an earlier step's own program.
+        options = [o for o in options if not o.startswith((STANDARD, UNIFORM_ONLY))]
+        options.append(f"{STANDARD}{newest}")
+    return tuple(options)
