@@ -1,4 +1,4 @@
-"""Errors whose text is written for the user."""
+"""These are kreduce's errors, with helpers that word them for the user."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class UserError(Exception):
-    """Something that the user can mend. The text is one line: the place, the cause and the remedy.
+    """The user can mend this error. Its text is one line: the place, the cause and the remedy.
 
     None of its three kinds derives from another. Code that passes over bad input, such as a
     candidate that cannot be preprocessed, therefore never hides a fault of the machine.
@@ -48,7 +48,7 @@ def writing_to(path: Path, flag: str = "-o") -> Iterator[None]:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The remedy for a name that is not among the choices."""
+    """Returns the remedy for a name that is not among the choices."""
     by_lower = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word.lower(), by_lower, n=1):
         return f"did you mean '{by_lower[close[0]]}'?"
@@ -56,5 +56,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def last_line(output: str) -> str:
-    """Of what a command printed: where it most often says why it failed."""
+    """Returns the last line of a command's output, which most often says why it failed."""
     return "".join(output.strip().splitlines()[-1:])

@@ -1,1 +1,1 @@
-"""The immutable case (source, launch, options), edits to it, and the launch file."""
+"""This package holds the immutable case (source, launch, options), its edits and its files."""

@@ -1,4 +1,4 @@
-"""Lays a numpy array out as a kernel reads it, or refuses one that holds another type."""
+"""A numpy array is laid out as a kernel reads it, or refused if it holds another type."""
 
 import math
 from typing import Any, NamedTuple
@@ -21,9 +21,9 @@ class _Scalar(NamedTuple):
 
 
 def laid_out(array: NDArray[Any], type_: Type, is_explicit: bool) -> tuple[bytes, Number | None]:
-    """The bytes in C order, and their element type if they are numbers.
+    """Returns an array's bytes in C order, and their element type if they are numbers.
 
-    `is_explicit` says that the launch file names the type, rather than the parameter.
+    `is_explicit` says that the type comes from the launch file and not from the parameter.
     """
     if not array.dtype.isnative:
         native = np.zeros(array.shape, array.dtype.newbyteorder("="))  # with blank padding
@@ -39,7 +39,7 @@ def laid_out(array: NDArray[Any], type_: Type, is_explicit: bool) -> tuple[bytes
 
 
 def number_for(dtype: np.dtype[Any]) -> Number | None:
-    """The OpenCL type that has the same bytes."""
+    """Returns the OpenCL type that has the same bytes as a numpy type, if there is one."""
     dtype = dtype.newbyteorder("=")
     if dtype.kind == "b":
         return Number("uchar")
@@ -50,6 +50,10 @@ def number_for(dtype: np.dtype[Any]) -> Number | None:
 
 
 def _element(dtype: np.dtype[Any], wanted: Number, is_explicit: bool) -> Number | None:
+    """Returns the element type to record for an array, or None to treat it as raw bytes.
+
+    Raises MismatchError if the array cannot be passed as `wanted`.
+    """
     if dtype == wanted.dtype:
         return wanted
     kinds = {(each.size, each.kind) for each in _scalars(dtype)}
@@ -67,6 +71,7 @@ def _element(dtype: np.dtype[Any], wanted: Number, is_explicit: bool) -> Number 
 
 
 def _as_structs(array: NDArray[Any], struct: np.dtype[Any]) -> bytes:
+    """Returns an array's bytes as whole structs, with each field at the device's offset."""
     given = _scalars(array.dtype)
     wanted = _scalars(struct)
     if array.dtype.names is None:
@@ -95,13 +100,13 @@ def _as_structs(array: NDArray[Any], struct: np.dtype[Any]) -> bytes:
 
 
 def _is_a_member(given: list[_Scalar], wanted: list[_Scalar]) -> bool:
-    """Whether `wanted` has a union in it, and `given` is one of the ways to read it."""
+    """Tells whether `wanted` has a union in it, and `given` is one of the ways to read it."""
     has_a_union = len({each.offset for each in wanted}) < len(wanted)
     return has_a_union and set(given) <= set(wanted)
 
 
 def _scalars(dtype: np.dtype[Any], offset: int = 0) -> list[_Scalar]:
-    """Each number in one element, in the order of its fields."""
+    """Lists the numbers in one element, in the order of its fields."""
     if dtype.names is not None:
         return [each for name in dtype.names for each in _field(dtype, name, offset)]
     if dtype.subdtype:

@@ -1,4 +1,4 @@
-"""A test case, the order on cases, and edits from one to the next."""
+"""This module defines a test case, the order on cases, and the edits that lead to a new one."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -19,7 +19,7 @@ from kreduce.syntax.swizzles import lanes_named_in
 
 @dataclass(frozen=True)
 class Change:
-    """A change to the launch, made only when it is tried, since data can be large."""
+    """A change is a function on the launch, applied only when tried, since data can be large."""
 
     part: str  # what it changes; two changes of one part are not tried together
     label: Hashable  # tells it from the other changes of that part
@@ -28,12 +28,16 @@ class Change:
 
 @dataclass(frozen=True)
 class Edit:
-    """The launch's arguments follow the kernel's signature by themselves."""
+    """An edit is one step from a case to a candidate: splices, launch changes and dropped options.
+
+    It need not delete or retype arguments, since `Case.edited` fits those to the kernel's
+    signature.
+    """
 
     splices: tuple[Splice, ...] = ()
     changes: tuple[Change, ...] = ()
     dropped_options: tuple[str, ...] = ()
-    kernel: str | None = None  # of the step that the changes make the last
+    kernel: str | None = None  # the new kernel, if the edit makes another one the last
 
     @classmethod
     def merge(cls, edits: Iterable["Edit"]) -> "Edit":
@@ -47,6 +51,8 @@ class Edit:
 
 
 class Form(Enum):
+    """The form says what kind of text a case's source is."""
+
     PREPROCESSED = auto()  # OpenCL C, in which white space means nothing
     MACROS = auto()  # OpenCL C as the user wrote it
     TEXT = auto()  # any language, under a script
@@ -54,19 +60,24 @@ class Form(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """A case is all that a run needs: the source, the kernel, its launch and the build options."""
+
     source: Source
     kernel: str
-    launch: Launch | None  # None if it is only built
+    launch: Launch | None  # None if the kernel is only built
     options: tuple[str, ...] = ()  # for the compiler, without -I
     form: Form = Form.PREPROCESSED
     expander: Callable[[Source], Source] | None = None  # preprocesses the form MACROS
     environment: tuple[tuple[str, str], ...] = ()  # the driver's variables; no pass edits them
     kept: frozenset[int] = frozenset()  # the marks of the user's tokens that no edit may touch
-    queries_binary: bool = False  # the device is asked for the program's binary after the build
+    queries_binary: bool = False  # whether the program's binary is fetched after the build
 
     @property
     def expanded(self) -> "Case":
-        """What the reference runs. Raises InputError if an edit has broken a directive."""
+        """Returns the preprocessed case, which is what the reference runs.
+
+        Raises InputError if an edit has broken a directive.
+        """
         return self._expanded if self.expander else self
 
     @cached_property
@@ -82,19 +93,19 @@ class Case:
 
     @property
     def function(self) -> n.Function | None:
-        """The kernel's definition, unless the parser cannot read it."""
+        """Returns the kernel's definition, or None if the parser cannot read it."""
         return self.program.functions.get(self.kernel)
 
     @property
     def launches(self) -> list[tuple[str, Launch]]:
-        """Each with its kernel, in order."""
+        """Lists each launch with the name of its kernel, in the order in which they run."""
         if self.launch is None:
             return []
         return [*((c.kernel, c.launch) for c in self.launch.calls), (self.kernel, self.launch)]
 
     @cached_property
     def entries(self) -> list[n.Function]:
-        """The kernels that are used; none if the parser cannot read one of them."""
+        """Lists the kernels that the case uses, or none if the parser cannot read one of them."""
         names = {self.kernel: None, **dict(self.launches)}
         found = [self.program.functions[name] for name in names if name in self.program.functions]
         return found if len(found) == len(names) else []
@@ -105,19 +116,22 @@ class Case:
 
     @cached_property
     def marked_tokens(self) -> Counter[tuple[int, str]]:
-        """Each token's text, with the user's token that it stands for."""
+        """Counts the tokens by their mark (the user's token that each stands for) and text."""
         return Counter((self.source.mark(t.start), t.text) for t in self.program.tokens)
 
     @cached_property
     def code(self) -> str:
-        """The text, without white space that means nothing."""
+        """Returns the text without any white space that means nothing."""
         if self.form != Form.PREPROCESSED:
             return self.source.text
         return " ".join(token.text for token in self.program.tokens)
 
     @cached_property
     def rank(self) -> tuple[int, int, int, tuple[int, ...], int, int, str]:
-        """An order without endless descent, so a search that only goes down it ends."""
+        """Returns the sort key that decides which of two cases is smaller.
+
+        The order has no endless descent, so a search that only goes down it ends.
+        """
         words = [token.text for token in self.program.tokens if token.kind == "word"]
         lanes = sum(map(lanes_named_in, words))
         launch = self.launch.rank if self.launch else ()
@@ -125,7 +139,7 @@ class Case:
 
     @cached_property
     def digest(self) -> str:
-        """The same for cases that differ only in origins, or in white space that means nothing."""
+        """Returns the stored key of the case, which ignores origins and meaningless white space."""
         content = self.code, self.kernel, self.options, self.launch and self.launch.identity
         return keys.digest(*content, "binary") if self.queries_binary else keys.digest(*content)
 
@@ -140,6 +154,7 @@ class Case:
         return edited._following_signatures()
 
     def _following_signatures(self) -> "Case":
+        """Fits the arguments of every launch to its kernel's parameters."""
         if self.launch is None:
             return self
         try:
@@ -158,6 +173,7 @@ class Case:
 
 
 def _following(function: n.Function | None, launch: Launch) -> Launch:
+    """Drops, reorders and retypes a launch's arguments to match a kernel's parameters."""
     if function is None:
         return launch
     types = {p.symbol.name: p.symbol.type for p in function.declarator.parameters}

@@ -1,4 +1,4 @@
-"""An argument's bytes, seen as numbers."""
+"""These functions treat an argument's bytes as numbers."""
 
 from typing import Any
 
@@ -14,7 +14,11 @@ _LONGEST_CYCLE = 256  # a longer one is no easier to read than the whole
 def shortest_cycle(
     items: NDArray[Any], step: int, longest: int, whole: bool
 ) -> NDArray[Any] | None:
-    """The shortest start of `items` that gives the rest when repeated; `whole` times if asked."""
+    """Returns the shortest prefix of `items` that gives the rest when it is repeated.
+
+    Its length is a multiple of `step`, and with `whole` it divides that of `items`. The result is
+    None if no prefix of up to `longest` items does so.
+    """
     for period in range(step, min(longest, len(items) - 1) + 1, step):
         if whole and len(items) % period:
             continue
@@ -25,7 +29,10 @@ def shortest_cycle(
 
 
 def cycle_in(data: bytes, element: Number | None) -> NDArray[Any]:
-    """Data of no known type is taken for words, or else for bytes."""
+    """Returns the numbers that give the data when repeated, or all of them if no few do.
+
+    Data of no known type is read as 32-bit words, or else as bytes.
+    """
     dtypes = (element.dtype if element else None, np.dtype("u4"), np.dtype("u1"))
     dtype = next(each for each in dtypes if each is not None and len(data) % each.itemsize == 0)
     bits = np.frombuffer(data, f"u{dtype.itemsize}")  # NaN must equal itself
@@ -34,7 +41,7 @@ def cycle_in(data: bytes, element: Number | None) -> NDArray[Any]:
 
 
 def intricacy(cycle: NDArray[Any]) -> tuple[int, int, int]:
-    """The numbers that are not zero, all numbers, and the digits that it takes to write them."""
+    """Measures a cycle by its nonzero numbers, its length and the digits needed to write it."""
     digits = sum(len(str(x)) + bool(x != 1) for x in cycle[:_LONGEST_CYCLE] if x)
     return int(np.count_nonzero(cycle.view(f"u{cycle.itemsize}"))), len(cycle), digits
 
@@ -45,7 +52,7 @@ def repeated(cycle: NDArray[Any], size: int) -> bytes:
 
 
 def converted(data: bytes, old: Layout, new: Layout) -> bytes:
-    """As many elements of a type that has lost fields, or the last of its lanes or elements."""
+    """Converts each element to a type that has lost fields, or its last lanes or elements."""
     if not data:
         return data
     result = bytearray(len(data) // old.size * new.size)

@@ -1,4 +1,4 @@
-"""The bytes that one entry of a launch file's [args] describes."""
+"""This module makes the bytes that one entry of a launch file's [args] describes."""
 
 from typing import Any
 
@@ -16,7 +16,10 @@ RANDOM_KEYS = ("seed", "min", "max")
 
 
 def read_data(entry: Table, type_: Type, room: int) -> tuple[bytes, Number | None]:
-    """The data, and its element type if it is numbers. `room` is the bytes that it may take."""
+    """Returns an entry's data, and its element type if it holds numbers.
+
+    `room` is the most bytes that the data may take.
+    """
     given = [key for key in DATA_KEYS if key in entry.entries]
     if len(given) > 1:
         entry.refuse("", f"has both {given[0]} and {given[1]}; keep one")
@@ -111,7 +114,7 @@ def _random(entry: Table, dtype: np.dtype[Any], size: int) -> NDArray[Any]:
 
 
 def _checked(entry: Table, key: str, values: object, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """One number or a list of them, refused where the type cannot hold one."""
+    """Returns one number or a list of them as an array, and refuses any that does not fit."""
     listed: list[Any] = values if isinstance(values, list) else [values]
     if not listed or not all(isinstance(value, int | float) for value in listed):
         entry.refuse(key, 'must be a number, a list of numbers, "iota" or "random"')

@@ -1,4 +1,4 @@
-"""The files that a launch file names: .npy arrays and raw bytes. Other formats are refused."""
+"""A launch file can name .npy arrays and files of raw bytes. Other formats are refused."""
 
 import codecs
 import hashlib
@@ -26,7 +26,7 @@ _PICKLE = "a Python pickle"
 _PICTURE = "an encoded picture"
 _COMPRESSED = "compressed data"
 _SCIENTIFIC = "an HDF5 or MATLAB file"
-# Only starts that are too long for raw numbers to have by chance.
+# These magic numbers are too long for raw data to begin with one by chance.
 _FORMAT_BY_START = {
     b"PK\x03\x04": _ARCHIVE,
     b"\x89PNG\r\n\x1a\n": _PICTURE,
@@ -47,14 +47,14 @@ _ONLY_NUMBERS = re.compile(rb'(?:\xef\xbb\xbf)?[-+.,;eE\d\s"\[\]]+')
 
 
 def data_file_names(launch_file: Path) -> set[str]:
-    """As the launch file spells them. There are none if it cannot be read."""
+    """Returns the data files' names as a launch file spells them; none if it is unreadable."""
     with suppress(InputError):
         return set(names_in(Table.load(launch_file).entries))
     return set()
 
 
 def names_in(entry: object) -> Iterator[str]:
-    """The data files that a launch file's table, or a part of it, names."""
+    """Yields the data files that a launch file's table, or a part of it, names."""
     if isinstance(entry, dict):
         if isinstance(name := entry.get("file"), str):
             yield name
@@ -69,7 +69,7 @@ def name_by_content(data: bytes, prefix: str = "data") -> str:
 
 
 def decoded(entry: Table, path: Path, data: bytes, type_: Type) -> tuple[bytes, Number | None]:
-    """What the kernel gets of a file's bytes, and their element type if they are numbers."""
+    """Returns the bytes that the kernel gets from a file, and their type if they are numbers."""
     element = type_ if isinstance(type_, Number) else None
     # A buffer that kreduce has saved is raw, whatever it happens to look like.
     if path.suffix == ".bin" and path.name.endswith(name_by_content(data, "")):
@@ -97,7 +97,7 @@ def decoded(entry: Table, path: Path, data: bytes, type_: Type) -> tuple[bytes, 
 
 
 def _to_pass_it_as(entry: Table, actual: Number | None) -> str:
-    """The second remedy, which an image does not have: its `channel` is its type."""
+    """Words the remedy of naming another type. An image's type is its `channel`."""
     if "size" in entry.entries:
         return ", or change the channel" if actual else ""
     return f', or say type = "{actual or "uchar"}" to pass its bytes as they are'
@@ -117,7 +117,10 @@ def _array_in(entry: Table, path: Path, data: bytes) -> NDArray[Any]:
 
 
 def _format_of(path: Path, data: bytes, takes_bytes: bool) -> str | None:
-    """None for what may be raw data. A kernel that takes bytes may well work on text."""
+    """Names a file's format, or returns None if the file may be raw data.
+
+    A kernel that takes bytes may well work on text.
+    """
     suffix = path.suffix.lower()
     head = data[:_SNIFFED_BYTES]
     by_start = (name for start, name in _FORMAT_BY_START.items() if head.startswith(start))

@@ -1,4 +1,4 @@
-"""Reads the sizes and arguments of one launch from its table."""
+"""This module reads the sizes and arguments of one launch from its table."""
 
 from collections.abc import Callable, Sequence
 
@@ -27,7 +27,11 @@ def read_launch(
     room: int,
     named_buffer: Callable[[Table, n.Symbol], Argument | None] = lambda args, parameter: None,
 ) -> Launch:
-    """`options` are those of its program's build. `room` is the bytes that its data may take."""
+    """Reads one launch of a kernel whose program is built with `options`.
+
+    `room` is the most bytes that its data may take. `named_buffer` gives the argument for an entry
+    that refers to [buffers], and None for any other.
+    """
     if (global_size := table.sizes("global")) is None:
         table.refuse("global", "is missing; add the work size, as in global = [64]")
     local = table.sizes("local")
@@ -56,7 +60,7 @@ def read_launch(
 
 
 def passing_of(parameter: n.Symbol) -> tuple[Passing, Type]:
-    """How a parameter is passed, and the type of what is passed."""
+    """Returns how a parameter is passed, and the type of what is passed."""
     match parameter.type:
         case Pointer(target, space):
             return "local" if space == "local" else "buffer", target
@@ -81,6 +85,7 @@ def _has_own_data(given: object) -> bool:
 def read_argument(
     table: Table, parameter: n.Symbol, program: Program, room: int, buffers: list[str]
 ) -> Argument:
+    """Reads a parameter's entry. `buffers` are the names that its `same_as` may give."""
     name = parameter.name
     (kind, declared) = passing_of(parameter)
     example = f"{name} = {_EXAMPLES.get(kind, '{ count = 64 }')}"
@@ -123,6 +128,7 @@ def _says_its_size(entry: Table) -> bool:
 
 
 def data_type(entry: Table, declared: Type, program: Program) -> Type:
+    """Returns the type that an entry's `type` key names, or else the declared one."""
     if (name := entry.text("type")) is None:
         return declared
     types = {

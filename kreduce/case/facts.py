@@ -1,4 +1,4 @@
-"""What the reference knows of a case, for the passes that need it."""
+"""Some passes need to know how a case runs on the reference, and get that as `Facts`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Span
 
-# For each expression that ran, the lanes of its first value and, if it varies, of another.
+# This maps each expression that ran to the lanes of its first value and, if it varies, of another.
 Values = Mapping[Span, tuple[NDArray[Any], ...]]
-# How often each branch ran, over all work-items; by the names that `branches_of` gives.
+# This maps each name from `branches_of` to how often that branch ran, over all work-items.
 Visits = Mapping[str, int]
 
 
 def branches_of(program: Program) -> Iterator[tuple[str, n.Statement]]:
-    """The arms of each `if` and the body of each loop, under names that outlast edits."""
+    """Yields the arms of each `if` and the body of each loop, with names that outlast edits."""
     for node in program.all(n.Statement):
         if isinstance(node, n.If | n.Loop):
             arms = (node.then, node.otherwise) if isinstance(node, n.If) else (node.body,)
@@ -29,14 +29,16 @@ def branches_of(program: Program) -> Iterator[tuple[str, n.Statement]]:
 
 @dataclass(frozen=True)
 class Facts:
+    """The facts are what a pass can ask the reference about one case."""
+
     record: Callable[[], Values] = dict
-    # Whether a buffer that is too short would be noticed.
+    # This is true if a buffer that is too short would be noticed.
     are_bounds_checked: bool = False
     count_visits: Callable[[], Visits] = dict
-    # What each buffer holds after a step; nothing if that is not known.
+    # This returns what each buffer holds after a step, or nothing if that is not known.
     buffers_after: Callable[[KernelCall], Mapping[str, bytes]] = lambda call: {}
 
     @cached_property
     def values(self) -> Values:
-        """Recorded when first asked for, since that takes a run on the reference."""
+        """Returns the expressions' values, recorded lazily since that takes a reference run."""
         return self.record()

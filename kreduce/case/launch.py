@@ -1,4 +1,4 @@
-"""How a kernel is run: work sizes, arguments, and the steps that come before it."""
+"""A launch says how a kernel is run: its work sizes, its arguments and the steps before it."""
 
 import hashlib
 import math
@@ -24,6 +24,8 @@ Passing = Literal["buffer", "local", "value", "image", "sampler", "null", "alias
 
 @dataclass(frozen=True)
 class Image:
+    """This describes the type, size and pixel format of an image argument."""
+
     type: str  # as in the kernel: image2d_t
     size: tuple[int, ...]
     order: str
@@ -46,6 +48,8 @@ class Image:
 
 @dataclass(frozen=True)
 class Sampler:
+    """This holds the settings of a sampler argument."""
+
     normalized: bool = False
     addressing: str = "CLAMP_TO_EDGE"
     filter: str = "NEAREST"
@@ -59,6 +63,8 @@ class Sampler:
 
 @dataclass(frozen=True)
 class Argument:
+    """An argument is what a launch passes for one parameter, with its data."""
+
     name: str
     kind: Passing
     data: bytes  # zeros for local memory, of which only the size counts
@@ -77,15 +83,16 @@ class Argument:
 
     @property
     def is_stored(self) -> bool:
-        """Whether its data lies on the device, where a kernel can change it."""
+        """Tells whether its data lies on the device, where a kernel can change it."""
         return self.kind in ("buffer", "image")
 
     def referring_to(self, buffer: str) -> "Argument":
+        """Returns this argument as an alias of the named buffer, without data of its own."""
         return Argument(self.name, "alias", b"", self.element, self.declared, buffer)
 
     @cached_property
     def cycle(self) -> NDArray[Any]:
-        """The numbers that give its data when repeated."""
+        """Returns the numbers that give its data when repeated."""
         element = self.declared if isinstance(self.declared, Number) else self.element
         return contents.cycle_in(self.data, element)
 
@@ -94,7 +101,10 @@ class Argument:
         return contents.intricacy(self.cycle)
 
     def retyped(self, parameter: Type) -> "Argument":
-        """Follows a type that has lost fields, lanes or elements: the rest keep their values."""
+        """Converts the data to a type that has lost fields, lanes or elements.
+
+        Those that are left keep their values.
+        """
         new_type = parameter.target if isinstance(parameter, Pointer) else parameter
         old = layout_of(self.declared)
         new = layout_of(new_type)
@@ -106,7 +116,7 @@ class Argument:
 
 
 class SeparateBuild(NamedTuple):
-    """The same source, built once more as a program of its own."""
+    """This marks a step for which the same source is built again, as a program of its own."""
 
     number: int
     options: tuple[str, ...]
@@ -114,7 +124,7 @@ class SeparateBuild(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelCall:
-    """An earlier launch. Its buffers and images are all aliases."""
+    """This step is a launch before the last one. Its buffers and images are all aliases."""
 
     number: int  # in the user's list of steps
     kernel: str
@@ -138,7 +148,10 @@ class KernelCall:
 
 @dataclass(frozen=True)
 class Write:
-    """From the host to the buffer that `content` is named after; to an image, all of it."""
+    """This step copies data from the host to the buffer that `content` is named after.
+
+    An image is always written whole.
+    """
 
     number: int
     content: Argument
@@ -157,6 +170,7 @@ class Write:
         return self.content.name, self.content.digest, self.start
 
     def fitted_to(self, buffer: Argument) -> "Write":
+        """Cuts off the data that would run past the end of a buffer."""
         room = max(len(buffer.data) - self.start, 0)
         if len(self.content.data) <= room:
             return self
@@ -168,7 +182,10 @@ Step = KernelCall | Write
 
 @dataclass(frozen=True)
 class Launch:
-    """With steps, the data of its buffers is what they hold before the first."""
+    """A launch holds the work sizes and arguments of a kernel, and the steps that come before it.
+
+    If there are steps, the data of its buffers is what they hold before the first.
+    """
 
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
@@ -201,7 +218,7 @@ class Launch:
 
     @property
     def identity(self) -> str:
-        """The launch as a part of stored keys. It must never change; see keys.py."""
+        """Returns the launch's part of stored keys. It must never change; see keys.py."""
         arguments = [argument.identity for argument in self.passed]
         sizes = self.global_size, self.local_size, self.offset, self.repeat
         return repr((*sizes, arguments, *(step.identity for step in self.steps)))
@@ -212,7 +229,7 @@ class Launch:
 
     @property
     def group_counts(self) -> tuple[int, ...]:
-        """For each dimension, with a smaller last group if there is one."""
+        """Counts the work-groups in each dimension, including a smaller last one."""
         local = self.local_size or (1,) * len(self.global_size)
         return tuple(-(-whole // part) for whole, part in zip(self.global_size, local, strict=True))
 
@@ -222,13 +239,13 @@ class Launch:
 
     @property
     def is_uniform(self) -> bool:
-        """Whether the local size divides the global size, or is left to the driver."""
+        """Tells whether the local size divides the global size, or is left to the driver."""
         pairs = zip(self.global_size, self.local_size or (), strict=False)
         return all(whole % part == 0 for whole, part in pairs)
 
     @property
     def rank(self) -> tuple[int, ...]:
-        """Lower for a simpler launch."""
+        """Returns a sort key that is lower for a simpler launch."""
         steps = len(self.calls), len(self.steps), sum(bool(call.program) for call in self.calls)
         sizes = (size for each in reversed(self.sequence) for size in each._size_rank)
         data = map(sum, zip(*(argument.intricacy for argument in self.all_data), strict=True))
@@ -240,7 +257,7 @@ class Launch:
         return *sizes, 1 + sum(self.offset) if self.offset else 0, self.repeat
 
     def having(self, *arguments: Argument) -> "Launch":
-        """With these in the place of the arguments or buffers of the same names."""
+        """Returns the launch with these arguments added, in the place of any of the same names."""
         merged = {argument.name: argument for argument in (*self.passed, *arguments)}
         buffers = tuple(merged.pop(each.name) for each in self.buffers)
         launch = replace(self, arguments=tuple(merged.values()), buffers=buffers)
@@ -250,7 +267,10 @@ class Launch:
         return next((argument for argument in self.passed if argument.name == name), None)
 
     def without(self, names: Container[str]) -> "Launch":
-        """A buffer that is also passed under another name goes on under that one."""
+        """Returns the launch without the named arguments.
+
+        A buffer that is also passed under another name is kept under that name.
+        """
         owners = {argument.name: argument for argument in self.arguments if argument.is_stored}
         heirs: dict[str, str] = {}
         kept = []
@@ -265,7 +285,10 @@ class Launch:
         return launch.after(with_buffers_renamed(step, heirs) for step in self.steps)
 
     def after(self, steps: Iterable[Step]) -> "Launch":
-        """With these steps, and only the buffers that a launch takes, in the order of use."""
+        """Returns the launch with these steps before it.
+
+        It keeps only the buffers that some launch takes, in the order of their use.
+        """
         stored = {each.name: each for each in self.passed}
         listed = list(steps)
         own = {each.name for each in self.arguments}

@@ -1,4 +1,4 @@
-"""Reads a launch file. docs/launch-file.md describes the format."""
+"""This module reads a launch file. docs/launch-file.md describes the format."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ _KEYS = ("format", "kernel", *LAUNCH_KEYS, *_BUILD_KEYS, "buffers", "step", "env
 
 @dataclass(frozen=True)
 class LaunchFile:
-    """Its options are needed to preprocess the source, and the source to read its arguments."""
+    """A launch file is read piece by piece.
+
+    Its options are needed to preprocess the source, and the source is needed to read its arguments.
+    """
 
     table: Table
 
@@ -47,19 +50,19 @@ class LaunchFile:
 
     @property
     def last_launch(self) -> Table:
-        """The table that names the kernel."""
+        """Returns the table of the last launch, which names the case's kernel."""
         return (self.table.tables("step") or [self.table])[-1]
 
     @property
     def programs(self) -> list[Recipes]:
-        """The sources of each; the first is the last launch's."""
+        """Lists the sources of each program, starting with the program of the last launch."""
         launches = (each for each in self.table.tables("step") if "write" not in each.entries)
         tables = self.last_launch, *launches
         return list(dict.fromkeys(recipes_in(each, self.table) for each in tables))
 
     @property
     def environment(self) -> tuple[tuple[str, str], ...]:
-        """The driver's variables."""
+        """Returns the environment variables to set for the driver."""
         table = self.table.table("env")
         for name, value in table.entries.items():
             if not name or "=" in name or "\0" in f"{name}{value}":
@@ -74,9 +77,10 @@ class LaunchFile:
         kernel: n.Function,
         renamed: Mapping[Recipes, Mapping[str, str]] | None = None,
     ) -> Launch | None:
-        """None if the file has neither sizes nor arguments: the kernel is then only built.
+        """Reads the launch, or returns None if the file has neither sizes nor arguments.
 
-        `renamed` has the names that each program has had to give up in `program`.
+        The kernel is then only built. `renamed` has each program's names that were changed when the
+        sources were joined into `program`.
         """
         if "step" in self.table.entries:
             return steps.StepReader(self.table, program, renamed or {}).launch(kernel)

@@ -1,4 +1,4 @@
-"""Which sources a launch file's programs are built from, and with which options."""
+"""Recipes say which sources a launch file's programs are built from, and with which options."""
 
 import shlex
 from pathlib import Path
@@ -10,7 +10,7 @@ PROGRAM_KEYS = ("source", "options", "link", "program")
 
 
 class Recipe(NamedTuple):
-    """For one source."""
+    """A recipe says how one source file is compiled."""
 
     path: Path | None  # None for the kernel's own file
     folders: tuple[Path, ...]
@@ -30,7 +30,10 @@ def options_in(table: Table) -> list[str]:
 
 
 def recipes_in(step: Table, whole: Table) -> Recipes:
-    """A step's source, then those linked to it. Without a source, it has the file's defaults."""
+    """Returns the recipes for a step's source and for the sources linked to it.
+
+    A step that names no source takes its defaults from the top of the file.
+    """
     own = {key: step if step.entries.keys() & {key, "source"} else whole for key in PROGRAM_KEYS}
     linked = own["link"].tables("link")
     for each in linked:

@@ -1,4 +1,4 @@
-"""Puts steps over named buffers together as one launch, and takes them apart again."""
+"""These functions join steps over named buffers into one launch, and take them apart again."""
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
@@ -13,7 +13,10 @@ def unused_name(wanted: str, taken: Container[str]) -> str:
 
 
 def ending_in(last: KernelCall, before: Sequence[Step], buffers: Iterable[Argument]) -> Launch:
-    """The buffers that the last launch takes become its arguments, under its parameters' names."""
+    """Returns the launch that runs `last` after the steps `before`.
+
+    The buffers that `last` takes become the launch's arguments, under the names of its parameters.
+    """
     stored = {each.name: each for each in buffers if each.is_stored}
     names: dict[str, str] = {}
     arguments = []
@@ -36,14 +39,17 @@ def ending_in(last: KernelCall, before: Sequence[Step], buffers: Iterable[Argume
 
 
 def up_to(launch: Launch, call: KernelCall) -> Launch:
-    """The steps as far as this one. All buffers keep their names, so it is only fit to be run."""
+    """Returns the launch that stops after an earlier call.
+
+    All buffers keep their names, so the result is only fit to be run.
+    """
     before = launch.steps[: [step.key for step in launch.steps].index(call.key)]
     buffers = tuple(each for each in launch.passed if each.is_stored)
     return replace(call.launch, steps=before, buffers=buffers)
 
 
 def as_a_call(launch: Launch, kernel: str) -> KernelCall:
-    """The last launch in the form of an earlier one."""
+    """Returns the last launch in the form of an earlier one."""
     arguments = tuple(a.referring_to(a.name) if a.is_stored else a for a in launch.arguments)
     alone = replace(launch, arguments=arguments, steps=(), buffers=())
     return KernelCall(len(launch.steps) + 1, kernel, alone)

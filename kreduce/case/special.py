@@ -1,4 +1,4 @@
-"""Launch-file entries that are not plain data: images, samplers, NULL and shared buffers."""
+"""This module reads entries that are not plain data: images, samplers, NULL and shared buffers."""
 
 import math
 from collections.abc import Collection
@@ -50,7 +50,10 @@ def read_sampler(entry: Table, name: str, declared: Type) -> Argument:
 def read_pointer_without_data(
     entry: Table, name: str, declared: Type, buffers: Collection[str]
 ) -> Argument | None:
-    """`buffers` are the arguments that have data of their own."""
+    """Reads a `null` or `same_as` entry, and returns None for any other.
+
+    `buffers` are the arguments that have data of their own.
+    """
     element = declared if isinstance(declared, Number) else None
     if entry.flag("null"):
         entry.allow_only(("null",), "a NULL pointer has no data")

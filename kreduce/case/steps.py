@@ -1,4 +1,4 @@
-"""Reads a launch file's [[step]] tables, and the named buffers that they share."""
+"""This module reads a launch file's [[step]] tables, and the named buffers that they share."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,6 +29,7 @@ _WRITE_KEYS = ("write", "start", "type", "count", *DATA_KEYS, *RANDOM_KEYS)
 
 
 def check_outline(table: Table) -> None:
+    """Refuses too many steps, a key in the wrong table, and a write as the last step."""
     if not (steps := table.tables("step")):
         for key in table.entries.keys() & {"step", "buffers"}:
             table.refuse(key, "there is no [[step]]; add one for each launch, or remove this")
@@ -49,6 +50,8 @@ def check_outline(table: Table) -> None:
 
 
 class StepReader:
+    """This reads the steps of a launch file into one `Launch`."""
+
     def __init__(
         self, table: Table, program: Program, renamed: Mapping[Recipes, Mapping[str, str]]
     ) -> None:
@@ -62,7 +65,7 @@ class StepReader:
         self._room = MAX_DATA_BYTES
 
     def launch(self, last_kernel: n.Function) -> Launch:
-        # Launches first, since a buffer has the type of the first parameter that takes it.
+        # Launches are read first, since a buffer has the type of the first parameter that takes it.
         numbered = dict(enumerate(self._steps, 1))
         calls = {
             number: self._call(number, step, last_kernel if number == len(numbered) else None)
@@ -108,6 +111,7 @@ class StepReader:
         step.refuse("kernel", f"the source has no kernel '{name}'; {suggest(name, kernels)}")
 
     def _apart(self, recipes: Recipes) -> SeparateBuild | None:
+        """Returns the build of a step's program, or None if it is the last launch's program."""
         if recipes == recipes_in(self._steps[-1], self._table):
             return None
         taken = {*self._numbers.values(), *(step.whole("program") for step in self._steps)}
@@ -115,6 +119,7 @@ class StepReader:
         return SeparateBuild(self._numbers.setdefault(recipes, free), recipes[0].options)
 
     def _named_buffer(self, args: Table, parameter: n.Symbol) -> Argument | None:
+        """Reads an entry such as `{ buffer = "a" }`, and returns None for any other."""
         given = args.entries.get(parameter.name)
         if not (isinstance(given, dict) and "buffer" in given):
             return None
@@ -144,7 +149,7 @@ class StepReader:
         return name
 
     def _write(self, number: int, step: Table) -> Write | None:
-        """None if no launch takes its buffer."""
+        """Reads a write step, or returns None if no launch takes its buffer."""
         if (buffer := self._buffers.get(self._name_in(step, "write"))) is None:
             return None
         start = step.whole("start", least=0) or 0

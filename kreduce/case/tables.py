@@ -1,4 +1,4 @@
-"""Typed reading of a TOML table, with errors that name the file and the key."""
+"""TOML tables are read by type, with errors that name the file and the key."""
 
 import re
 import tomllib
@@ -15,6 +15,8 @@ MAX_TOML_BYTES = 16_000_000
 
 @dataclass(frozen=True)
 class Table:
+    """This is a TOML table that knows its file and key, and refuses values of the wrong type."""
+
     path: Path
     entries: dict[str, Any]
     prefix: str = ""  # the dotted keys that lead to it

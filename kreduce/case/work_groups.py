@@ -1,4 +1,4 @@
-"""When a local size need not divide the global size, so that the last work-groups are smaller."""
+"""Some build options allow a non-uniform launch, whose last work-groups are smaller."""
 
 from collections.abc import Sequence
 
@@ -10,12 +10,12 @@ _ARM_EXTENSION = "-cl-arm-non-uniform-work-group-size"  # allows them in OpenCL 
 
 
 def standard_in(options: Sequence[str]) -> str | None:
-    """The option that chooses the version of OpenCL C. Without one, it is 1.2 at most."""
+    """Returns the option that chooses the OpenCL C version. The default is 1.2 at most."""
     return next((each for each in reversed(options) if each.startswith(STANDARD)), None)
 
 
 def remedy_for_non_uniform(options: Sequence[str]) -> str | None:
-    """How these build options must change to allow such a launch; None if they allow it."""
+    """Says how options must change to allow a non-uniform launch, or None if they allow it."""
     standard = standard_in(options)
     is_old = standard is None or standard.upper().startswith(f"{STANDARD}CL1.".upper())
     if is_old and _ARM_EXTENSION not in options:
@@ -28,7 +28,7 @@ def has_non_uniform_launch(case: Case) -> bool:
 
 
 def options_allow_launches(case: Case) -> bool:
-    """Whether each non-uniform launch is of a program whose options allow that."""
+    """Tells whether each non-uniform launch is of a program whose options allow that."""
     if case.launch is None:
         return True
     launches = [(case.launch, case.options)]

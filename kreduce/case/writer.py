@@ -1,4 +1,4 @@
-"""Writes a case's launch file, with each argument in the shortest form that keeps its bytes."""
+"""This module writes a launch file, with each argument in the shortest form that is exact."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -25,6 +25,8 @@ Entries = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class WrittenLaunch:
+    """This holds the text of a launch file, and the data files that it names."""
+
     text: str
     data_files: dict[str, bytes]  # named by content, so that a new one never replaces an old one
 
@@ -49,6 +51,8 @@ def _program_of(step: Step) -> Entries:
 
 
 class LaunchWriter:
+    """This collects the sections and data files of a launch file, and renders them."""
+
     def __init__(self, file_prefix: str) -> None:
         self._prefix = file_prefix
         self._sections: list[tuple[str, Entries]] = []
@@ -63,7 +67,7 @@ class LaunchWriter:
     def add_steps(
         self, head: Entries, buffers: Iterable[Argument], steps: Iterable[tuple[Step, Entries]]
     ) -> None:
-        """Each step comes with the keys that tell its program."""
+        """Adds the buffers and the steps. Each step comes with the keys that name its program."""
         self._sections += [("", {"format": FORMAT_WITH_STEPS, **head})]
         self._sections += [("[buffers]", self._entries(a for a in buffers if a.is_stored))]
         for step, program in steps:
@@ -100,7 +104,7 @@ def _sizes(launch: Launch) -> Entries:
 
 
 def _lines(entries: Mapping[str, Any]) -> str:
-    """One line for each entry that is not None; tomli_w alone gives each list item a line."""
+    """Writes each entry that is not None on one line, where tomli_w would split a list."""
     return "".join(f"{_pair(key, value)}\n" for key, value in entries.items() if value is not None)
 
 
@@ -161,6 +165,7 @@ def _record_name(argument: Argument) -> str:
 
 
 def _as_numbers(argument: Argument, element: Number) -> dict[str, Any] | None:
+    """Returns a `value` or `fill` key that gives exactly the argument's bytes, if one can."""
     bits = np.frombuffer(argument.data, f"u{element.dtype.itemsize}")  # NaN must equal itself
     is_value = argument.kind == "value" and len(bits) == element.slots
     if not is_value and len(bits) > 2 and _is_iota(argument.data, element, len(bits)):

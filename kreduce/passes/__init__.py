@@ -1,1 +1,1 @@
-"""Pure functions from a case to edits that might shrink it."""
+"""A pass is a pure function from a case to edits that might shrink it."""

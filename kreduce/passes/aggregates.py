@@ -1,4 +1,4 @@
-"""Passes that turn structs, arrays and buffers into scalars."""
+"""These passes turn structs, arrays and buffers into scalars."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -39,6 +39,7 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
 
 
 def _without_step(member: n.Member) -> Splice:
+    """Rewrites `s.field` to `s`, and `p->field` to `*p`."""
     if isinstance(member.base.type, Record):
         return Splice(*member.span, (member.base.span,))
     return Splice(
@@ -88,7 +89,11 @@ def _subscript_of(array: n.Node) -> n.Node | None:
 
 
 def shorten_arrays(case: Case) -> Iterator[Edit]:
-    """Not one inside a struct or array that is reached by a pointer: no check sees that overrun."""
+    """Tries smaller lengths for each array.
+
+    An array inside a struct or another array is skipped if a pointer reaches it, since no check
+    would see it overrun.
+    """
     members = members_of(case.program)
     for declarator in reversed(case.program.all(n.Declarator)):
         symbol = declarator.symbol
@@ -103,6 +108,7 @@ def shorten_arrays(case: Case) -> Iterator[Edit]:
 
 
 def _is_checked(use: n.Node) -> bool:
+    """Tells whether an overrun through this use of an inner array would be noticed."""
     match use.parent:
         case n.Call(callee=n.Identifier(symbol=None, text=name)) if isinstance(use, n.Member):
             return name.startswith(("vload", "vstore"))
@@ -111,7 +117,10 @@ def _is_checked(use: n.Node) -> bool:
 
 
 def split_variables(case: Case) -> Iterator[Edit]:
-    """One variable for each element in use; for a kernel's read-only data, one value argument."""
+    """Replaces a struct or an array by one variable for each element that is used.
+
+    A kernel's read-only buffer or struct becomes one value argument for each such element.
+    """
     for declarator in reversed(case.program.all(n.Declarator)):
         symbol = declarator.symbol
         owner = declarator.parent
@@ -149,7 +158,7 @@ def split_variables(case: Case) -> Iterator[Edit]:
 
 
 def _element(use: n.Node) -> tuple[n.Expression, Path] | None:
-    """The number that a use reaches by fields and constant subscripts alone."""
+    """Returns the number that a use reaches by fields and constant subscripts, and its path."""
     path: Path = ()
     while isinstance(use, n.Expression):
         if isinstance(use.type, Number):
@@ -172,7 +181,7 @@ def _element(use: n.Node) -> tuple[n.Expression, Path] | None:
 
 
 def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, str]:
-    """The field's name where that is free, so that the user still knows it."""
+    """Names each element, after its field where that is free, so that the user knows it."""
     taken = {
         declarator.symbol.name
         for declarator in case.program.all(n.Declarator)
@@ -192,6 +201,7 @@ def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, st
 
 
 def _initial(declarator: n.Declarator, path: Path) -> Pieces:
+    """Returns the `= value` that one element gets from its aggregate's initializer."""
     value = declarator.initializer
     type_ = declarator.symbol.type
     while path and isinstance(value, n.InitializerList) and isinstance(type_, Record | Array):
@@ -211,6 +221,7 @@ def _initial(declarator: n.Declarator, path: Path) -> Pieces:
 
 
 def _by_value(symbol: n.Symbol, elements: list[tuple[str, Path, Number]], launch: Launch) -> Launch:
+    """Adds a value argument for each element, with its bytes from the whole argument."""
     whole = launch.argument(symbol.name)
     if whole and isinstance(whole.detail, str):
         whole = launch.argument(whole.detail)

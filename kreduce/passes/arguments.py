@@ -1,4 +1,4 @@
-"""Passes that shorten buffers and simplify the data in arguments."""
+"""These passes shorten buffers and simplify the data in arguments."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator
@@ -37,7 +37,7 @@ def refill(
 
 
 def shorten_large_buffers(case: Case, facts: Facts) -> Iterator[Edit]:
-    """Comes early, to make the reference quick."""
+    """Shortens only the large buffers. It runs early, to make the reference quick."""
     return _shortenings(case.launch, facts, _MOST_BYTES_LEFT_ALONE)
 
 
@@ -83,7 +83,7 @@ def zero_arguments(case: Case) -> Iterator[Edit]:
 
 
 def simplify_data(case: Case) -> Iterator[Edit]:
-    """Toward one value, a short cycle, few odd elements, and small or round numbers."""
+    """Moves data toward one value, a short cycle, few nonzero elements and plain numbers."""
     for argument in _with_data(case):
         cycle = argument.cycle
         # In a struct, a word may be an integer or a float, and can only be kept or zeroed.
@@ -109,7 +109,7 @@ def _with_data(case: Case) -> list[Argument]:
 
 
 def _parts(positions: NDArray[Any]) -> Iterator[NDArray[Any]]:
-    """Halves, quarters and so on, down to single ones if there are few."""
+    """Yields halves, quarters and so on, down to single positions if there are few."""
     counts = {
         min(1 << bits, len(positions)) for bits in range(1, _LONGEST_SHORT_CYCLE.bit_length())
     }

@@ -1,4 +1,4 @@
-"""Passes that simplify calls and what they call."""
+"""These passes simplify calls and the functions that they call."""
 
 from collections.abc import Iterator
 

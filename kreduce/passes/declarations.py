@@ -1,4 +1,4 @@
-"""Passes that delete a name, and delete or repair its uses."""
+"""These passes delete a name, and delete or repair its uses."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,10 @@ _DISPENSABLE_WORDS = {"const", "restrict", "volatile", "static", "inline", "__pr
 
 
 def delete_unused(case: Case) -> Iterator[Edit]:
-    """Users come before what they use, so that the edits compile in any run from the first."""
+    """Deletes the declarations that the kernels do not need.
+
+    Users come before what they use, so that any prefix of the edits compiles.
+    """
     program = case.program
     opaque = [item for item in program.tree.items if isinstance(item, n.OpaqueStatement)]
     roots = [name.symbol for item in opaque for name in item.names if name.symbol]
@@ -37,7 +40,10 @@ def delete_unused(case: Case) -> Iterator[Edit]:
 
 
 def keep_another_kernel(case: Case) -> Iterator[Edit]:
-    """A program that is only built may fail for any of its kernels, not just the case's own."""
+    """Deletes all kernels but one, and makes that the case's kernel.
+
+    A program that is only built may fail for any of its kernels, not just the case's own.
+    """
     kernels = case.program.kernels
     if case.launch or case.kernel not in kernels:
         return
@@ -61,7 +67,7 @@ def _declared_by(node: n.Node) -> n.Symbol | None:
 
 
 def delete_functions(case: Case) -> Iterator[Edit]:
-    """Deletes a function with all calls of it; callers first, as they take others along."""
+    """Deletes a function with all its calls. Callers go first, as they take others along."""
     for function in reversed(case.program.functions.values()):
         symbol = function.declarator.symbol
         if function not in case.entries and symbol.uses:
@@ -91,7 +97,7 @@ def delete_parameters(case: Case) -> Iterator[Edit]:
 
 
 def _parameter_deletions(case: Case) -> Iterator[tuple[n.Symbol, Edit]]:
-    """Each deletes a parameter with its argument in every call and in the launch."""
+    """Yields each parameter with the edit that deletes it, and its argument in every call."""
     for function in reversed(case.program.functions.values()):
         symbol = function.declarator.symbol
         calls = [use.parent for use in symbol.uses if isinstance(use.parent, n.Call)]
@@ -105,7 +111,7 @@ def _parameter_deletions(case: Case) -> Iterator[tuple[n.Symbol, Edit]]:
 
 
 def _launch_value(case: Case, parameter: n.Symbol) -> str | None:
-    """A value argument of a kernel's last launch, as a literal."""
+    """Returns, as a literal, the value that a kernel's last launch passes for a parameter."""
     type_ = parameter.type
     function = n.function_of(parameter.declarators[0])
     launch = dict(case.launches).get(function.name) if function else None
@@ -136,7 +142,7 @@ def merge_fields(case: Case) -> Iterator[Edit]:
 
 
 def delete_annotations(case: Case) -> Iterator[Edit]:
-    """Pragmas, attributes, and qualifiers that seldom change the meaning."""
+    """Deletes pragmas, attributes, and qualifiers that seldom change the meaning."""
     for span in case.program.annotations:
         yield s.edit(Splice(*span))
     for token in case.program.tokens:

@@ -1,4 +1,4 @@
-"""Passes that replace an expression by something simpler."""
+"""These passes replace an expression by something simpler."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ _COMPOUNDING = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")
 
 
 def _expressions(case: Case) -> Iterator[n.Expression]:
-    """All but the names of called functions."""
+    """Yields every expression but the names of called functions."""
     for node in case.program.last_first(n.Expression):
         if not (isinstance(node.parent, n.Call) and node is node.parent.callee):
             yield node
@@ -28,7 +28,7 @@ def unwrap_parentheses(case: Case) -> Iterator[Edit]:
 
 
 def replace_large_expressions(case: Case) -> Iterator[Edit]:
-    """Only constants, and the largest first: a whole computation goes in one run."""
+    """Replaces the largest expressions by constants, so that one run removes much."""
     sized = ((len(case.program.tokens_in(node.span)), node) for node in _expressions(case))
     for size, node in sorted(sized, key=lambda pair: -pair[0]):
         if size >= _LARGE_TOKENS:
@@ -61,7 +61,7 @@ def _constants_for(node: n.Expression) -> Iterator[str]:
 
 
 def _takes_a_scalar(place: n.Expression) -> bool:
-    """Whether a scalar that stands here would be widened to the vector that stood here."""
+    """Tells whether a scalar in this place would be widened to the vector that is there."""
     match parent := place.parent:
         case n.Binary():
             return (parent.right if place is parent.left else parent.left).type == place.type
@@ -73,7 +73,10 @@ def _takes_a_scalar(place: n.Expression) -> bool:
 
 
 def _operands(node: n.Expression, depth: int = 2) -> Iterator[n.Expression]:
-    """Also their operands, through two calls or a change of type, as in `convert_int(v).x`."""
+    """Yields the operands of an expression, and some of theirs.
+
+    It looks through nested calls and through a change of type, as in `convert_int(v).x`.
+    """
     for child in node.arguments if isinstance(node, n.Call) else node.children():
         if isinstance(child, n.Expression) and not isinstance(child, n.InitializerList):
             yield (child := n.bare(child))
@@ -95,13 +98,14 @@ def _can_replace(new: Type, place: n.Expression) -> bool:
 
 
 def simplify_operators(case: Case) -> Iterator[Edit]:
-    """The shorter of two usual spellings."""
+    """Uses the shorter of two usual spellings, such as `p->x` for `(*p).x`."""
     for node in _expressions(case):
         if found := _respelled(case, node):
             yield s.edit(Splice(*node.span, precedence.fitted(*found, node)))
 
 
 def _respelled(case: Case, node: n.Expression) -> tuple[Pieces, int] | None:
+    """Returns the shorter spelling of an expression and its precedence, if it has one."""
     match node:
         case n.Member(base=n.Parenthesized(inner=n.Unary(_, "&" | "*" as operator, inner))):
             if operator == "&" or isinstance(node.base.type, Record):
@@ -133,7 +137,7 @@ def _respelled(case: Case, node: n.Expression) -> tuple[Pieces, int] | None:
 
 
 def simplify_accesses(case: Case) -> Iterator[Edit]:
-    """`a[i]` to `*a`, and `a += b` to `a = b`."""
+    """Rewrites `a[i]` to `*a`, and `a += b` to `a = b`."""
     for node in _expressions(case):
         if isinstance(node, n.Index) and isinstance(node.base.type, Pointer | Array):
             pieces = precedence.fitted(("*", node.base.span), precedence.PREFIX, node)
@@ -143,7 +147,7 @@ def simplify_accesses(case: Case) -> Iterator[Edit]:
 
 
 def delete_initializers(case: Case) -> Iterator[Edit]:
-    """Shortens lists from their end, then drops those of arrays and structs."""
+    """Shortens initializer lists from their end, then drops those of arrays and structs."""
     for values in case.program.all(n.InitializerList):
         for item in reversed(values.items[1:]):
             yield s.edit(s.delete_item(item))

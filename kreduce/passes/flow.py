@@ -1,4 +1,4 @@
-"""Passes that shorten the way of a value through variables."""
+"""These passes shorten the path that a value takes through variables."""
 
 from collections.abc import Iterator
 from itertools import combinations, islice
@@ -17,7 +17,7 @@ _NEAREST_VECTORS = 2
 
 
 def _plain_store(use: n.Node) -> tuple[n.ExpressionStatement, n.Expression] | None:
-    """The statement `use = value;`, and the value."""
+    """Returns the statement and the value, if a use is the target in `use = value;`."""
     match use.parent:
         case n.Assignment(_, "=", target, value, parent=n.ExpressionStatement() as statement):
             return (statement, value) if target is use else None
@@ -45,7 +45,7 @@ def propagate_assignments(case: Case) -> Iterator[Edit]:
 
 
 def reuse_vectors(case: Case) -> Iterator[Edit]:
-    """Puts a vector that is at hand, `v` or `*p`, in the place of a longer one of its type."""
+    """Puts a vector that is in scope, `v` or `*p`, in the place of a longer one of its type."""
     at_hand = [declarator.symbol for declarator in _variables(case)]
     for node in case.program.last_first(n.Expression):
         if isinstance(node, n.VectorLiteral | n.Call) and width(node.type) > 1:
@@ -64,7 +64,7 @@ def _target(type_: Type) -> Type | None:
 
 
 def merge_declarations(case: Case) -> Iterator[Edit]:
-    """`T x; ... x = e;` to `T x = e;`."""
+    """Rewrites `T x; ... x = e;` to `T x = e;`."""
     for declarator in _variables(case):
         symbol = declarator.symbol
         declaration = declarator.parent
@@ -101,7 +101,7 @@ def merge_variables(case: Case) -> Iterator[Edit]:
 
 
 def _flows(case: Case) -> list[tuple[n.Symbol, n.Symbol]]:
-    """Each variable that is set, with each that its value names."""
+    """Pairs each variable that is set with each variable that its value names."""
     flows = []
     for node in case.program.nodes:
         match node:

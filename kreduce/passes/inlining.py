@@ -1,4 +1,4 @@
-"""Passes that put a definition in the place of its name."""
+"""These passes put a definition in the place of its name."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -18,7 +18,7 @@ def _is_reassigned(symbol: n.Symbol) -> bool:
 
 
 def _is_in_a_condition(node: n.Node) -> bool:
-    """Where a side effect would be easy to overlook, or would depend on the rest."""
+    """Tells whether a side effect here would be easy to overlook, or be conditional."""
     around = (*takewhile(lambda outer: isinstance(outer, n.Expression), node.ancestors()),)
     is_choosing = any(
         isinstance(outer, n.Conditional)
@@ -118,7 +118,7 @@ def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) 
 def _bind(
     case: Case, function: n.Function, call: n.Call, caller: n.Function
 ) -> tuple[Pieces, list[Splice]]:
-    """Declarations that stand for the parameters, and the changes that the body needs to move."""
+    """Returns declarations that stand for the parameters, and the splices that adapt the body."""
     taken = {token.text for token in case.program.tokens_in(caller.span)}
     everywhere = {token.text for token in case.program.tokens}
     arguments = dict(zip(function.declarator.parameters, call.arguments, strict=True))

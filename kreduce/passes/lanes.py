@@ -1,4 +1,4 @@
-"""Passes that take lanes out of vectors."""
+"""These passes take lanes out of vectors."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,7 @@ from kreduce.syntax.types import Number
 
 
 def narrow_vectors(case: Case) -> Iterator[Edit]:
+    """Keeps only some lanes in each group of vectors that must share a width."""
     arguments = case.launch.arguments if case.launch else ()
     shared = {name for a in arguments if isinstance(a.detail, str) for name in (a.name, a.detail)}
     for group in width_groups(case.program):
@@ -28,10 +29,14 @@ def narrow_vectors(case: Case) -> Iterator[Edit]:
 
 
 def _subsets(group: Group) -> list[tuple[int, ...]]:
-    """The lanes that the source singles out, then each lane, then halves, then all but one."""
+    """Lists the sets of lanes to try keeping.
+
+    First come the lanes that the source singles out, then each lane, then halves, then all but one.
+    """
     lanes = range(group.lanes)
     slots = range(4 if group.lanes == 3 else group.lanes)
-    # By the parity of some bits of their numbers: any 2 of 4, 3 of 8 or 4 of 16 share a half.
+    # Lanes are split by the parity of some bits of their numbers, so that any 2 of 4, 3 of 8 or
+    # 4 of 16 share a half.
     halves = [
         tuple(lane for lane in lanes if (lane & bits).bit_count() % 2 == parity)
         for bits in reversed(slots[1:])
@@ -44,7 +49,7 @@ def _subsets(group: Group) -> list[tuple[int, ...]]:
 
 
 def _singled_out(group: Group) -> tuple[set[int], set[int]]:
-    """The lanes that swizzles name; and those, with the ones that literals do not leave zero."""
+    """Returns the lanes that swizzles name, without and with the nonzero lanes of literals."""
     named = set[int]()
     filled = set[int]()
     for node in group.expressions:
@@ -56,6 +61,7 @@ def _singled_out(group: Group) -> tuple[set[int], set[int]]:
 
 
 def _padded(found: set[int], lanes: range) -> tuple[int, ...]:
+    """Adds the lowest other lanes until their number is a legal vector width."""
     size = next(size for size in (1, *grammar.LANES) if size >= len(found))
     return tuple(sorted(sorted(lanes, key=lambda lane: lane not in found)[:size]))
 
@@ -80,7 +86,7 @@ def neutralize_lanes(case: Case) -> Iterator[Edit]:
 
 
 def split_calls(case: Case) -> Iterator[Edit]:
-    """`f(v)` to `(T)(f(v.s0), f(v.s1))`, so that each lane's call can go by itself."""
+    """Rewrites `f(v)` to `(T)(f(v.s0), f(v.s1))`, so that each lane's call can go by itself."""
     for call in case.program.last_first(n.Call):
         if can_split(call):
             yield s.edit(lane_by_lane(call))
@@ -106,7 +112,7 @@ def _one_lane(call: n.Call, lane: int) -> Pieces:
 
 
 def join_lanes(case: Case) -> Iterator[Edit]:
-    """`(T)(f(a), f(b))` to `f((T)(a, b))`, and `(T)(v.x, v.z)` to `v.xz`."""
+    """Rewrites `(T)(f(a), f(b))` to `f((T)(a, b))`, and `(T)(v.x, v.z)` to `v.xz`."""
     for literal in case.program.last_first(n.VectorLiteral):
         count = len(literal.items)
         calls = [item for item in literal.items if isinstance(item, n.Call) and is_lanewise(item)]

@@ -1,4 +1,4 @@
-"""Numbers as OpenCL C spells them."""
+"""These functions write numbers as OpenCL C spells them."""
 
 import math
 from typing import Any
@@ -12,7 +12,10 @@ _SUFFIXES = {"float": "f", "half": "f", "uint": "u", "ulong": "ul", "long": "l"}
 
 
 def literal(type_: Number, lanes: NDArray[Any], needs_exact_type: bool = True) -> str:
-    """An integer that fits an `int` gets a suffix only where its type matters."""
+    """Spells a scalar or a vector.
+
+    An integer that fits an `int` gets a suffix only where its type matters.
+    """
     items = [_scalar(type_, lane, needs_exact_type and type_.lanes == 1) for lane in lanes]
     if type_.lanes == 1:
         return items[0]
@@ -30,5 +33,5 @@ def _scalar(type_: Number, value: Any, needs_exact_type: bool) -> str:
 
 
 def rounded(value: float) -> list[float]:
-    """With one significant digit, and with three."""
+    """Returns a finite value rounded to one significant digit, and to three."""
     return [float(f"{value:.{digits}g}") for digits in (1, 3) if math.isfinite(value)]

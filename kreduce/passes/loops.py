@@ -1,4 +1,4 @@
-"""Passes that make loops shorter or plainer."""
+"""These passes make loops shorter or plainer."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ def unwrap_loops(case: Case) -> Iterator[Edit]:
 
 
 def shorten_loops(case: Case) -> Iterator[Edit]:
-    """Two trips or a few; other passes try none and one."""
+    """Lowers a loop's bound to 2, 3 or 4. Other passes try 0 and 1."""
     for loop in case.program.last_first(n.Loop):
         match loop.condition:
             case n.Binary(_, "<" | "<=" | "!=", _, bound):
@@ -51,7 +51,10 @@ def peel_loops(case: Case) -> Iterator[Edit]:
 
 
 def hoist_exits(case: Case) -> Iterator[Edit]:
-    """`for (;;) { if (c) break; ... }` to `while (!c) { ... }`, wherever in the body it stands."""
+    """Rewrites `for (;;) { if (c) break; ... }` to `while (!c) { ... }`.
+
+    The exit may be any statement of the body.
+    """
     for loop in case.program.last_first(n.Loop):
         if loop.condition is None or integer_value(loop.condition):
             for item in loop.body.items if isinstance(loop.body, n.Block) else [loop.body]:

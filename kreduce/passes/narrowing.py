@@ -1,4 +1,4 @@
-"""Rewrites a group of vectors, and their data, to keep only some of their lanes."""
+"""This module rewrites a group of vectors, and their data, to keep only some of their lanes."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +25,7 @@ class _CannotNarrowError(Exception):
 
 
 def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
+    """Returns the edit that keeps these lanes of a group, or None if it cannot be written."""
     narrowing = _Narrowing(case, group, kept)
     try:
         return Edit(tuple(narrowing.splices()), tuple(narrowing.changes()))
@@ -33,7 +34,7 @@ def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
 
 
 def _is_transfer(node: n.Node | None, prefix: str) -> bool:
-    """Whether it is a `vloadN` or a `vstoreN`."""
+    """Tells whether a node calls `vloadN` or `vstoreN`, whichever `prefix` names."""
     name = node.callee.text if isinstance(node, n.Call) and not node.callee.symbol else ""
     return name.startswith(prefix) and swizzles.lanes_named_in(name) > 0
 
@@ -82,6 +83,7 @@ class _Narrowing:
         return str(Number(type_.scalar, len(self.kept)))
 
     def _as_made(self, node: n.Expression) -> Iterator[Splice]:
+        """Makes an expression produce only the kept lanes."""
         match node:
             case n.VectorLiteral():
                 yield self._literal(node)
@@ -102,6 +104,7 @@ class _Narrowing:
                 raise _CannotNarrowError
 
     def _as_used(self, node: n.Expression) -> Iterator[Splice]:
+        """Adapts the code that uses an expression to its new width."""
         match user := node.parent:
             case _ if node in self.group.taken_as_is:
                 pass
@@ -118,7 +121,7 @@ class _Narrowing:
                 raise _CannotNarrowError
 
     def _position(self, lane: int) -> int:
-        """The first lane that is left stands in for one that is gone."""
+        """Returns a lane's new number. The first kept lane stands in for one that is gone."""
         return self.kept.index(lane) if lane in self.kept else 0
 
     def _widened(self, node: n.Expression) -> Pieces:
@@ -190,7 +193,7 @@ class _Narrowing:
         return self._renamed(call.callee.span, name)
 
     def changes(self) -> Iterator[Change]:
-        """Needs `splices` to have run."""
+        """Yields the changes to the arguments' data. `splices` must have run first."""
         function = self.case.function
         symbols = set(self.group.symbols)
         fields = {key for key, field in fields_of(self.program).items() if field in symbols}
@@ -209,7 +212,10 @@ class _Narrowing:
 def _with_lanes_first(
     name: str, type_: Type, fields: set[tuple[Record, str]], kept: tuple[int, ...], launch: Launch
 ) -> Launch:
-    """The other lanes then go when the argument follows its new type."""
+    """Moves the kept lanes to the front of each vector in an argument.
+
+    The other lanes are dropped when the argument is converted to its new type.
+    """
 
     def move(values: NDArray[Any], inner: Type, is_narrowed: bool) -> None:
         match inner:
@@ -233,6 +239,7 @@ def _with_lanes_first(
 def _with_columns(
     name: str, scalar: Number, lanes: int, kept: tuple[int, ...], launch: Launch
 ) -> Launch:
+    """Keeps only some lanes of a scalar buffer that `vloadN` or `vstoreN` accesses."""
     argument = launch.argument(name)
     if not argument or not (rows := len(argument.data) // (scalar.dtype.itemsize * lanes)):
         return launch

@@ -1,4 +1,4 @@
-"""A pass that shows a value nearer to where it goes wrong."""
+"""This pass makes the kernel output a value that is nearer to where it goes wrong."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,7 +22,10 @@ _LINEAR_IDS = (
 
 
 def store_intermediates(case: Case) -> Iterator[Edit]:
-    """Stores a variable, or a part of what is stored now, to the output; all after it goes."""
+    """Stores a variable, or a part of the stored value, to the output.
+
+    All code after the store of a variable is deleted.
+    """
     if not (case.launch and case.function):
         return
     own_index = _LINEAR_IDS[len(case.launch.global_size) - 1]
@@ -43,7 +46,10 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
 
 
 def _parts_of(store: n.Assignment, output: n.Declarator) -> Iterator[Edit]:
-    """Those of another type than the output's; the others need no more than their place."""
+    """Stores each subexpression whose type differs from the output's.
+
+    One of the same type needs no new output, so `replace_expressions` can move it there.
+    """
     for part in store.value.walk():
         if not isinstance(part, n.Call | n.Binary | n.Member | n.Index):
             continue
@@ -70,7 +76,7 @@ def _end_of(statement: n.Node) -> n.Node:
 
 
 def _definitions(kernel: n.Function, before: n.Node) -> Iterator[tuple[n.Statement, n.Symbol]]:
-    """The statements that set a number, earliest first."""
+    """Yields the statements that set a numeric variable, with that variable, earliest first."""
     for node in kernel.body.walk():
         match node:
             case n.Declaration(declarators=[n.Declarator(initializer=value, symbol=symbol)]) if (

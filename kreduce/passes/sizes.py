@@ -1,4 +1,4 @@
-"""Passes that shrink the work sizes and the rest of a launch."""
+"""These passes shrink the work sizes and the rest of a launch."""
 
 import math
 from collections.abc import Iterator
@@ -24,7 +24,10 @@ _SMALL_TOKENS = 200
 
 
 def sizes_below(size: int) -> list[int]:
-    """A failure may come at one size and at none near it, so halving alone is not enough."""
+    """Lists smaller sizes to try: powers of two, half the size, and the powers' neighbours.
+
+    A failure may come at one size and at none near it, so halving alone is not enough.
+    """
     powers = [1 << bits for bits in range(size.bit_length())]
     neighbours = (power + step for power in powers for step in (-1, 1))
     return [each for each in dict.fromkeys([*powers, size // 2, *neighbours]) if 0 < each < size]
@@ -38,7 +41,10 @@ def _set(part: str, **fields: object) -> Edit:
 
 
 def delete_options(case: Case) -> Iterator[Edit]:
-    """An option that a non-uniform launch needs can go once the launch has become uniform."""
+    """Deletes each build option.
+
+    An option that a non-uniform launch needs can go once the launch has become uniform.
+    """
     for option in case.options:
         rest = tuple(each for each in case.options if each != option)
         if options_allow_launches(replace(case, options=rest)):
@@ -61,6 +67,7 @@ def shrink_offset(case: Case) -> Iterator[Edit]:
 
 
 def along(sizes: Sizes, axis: int, size: int) -> Sizes:
+    """Returns the sizes with that of one axis replaced."""
     return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
@@ -89,13 +96,16 @@ def _without_axis(case: Case, axis: int) -> Iterator[Splice]:
 
 
 def keep_one_work_item(case: Case) -> Iterator[Edit]:
-    """Comes early: with one, most expressions have a single value, which can take their place."""
+    """Tries a launch of one work-item.
+
+    It runs early, since most expressions then have a single value, which can take their place.
+    """
     if (launch := case.launch) and launch.work_items > 1 and case.tokens > _SMALL_TOKENS:
         yield from _resizings(launch, [(1,) * len(launch.global_size)])
 
 
 def delete_work_groups(case: Case) -> Iterator[Edit]:
-    """Comes early, to make the reference quick on a large launch."""
+    """Deletes work-groups of a large launch. It runs early, to make the reference quick."""
     if (launch := case.launch) and launch.work_items > _MOST_ITEMS_LEFT_ALONE:
         yield from _resizings(launch, _fewer_groups(launch))
 
@@ -117,7 +127,10 @@ def shrink_work_sizes(case: Case) -> Iterator[Edit]:
 
 
 def _smallest_non_uniform(launch: Launch) -> Iterator[Edit]:
-    """One full group and one work-item more. Neither size may be able to get there alone."""
+    """Tries one full work-group plus one work-item.
+
+    Both sizes change at once, since neither may be able to get there alone.
+    """
     local = launch.local_size or ()
     for axis, size in enumerate(local):
         for each in (each for each in sizes_below(size) if 1 < each < launch.global_size[axis]):
@@ -126,7 +139,7 @@ def _smallest_non_uniform(launch: Launch) -> Iterator[Edit]:
 
 
 def _fewer_groups(launch: Launch) -> list[Sizes]:
-    """Global sizes of whole groups, and those that keep a smaller last group."""
+    """Lists smaller global sizes, both of whole groups and with the smaller last group."""
     whole = launch.global_size
     local = launch.local_size or (1,) * len(whole)
     counts = launch.group_counts
@@ -141,7 +154,10 @@ def _fewer_groups(launch: Launch) -> list[Sizes]:
 
 
 def _resizings(launch: Launch, sizes: list[Sizes]) -> Iterator[Edit]:
-    """A uniform launch stays so, since only a non-uniform one shows that the device takes those."""
+    """Tries each global size with a local size that suits it.
+
+    A uniform launch stays uniform, since only a non-uniform one shows that the device takes those.
+    """
     for whole in dict.fromkeys(sizes):
         dividing = _dividing(launch.local_size, whole)
         yield from _resizings_to(launch, whole, dividing)
@@ -156,7 +172,7 @@ def _resizings_to(launch: Launch, whole: Sizes, local: Sizes | None) -> Iterator
 
 
 def _dividing(local: Sizes | None, whole: Sizes) -> Sizes | None:
-    """The largest local size up to `local` that divides `whole`."""
+    """Returns the largest local size up to `local` that divides `whole`."""
     return local and tuple(
         next(each for each in range(min(size, most), 0, -1) if size % each == 0)
         for size, most in zip(whole, local, strict=True)
@@ -164,7 +180,7 @@ def _dividing(local: Sizes | None, whole: Sizes) -> Sizes | None:
 
 
 def sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
-    """The integer arguments that equal a global size, with what that size becomes."""
+    """Maps each integer argument that equals a global size to what that size becomes."""
     pairs = [*zip(launch.global_size, whole, strict=True), (launch.work_items, math.prod(whole))]
     found: dict[str, int] = {}
     for argument in (each for each in launch.arguments if each.kind == "value"):
@@ -179,7 +195,7 @@ def sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
 
 
 def resized(whole: Sizes, local: Sizes | None, follows: bool, launch: Launch) -> Launch:
-    """With `follows`, the arguments that equal a global size change with it."""
+    """Sets the work sizes. With `follows`, arguments that equal a global size change with it."""
     given = sizes_given(launch, whole) if follows else {}
     arguments = tuple(
         replace(each, data=np.array(given[each.name], each.cycle.dtype).tobytes())

@@ -1,4 +1,4 @@
-"""The splices that passes are made of. Each leaves the syntax whole."""
+"""Passes are made of these splices, each of which leaves the syntax valid."""
 
 from collections.abc import Container, Iterable, Sequence
 from itertools import count
@@ -51,12 +51,13 @@ def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> lis
 
 
 def substitute(place: n.Node, expression: n.Expression) -> Splice:
+    """Puts a copy of an expression in another's place, in parentheses if it needs them."""
     level = precedence.precedence(expression)
     return Splice(*place.span, precedence.fitted((expression.span,), level, place))
 
 
 def constant(type_: Type, digit: int) -> str | None:
-    """0 or 1 as a value of a type, where one can be written."""
+    """Spells 0 or 1 as a value of a type, or returns None if the type has no such literal."""
     if isinstance(type_, Number):
         scalar = f"{digit}.f" if type_.is_float else str(digit)
         return scalar if type_.lanes == 1 else f"({type_})({scalar})"
@@ -72,7 +73,7 @@ def write(place: n.Node, text: str) -> Splice:
 
 
 def is_a_flag(node: n.Expression) -> bool:
-    """Whether it is a name such as CLK_LOCAL_MEM_FENCE, which says more than its number."""
+    """Tells whether it is a name such as CLK_LOCAL_MEM_FENCE, which says more than its number."""
     match node:
         case n.Binary(operator="|"):
             return is_a_flag(node.left) and is_a_flag(node.right)
@@ -82,7 +83,10 @@ def is_a_flag(node: n.Expression) -> bool:
 
 
 def is_a_divisor(node: n.Node) -> bool:
-    """A zero there is valid for floats, but makes a reader doubt the whole case."""
+    """Tells whether a node is the right operand of `/` or `%`.
+
+    A zero there is valid for floats, but makes a reader doubt the whole case.
+    """
     match parent := node.parent:
         case n.Parenthesized():
             return is_a_divisor(parent)
@@ -96,7 +100,7 @@ def as_is(expression: n.Expression) -> Pieces:
 
 
 def as_postfix(expression: n.Expression) -> Pieces:
-    """In parentheses, if a subscript or a swizzle could not follow it."""
+    """Copies an expression, in parentheses if a subscript or a swizzle could not follow it."""
     is_tight = precedence.precedence(expression) >= precedence.POSTFIX
     return (expression.span,) if is_tight else ("(", expression.span, ")")
 
@@ -106,6 +110,7 @@ def swizzled(vector: n.Expression, lanes: Sequence[int]) -> Pieces:
 
 
 def listed(items: Iterable[Pieces]) -> Pieces:
+    """Joins items with commas."""
     return tuple(piece for item in items for piece in (",", *item))[1:]
 
 
@@ -148,7 +153,7 @@ def neutralize(uses: Iterable[n.Node], digit: int) -> list[Splice]:
 
 
 def copy_with(span: Span, changes: Iterable[Splice]) -> Pieces:
-    """A copy of a span for use elsewhere, with those changes made that lie in it."""
+    """Copies a span for use elsewhere, and applies those changes that lie in it."""
     pieces: list[Span | str | Narrowed] = []
     position = span.start
     for change in sorted(changes, key=lambda change: change.start):

@@ -1,4 +1,4 @@
-"""Passes that delete statements and unwrap control flow."""
+"""These passes delete statements and unwrap control flow."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ def delete_statements(case: Case) -> Iterator[Edit]:
 
 
 def delete_unvisited(case: Case, facts: Facts) -> Iterator[Edit]:
-    """The branches and loops that no work-item enters on the reference."""
+    """Deletes the branches and loops that no work-item enters on the reference."""
     visits = facts.count_visits()
     for name, branch in branches_of(case.program):
         if visits.get(name) == 0 and (owner := branch.parent):

@@ -1,4 +1,4 @@
-"""Passes that delete and simplify the steps before a launch."""
+"""These passes delete and simplify the steps before a launch."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
@@ -43,7 +43,7 @@ def delete_steps(case: Case) -> Iterator[Edit]:
 
 
 def delete_last_steps(case: Case) -> Iterator[Edit]:
-    """Ends with an earlier launch; the earliest first."""
+    """Ends the case with an earlier launch, trying the earliest first."""
     for call in (each for each in _calls(case) if each.program is None):
         change = Change("last step", call.key, partial(_ending_in, call))
         yield Edit(changes=(change,), kernel=call.kernel)
@@ -54,12 +54,16 @@ def _ending_in(call: KernelCall, launch: Launch) -> Launch:
 
 
 def merge_programs(case: Case) -> Iterator[Edit]:
+    """Makes a separately built step use the program of the last launch."""
     for call in (each for each in _calls(case) if each.program):
         yield _change(call, "merged", partial(in_place_of, call, [replace(call, program=None)]))
 
 
 def replace_steps_by_data(case: Case, facts: Facts) -> Iterator[Edit]:
-    """The buffers start with what a step leaves in them, or else get it by writes in its place."""
+    """Replaces a step by the data that it leaves in the buffers.
+
+    The buffers either start with that data, or get it from writes in the step's place.
+    """
     for step in _steps(case):
         yield _change(step, "at the start", partial(_folded, step, facts))
     for call in _calls(case):
@@ -67,6 +71,7 @@ def replace_steps_by_data(case: Case, facts: Facts) -> Iterator[Edit]:
 
 
 def _results(call: KernelCall, facts: Facts, launch: Launch) -> list[Write]:
+    """Returns writes of what a call leaves in its buffers on the reference."""
     produced = facts.buffers_after(call)
     touched = dict.fromkeys(call.touched)
     return [
@@ -81,6 +86,7 @@ def _written(call: KernelCall, facts: Facts, launch: Launch) -> Launch:
 
 
 def _folded(step: Step, facts: Facts, launch: Launch) -> Launch:
+    """Deletes a step, and puts what it writes into the buffers' initial data."""
     for write in _results(step, facts, launch) if isinstance(step, KernelCall) else [step]:
         if buffer := launch.argument(write.content.name):
             data = write.content.data
@@ -91,6 +97,7 @@ def _folded(step: Step, facts: Facts, launch: Launch) -> Launch:
 
 
 def shrink_steps(case: Case) -> Iterator[Edit]:
+    """Applies the passes on sizes and data to each earlier step."""
     for step in _steps(case):
         alone = replace(case, launch=_launch_of(step))
         for change in (c for edits in _FOR_ONE_STEP for e in edits(alone) for c in e.changes):

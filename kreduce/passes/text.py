@@ -1,4 +1,4 @@
-"""Passes that need no grammar, for what the parser cannot read and for other languages."""
+"""These passes need no grammar, so they serve unparsed code and other languages."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ _CONDITIONAL = re.compile(r"#\s*(if|endif)")
 
 
 def _regions(case: Case) -> list[Span]:
-    """The text that the other passes may not be able to reduce."""
+    """Returns the spans of text that the other passes may not be able to reduce."""
     if case.form != Form.PREPROCESSED:
         return [Span(0, len(case.source.text))]
     opaque = n.OpaqueStatement | n.OpaqueExpression
@@ -27,7 +27,7 @@ def _delete(tokens: Sequence[Token]) -> Edit:
 
 
 def _groups(case: Case) -> Iterator[Sequence[Token]]:
-    """Each pair of brackets with its content: the largest first."""
+    """Yields each pair of brackets with its content, the largest first."""
     for region in _regions(case):
         tokens = case.program.tokens_in(region)
         pairs = match_brackets(tokens) | _match_angles(tokens)
@@ -36,7 +36,7 @@ def _groups(case: Case) -> Iterator[Sequence[Token]]:
 
 
 def _match_angles(tokens: Sequence[Token]) -> dict[int, int]:
-    """What may be the brackets of templates."""
+    """Pairs the `<` and `>` that may be the brackets of templates."""
     pairs = {}
     opened = []
     for index, token in enumerate(tokens):
@@ -72,7 +72,7 @@ def delete_comments(case: Case) -> Iterator[Edit]:
 
 
 def delete_blanks(case: Case) -> Iterator[Edit]:
-    """Blank lines, spaces at the ends of lines, and runs of spaces inside them."""
+    """Deletes blank lines, spaces at the ends of lines, and runs of spaces inside them."""
     if case.form != Form.PREPROCESSED:
         blanks = r"^[ \t\r]*\n|(?<=\S)[ \t]+$|(?<=\S )[ \t]+(?=\S)|(?<=\S) (?=[;,)])"
         for blank in re.finditer(blanks, case.source.text, re.MULTILINE):
@@ -80,7 +80,7 @@ def delete_blanks(case: Case) -> Iterator[Edit]:
 
 
 def delete_chunks(case: Case) -> Iterator[Edit]:
-    """Whatever ends in `;` or `}`: outer before inner, and later before earlier."""
+    """Deletes whatever ends in `;` or `}`, outer before inner and later before earlier."""
     bodies = [case.program.tokens_in(region) for region in _regions(case)]
     bodies += [group[1:-1] for group in _groups(case) if group[0].text == "{"]
     for body in bodies:
@@ -88,7 +88,7 @@ def delete_chunks(case: Case) -> Iterator[Edit]:
 
 
 def delete_conditionals(case: Case) -> Iterator[Edit]:
-    """An `#if` and its `#endif` can only go together."""
+    """Deletes an `#if` together with its `#endif`, with or without the text between."""
     opened = []
     for token in case.program.tokens:
         if found := _CONDITIONAL.match(token.text):
@@ -107,7 +107,7 @@ def delete_list_items(case: Case) -> Iterator[Edit]:
 
 
 def delete_brackets(case: Case) -> Iterator[Edit]:
-    """A group's content, the whole group, its brackets alone, or its brackets and name."""
+    """Deletes a group's content, the whole group, its brackets, or its brackets and name."""
     tokens = case.program.tokens
     for group in _groups(case):
         opening = group[0]
@@ -130,13 +130,13 @@ def delete_lines(case: Case) -> Iterator[Edit]:
 
 
 def _fine_tokens(case: Case, region: Span) -> list[Token]:
-    """Including those inside directives."""
+    """Returns the tokens of a region, including those inside directives."""
     tokens = tokenize(case.source.text[region.start : region.end])
     return [t._replace(start=t.start + region.start) for t in tokens if t.kind != "space"]
 
 
 def delete_words(case: Case) -> Iterator[Edit]:
-    """Every occurrence of a word at once."""
+    """Deletes every occurrence of a word at once."""
     places = defaultdict(list)
     for region in _regions(case):
         for token in _fine_tokens(case, region):

@@ -1,4 +1,4 @@
-"""Passes that put a value in the place of what computes it."""
+"""These passes put a value in the place of what computes it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +15,7 @@ from kreduce.syntax.types import Number
 
 
 def replace_by_values(case: Case, facts: Facts) -> Iterator[Edit]:
-    """Calls, loads, arguments and whole computations, by what the reference saw them give."""
+    """Replaces calls, loads, arguments and computations by their values on the reference."""
     for node in case.program.last_first(n.Expression):
         is_used = not isinstance(node.parent, n.ExpressionStatement)
         if is_used and isinstance(node.type, Number) and not s.is_a_flag(node):

@@ -1,4 +1,4 @@
-"""Groups the values that must have the same number of lanes."""
+"""This module groups the values that must have the same number of lanes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Value = n.Expression | n.Symbol
 
 
 def carried_lanes(type_: Type) -> int:
-    """The width of a vector, or of the vectors in an array or behind a pointer; else 0 or 1."""
+    """Returns a type's width, looking through arrays and pointers; 0 if it holds no number."""
     match type_:
         case Pointer(inner) | Array(inner):
             return carried_lanes(inner)
@@ -23,7 +23,7 @@ def carried_lanes(type_: Type) -> int:
 
 
 def is_lanewise(call: n.Call) -> bool:
-    """Whether each lane of its result depends only on that lane of its arguments."""
+    """Tells whether each lane of a call's result depends only on that lane of its arguments."""
     name = call.callee.text
     lanes = swizzles.width(call.type)
     # `as_` does not widen a scalar, but cuts it up.
@@ -34,6 +34,8 @@ def is_lanewise(call: n.Call) -> bool:
 
 @dataclass(frozen=True)
 class Group:
+    """A group holds the symbols and expressions whose width can only change together."""
+
     lanes: int
     symbols: list[n.Symbol]
     expressions: list[n.Expression]  # parents first
@@ -42,7 +44,7 @@ class Group:
 
 
 def width_groups(program: Program) -> list[Group]:
-    """Without those that something unknown, such as opaque code, holds at its width."""
+    """Returns the groups, except those whose width something unknown, like opaque code, fixes."""
     links = _Links(program)
     declared = (d.symbol for d in program.all(n.Declarator) if d.symbol.kind != "typedef")
     values: list[Value] = [*dict.fromkeys(declared), *program.all(n.Expression)]
@@ -67,6 +69,8 @@ def width_groups(program: Program) -> list[Group]:
 
 
 class _Links:
+    """This links the values that share a width, and notes those whose width is fixed."""
+
     def __init__(self, program: Program) -> None:
         self.sets: nx.utils.UnionFind[Value] = nx.utils.UnionFind()
         self.made_to_fit: set[n.Expression] = set()

@@ -1,1 +1,1 @@
-"""OpenCL C as text, tokens and trees. Knows nothing of devices."""
+"""This package handles OpenCL C as text, tokens and trees. It knows nothing of devices."""

@@ -1,4 +1,4 @@
-"""How a name is used, and where it can be."""
+"""These functions tell how a name is used, and where it can be used."""
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
@@ -7,7 +7,7 @@ from kreduce.syntax.types import Array, Pointer, Record
 
 
 def whole_access(use: n.Node) -> n.Node:
-    """From `a` to `a[i].x` or `*a`."""
+    """Returns the largest access that a use is the base of, such as `a[i].x` or `*a` for `a`."""
     while True:
         match parent := use.parent:
             case n.Member(base=inner) | n.Index(base=inner) if inner is use:
@@ -19,7 +19,7 @@ def whole_access(use: n.Node) -> n.Node:
 
 
 def is_written(access: n.Node) -> bool:
-    """Whether it must stay something that has an address."""
+    """Tells whether an access is assigned or has its address taken, and so must stay an lvalue."""
     outer = whole_access(access)
     match parent := outer.parent:
         case n.Unary(operator="&"):
@@ -28,7 +28,7 @@ def is_written(access: n.Node) -> bool:
 
 
 def changes_it(use: n.Node, symbol: n.Symbol) -> bool:
-    """Writing through a pointer leaves the pointer as it is."""
+    """Tells whether a use may change its variable. A write through a pointer does not."""
     return is_written(use) and (whole_access(use) is use or not isinstance(symbol.type, Pointer))
 
 
@@ -41,7 +41,7 @@ def is_visible(symbol: n.Symbol, place: n.Node) -> bool:
 
 
 def can_move(expression: n.Expression, place: n.Node) -> bool:
-    """Whether all that it names is declared at another place."""
+    """Tells whether everything that an expression names is in scope at another place."""
     names = (node for node in expression.walk() if isinstance(node, n.Name))
     return all(is_visible(name.symbol, place) for name in names if name.symbol)
 
@@ -65,7 +65,7 @@ def fields_of(program: Program) -> dict[tuple[Record, str], n.Symbol]:
 
 
 def members_of(program: Program) -> dict[n.Symbol, list[n.Member]]:
-    """The uses of each field."""
+    """Maps each field to its uses."""
     fields = fields_of(program)
     uses: dict[n.Symbol, list[n.Member]] = {field: [] for field in fields.values()}
     for member in program.all(n.Member):
@@ -75,7 +75,7 @@ def members_of(program: Program) -> dict[n.Symbol, list[n.Member]]:
 
 
 def effect_of(node: n.Node) -> str | None:
-    """Of a call of a builtin, as in grammars/opencl.toml."""
+    """Returns the effect that grammars/opencl.toml gives a call of a builtin, or else None."""
     if not isinstance(node, n.Call) or node.callee.symbol:
         return None
     family = grammar.builtin_family(node.callee.text)

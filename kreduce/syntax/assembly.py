@@ -1,4 +1,4 @@
-"""Builds a Source from tokens with their places, within the limits on size and nesting."""
+"""This module builds a Source from tokens and their places, within the size and nesting limits."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,10 @@ def too_large(place: object) -> InputError:
 
 
 def assemble(tokens: Iterable[tuple[str, Place]], file: Path, spaced: bool = True) -> Source:
-    """With `spaced`, the tokens hold no white space, and it is put between them."""
+    """Joins tokens into a source, and refuses one that is empty, too large or too deep.
+
+    With `spaced`, the tokens hold no white space, and it is put between them.
+    """
     parts: list[tuple[str, int]] = []
     places: list[Place] = []
     size = depth = 0
@@ -39,7 +42,7 @@ def assemble(tokens: Iterable[tuple[str, Place]], file: Path, spaced: bool = Tru
 
 
 def verbatim(lines: Iterable[tuple[str, Place]], file: Path) -> Source:
-    """Text that is kept as it is, from its lines."""
+    """Joins lines into a source without changing their text."""
     listed = list(lines)
     text = "".join(line for line, _ in listed)
     if len(text) > limits.MAX_SOURCE_BYTES:

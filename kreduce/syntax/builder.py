@@ -1,4 +1,4 @@
-"""Turns pycparser's tree into kreduce's nodes, and resolves names and types on the way."""
+"""The builder turns pycparser's tree into kreduce's nodes, and resolves names and types."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,10 @@ _JUMPS = {
 
 
 def build_tree(tokens: Sequence[Token], annotations: Sequence[Span]) -> n.File:
-    """`tokens` hold no annotation; each statement's span takes in those just before it."""
+    """Parses tokens from which the annotations (pragmas and attributes) have been removed.
+
+    Each statement's span takes in the annotations just before it.
+    """
     parser = Parser(tokens)
     builder = _Builder(parser, annotations)
     items = [builder.statement(item) for item in parser.parse_file()]
@@ -108,7 +111,7 @@ class _Builder(DeclarationBuilder):
         return expression
 
     def _delimited(self, parsed: Parsed) -> n.Expression:
-        """An expression whose extent the parser recorded."""
+        """Builds an expression whose extent the parser recorded."""
         span = self.span(parsed.first, parsed.stop)
         value = parsed.value
         match parsed.rule, value:
@@ -125,7 +128,7 @@ class _Builder(DeclarationBuilder):
         return n.OpaqueExpression(span, self.names_between(parsed.first, parsed.stop))
 
     def _operation(self, value: Any) -> n.Expression:
-        """An expression whose extent follows from its operands'."""
+        """Builds an expression whose extent follows from those of its operands."""
         match value:
             case c_ast.BinaryOp():
                 left = self.expression(value.left)
@@ -188,7 +191,10 @@ class _Builder(DeclarationBuilder):
     def _as_vector_literal(
         self, start: int, type_name: n.TypeName, operand: n.Expression
     ) -> n.Expression | None:
-        """C reads `(int2)(a, b).x` as a cast of `(a, b).x`; in OpenCL C the literal binds first."""
+        """Rebuilds a cast as a vector literal, or returns None if it is a true cast.
+
+        C reads `(int2)(a, b).x` as a cast of `(a, b).x`; in OpenCL C the literal binds first.
+        """
         span = Span(start, operand.end)
         match operand:
             case n.Parenthesized(inner=rest):

@@ -1,4 +1,4 @@
-"""The values of integer constant expressions, as far as array lengths need them."""
+"""Integer constant expressions are evaluated here, as far as array lengths need it."""
 
 import operator
 import re
@@ -29,7 +29,10 @@ def integer_literal(text: str) -> int | None:
 
 
 def integer_value(node: n.Expression) -> int | None:
-    """None if it is not constant, or if C's wrapping and signs could matter."""
+    """Returns an expression's value, or None if it is not constant.
+
+    It is also None if C's wrapping and signs could matter.
+    """
     match node:
         case n.Constant():
             return integer_literal(node.text)

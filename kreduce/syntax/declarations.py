@@ -1,4 +1,4 @@
-"""The half of the tree builder that handles declarations, scopes and declared types."""
+"""This half of the tree builder handles declarations, scopes and declared types."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -34,6 +34,8 @@ _DERIVED = (c_ast.PtrDecl, c_ast.ArrayDecl, c_ast.FuncDecl, c_ast.TypeDecl)
 
 
 class DeclarationBuilder(ABC):
+    """This builds declarations and tracks scopes. A subclass builds expressions and blocks."""
+
     def __init__(self, parser: Parser, annotations: Sequence[Span]) -> None:
         self.parser = parser
         self.tokens = parser.tokens
@@ -65,6 +67,7 @@ class DeclarationBuilder(ABC):
         return bisect_left(self._starts, offset)
 
     def widen(self, span: Span, before: int = 0, after: int = 0) -> Span:
+        """Extends a span by some tokens on each side."""
         return self.span(self.index_after(span.start) - before, self.index_after(span.end) + after)
 
     @contextmanager
@@ -80,7 +83,7 @@ class DeclarationBuilder(ABC):
         return symbol
 
     def names_between(self, first: int, stop: int) -> list[n.Name]:
-        """The words that may refer to declarations, so that opaque code keeps those alive."""
+        """Resolves the words that may refer to declarations, so that opaque code keeps those."""
         names = []
         for index in range(first, stop):
             word = self.tokens[index].text
@@ -91,7 +94,7 @@ class DeclarationBuilder(ABC):
         return names
 
     def declaration(self, parsed: Parsed, record: Record | None = None) -> n.Statement | None:
-        """A declaration or function definition, or None if it is of a kind that has no node."""
+        """Builds a declaration or function definition, or returns None if it has no node."""
         span = self.annotated_span(parsed)
         entries = parsed.value
         if not entries:
@@ -123,7 +126,7 @@ class DeclarationBuilder(ABC):
         return n.Declaration(span, parts, declarators)
 
     def _split(self, first: int, stop: int) -> list[tuple[int, int]]:
-        """The items of a list that commas separate."""
+        """Splits a range of tokens at the commas outside brackets."""
         commas = [first - 1]
         index = first
         while index < stop:
@@ -144,7 +147,10 @@ class DeclarationBuilder(ABC):
         return n.Function(self.annotated_span(parsed), parts, declarator, body, is_kernel)
 
     def function_from_tokens(self, parsed: Parsed) -> n.Function:
-        """The header stays opaque; its parameters are made out as far as a launch needs them."""
+        """Builds a function whose header the parser could not read.
+
+        The header stays opaque, and its parameters are made out as far as a launch needs them.
+        """
         opening, body = parsed.value
         lists = self._split(opening + 1, body.first - 1)
         parameters = [p for first, stop in lists if (p := self._parameter_from_tokens(first, stop))]
@@ -241,7 +247,7 @@ class DeclarationBuilder(ABC):
         return n.TypeName(self.span(parsed.first, parsed.stop), parts, type=type_)
 
     def _base_space(self, qualifiers: list[str], parts: list[n.Node]) -> str | None:
-        """The address space that specifiers give, in a word of their own or through a typedef."""
+        """Returns the address space that specifiers give, directly or through a typedef."""
         symbols = (part.symbol for part in parts if isinstance(part, n.Name))
         inherited = (self.spaces.get(s) for s in symbols if s and s.kind == "typedef")
         return _space(qualifiers) or next(inherited, None)
@@ -249,9 +255,9 @@ class DeclarationBuilder(ABC):
     def _derived_type(
         self, node: Any, base: Type, base_space: str | None, parts: list[n.Node]
     ) -> tuple[Type, str | None]:
-        """Applies a declarator's pointers and arrays; adds the arrays' lengths to `parts`.
+        """Applies a declarator's pointers and arrays, and adds the arrays' lengths to `parts`.
 
-        Also gives the address space of what is declared, if one is written.
+        Returns the type, and the address space of what is declared if one is written.
         """
         if not isinstance(node, _DERIVED):
             return base, base_space
@@ -267,7 +273,7 @@ class DeclarationBuilder(ABC):
         return inner, space
 
     def _base_type(self, node: Any, first: int) -> tuple[Type, list[n.Node]]:
-        """The type that the specifiers from token `first` on name, and the nodes among them."""
+        """Returns the type that the specifiers from token `first` on name, and their nodes."""
         while isinstance(node, _DERIVED):
             node = node.type
         if isinstance(node, c_ast.Struct | c_ast.Union | c_ast.Enum):
@@ -323,7 +329,10 @@ class DeclarationBuilder(ABC):
 
 
 def _enum_type(enumerators: list[n.Declarator]) -> Type:
-    """Held as int, but clang and GCC compute with it as uint unless a value is negative."""
+    """Returns the type of an enum.
+
+    It is held as int, but clang and GCC compute with it as uint unless a value is negative.
+    """
     values = [enumerator.symbol.value for enumerator in enumerators]
     if any(value and value >= 2**32 for value in values):
         return UNKNOWN

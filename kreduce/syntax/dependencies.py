@@ -1,4 +1,4 @@
-"""Which declarations need which, as a networkx graph."""
+"""This module finds which declarations need which, as a networkx graph."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,14 +15,16 @@ _OBSERVABLE_EFFECTS = ("barrier", "collective", "atomic", "memory")
 
 @dataclass(frozen=True)
 class Dependencies:
+    """This says which symbols each symbol needs, and which statements only set a variable."""
+
     graph: "nx.DiGraph[n.Symbol]"  # an edge leads from a symbol to one that it needs
     stores: dict[n.Symbol, list[n.Statement]]  # the statements that only set a variable
 
     def unneeded(self, roots: list[n.Symbol]) -> list[n.Symbol]:
-        """What the roots do not need, each before what it needs itself."""
+        """Lists the symbols that the roots do not need, each before those that it needs itself."""
         needed = set(roots).union(*(nx.descendants(self.graph, root) for root in roots))
         rest = self.graph.subgraph(symbol for symbol in self.graph if symbol not in needed)
-        # Sorted, since a subgraph may iterate in the order of a set.
+        # The nodes are sorted, since a subgraph may iterate in the order of a set.
         ordered: nx.DiGraph[n.Symbol] = nx.DiGraph()
         ordered.add_nodes_from(sorted(rest, key=lambda symbol: symbol.declarators[0].start))
         ordered.add_edges_from(edge for edge in self.graph.edges if rest.has_edge(*edge))
@@ -59,7 +61,7 @@ def dependencies_of(program: Program) -> Dependencies:
 
 
 def stored_variable(statement: n.ExpressionStatement) -> n.Symbol | None:
-    """The variable that a statement such as `v.x[i] += e;` or `v++;` sets."""
+    """Returns the variable that a statement such as `v.x[i] += e;` or `v++;` sets."""
     place = statement.expression and n.changed_by(statement.expression)
     while isinstance(place, n.Member | n.Index) and not isinstance(place.base.type, Pointer):
         place = place.base
@@ -71,7 +73,7 @@ def _inputs(statement: n.ExpressionStatement) -> list[n.Node]:
 
 
 def has_effects(*expressions: n.Node) -> bool:
-    """Whether evaluating may change memory or meet a barrier. A loop alone does not count."""
+    """Tells whether evaluation may change memory or meet a barrier. A loop does not count."""
     for node in (node for expression in expressions for node in expression.walk()):
         match node:
             case n.Assignment() | n.Unary(operator="++" | "--") | n.OpaqueExpression():

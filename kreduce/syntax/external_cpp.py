@@ -1,4 +1,4 @@
-"""Preprocessing by the user's own command (--cpp)."""
+"""This module preprocesses with the user's own command (--cpp)."""
 
 import re
 import shlex
@@ -19,7 +19,7 @@ _LINE_MARKER = re.compile(r'#\s*(?:line\s+)?(\d+)\s+"(.*)"(.*)')
 
 
 def preprocess_with(words: list[str], unit: Unit) -> Source:
-    """The command gets -I and -D flags and the file's path, and prints the result."""
+    """Runs a command that takes -I and -D flags and a path, and prints the preprocessed text."""
     flags = [f"-I{folder}" for folder in unit.include_dirs] + [f"-D{d}" for d in unit.defines]
     path = f"./{unit.path}" if str(unit.path).startswith("-") else str(unit.path)
     command = shlex.join(words)

@@ -1,4 +1,4 @@
-"""Reading the user's text files."""
+"""These functions read the user's text files."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 
 def read_verbatim(path: Path) -> str:
-    """Text from which `encoded` gives the file's bytes back, as a user's script needs them."""
+    """Reads a file so that `encoded` gives its exact bytes back, as a user's script needs."""
     return path.read_bytes().decode(errors="surrogateescape")
 
 

@@ -1,4 +1,4 @@
-"""Lays source out for people. Only white space changes; the tree says where it goes."""
+"""The formatter lays source out for people. It changes only white space, guided by the tree."""
 
 from itertools import pairwise
 
@@ -28,7 +28,7 @@ def format_source(program: Program) -> Source:
 
 
 class _Layout:
-    """Facts about tokens, each kept under the token's offset."""
+    """This records where lines break and where spaces go, by the offsets of tokens."""
 
     def __init__(self, program: Program) -> None:
         self.program = program

@@ -1,4 +1,4 @@
-"""The dialect's words, types and builtins, loaded from grammars/."""
+"""The words, types and builtins of OpenCL C are loaded here from grammars/."""
 
 import re
 import tomllib
@@ -40,7 +40,7 @@ IMAGE_WORDS: dict[int, str] = {code: word for word, code in _IMAGES["codes"].ite
 
 @dataclass(frozen=True)
 class Family:
-    """Builtins that share a typing rule and an effect."""
+    """A family is a set of builtins that share a typing rule and an effect."""
 
     names: re.Pattern[str]
     result: str
@@ -60,7 +60,7 @@ def builtin_family(name: str) -> Family | None:
 
 @cache
 def atomic_operation(name: str) -> str | None:
-    """What an atomic builtin does to its object: a key of `atomics` in opencl.toml."""
+    """Returns what an atomic builtin does, as a key of `atomics` in opencl.toml."""
     operations: dict[str, str] = _DATA["atomics"]
     return next((key for key, names in operations.items() if re.fullmatch(names, name)), None)
 
@@ -83,10 +83,11 @@ def simpler_builtins(name: str) -> list[str]:
 
 @cache
 def allowed_ulps(name: str) -> int:
-    """The error that a device may make in a builtin's result."""
+    """Returns the error that a device may make in a builtin's result."""
     return next((int(ulps) for _, ulps in _entries("ulps", name)), 0)
 
 
 @cache
 def undefined_when(name: str) -> str | None:
+    """Returns the condition on a builtin's arguments under which its result is undefined."""
     return next((str(condition) for _, condition in _entries("undefined_when", name)), None)

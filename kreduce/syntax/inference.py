@@ -1,4 +1,4 @@
-"""The type of an expression, from those of its operands. UNKNOWN wherever it is not certain.
+"""An expression's type is inferred from its operands', and is UNKNOWN wherever it is uncertain.
 
 The expression is taken to compile. Where the language leaves a choice, the type is clang's.
 """
@@ -72,7 +72,7 @@ def infer(node: n.Expression, spaces: Spaces) -> Type:
 
 
 def completed(type_: Type, initializer: n.Expression) -> Type:
-    """Gives an array that has no length that of its initializer, where counting settles it."""
+    """Gives an array without a length that of its initializer, where counting settles it."""
     match type_, initializer:
         case Array(element, None), n.Constant(type=Array(_, length)):
             return Array(element, length)
@@ -105,7 +105,10 @@ def _predefined(name: str) -> Type:
 
 
 def _string(text: str) -> Type:
-    """The parser leaves adjacent literals apart where joining them would change an escape."""
+    """Returns the type of one or more adjacent string literals.
+
+    The parser leaves adjacent literals apart where joining them would change an escape.
+    """
     characters = _ESCAPE.sub("_", text)
     if not characters.isascii() or "\\" in characters:
         return Array(Number("char"), None)
@@ -127,7 +130,7 @@ def _constant(text: str) -> Type:
 
 
 def _number(kind: str, size: int, lanes: int) -> Type:
-    """`kind` is numpy's letter: i, u or f."""
+    """Returns the type with `size` bytes in each lane. `kind` is numpy's letter: i, u or f."""
     scalar = _SCALARS_BY_DTYPE.get(f"{kind}{size}")
     return _with_lanes(scalar, lanes) if scalar else UNKNOWN
 
@@ -140,7 +143,7 @@ def _with_lanes(scalar: str, lanes: int) -> Type:
 
 
 def _space_of(node: n.Expression, spaces: Spaces) -> str:
-    """The address space of the object that an expression stands for."""
+    """Returns the address space of the object that an expression stands for."""
     match node:
         case n.Identifier(symbol=n.Symbol() as symbol):
             return spaces.get(symbol, "private")
@@ -158,7 +161,7 @@ def _space_of(node: n.Expression, spaces: Spaces) -> str:
 
 
 def _value(node: n.Expression, spaces: Spaces) -> Type:
-    """An operand's type, once an array has become a pointer."""
+    """Returns an operand's type after an array has decayed to a pointer."""
     if isinstance(node.type, Array):
         return Pointer(node.type.element, _space_of(node, spaces))
     return node.type
@@ -207,18 +210,22 @@ def _promoted(type_: Type) -> Type:
 
 
 def _mask(type_: Type) -> Type:
+    """Returns the type that a comparison of values of this type gives."""
     if isinstance(type_, Number) and type_.lanes > 1:
         return _number("i", type_.dtype.itemsize, type_.lanes)
     return UNKNOWN if type_ == UNKNOWN else INT
 
 
 def _vector_among(*types: Type) -> Number | None:
-    """Nothing converts a vector implicitly, so it settles a result whatever stands beside it."""
+    """Returns the first vector type, if there is one.
+
+    Nothing converts a vector implicitly, so it settles a result whatever stands beside it.
+    """
     return next((t for t in types if isinstance(t, Number) and t.lanes > 1), None)
 
 
 def _common(left: Type, right: Type) -> Type:
-    """C's usual arithmetic conversions; a vector wins over a scalar."""
+    """Applies C's usual arithmetic conversions. A vector wins over a scalar."""
     if vector := _vector_among(left, right):
         return vector
     left = _promoted(left)
@@ -299,7 +306,7 @@ def _is_null(node: n.Expression) -> bool:
 
 @dataclass(frozen=True)
 class _Overloads:
-    """An entry of `typing.overloads` in the grammar."""
+    """This is an entry of `typing.overloads` in the grammar."""
 
     scalars: frozenset[str]
     optional: frozenset[str]
@@ -321,7 +328,7 @@ def _overloads_of(name: str) -> _Overloads | None:
 
 
 def _chosen(overloads: _Overloads, arguments: list[Type]) -> Type:
-    """The type of the overload that a call gets.
+    """Returns the type of the overload that a call gets.
 
     The winner has to suit every argument at least as well as any rival does. So if some overload
     takes an argument as it is, or else promoted, then either that one wins or none does.

@@ -1,4 +1,4 @@
-"""Where the numbers of a type lie in device memory."""
+"""This module works out where the numbers of a type lie in device memory."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from kreduce.syntax.types import Array, Number, Record, Type
 
 @dataclass(frozen=True)
 class Layout:
+    """A layout gives a type's size, alignment and field offsets, as a numpy type."""
+
     dtype: np.dtype[Any]  # leaves padding out; a vector is a record with the one field LANES
     alignment: int
 
@@ -24,7 +26,7 @@ LANES = "lanes"
 
 
 def layout_of(type_: Type) -> Layout | None:
-    """None where the source alone does not settle it."""
+    """Returns a type's layout, or None if the source alone does not settle it."""
     try:
         match type_:
             case Number(lanes=1):
@@ -69,7 +71,7 @@ def _round_up(size: int, alignment: int) -> int:
 def leaves(
     array: NDArray[Any], path: str = "", indexed: int = 0
 ) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Each field that holds numbers, without padding, and a template that names a position."""
+    """Yields each field that holds numbers, without padding, with a template for its positions."""
     path += "[{}]" * (array.ndim - indexed)
     if array.dtype.names == (LANES,):
         yield path + ".s{:x}", array[LANES]

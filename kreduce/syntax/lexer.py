@@ -1,4 +1,4 @@
-"""A lossless lexer: the tokens of any text join back into that text."""
+"""This lexer is lossless: the tokens of any text join back into that text."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Token(NamedTuple):
+    """A token is a piece of text with its kind and its offset."""
+
     kind: str  # a group's name in the patterns below
     text: str
     start: int
@@ -36,7 +38,7 @@ def tokenize(text: str) -> list[Token]:
 
 
 def code_tokens(text: str) -> list[Token]:
-    """The tokens without spaces and comments. A directive, such as a pragma, is one."""
+    """Returns the tokens without spaces and comments. A whole directive is one token."""
     return [
         Token(m.lastgroup or "", m[0], m.start())
         for m in _TOKEN_OR_DIRECTIVE.finditer(text)
@@ -45,13 +47,13 @@ def code_tokens(text: str) -> list[Token]:
 
 
 def count_tokens(tokens: Sequence[Token]) -> int:
-    """The size that users are told, in which each word of a directive counts."""
+    """Returns the size that users are told, in which each word of a directive counts."""
     inner = (t for token in tokens if token.kind == "directive" for t in tokenize(token.text[1:]))
     return len(tokens) + sum(token.kind not in ("space", "comment") for token in inner)
 
 
 def match_brackets(tokens: Sequence[Token]) -> dict[int, int]:
-    """The index of each opening bracket that is closed, with that of its partner."""
+    """Maps the index of each opening bracket that is closed to that of its partner."""
     partners: dict[int, int] = {}
     opened: list[int] = []
     for index, token in enumerate(tokens):
@@ -63,6 +65,6 @@ def match_brackets(tokens: Sequence[Token]) -> dict[int, int]:
 
 
 def would_fuse(left: str, right: str) -> bool:
-    """Whether two tokens need a space between them to stay two."""
+    """Tells whether two tokens need a space between them to stay two."""
     joined = _TOKEN.match(left + right)
     return joined is None or joined[0] != left or left == right == "."

@@ -1,4 +1,4 @@
-"""The largest source that kreduce takes. docs/limits.md states these."""
+"""These limits bound the source that kreduce takes. docs/limits.md states them."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Joins preprocessed sources into one, so that passes see a single text."""
+"""This module joins preprocessed sources into one, so that passes see a single text."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -14,9 +14,10 @@ Words = tuple[str, ...]
 
 
 def joined(sources: Sequence[Source]) -> tuple[Source, list[dict[str, str]]]:
-    """Also the names that each has given up. The first stays as it is.
+    """Returns the joined source, and for each source the names that were changed to avoid a clash.
 
-    What an earlier source has word for word, as from a shared header, is left out.
+    The first source stays as it is. What an earlier source has word for word, as from a shared
+    header, is left out.
     """
     whole = sources[0]
     all_renamed = [dict[str, str]()]
@@ -43,7 +44,7 @@ def _words(program: Program, item: n.Node) -> Words:
 
 
 def _word(symbol: n.Symbol) -> str:
-    """Without a tag's keyword."""
+    """Returns a symbol's name without a tag's keyword."""
     return symbol.name.rpartition(" ")[2]
 
 
@@ -53,7 +54,10 @@ def _declared_in(item: n.Node) -> Iterator[n.Declarator]:
 
 
 def _defined_in(program: Program, item: n.Node) -> set[str]:
-    """Not what is only announced, since another source may define that."""
+    """Returns the names that an item defines.
+
+    A name that is only declared is left out, since another source may define it.
+    """
     words = _words(program, item)
     if isinstance(item, n.Function):
         return {item.name}
@@ -66,6 +70,7 @@ def _defined_in(program: Program, item: n.Node) -> set[str]:
 
 
 def _new_names(earlier: Program, program: Program, known: set[Words]) -> dict[str, str]:
+    """Maps each name of `program` that clashes with one of `earlier` to an unused name."""
     taken = {name for item in earlier.tree.items for name in _defined_in(earlier, item)}
     items = [(_words(program, i), _defined_in(program, i) & taken) for i in program.tree.items]
     clashing: set[str] = set()
@@ -89,6 +94,6 @@ def _renamings(program: Program, names: dict[str, str]) -> Iterator[Splice]:
     for symbol in dict.fromkeys(each for each in declared if _word(each) in names):
         word = _word(symbol)
         for node in (*symbol.uses, *symbol.declarators):
-            # The first, since a declarator may also hold parameters, fields or an initializer.
+            # Only the first counts: a declarator may also hold parameters, fields or a value.
             if token := next((t for t in program.tokens_in(node.span) if t.text == word), None):
                 yield Splice(token.start, token.end, (names[word],))

@@ -1,4 +1,7 @@
-"""kreduce's lexer behind pcpp's interface. pcpp's own splits `1.5f`, so a macro `f` changes it."""
+"""This module puts kreduce's lexer behind pcpp's interface.
+
+pcpp's own lexer splits `1.5f`, so a macro named `f` would change it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +26,8 @@ _CONTINUATION = re.compile(r"\\[ \t]*\n")
 
 @dataclass(slots=True)
 class MacroToken:
+    """This is a token with the attributes that pcpp expects."""
+
     type: str
     value: str
     lineno: int
@@ -61,6 +66,8 @@ def _punctuator_type(text: str) -> str:
 
 
 class MacroLexer:
+    """This is a lexer with the methods that pcpp calls."""
+
     def __init__(self) -> None:
         self._tokens: Iterator[MacroToken] = iter(())
 

@@ -1,4 +1,4 @@
-"""The syntax tree. Every node knows its span in the text; nothing is printed from it."""
+"""These are the nodes of the syntax tree. Each knows its span; no text is printed from them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +10,10 @@ from kreduce.syntax.types import UNKNOWN, Type
 
 @dataclass(eq=False)
 class Node:
-    """Positional fields that hold nodes are children; keyword fields refer elsewhere."""
+    """A node is a construct that covers a span of the text.
+
+    Positional fields that hold nodes are its children, and keyword fields refer elsewhere.
+    """
 
     span: Span
     parent: "Node | None" = field(default=None, kw_only=True, repr=False)
@@ -34,7 +37,7 @@ class Node:
         return found
 
     def walk(self) -> Iterator["Node"]:
-        """This node and all below it, parents first."""
+        """Yields this node and all below it, parents first."""
         pending: list[Node] = [self]
         while pending:
             node = pending.pop()
@@ -50,17 +53,19 @@ class Node:
 
 @dataclass(eq=False)
 class Expression(Node):
+    """An expression is a node that has a type."""
+
     type: Type = field(default=UNKNOWN, kw_only=True)
 
 
 @dataclass(eq=False)
 class Statement(Node):
-    """Also what stands at file scope."""
+    """A statement is an item of a block or of the file, so declarations and functions count."""
 
 
 @dataclass(eq=False)
 class Name(Node):
-    """The use of a declared name as a type."""
+    """This is a use of a declared name, such as a typedef in a type."""
 
     text: str
     symbol: "Symbol | None" = field(default=None, kw_only=True, repr=False)
@@ -71,7 +76,7 @@ SymbolKind = Literal["variable", "parameter", "function", "typedef", "field", "e
 
 @dataclass(eq=False)
 class Symbol:
-    """What a name means. A function with a prototype has two declarators."""
+    """A symbol is what a name means. A function with a prototype has two declarators."""
 
     name: str
     kind: SymbolKind
@@ -83,7 +88,7 @@ class Symbol:
 
 @dataclass(eq=False)
 class Declarator(Node):
-    """One declared name. Only a parameter's span includes its specifiers."""
+    """A declarator declares one name. Only a parameter's span includes its specifiers."""
 
     type_parts: list[Node]  # array lengths; for a parameter or a tag, also the types inside it
     parameters: list["Declarator"]
@@ -93,33 +98,43 @@ class Declarator(Node):
 
 @dataclass(eq=False)
 class TypeName(Node):
+    """This is a type as a cast, a vector literal or `sizeof` spells it."""
+
     parts: list[Node]
     type: Type = field(kw_only=True)
 
 
 @dataclass(eq=False)
 class Identifier(Name, Expression):
-    """Its symbol is None if it names a builtin."""
+    """This is a name in an expression. Its symbol is None if it names a builtin."""
 
 
 @dataclass(eq=False)
 class Constant(Expression):
+    """This is a number, character or string literal."""
+
     text: str
 
 
 @dataclass(eq=False)
 class Parenthesized(Expression):
+    """This is an expression in parentheses."""
+
     inner: Expression
 
 
 @dataclass(eq=False)
 class Unary(Expression):
+    """This is a prefix or postfix operator with its operand."""
+
     operator: str
     operand: Expression
 
 
 @dataclass(eq=False)
 class Binary(Expression):
+    """This is an infix operator, other than an assignment, with its operands."""
+
     operator: str  # the comma is one too
     left: Expression
     right: Expression
@@ -127,6 +142,8 @@ class Binary(Expression):
 
 @dataclass(eq=False)
 class Assignment(Expression):
+    """This is a plain or compound assignment."""
+
     operator: str
     target: Expression
     value: Expression
@@ -134,6 +151,8 @@ class Assignment(Expression):
 
 @dataclass(eq=False)
 class Conditional(Expression):
+    """This is `condition ? then : otherwise`."""
+
     condition: Expression
     then: Expression
     otherwise: Expression
@@ -141,31 +160,39 @@ class Conditional(Expression):
 
 @dataclass(eq=False)
 class Cast(Expression):
+    """This is a cast or a compound literal."""
+
     type_name: TypeName
     operand: Expression  # an InitializerList in a compound literal
 
 
 @dataclass(eq=False)
 class VectorLiteral(Expression):
+    """This is a literal such as `(int2)(a, b)`."""
+
     type_name: TypeName
     items: list[Expression]
 
 
 @dataclass(eq=False)
 class Call(Expression):
+    """This is a call of a function or a builtin by its name."""
+
     callee: Identifier
     arguments: list[Expression]
 
 
 @dataclass(eq=False)
 class Index(Expression):
+    """This is `base[index]`."""
+
     base: Expression
     index: Expression
 
 
 @dataclass(eq=False)
 class Member(Expression):
-    """A field or a swizzle."""
+    """This is an access to a field, by `.` or `->`, or a swizzle."""
 
     base: Expression
     name: str
@@ -173,42 +200,52 @@ class Member(Expression):
 
 @dataclass(eq=False)
 class SizeOf(Expression):
+    """This is `sizeof`, or an operator like it such as `vec_step`."""
+
     operator: str
     operand: Expression | TypeName
 
 
 @dataclass(eq=False)
 class InitializerList(Expression):
+    """This is a list of values in braces."""
+
     items: list[Expression]
 
 
 @dataclass(eq=False)
 class OpaqueExpression(Expression):
-    """One that has no node of its own, such as a designated initializer."""
+    """This is an expression without a node of its own, such as a designated initializer."""
 
     names: list[Name]
 
 
 @dataclass(eq=False)
 class OpaqueStatement(Statement):
-    """One that the parser cannot read."""
+    """This is a statement that the parser cannot read."""
 
     names: list[Name]
 
 
 @dataclass(eq=False)
 class Declaration(Statement):
+    """This is a list of declarators with the specifiers that they share."""
+
     type_parts: list[Node]  # the names and definitions in its specifiers
     declarators: list[Declarator]
 
 
 @dataclass(eq=False)
 class Block(Statement):
+    """This is a list of statements in braces."""
+
     items: list[Statement]
 
 
 @dataclass(eq=False)
 class Function(Statement):
+    """This is the definition of a function or a kernel."""
+
     type_parts: list[Node]
     declarator: Declarator
     body: Block
@@ -221,11 +258,15 @@ class Function(Statement):
 
 @dataclass(eq=False)
 class ExpressionStatement(Statement):
+    """This is an expression followed by `;`, or the empty statement."""
+
     expression: Expression | None
 
 
 @dataclass(eq=False)
 class If(Statement):
+    """This is an `if` statement, with or without `else`."""
+
     condition: Expression
     then: Statement
     otherwise: Statement | None
@@ -233,13 +274,17 @@ class If(Statement):
 
 @dataclass(eq=False)
 class Switch(Statement):
+    """This is a `switch` statement. Its labels are items of its body."""
+
     condition: Expression
     body: Statement
 
 
 @dataclass(eq=False)
 class Loop(Statement):
-    keyword: str  # for, while or do
+    """This is a `for`, `while` or `do` loop."""
+
+    keyword: str
     setup: Declaration | Expression | None
     condition: Expression | None
     step: Expression | None
@@ -248,24 +293,28 @@ class Loop(Statement):
 
 @dataclass(eq=False)
 class Jump(Statement):
-    keyword: str  # return, break, continue or goto
+    """This is a `return`, `break`, `continue` or `goto` statement."""
+
+    keyword: str
     value: Expression | None
 
 
 @dataclass(eq=False)
 class Label(Statement):
-    """`name:`, `case value:` or `default:`. What it labels is the next item of its block."""
+    """This is `name:`, `case value:` or `default:`. It labels the next item of its block."""
 
     value: Expression | None
 
 
 @dataclass(eq=False)
 class File(Node):
+    """This is the root of the tree."""
+
     items: list[Statement]
 
 
 def bare(expression: Expression) -> Expression:
-    """Without its parentheses."""
+    """Returns an expression without its parentheses."""
     while isinstance(expression, Parenthesized):
         expression = expression.inner
     return expression
@@ -276,7 +325,7 @@ def function_of(node: Node) -> Function | None:
 
 
 def changed_by(node: Node) -> Expression | None:
-    """What an assignment, `++` or `--` sets."""
+    """Returns what an assignment, `++` or `--` sets, and None for any other node."""
     match node:
         case Assignment(target=place) | Unary(operator="++" | "--", operand=place):
             return place

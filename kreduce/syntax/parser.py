@@ -1,4 +1,4 @@
-"""pycparser, taught OpenCL C and made to record where each construct lies among the tokens.
+"""This extends pycparser to read OpenCL C and to record which tokens each construct covers.
 
 This module alone touches pycparser's private methods, which is why its version is pinned.
 """
@@ -31,11 +31,11 @@ _TYPES_BY_KIND = {
 
 @dataclass(eq=False)
 class Parsed:
-    """A construct that covers the tokens from `first` up to `stop`.
+    """This is a construct that covers the tokens from `first` up to `stop`.
 
     `rule` is one of: statement, declaration, function, label, opaque, parameter, type, primary,
-    parentheses, initializer. `value` is what pycparser made of it; Parsed stand in its trees as
-    children.
+    parentheses, initializer. `value` is what pycparser made of it, and may have other `Parsed`
+    objects as children.
     """
 
     rule: str
@@ -46,7 +46,7 @@ class Parsed:
 
 
 class Parser(c_parser.CParser):  # type: ignore[misc]
-    """Parses tokens that hold no pragma or attribute. A coord's `line` is a token's index."""
+    """This parses tokens that hold no pragma or attribute. A coord's `line` is a token's index."""
 
     def __init__(self, tokens: Sequence[Token]) -> None:
         super().__init__()
@@ -169,7 +169,10 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         return self._with_extent(super()._parse_enum_specifier)
 
     def _with_extent(self, parse: Any) -> Any:
-        """For nodes that pycparser goes on to inspect, and that so cannot be wrapped."""
+        """Parses a node and records its extent on the side.
+
+        This is for nodes that pycparser goes on to inspect, and that therefore cannot be wrapped.
+        """
         parsed = self._spanned("", parse)
         self.extents[id(parsed.value)] = parsed.first, parsed.stop
         return parsed.value

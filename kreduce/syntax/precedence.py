@@ -1,4 +1,4 @@
-"""When an expression that moves needs parentheses."""
+"""These functions tell when an expression that moves needs parentheses."""
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Pieces
@@ -33,7 +33,7 @@ def precedence(node: n.Expression) -> int:
 
 
 def required_at(place: n.Node) -> int:
-    """The least precedence that can stand where this node does."""
+    """Returns the least precedence that can stand where this node does."""
     match parent := place.parent:
         case n.Binary():
             return _BINARY[parent.operator] + (place is parent.right)
@@ -51,5 +51,5 @@ def required_at(place: n.Node) -> int:
 
 
 def fitted(pieces: Pieces, level: int, place: n.Node) -> Pieces:
-    """An expression of some precedence, in parentheses if `place` needs them."""
+    """Puts an expression of precedence `level` in parentheses if `place` needs them."""
     return pieces if level >= required_at(place) else ("(", *pieces, ")")

@@ -1,4 +1,4 @@
-"""Expands macros and includes with pcpp, and records the user's file and line of each token."""
+"""This expands macros and includes with pcpp, and records each token's file and line."""
 
 import io
 import os
@@ -19,9 +19,9 @@ from kreduce.syntax.macro_lexer import MacroLexer, MacroToken, macro_tokens
 from kreduce.syntax.sizing import ExpansionSize, code_size
 from kreduce.syntax.source import Place, Source
 
-# Asks the compiler about names that a conditional uses and the source does not define, and about
-# questions such as `__has_builtin(x)`: gives the value of each that is defined. The flag says
-# whether the value is needed, or only `defined`.
+# A probe asks the compiler about names that a conditional uses and the source does not define, and
+# about questions such as `__has_builtin(x)`. It returns the value of each that is defined. The flag
+# says whether the value is needed, or only `defined`.
 MacroProbe = Callable[[Mapping[str, bool]], Mapping[str, int]]
 
 _FILE_DEFINITION = re.compile(r'__FILE__ "(.*)"', re.DOTALL)
@@ -29,7 +29,7 @@ _FILE_DEFINITION = re.compile(r'__FILE__ "(.*)"', re.DOTALL)
 
 @dataclass(frozen=True)
 class Unit:
-    """A source file with what it needs to be built."""
+    """A unit is a source file with the include folders and macros that it is built with."""
 
     path: Path
     include_dirs: tuple[Path, ...] = ()
@@ -40,26 +40,27 @@ class Unit:
         return [f"{name} {value if equals else 1}" for name, equals, value in parts]
 
     def display(self, file: Path | str) -> str:
-        """A file's path in the manner in which the user gave the kernel's."""
+        """Spells a file's path as the user spelled the kernel's, either absolute or relative."""
         return os.path.normpath(file) if self.path.is_absolute() else os.path.relpath(file)
 
 
 def file_macro(path: str) -> str:
-    """The value of `__FILE__`. It has no folder, so that a case is the same wherever it lies."""
+    """Returns the value of `__FILE__`. It has no folder, so that a case is the same anywhere."""
     return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", Path(path).name))
 
 
 def preprocess(unit: Unit, probe: MacroProbe = lambda names: {}, text: str | None = None) -> Source:
-    """`text` stands in for the content of the unit's file."""
+    """Preprocesses a unit. If `text` is given, it stands in for the content of the file."""
     return _settled(unit, probe, read_text(unit.path) if text is None else text)[0]
 
 
 def included_files(unit: Unit, probe: MacroProbe) -> dict[Place, str]:
-    """The file that each `#include` in enabled code names."""
+    """Maps the place of each `#include` in enabled code to the file that it names."""
     return _settled(unit, probe, read_text(unit.path))[1].includes
 
 
 def _settled(unit: Unit, probe: MacroProbe, text: str) -> tuple[Source, "_Expander"]:
+    """Preprocesses again and again, until the probe has no more macros to define."""
     limits.allow_deep_recursion()
     known: dict[tuple[str, bool], int | None] = {}
     while True:
@@ -107,7 +108,7 @@ class _Expander(Preprocessor):  # type: ignore[misc]
             self._refuse("malformed preprocessor directive; complete or remove it")
 
     def _output(self) -> Iterator[tuple[str, Place]]:
-        """Each token with its place; a pragma, in either spelling, is one line."""
+        """Yields each token with its place. A pragma, in either spelling, is one line."""
         tokens: Iterator[MacroToken] = iter(self.token, None)
         names: dict[str, str] = {}
         for token in tokens:
@@ -193,7 +194,7 @@ class _Expander(Preprocessor):  # type: ignore[misc]
             self._is_in_condition = False
 
     def _with_questions_answered(self, condition: list[MacroToken]) -> Iterator[MacroToken]:
-        """pcpp takes `__has_builtin(x)` and its like to be false."""
+        """Evaluates `__has_builtin(x)` and its like, which pcpp takes to be false."""
         tokens = (token for token in condition if token.type != "CPP_WS")
         previous = ["", ""]
         for token in tokens:

@@ -1,4 +1,4 @@
-"""A parsed source: its tokens, its tree and the questions that are asked of them."""
+"""A `Program` holds the tokens and the tree of a source."""
 
 import re
 from bisect import bisect_left
@@ -19,13 +19,15 @@ NodeT = TypeVar("NodeT", bound=n.Node)
 
 
 class Program:
+    """A program is a tokenized source, which is parsed when its tree is first needed."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.tokens = code_tokens(source.text)
 
     @cached_property
     def annotations(self) -> list[Span]:
-        """Directives and attributes, which the parser never sees."""
+        """Returns the spans of directives and attributes, which the parser never sees."""
         partners = match_brackets(self.tokens)
         spans = []
         for index, token in enumerate(self.tokens):
@@ -55,11 +57,14 @@ class Program:
         return list(self.tree.walk())
 
     def all(self, kind: type[NodeT]) -> list[NodeT]:
-        """The nodes of one kind, parents first, in the order of the text."""
+        """Lists the nodes of one kind, parents first, in the order of the text."""
         return [node for node in self.nodes if isinstance(node, kind)]
 
     def last_first(self, kind: type[NodeT]) -> Iterator[NodeT]:
-        """Outer nodes before inner, and later before earlier: uses go before what they use."""
+        """Yields the nodes of one kind, outer before inner and later before earlier.
+
+        Uses therefore come before what they use.
+        """
         pending: list[n.Node] = [self.tree]
         while pending:
             node = pending.pop()
@@ -80,19 +85,19 @@ class Program:
         return [token.start for token in self.tokens]
 
     def index_at(self, offset: int) -> int:
-        """The index of the first token that starts at or after an offset."""
+        """Returns the index of the first token that starts at or after an offset."""
         return bisect_left(self._starts, offset)
 
     def tokens_in(self, span: Span) -> Sequence[Token]:
         return self.tokens[self.index_at(span.start) : self.index_at(span.end)]
 
     def start_of_value(self, declarator: n.Declarator) -> int:
-        """Where its `=` stands; without one, its end."""
+        """Returns the offset of a declarator's `=`, or its end if it has no initializer."""
         value = declarator.initializer
         return self.tokens[self.index_at(value.start) - 1].start if value else declarator.end
 
     def name_of(self, declarator: n.Declarator) -> Span | None:
-        """Where a declarator spells its name."""
+        """Returns the span in which a declarator spells its name."""
         end = declarator.initializer.start if declarator.initializer else declarator.end
         tokens = self.tokens_in(Span(declarator.start, end))
         named = (token for token in tokens if token.text == declarator.symbol.name)
@@ -101,5 +106,5 @@ class Program:
 
 @lru_cache(maxsize=2)
 def parsed(source: Source) -> Program:
-    """Cases that differ only in their launch share one tree."""
+    """Returns a source's program, cached so that cases that differ only in launch share a tree."""
     return Program(source)

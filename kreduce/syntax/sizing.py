@@ -1,4 +1,4 @@
-"""Quick measures of a source's size, so that too much is refused before pcpp labours over it."""
+"""Quick measures of size let too large a source be refused before pcpp spends long on it."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,23 +12,23 @@ _NOT_CODE = re.compile(
 
 
 def code_size(text: str) -> int:
-    """The characters outside comments, directives and white space."""
+    """Counts the characters outside comments, directives and white space."""
     code = _NOT_CODE.sub(lambda found: found[1] or "", text)
     return len(code) - sum(map(code.count, " \t\n"))
 
 
 class ExpansionSize:
-    """A lower bound on the characters that tokens expand to: it leaves macros' arguments out."""
+    """This gives a lower bound on the size of an expansion, by ignoring macros' arguments."""
 
     def __init__(self, macros: Mapping[str, Any]) -> None:
         self._macros = macros
         self._sizes: dict[str, int] = {}
 
     def of(self, tokens: Sequence[MacroToken], parameters: Sequence[str] = ()) -> list[int]:
-        """For each token that is not white space."""
+        """Returns the least size of each token's expansion, skipping white space."""
         words = [token.value for token in tokens if token.type != "CPP_WS"]
         sizes = []
-        depth = 0  # depth counts the brackets of a macro's arguments
+        depth = 0  # the nesting of the brackets around a macro's arguments
         for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
             macro = self._macros.get(word)
             size = 0

@@ -1,4 +1,4 @@
-"""Source text that remembers, through any edits, where each character came from."""
+"""Source text remembers, through any edits, where each character came from."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,6 +14,8 @@ _MAY_FUSE = re.compile(r"""[\w$.][\w$."']|[eEpP][-+]|[-+*/%&|^<>=!:#]{2}""")
 
 
 class Place(NamedTuple):
+    """A place is a line in one of the user's files."""
+
     file: str
     line: int
 
@@ -22,13 +24,15 @@ class Place(NamedTuple):
 
 
 class Span(NamedTuple):
+    """A span is a range of offsets in a source's text, without its end."""
+
     start: int
     end: int
 
 
 @dataclass(frozen=True)
 class Narrowed:
-    """New text for the token at `origin`, which stands for only these lanes of its vector."""
+    """This is new text for the token at `origin`, whose vector now has only these lanes."""
 
     text: str
     origin: int
@@ -40,7 +44,10 @@ Pieces = tuple[Span | str | Narrowed, ...]
 
 @dataclass(frozen=True)
 class Splice:
-    """Replaces a span by pieces: copies of spans, or new text that stands for it."""
+    """A splice replaces a span by pieces, each of which is new text or a copy of a span.
+
+    New text takes the origin of the span that it replaces.
+    """
 
     start: int
     end: int
@@ -51,6 +58,8 @@ class Splice:
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """A source is text whose every character is marked with the user's token it stands for."""
+
     text: str
     marks: NDArray[np.int64]  # for each character, the number of the user's token it stands for
     places: Sequence[Place]  # for each of the user's tokens
@@ -65,7 +74,7 @@ class Source:
 
     @classmethod
     def from_runs(cls, text: str, runs: list[tuple[int, int]], places: Sequence[Place]) -> "Source":
-        """The inverse of `runs`."""
+        """Builds a source from its text and what `runs` returned."""
         marks, lengths = np.array(runs, np.int64).reshape(-1, 2).T
         if lengths.sum() != len(text) or (marks & _TOKEN_MASK).max(initial=0) >= len(places):
             raise ValueError("these are not the marks of this text")
@@ -73,7 +82,7 @@ class Source:
 
     @property
     def runs(self) -> list[tuple[int, int]]:
-        """Each mark with the number of characters in a row that bear it."""
+        """Lists each mark with the number of characters in a row that bear it."""
         starts = np.flatnonzero(np.diff(self.marks, prepend=-1))
         lengths = np.diff(starts, append=len(self.marks))
         return list(zip(self.marks[starts].tolist(), lengths.tolist(), strict=True))
@@ -82,7 +91,7 @@ class Source:
         return int(self.marks[min(offset, len(self.marks) - 1)]) & _TOKEN_MASK if self.text else 0
 
     def lanes(self, offset: int) -> tuple[int, ...]:
-        """The user's own number for each lane of a token's vector; none if it has lost none."""
+        """Returns the original numbers of a token's lanes, or none if it has lost no lane."""
         left = int(self.marks[offset]) >> _TOKEN_BITS
         return tuple(lane for lane in range(left.bit_length()) if left >> lane & 1)
 
@@ -90,7 +99,7 @@ class Source:
         return self.places[self.mark(offset)]
 
     def offset_of(self, line: int, column: int) -> int:
-        """The offset of a position as compilers give it, counted from 1."""
+        """Returns the offset of a position as compilers give it, counted from 1."""
         before = self.text.split("\n", line - 1)[: line - 1]
         return sum(map(len, before)) + len(before) + max(column - 1, 0)
 
@@ -166,7 +175,7 @@ class _Writer:
 
 
 def _seam(before: str, text: str) -> str:
-    """What keeps tokens from fusing, and a directive at the start of its line."""
+    """Returns the gap that keeps tokens from fusing, or a directive at the start of its line."""
     if before not in ("", "\n") and text.lstrip(" ").startswith("#"):
         return "\n"
     return " " if _MAY_FUSE.match(before + text[0]) else ""

@@ -1,4 +1,4 @@
-"""The lanes that names such as `.xy`, `.s3`, `.hi` and `float4` speak of."""
+"""These functions read and write the lanes in names such as `.xy`, `.s3`, `.hi` and `float4`."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def lanes_named_in(word: str) -> int:
 
 
 def with_width(word: str, lanes: int) -> str:
-    """`convert_int4_sat` as `convert_int2_sat`; a word without a width stays."""
+    """Changes the width in a name such as `convert_int4_sat`. A name without one stays."""
     if not (found := _WIDTH_IN_NAME.fullmatch(word)):
         return word
     if lanes == 1:  # a scalar has no aligned form
@@ -30,12 +30,12 @@ def with_width(word: str, lanes: int) -> str:
 
 
 def width(type_: Type) -> int:
-    """Its lanes if it is a number, else 0."""
+    """Returns the number of lanes of a scalar or a vector, and 0 for any other type."""
     return type_.lanes if isinstance(type_, Number) else 0
 
 
 def selected(member: n.Member) -> tuple[int, ...]:
-    """The lanes of its base that a swizzle names; none if it is a field."""
+    """Returns the lanes of its base that a swizzle names, or none for a field."""
     base = member.base.type
     name = member.name.lower()
     if not isinstance(base, Number):
@@ -52,7 +52,7 @@ def selected(member: n.Member) -> tuple[int, ...]:
 
 
 def spelled(lanes: Sequence[int], like: str = "s") -> str:
-    """A swizzle's name, in letters if `like` is."""
+    """Returns the swizzle for some lanes, in `xyzw` letters if `like` uses them and they fit."""
     if set(like) <= set(_LETTERS[0]) and len(lanes) <= 4 and max(lanes) < 4:
         return "".join(_LETTERS[0][lane] for lane in lanes)
     return "s" + "".join(f"{lane:x}" for lane in lanes)

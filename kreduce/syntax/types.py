@@ -1,4 +1,4 @@
-"""The types of OpenCL C."""
+"""These are the types of OpenCL C."""
 
 from dataclasses import dataclass, field
 
@@ -9,12 +9,12 @@ from kreduce.syntax import grammar
 
 @dataclass(frozen=True)
 class Number:
-    """A scalar or a vector."""
+    """A number is a scalar or a vector type."""
 
     scalar: str
     lanes: int = 1
-    # For a bool or an enum, which is held as `scalar`: the scalar that it computes as, or an empty
-    # string if that is not known.
+    # A bool or an enum is held as `scalar` but computes as this scalar, which is an empty string
+    # if it is not known.
     promotion: str | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __str__(self) -> str:
@@ -30,38 +30,42 @@ class Number:
 
     @property
     def slots(self) -> int:
-        """The scalars that it takes in memory."""
+        """Returns how many scalars it takes in memory."""
         return 4 if self.lanes == 3 else self.lanes
 
 
 @dataclass(frozen=True)
 class Pointer:
+    """This is the type of a pointer into an address space."""
+
     target: "Type"
     space: str = "private"
 
 
 @dataclass(frozen=True)
 class Array:
+    """This is an array type. Its length is None if it is not known."""
+
     element: "Type"
     length: int | None
 
 
 @dataclass(eq=False)
 class Record:
-    """A struct or a union."""
+    """A record is a struct or a union."""
 
     spelling: str  # as a program names it; empty if it has no name
     is_union: bool
     fields: dict[str, "Type"] = field(default_factory=dict)
-    # False where attributes, bit fields or unnamed members may change the layout.
+    # This is false where attributes, bit fields or unnamed members may change the layout.
     is_plain: bool = True
-    # The size and the fields' offsets, where a device has been asked.
+    # This holds the size and the fields' offsets, if a device has been asked for them.
     measured: tuple[int, list[int]] | None = None
 
 
 @dataclass(frozen=True)
 class Other:
-    """void, an image or another type without arithmetic; nameless where it is not known."""
+    """This is void, an image or another type without arithmetic. An unknown type has no name."""
 
     name: str = ""
 
@@ -87,7 +91,7 @@ BUILTIN_TYPES: dict[str, Type] = {
 
 
 def type_from_words(words: list[str]) -> Type:
-    """The type that specifiers such as `unsigned long int` or `float4` name."""
+    """Returns the type that specifiers such as `unsigned long int` or `float4` name."""
     core = [word for word in words if word not in ("signed", "unsigned", "int")]
     name = core[-1] if core else "int"
     return BUILTIN_TYPES.get(f"u{name}" if "unsigned" in words else name, UNKNOWN)

@@ -1,4 +1,4 @@
-"""Source that keeps its macros, for failures that preprocessing would lose."""
+"""A source can keep its macros, for failures that preprocessing would lose."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
 
 
 def with_includes_inlined(unit: Unit, probe: MacroProbe, preamble: str) -> Source:
-    """One self-contained text, with each included file in the place of its directive."""
+    """Returns one self-contained text, with each included file in its directive's place."""
     includes = included_files(unit, probe)
     once: set[str] = set()
 

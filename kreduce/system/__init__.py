@@ -1,4 +1,4 @@
-"""All that depends on the operating system. posix.py and windows.py offer the same names."""
+"""This package hides the operating system. posix.py and windows.py offer the same names."""
 
 import contextlib
 import os
@@ -62,7 +62,10 @@ def orphans_adopted() -> Iterator[None]:
 
 
 def is_running(pid: int) -> bool:
-    """A process whose first thread has ended counts as a zombie while the others go on."""
+    """Tells whether a process is alive.
+
+    A process whose first thread has ended counts as a zombie while the others go on.
+    """
     try:
         process = psutil.Process(pid)
         return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
@@ -73,7 +76,7 @@ def is_running(pid: int) -> bool:
 def kill_descendants(pid: int) -> set[psutil.Process]:
     killed: set[psutil.Process] = set()
     with contextlib.suppress(psutil.NoSuchProcess):
-        # Again and again, since one may start another before it is killed.
+        # The search is repeated, since a process may start another before it is killed.
         while found := set(psutil.Process(pid).children(recursive=True)) - killed:
             killed |= found
             for process in found:
@@ -83,13 +86,13 @@ def kill_descendants(pid: int) -> set[psutil.Process]:
 
 
 def reap(killed: set[psutil.Process], seconds: float) -> None:
-    """Waits for them to be gone, and collects every other child that has ended."""
+    """Waits for killed processes to be gone, and collects every other child that has ended."""
     psutil.wait_procs(killed, seconds)
     reap_children()
 
 
 def resident_bytes(pid: int) -> int:
-    """The memory of a process and of all that it started."""
+    """Returns the memory of a process and of all that it started."""
     try:
         process = psutil.Process(pid)
         return sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
@@ -99,7 +102,7 @@ def resident_bytes(pid: int) -> int:
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder. Those that a killed kreduce left behind are removed on the way."""
+    """Yields a temporary folder, after removing those that a killed kreduce left behind."""
     for marker in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*/{_IN_USE}"):
         with contextlib.suppress(OSError):
             if is_mine(marker) and (stale := lock_folder(marker.parent)):

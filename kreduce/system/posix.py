@@ -1,4 +1,4 @@
-"""Linux and macOS."""
+"""This module implements `kreduce.system` for Linux and macOS."""
 
 import contextlib
 import ctypes
@@ -38,12 +38,12 @@ join_command = shlex.join
 def start_process(
     command: Sequence[str], shared: Sequence[int], **terms: Any
 ) -> "subprocess.Popen[bytes]":
-    """In a group of its own, for `kill_group`, and with the `shared` descriptors."""
+    """Starts a process in a group of its own, for `kill_group`, with `shared` descriptors."""
     return subprocess.Popen(command, pass_fds=shared, start_new_session=True, **terms)
 
 
 def shared_number(descriptor: int) -> int:
-    """What tells a new process of a shared descriptor; see `inherited`."""
+    """Returns the number from which a new process gets a shared descriptor by `inherited`."""
     return descriptor
 
 
@@ -52,7 +52,7 @@ def inherited(number: int) -> int:
 
 
 def readable(descriptors: Collection[int], seconds: float) -> list[int]:
-    """The pipes that hold data or are closed, as soon as there is one."""
+    """Waits up to `seconds` for pipes that hold data or are closed, and returns them."""
     with selectors.PollSelector() as selector:
         for descriptor in descriptors:
             selector.register(descriptor, selectors.EVENT_READ)
@@ -60,7 +60,10 @@ def readable(descriptors: Collection[int], seconds: float) -> list[int]:
 
 
 def run_forked(work: Callable[[], None], environment: Mapping[str, str]) -> int | None:
-    """Its exit status; None where a process that has loaded a driver cannot be copied."""
+    """Runs `work` in a forked process and returns its exit status.
+
+    The result is None on systems where a process that has loaded a driver cannot be forked.
+    """
     if _IS_MACOS:
         return None
     if (child := os.fork()) == 0:
@@ -91,7 +94,10 @@ def die_with_controller(lifeline: int) -> None:
 
 
 def post_a_sentry(lifeline: int) -> None:
-    """For systems on which a pipe cannot send SIGKILL."""
+    """Forks a process that kills the group when the pipe closes.
+
+    This is for systems on which a pipe cannot send SIGKILL.
+    """
     if os.fork() == 0:
         os.read(lifeline, 1)
         os.killpg(0, signal.SIGKILL)
@@ -119,14 +125,14 @@ def kill_group(leader: int) -> None:
 
 
 def describe_exit(status: int) -> str:
-    """`status` as subprocess gives it."""
+    """Puts an exit status, as subprocess gives it, into words."""
     with contextlib.suppress(ValueError):
         return signal.Signals(-status).name
     return f"exit status {status}"
 
 
 def lock_folder(folder: Path) -> int | None:
-    """A descriptor that holds the lock until it is closed, or None if another process has it."""
+    """Returns a descriptor that locks a folder until closed, or None if another holds it."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -145,7 +151,7 @@ def link_folder(link: Path, target: Path) -> None:
 
 
 def boot_id() -> str:
-    """Differs after each start of the machine."""
+    """Returns a text that differs after each start of the machine."""
     if _IS_MACOS:
         command = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
         return subprocess.check_output(command, text=True).strip()
@@ -160,7 +166,7 @@ def sync_file(descriptor: int) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Makes new names in it outlast a loss of power."""
+    """Makes new names in a folder outlast a loss of power."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         sync_file(descriptor)
@@ -169,7 +175,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def opencl_library(client: str) -> ctypes.CDLL:
-    """The loader that the extension module `client` is linked with."""
+    """Opens the OpenCL loader that the extension module `client` is linked with."""
     return ctypes.CDLL(client)
 
 
@@ -179,8 +185,9 @@ def flush_c_streams() -> None:
 
 @contextlib.contextmanager
 def crashes_held() -> Iterator[Callable[[], int | None]]:
-    """Within the block, the first thread to crash sleeps for some seconds before it ends the
-    process. Yields a function that gives the signal of such a crash, or None.
+    """Makes the first thread to crash in the block sleep some seconds before it ends the process.
+
+    Yields a function that gives the signal of such a crash, or None.
 
     The handler is the C library's own `sleep`, since no Python code can safely run there. It
     serves once, so a handler that is gone is the sign of a crash. This needs the GNU C library.

@@ -1,4 +1,4 @@
-"""Windows. posix.py says what each name is for."""
+"""This module implements `kreduce.system` for Windows. posix.py says what each name is for."""
 
 import _winapi
 import contextlib
@@ -52,7 +52,7 @@ _jobs: dict[int, int] = {}  # by the first process in each
 
 
 class _JobLimits(ctypes.Structure):
-    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION."""
+    """This is Windows' JOBOBJECT_EXTENDED_LIMIT_INFORMATION."""
 
     _fields_ = (
         ("times", ctypes.c_int64 * 2),
@@ -77,14 +77,14 @@ def split_command(command: str) -> list[str]:
 
 
 def join_command(words: Sequence[str]) -> str:
-    """For cmd.exe, in which no path holds a quote."""
+    """Quotes each word for cmd.exe. No path holds a quote, so none is escaped."""
     return " ".join(f'"{word}"' for word in words)
 
 
 def start_process(
     command: Sequence[str], shared: Sequence[int], **terms: Any
 ) -> "subprocess.Popen[bytes]":
-    """In a job, which Windows ends when this process's handle to it closes, however that comes."""
+    """Starts a process in a job, which Windows ends however our handle to it is closed."""
     job = _checked(_kernel32.CreateJobObjectW(None, None))
     limits = _JobLimits()
     limits.flags = _KILL_ON_JOB_CLOSE
@@ -97,7 +97,7 @@ def start_process(
     process = subprocess.Popen(
         command,
         startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles}),
-        # Suspended, so that it starts nothing outside the job.
+        # It begins suspended, so that it starts nothing outside the job.
         creationflags=subprocess.CREATE_NEW_PROCESS_GROUP | _CREATE_SUSPENDED,
         **terms,
     )
@@ -124,7 +124,7 @@ def inherited(number: int) -> int:
 
 
 def readable(descriptors: Collection[int], seconds: float) -> list[int]:
-    """By looking again and again, since a pipe cannot be waited for."""
+    """Polls the pipes, since Windows cannot wait for one."""
     deadline = time.monotonic() + seconds
     while not (ready := list(filter(_is_readable, descriptors))) and time.monotonic() < deadline:
         time.sleep(_PEEK_SECONDS)
@@ -143,19 +143,19 @@ def run_forked(work: Callable[[], None], environment: Mapping[str, str]) -> int 
 
 
 def die_with_controller(lifeline: int) -> None:
-    """Its job sees to that."""
+    """Does nothing, since the process's job ends with the controller."""
 
 
 def adopt_orphans(adopts: bool) -> None:
-    """They stay in their job."""
+    """Does nothing, since orphans stay in their job."""
 
 
 def reap_children() -> None:
-    """There are no zombies."""
+    """Does nothing, since Windows has no zombies."""
 
 
 def forbid_core_dumps() -> None:
-    """A crash would otherwise wait for a click, and look like a hang."""
+    """Turns off error dialogs, with which a crash would wait for a click like a hang."""
     _kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
 
 
@@ -166,7 +166,7 @@ def describe_exit(status: int) -> str:
 
 
 def lock_folder(folder: Path) -> int | None:
-    """A folder cannot be locked, so a file that is named after it is."""
+    """Locks a file that is named after the folder, since a folder cannot be locked."""
     name = hashlib.sha256(os.fsencode(os.path.normcase(folder.resolve()))).hexdigest()[:32]
     path = Path(tempfile.gettempdir(), f"kreduce-lock-{name}")
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_TEMPORARY)
@@ -183,13 +183,13 @@ def is_mine(path: Path) -> bool:
 
 
 def link_folder(link: Path, target: Path) -> None:
-    """A junction, which needs no privilege. There is none to a network drive."""
+    """Makes a junction, which needs no privilege. None can be made to a network drive."""
     with contextlib.suppress(OSError):
         _winapi.CreateJunction(str(target), str(link))
 
 
 def boot_id() -> str:
-    """Windows counts its starts. Where it does not, the start's time is good to a minute or so."""
+    """Returns Windows' count of its starts, or else the start's time to a minute or so."""
     with contextlib.suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _BOOT_KEY) as key:
         return str(winreg.QueryValueEx(key, "BootId")[0])
     return str(round(psutil.boot_time(), -2))
@@ -200,11 +200,11 @@ def sync_file(descriptor: int) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """NTFS journals names by itself, and a folder cannot be opened for this."""
+    """Does nothing, since NTFS journals names and a folder cannot be opened for this."""
 
 
 def opencl_library(client: str) -> ctypes.CDLL:
-    """pyopencl's wheel brings a loader of its own."""
+    """Opens the loader that pyopencl's wheel brings, or else the system's."""
     bundled = Path(client).parent.parent.glob("pyopencl.libs/opencl*.dll")
     return ctypes.WinDLL(str(next(bundled, "OpenCL")))
 
@@ -214,5 +214,5 @@ def flush_c_streams() -> None:
 
 
 def crashes_held() -> contextlib.AbstractContextManager[Callable[[], int | None]]:
-    """Windows ends a process that crashes at once, so no crash is ever held."""
+    """Holds no crash, since Windows ends a process that crashes at once."""
     return contextlib.nullcontext(lambda: None)

@@ -1,4 +1,4 @@
-"""Whether the order in which work-items reach an atomic operation can show in the output."""
+"""This check finds atomics whose order among work-items can show in the output."""
 
 from itertools import product
 from typing import NamedTuple
@@ -23,7 +23,10 @@ class _Access(NamedTuple):
 
 
 def order_dependent_atomic(case: Case) -> Place | None:
-    """The first such atomic. Any two elements of one buffer are taken to be the same."""
+    """Returns the place of the first atomic whose order can show in the output.
+
+    Any two elements of one buffer are taken to be the same.
+    """
     if case.launches and all(launch.work_items == 1 for _, launch in case.launches):
         return None
     program = case.program
@@ -43,7 +46,7 @@ def order_dependent_atomic(case: Case) -> Place | None:
 
 
 def _are_ordered(case: Case, access: _Access, other: _Access) -> bool:
-    """Whether they lie in different kernels, or on both sides of a barrier that they share."""
+    """Tells whether two accesses lie in different kernels, or a shared barrier parts them."""
     kernel = _launched_kernel(access.call)
     other_kernel = _launched_kernel(other.call)
     if not (kernel and other_kernel):
@@ -62,7 +65,7 @@ def _are_ordered(case: Case, access: _Access, other: _Access) -> bool:
 
 
 def _launched_kernel(node: n.Node) -> n.Function | None:
-    """The function around a node, if it is a kernel that no other function calls."""
+    """Returns the function around a node, if it is a kernel that no other function calls."""
     function = n.function_of(node)
     is_launched = function and function.is_kernel and not function.declarator.symbol.uses
     return function if is_launched else None
@@ -78,7 +81,7 @@ def _is_local(access: _Access) -> bool:
 
 
 def _depends_on(access: _Access, other: _Access) -> bool:
-    """Whether it matters to `access` that `other` comes before it and not after it."""
+    """Tells whether it matters to `access` that `other` comes before it and not after it."""
     if other.operation == "load":
         return False
     if _is_used(access.call):  # the result is the value that the object had before
@@ -96,13 +99,13 @@ def _depends_on(access: _Access, other: _Access) -> bool:
 
 
 def _stored_constants(access: _Access) -> list[int | None]:
-    """The value to compare with, if any, and the value to store. None stands for a variable."""
+    """Lists the value to compare with, if any, and the value to store; None for a variable."""
     count = 2 if access.operation == "compare" else 1
     return [integer_value(each) for each in access.call.arguments[1 : 1 + count]] or [None]
 
 
 def _is_used(value: n.Node) -> bool:
-    """Whether anything reads the value of an expression."""
+    """Tells whether anything reads the value of an expression."""
     match parent := value.parent:
         case n.ExpressionStatement():
             return False
@@ -120,7 +123,7 @@ def _is_used(value: n.Node) -> bool:
 
 
 def _memory_of(address: n.Expression) -> n.Symbol | None:
-    """The kernel's parameter, or the variable, that an address points into."""
+    """Returns the kernel's parameter, or the variable, that an address points into."""
     match address:
         case n.Parenthesized(inner=inner) | n.Cast(operand=inner):
             return _memory_of(inner)
@@ -148,7 +151,7 @@ def _memory_holding(place: n.Expression) -> n.Symbol | None:
 
 
 def _unread_atomic(program: Program) -> Place | None:
-    """An atomic in code that the parser cannot read, so that its result may be used."""
+    """Finds an atomic in code that the parser cannot read, where its result may be used."""
     for unread in (*program.all(n.OpaqueStatement), *program.all(n.OpaqueExpression)):
         for token in program.tokens_in(unread.span):
             if grammar.atomic_operation(token.text):

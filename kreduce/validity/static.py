@@ -1,4 +1,4 @@
-"""Faults that show in the source alone."""
+"""These checks find faults that show in the source alone."""
 
 import re
 
@@ -16,7 +16,10 @@ _GROUP_SHAPE = re.compile(r"get_(.*local_.*|.*group.*)|(sub|work)_group_.*|(__)?
 
 
 def pointer_casts(program: Program) -> list[Fault]:
-    """An address differs between devices, so a number made from one proves nothing."""
+    """Finds the pointers that are read as numbers.
+
+    An address differs between devices, so a number made from one proves nothing.
+    """
     return [
         Fault("pointer-cast", "a pointer is read as a number", program.source.place(node.start))
         for node in program.all(n.Expression)
@@ -42,7 +45,7 @@ def _shows_an_address(node: n.Expression) -> bool:
 
 
 def misleads_uninitialized_check(program: Program) -> str | None:
-    """What in a program Oclgrind takes for uninitialised although it is not."""
+    """Names a construct in the program that Oclgrind wrongly takes for uninitialised."""
     for node in program.all(n.Expression):
         match node:
             case n.Member(
@@ -55,20 +58,23 @@ def misleads_uninitialized_check(program: Program) -> str | None:
 
 
 def output_is_up_to_the_driver(case: Case) -> bool:
-    """Whether the kernel can see a local size that the launch leaves to each driver."""
+    """Tells whether the kernel can see a local size that the launch leaves to each driver."""
     is_open = any(launch.local_size is None for _, launch in case.launches)
     return is_open and reads_the_group_shape(case.program)
 
 
 def reads_the_group_shape(program: Program) -> bool:
-    """Words are searched, since the parser may not have read all of the code."""
+    """Tells whether a program uses local memory, or a builtin that depends on the work-group.
+
+    Words are searched, since the parser may not have read all of the code.
+    """
     words = {token.text for token in program.tokens if _GROUP_SHAPE.fullmatch(token.text)}
     declared = {each.symbol.name for each in program.all(n.Declarator)}
     return any(word not in declared or builtin_family(word) for word in words)
 
 
 def only_counts(program: Program, place: Place | None) -> bool:
-    """Whether the loops on a line all have the form `for (...; i < n; i++)`, and so must end."""
+    """Tells whether the loops on a line all have the form `for (...; i < n; i++)`, and so end."""
     loops = [loop for loop in program.all(n.Loop) if program.source.place(loop.start) == place]
     return bool(loops) and all(map(_is_counted, loops))
 

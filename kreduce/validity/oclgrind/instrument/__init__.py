@@ -1,1 +1,1 @@
-"""Rewrites of the reference's copy of the source, which make hidden faults visible."""
+"""This package rewrites the reference's copy of the source to make hidden faults visible."""

@@ -1,4 +1,4 @@
-"""Traps for accesses that are invalid although Oclgrind finds memory there."""
+"""These traps catch accesses that are invalid although Oclgrind finds memory there."""
 
 import re
 from collections.abc import Iterator
@@ -21,14 +21,17 @@ _ADDRESSED = re.compile(r"CLK_ADDRESS_(?!NONE)")
 
 
 def trap_accesses(case: Case) -> Iterator[tuple[str, Splice]]:
-    """Each splice with the name of its check."""
+    """Yields the splices that add the traps, each with the name of its check."""
     for node in case.program.all(n.Expression):
         if found := _pointer_order(node) or _overreach(node) or _off_the_image(case, node):
             yield found[0], Splice(*node.span, found[1])
 
 
 def _pointer_order(node: n.Expression) -> tuple[str, Pieces] | None:
-    """The upper half of an address on Oclgrind says which object it is in."""
+    """Traps when pointers into different objects are ordered or subtracted.
+
+    The upper half of an address on Oclgrind says which object it is in.
+    """
     match node:
         case n.Binary(_, "<" | ">" | "<=" | ">=" | "-", left, right) if all(
             isinstance(side.type, Pointer | Array) for side in (left, right)
@@ -45,7 +48,7 @@ def _pointer_order(node: n.Expression) -> tuple[str, Pieces] | None:
 
 
 def _overreach(node: n.Expression) -> tuple[str, Pieces] | None:
-    """Oclgrind lets a `vload` or `vstore` run on from one field of a struct into the next."""
+    """Traps a `vload` or `vstore` that runs into a struct's next field, as Oclgrind lets it."""
     if not isinstance(node, n.Call) or node.callee.symbol:
         return None
     if not node.callee.text.startswith(("vload", "vstore")):
@@ -66,7 +69,10 @@ def _overreach(node: n.Expression) -> tuple[str, Pieces] | None:
 
 
 def _off_the_image(case: Case, node: n.Expression) -> tuple[str, Pieces] | None:
-    """Oclgrind lets a coordinate past the width run on into the next row."""
+    """Traps a coordinate outside an image.
+
+    Oclgrind lets a coordinate past the width run on into the next row.
+    """
     if not isinstance(node, n.Call) or node.callee.symbol:
         return None
     if not _IMAGE_ACCESS.fullmatch(node.callee.text):
@@ -102,7 +108,7 @@ def _off_the_image(case: Case, node: n.Expression) -> tuple[str, Pieces] | None:
 
 
 def _has_addressing(case: Case, sampler: n.Expression) -> bool:
-    """True where it cannot be told."""
+    """Tells whether a sampler has an addressing mode, and assumes so if it cannot tell."""
     if not (isinstance(sampler, n.Identifier) and sampler.symbol):
         return True
     declarator = sampler.symbol.declarators[0]

@@ -1,4 +1,4 @@
-"""Traps for arithmetic whose result OpenCL C leaves open, so that devices may rightly differ."""
+"""These traps catch arithmetic whose result OpenCL C leaves open, so that devices may differ."""
 
 import re
 from collections.abc import Iterator
@@ -30,17 +30,20 @@ SANITIZER_HANDLER = (
 _UNSATURATED = re.compile(r"convert_[a-z]+\d*(_rt[ezpn])?")
 _ROUNDINGS = {"_rte": "rint", "_rtp": "ceil", "_rtn": "floor"}
 _FINITE_OPTIONS = frozenset({"-cl-fast-relaxed-math", "-cl-finite-math-only"})
-# Conditions on a lane of the two operands and of their wrapped result.
+# Each is a condition on one lane of the two operands and of their wrapped result.
 _OVERFLOWS = {
     "+": "(({0} ^ {2}) & ({1} ^ {2})) < 0",
     "-": "(({0} ^ {1}) & ({0} ^ {2})) < 0",
-    # Not by mul_hi, which Oclgrind gets wrong for a negative long.
+    # This avoids mul_hi, which Oclgrind gets wrong for a negative long.
     "*": "({0} == -1 ? {1} && {1} == {2} : {0} && {2} / {0} != {1})",
 }
 
 
 def trap_arithmetic(program: Program, options: tuple[str, ...]) -> Iterator[tuple[str, Splice]]:
-    """Each splice with the name of its check. Its start gives the line that is reported."""
+    """Yields the splices that add the traps, each with the name of its check.
+
+    A splice's start gives the line that is reported.
+    """
     for node in program.all(n.Expression):
         if (
             not _FINITE_OPTIONS.isdisjoint(options)
@@ -142,12 +145,15 @@ def _overflow(node: n.Expression) -> tuple[str, Pieces] | None:
 
 
 def _changes_nothing(node: n.Node) -> bool:
-    """Rewriting `i++ + i++` would hide it from the compiler's warning."""
+    """Tells whether an expression assigns nothing.
+
+    Rewriting `i++ + i++` would hide it from the compiler's warning.
+    """
     return not any(map(n.changed_by, node.walk()))
 
 
 def _overflowing_type(node: n.Expression) -> Number | None:
-    """Its type, if it is computed in `int` or `long`, or in vectors of them."""
+    """Returns an expression's type if it is computed in `int`, `long` or their vectors."""
     type_ = _integer(node)
     if type_ is None or type_.scalar not in ("int", "long"):
         return None
@@ -157,6 +163,7 @@ def _overflowing_type(node: n.Expression) -> Number | None:
 
 
 def _domain(node: n.Expression) -> tuple[str, Pieces] | None:
+    """Traps a call of a builtin with arguments for which its result is undefined."""
     if not (isinstance(node, n.Call) and isinstance(node.type, Number)) or node.callee.symbol:
         return None
     is_bad = grammar.undefined_when(node.callee.text)

@@ -1,4 +1,4 @@
-"""The expression that every trap on a value is made of."""
+"""Every trap on a value is made of the expression that `checked` builds."""
 
 from collections.abc import Sequence
 

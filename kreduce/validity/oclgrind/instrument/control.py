@@ -1,4 +1,4 @@
-"""Makes endless loops, and barriers that work-items reach by different paths, visible."""
+"""These rewrites expose endless loops, and barriers that work-items reach by different paths."""
 
 from collections.abc import Iterator
 
@@ -57,7 +57,10 @@ def _is_barrier(call: n.Call) -> bool:
 
 
 def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
-    """Except kernels, and functions named in opaque code: their signatures must stay."""
+    """Returns the functions from which a barrier can be reached.
+
+    Kernels and functions named in opaque code are left out, since their signatures must stay.
+    """
     calls: nx.DiGraph[n.Symbol | str] = nx.DiGraph()
     calls.add_node("barrier")
     for call in program.all(n.Call):

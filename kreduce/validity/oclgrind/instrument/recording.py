@@ -1,4 +1,4 @@
-"""Makes a kernel record the values of its expressions in one more buffer."""
+"""This rewrite makes a kernel record the values of its expressions in one more buffer."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,6 +23,8 @@ _SLOT = 3 * _CELL
 
 @dataclass(frozen=True)
 class ValueRecording:
+    """This is a copy of a case that records values, with the expressions that it records."""
+
     case: Case  # the copy that records
     recorded: list[tuple[Span, Number]]  # in the source that it was made from
 

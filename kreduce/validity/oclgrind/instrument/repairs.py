@@ -1,4 +1,4 @@
-"""Rewrites that keep the meaning and steer clear of what Oclgrind computes wrongly."""
+"""These rewrites keep the meaning and avoid what Oclgrind computes wrongly."""
 
 from collections.abc import Iterator
 
@@ -24,6 +24,10 @@ def repair_builtins(program: Program) -> Iterator[Splice]:
 
 
 def _wrap(program: Program, argument: n.Expression, before: str, after: str) -> Splice:
-    """From the comma or bracket before it, so as to enclose any splice of the argument itself."""
+    """Puts text around an argument.
+
+    The splice starts at the comma or bracket before it, so as to enclose any splice of the argument
+    itself.
+    """
     opening = program.tokens[program.index_at(argument.start) - 1]
     return Splice(opening.start, argument.end, (opening.text + before, argument.span, after))

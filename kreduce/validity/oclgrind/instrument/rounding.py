@@ -1,4 +1,4 @@
-"""Moves float results as far as OpenCL C lets a device move them, to show what depends on that."""
+"""This rewrite moves float results as far as a device may, to show what depends on rounding."""
 
 from collections.abc import Iterator
 from itertools import cycle
@@ -12,7 +12,8 @@ from kreduce.syntax.source import Pieces, Splice
 from kreduce.syntax.types import Number
 from kreduce.validity.oclgrind.instrument import sites
 
-# For results in turn. Two errors can cancel each other under some of these, but not under all.
+# Each pair gives the signs that successive results are moved in. Two errors can cancel each other
+# under some of the pairs, but not under all.
 DIRECTIONS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
 _DIVISION_ULPS = 3
 _RELAXED_ULPS = 8192
@@ -35,6 +36,7 @@ def nudge_results(
 
 
 def _freedom(node: n.Expression, type_: Number) -> int:
+    """Returns the error, in ULPs, that a device may make in an expression's own operation."""
     match node:
         case n.Call(callee=n.Identifier(symbol=None, text=name)):
             return grammar.allowed_ulps(name)
@@ -57,7 +59,7 @@ def _nudged(node: n.Expression, type_: Number, factor: str, direction: int) -> P
         case n.Binary(_, "/", _, divisor) | n.Assignment(_, "/=", _, divisor):
             return sites.around(node, divisor, ("((", divisor.span, f") * {factor})"))
         case n.Binary(operator="*") if direction < 0:
-            # Rounded as it is: the compiler cannot fuse this with the addition.
+            # The product is rounded here, since the compiler cannot fuse it with the addition.
             return f"({{ {type_} kreduce_p = (", node.span, "); kreduce_p; })"
         case n.Binary(_, "*", left, right):
             # An exact product is the same on every device.

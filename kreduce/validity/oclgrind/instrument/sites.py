@@ -1,4 +1,4 @@
-"""Where and how the reference's copy of the source can be added to."""
+"""These functions say where and how code can be added to the reference's copy of the source."""
 
 from collections.abc import Callable, Collection, Iterator
 
@@ -10,7 +10,7 @@ from kreduce.syntax.types import Other
 
 
 def must_be_constant(program: Program, node: n.Node) -> bool:
-    """Whether it may stand where only a constant can: outside functions, in a label or a type."""
+    """Tells whether a node may have to be constant: outside functions, in a label or a type."""
     for outer in (node, *node.ancestors()):
         if isinstance(outer, n.Block):
             return False
@@ -35,7 +35,7 @@ def _is_set_at_run_time(program: Program, declarator: n.Declarator) -> bool:
 
 
 def around(node: n.Node, inner: n.Node, pieces: Pieces) -> Pieces:
-    """A node with other pieces in the place of one inside it."""
+    """Copies a node, with other pieces in the place of a node inside it."""
     return Span(node.start, inner.start), *pieces, Span(inner.end, node.end)
 
 

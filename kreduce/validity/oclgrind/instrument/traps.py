@@ -6,7 +6,7 @@ _MARKER = re.compile(r"/\* trap (\S+) \*/")
 
 
 def trap(check: str) -> str:
-    """A statement on a line of its own, so that the reported line names the check."""
+    """Returns a trap statement on a line of its own, so that the reported line names the check."""
     return f"\n/* trap {check} */ __builtin_unreachable();\n"
 
 

@@ -1,4 +1,4 @@
-"""Makes the reference count how often each branch and each loop's body runs.
+"""This rewrite makes the reference count how often each branch and each loop's body runs.
 
 Each gets a call of an empty function of its own, since Oclgrind counts calls by name anyway.
 """
