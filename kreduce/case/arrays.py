@@ -77,7 +77,7 @@ def _as_structs(array: NDArray[Any], struct: np.dtype[Any]) -> bytes:
     if array.dtype.names is None:
         is_bytes = array.dtype.itemsize == 1 or array.dtype.kind == "V"
         is_alike = {each[1:] for each in wanted} == {each[1:] for each in given}
-        if (is_bytes or is_alike or _is_a_member(given, wanted)) and (
+        if (is_bytes or is_alike or _is_union_member(given, wanted)) and (
             array.nbytes % struct.itemsize == 0
         ):
             return array.tobytes()
@@ -86,7 +86,7 @@ def _as_structs(array: NDArray[Any], struct: np.dtype[Any]) -> bytes:
     if names != struct.names and sorted(names) == sorted(struct.names or ()):
         given = [each for name in struct.names or () for each in _field(array.dtype, name)]
     elif array.itemsize == struct.itemsize and (
-        set(wanted) <= set(given) or _is_a_member(given, wanted)
+        set(wanted) <= set(given) or _is_union_member(given, wanted)
     ):
         return array.tobytes()
     if [each[1:] for each in given] != [each[1:] for each in wanted]:
@@ -99,7 +99,7 @@ def _as_structs(array: NDArray[Any], struct: np.dtype[Any]) -> bytes:
     return aligned.tobytes()
 
 
-def _is_a_member(given: list[_Scalar], wanted: list[_Scalar]) -> bool:
+def _is_union_member(given: list[_Scalar], wanted: list[_Scalar]) -> bool:
     """Tells whether `wanted` has a union in it, and `given` is one of the ways to read it."""
     has_a_union = len({each.offset for each in wanted}) < len(wanted)
     return has_a_union and set(given) <= set(wanted)

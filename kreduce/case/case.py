@@ -151,9 +151,9 @@ class Case:
         source = self.source.spliced(edit.splices) if edit.splices else self.source
         kernel = edit.kernel or self.kernel
         edited = replace(self, source=source, kernel=kernel, launch=launch, options=options)
-        return edited._following_signatures()
+        return edited._with_fitted_arguments()
 
-    def _following_signatures(self) -> "Case":
+    def _with_fitted_arguments(self) -> "Case":
         """Fits the arguments of every launch to its kernel's parameters."""
         if self.launch is None:
             return self
@@ -161,8 +161,10 @@ class Case:
             functions = self.expanded.program.functions
         except InputError:
             return self
-        launch = _following(functions.get(self.kernel), self.launch).with_each_call(
-            lambda call: replace(call, launch=_following(functions.get(call.kernel), call.launch))
+        launch = _fit_arguments(functions.get(self.kernel), self.launch).with_each_call(
+            lambda call: replace(
+                call, launch=_fit_arguments(functions.get(call.kernel), call.launch)
+            )
         )
         return self if launch == self.launch else replace(self, launch=launch)
 
@@ -172,7 +174,7 @@ class Case:
         return replace(self, source=format_source(self.program))
 
 
-def _following(function: n.Function | None, launch: Launch) -> Launch:
+def _fit_arguments(function: n.Function | None, launch: Launch) -> Launch:
     """Drops, reorders and retypes a launch's arguments to match a kernel's parameters."""
     if function is None:
         return launch

@@ -79,7 +79,7 @@ def decoded(entry: Table, path: Path, data: bytes, type_: Type) -> tuple[bytes, 
         try:
             return arrays.laid_out(array, type_, "type" in entry.entries)
         except arrays.MismatchError as error:
-            other_way = _to_pass_it_as(entry, arrays.number_for(array.dtype))
+            other_way = _type_remedy(entry, arrays.number_for(array.dtype))
             entry.refuse("file", f"{error}; convert it{other_way}")
     layout = layout_of(type_)
     takes_bytes = layout is None or layout.size == 1
@@ -91,12 +91,12 @@ def decoded(entry: Table, path: Path, data: bytes, type_: Type) -> tuple[bytes, 
             "file",
             f"{path.name} is {format_}, not an array or raw numbers; write a .npy file with "
             f"numpy.save(FILE, {loaded.get(format_, 'array')}{convert})"
-            f"{_to_pass_it_as(entry, None)}",
+            f"{_type_remedy(entry, None)}",
         )
     return data, element
 
 
-def _to_pass_it_as(entry: Table, actual: Number | None) -> str:
+def _type_remedy(entry: Table, actual: Number | None) -> str:
     """Words the remedy of naming another type. An image's type is its `channel`."""
     if "size" in entry.entries:
         return ", or change the channel" if actual else ""

@@ -272,17 +272,21 @@ class Launch:
         A buffer that is also passed under another name is kept under that name.
         """
         owners = {argument.name: argument for argument in self.arguments if argument.is_stored}
-        heirs: dict[str, str] = {}
+        new_owners: dict[str, str] = {}
         kept = []
         for argument in (each for each in self.arguments if each.name not in names):
             if isinstance(owner := argument.detail, str) and owner in names and owner in owners:
-                is_heir = heirs.setdefault(owner, argument.name) == argument.name
+                is_new_owner = new_owners.setdefault(owner, argument.name) == argument.name
                 inherited = replace(owners[owner], name=argument.name, declared=argument.declared)
-                argument = inherited if is_heir else replace(argument, detail=heirs[owner])
+                argument = (
+                    inherited if is_new_owner else replace(argument, detail=new_owners[owner])
+                )
             kept.append(argument)
-        left = (each for each in self.arguments if each.name in names and each.name not in heirs)
+        left = (
+            each for each in self.arguments if each.name in names and each.name not in new_owners
+        )
         launch = replace(self, arguments=tuple(kept), buffers=(*self.buffers, *left))
-        return launch.after(with_buffers_renamed(step, heirs) for step in self.steps)
+        return launch.after(with_buffers_renamed(step, new_owners) for step in self.steps)
 
     def after(self, steps: Iterable[Step]) -> "Launch":
         """Returns the launch with these steps before it.

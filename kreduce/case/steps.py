@@ -97,7 +97,7 @@ class StepReader:
             for each in launch.arguments
         )
         return KernelCall(
-            number, kernel.name, replace(launch, arguments=arguments), self._apart(recipes)
+            number, kernel.name, replace(launch, arguments=arguments), self._separate_build(recipes)
         )
 
     def _kernel(self, step: Table, recipes: Recipes) -> n.Function:
@@ -110,7 +110,7 @@ class StepReader:
             return kernel
         step.refuse("kernel", f"the source has no kernel '{name}'; {suggest(name, kernels)}")
 
-    def _apart(self, recipes: Recipes) -> SeparateBuild | None:
+    def _separate_build(self, recipes: Recipes) -> SeparateBuild | None:
         """Returns the build of a step's program, or None if it is the last launch's program."""
         if recipes == recipes_in(self._steps[-1], self._table):
             return None

@@ -46,8 +46,8 @@ def write_launch(
 
 
 def _program_of(step: Step) -> Entries:
-    apart = step.program if isinstance(step, KernelCall) else None
-    return {"program": apart.number, "options": shlex.join(apart.options)} if apart else {}
+    build = step.program if isinstance(step, KernelCall) else None
+    return {"program": build.number, "options": shlex.join(build.options)} if build else {}
 
 
 class LaunchWriter:

@@ -33,12 +33,12 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
         yield s.edit(
             *(splice for symbol in names for splice in s.delete_symbol(symbol, names)),
             *(Splice(*use.span, (spelling,)) for symbol in names for use in symbol.uses),
-            *map(_without_step, members[field]),
+            *map(_without_field, members[field]),
             *_without_braces(case, record),
         )
 
 
-def _without_step(member: n.Member) -> Splice:
+def _without_field(member: n.Member) -> Splice:
     """Rewrites `s.field` to `s`, and `p->field` to `*p`."""
     if isinstance(member.base.type, Record):
         return Splice(*member.span, (member.base.span,))

@@ -46,11 +46,13 @@ def propagate_assignments(case: Case) -> Iterator[Edit]:
 
 def reuse_vectors(case: Case) -> Iterator[Edit]:
     """Puts a vector that is in scope, `v` or `*p`, in the place of a longer one of its type."""
-    at_hand = [declarator.symbol for declarator in _variables(case)]
+    variables = [declarator.symbol for declarator in _variables(case)]
     for node in case.program.last_first(n.Expression):
         if isinstance(node, n.VectorLiteral | n.Call) and width(node.type) > 1:
             fitting = (
-                x for x in at_hand if node.type in (x.type, _target(x.type)) and is_visible(x, node)
+                x
+                for x in variables
+                if node.type in (x.type, _target(x.type)) and is_visible(x, node)
             )
             for symbol in islice(fitting, _NEAREST_VECTORS):
                 pieces = "*" * (symbol.type != node.type), symbol.name

@@ -58,11 +58,11 @@ def hoist_exits(case: Case) -> Iterator[Edit]:
     for loop in case.program.last_first(n.Loop):
         if loop.condition is None or integer_value(loop.condition):
             for item in loop.body.items if isinstance(loop.body, n.Block) else [loop.body]:
-                if isinstance(item, n.If) and _only_leaves(item):
+                if isinstance(item, n.If) and _only_exits(item):
                     yield s.edit(Splice(*loop.span, _ending_on(loop, item)))
 
 
-def _only_leaves(branch: n.If) -> bool:
+def _only_exits(branch: n.If) -> bool:
     then = branch.then
     then = then.items[0] if isinstance(then, n.Block) and len(then.items) == 1 else then
     return not branch.otherwise and isinstance(then, n.Jump) and then.keyword in ("break", "return")

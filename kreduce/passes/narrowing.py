@@ -54,8 +54,8 @@ class _Narrowing:
             if name := self.program.name_of(declarator):
                 yield self._renamed(name, declarator.symbol.name)
         for node in self.group.expressions:
-            yield from self._as_used(node)  # first, since it encloses the other
-            yield from self._as_made(node)
+            yield from self._adapt_user(node)  # first, since it encloses the other
+            yield from self._narrow_producer(node)
 
     def _renamed(self, token: Span, text: str) -> Splice:
         return Splice(*token, (Narrowed(text, token.start, self.kept),))
@@ -82,7 +82,7 @@ class _Narrowing:
             raise _CannotNarrowError
         return str(Number(type_.scalar, len(self.kept)))
 
-    def _as_made(self, node: n.Expression) -> Iterator[Splice]:
+    def _narrow_producer(self, node: n.Expression) -> Iterator[Splice]:
         """Makes an expression produce only the kept lanes."""
         match node:
             case n.VectorLiteral():
@@ -103,7 +103,7 @@ class _Narrowing:
             case _:
                 raise _CannotNarrowError
 
-    def _as_used(self, node: n.Expression) -> Iterator[Splice]:
+    def _adapt_user(self, node: n.Expression) -> Iterator[Splice]:
         """Adapts the code that uses an expression to its new width."""
         match user := node.parent:
             case _ if node in self.group.taken_as_is:

@@ -65,9 +65,9 @@ def replace_steps_by_data(case: Case, facts: Facts) -> Iterator[Edit]:
     The buffers either start with that data, or get it from writes in the step's place.
     """
     for step in _steps(case):
-        yield _change(step, "at the start", partial(_folded, step, facts))
+        yield _change(step, "at the start", partial(_as_initial_data, step, facts))
     for call in _calls(case):
-        yield _change(call, "written", partial(_written, call, facts))
+        yield _change(call, "written", partial(_as_writes, call, facts))
 
 
 def _results(call: KernelCall, facts: Facts, launch: Launch) -> list[Write]:
@@ -81,11 +81,11 @@ def _results(call: KernelCall, facts: Facts, launch: Launch) -> list[Write]:
     ]
 
 
-def _written(call: KernelCall, facts: Facts, launch: Launch) -> Launch:
+def _as_writes(call: KernelCall, facts: Facts, launch: Launch) -> Launch:
     return in_place_of(call, [*_results(call, facts, launch)], launch)
 
 
-def _folded(step: Step, facts: Facts, launch: Launch) -> Launch:
+def _as_initial_data(step: Step, facts: Facts, launch: Launch) -> Launch:
     """Deletes a step, and puts what it writes into the buffers' initial data."""
     for write in _results(step, facts, launch) if isinstance(step, KernelCall) else [step]:
         if buffer := launch.argument(write.content.name):

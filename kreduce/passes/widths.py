@@ -64,7 +64,7 @@ def width_groups(program: Program) -> list[Group]:
             links.taken_as_is,
         )
         for group in members.values()
-        if links.held.isdisjoint(group)
+        if links.fixed.isdisjoint(group)
     ]
 
 
@@ -76,18 +76,18 @@ class _Links:
         self.made_to_fit: set[n.Expression] = set()
         self.taken_as_is: set[n.Expression] = set()
         self._fields = fields_of(program)
-        self.held: set[Value] = {field for (r, _), field in self._fields.items() if r.is_union}
+        self.fixed: set[Value] = {field for (r, _), field in self._fields.items() if r.is_union}
         for node in program.nodes:
             if not isinstance(node, n.Expression) or node.type != UNKNOWN:
                 for values in self._sharing_a_width(node):
                     self._link(node, values)
             if isinstance(node, n.Name) and not isinstance(node, n.Identifier) and node.symbol:
-                self.held.add(node.symbol)
+                self.fixed.add(node.symbol)
 
     def _link(self, node: n.Node, values: Sequence[Value]) -> None:
         vectors = [value for value in values if carried_lanes(value.type) > 1]
         if any(value.type == UNKNOWN for value in values):
-            self.held.update(vectors)
+            self.fixed.update(vectors)
         elif len({carried_lanes(value.type) for value in vectors}) == 1:
             self.sets.union(*vectors)
             for value in vectors:
@@ -143,4 +143,4 @@ class _Links:
                 if field := self._fields.get((type_, name)):
                     yield from self._initialized(field, field.type, item)
         else:
-            self.held.add(owner)
+            self.fixed.add(owner)

@@ -102,7 +102,7 @@ class _Builder(DeclarationBuilder):
         if isinstance(value, c_ast.ExprList):
             left, *rest = [self.expression(item) for item in value.exprs]
             for right in rest:
-                left = self._typed(n.Binary(_over(left, right), ",", left, right))
+                left = self._typed(n.Binary(_span_over(left, right), ",", left, right))
             return left
         return self._typed(self._operation(value))
 
@@ -133,20 +133,20 @@ class _Builder(DeclarationBuilder):
             case c_ast.BinaryOp():
                 left = self.expression(value.left)
                 right = self.expression(value.right)
-                return n.Binary(_over(left, right), value.op, left, right)
+                return n.Binary(_span_over(left, right), value.op, left, right)
             case c_ast.Assignment():
                 left = self.expression(value.lvalue)
                 right = self.expression(value.rvalue)
-                return n.Assignment(_over(left, right), value.op, left, right)
+                return n.Assignment(_span_over(left, right), value.op, left, right)
             case c_ast.TernaryOp():
                 test = self.expression(value.cond)
                 then = self.expression(value.iftrue)
                 otherwise = self.expression(value.iffalse)
-                return n.Conditional(_over(test, otherwise), test, then, otherwise)
+                return n.Conditional(_span_over(test, otherwise), test, then, otherwise)
             case c_ast.ArrayRef():
                 base = self.expression(value.name)
                 index = self.expression(value.subscript)
-                return n.Index(self.widen(_over(base, index), after=1), base, index)
+                return n.Index(self.widen(_span_over(base, index), after=1), base, index)
             case c_ast.StructRef():
                 base = self.expression(value.name)
                 return n.Member(self.widen(base.span, after=2), base, value.field.name)
@@ -212,5 +212,5 @@ class _Builder(DeclarationBuilder):
         return None
 
 
-def _over(first: n.Node, last: n.Node) -> Span:
+def _span_over(first: n.Node, last: n.Node) -> Span:
     return Span(first.start, last.end)

@@ -341,15 +341,15 @@ def _chosen(overloads: _Overloads, arguments: list[Type]) -> Type:
     values = [type_.target if isinstance(type_, Pointer) else type_ for type_ in arguments]
     if UNKNOWN in values or _vector_among(*values):
         return UNKNOWN  # the scalars may be widened to a vector
-    favourites = set()
+    preferred = set()
     for type_ in shared:
         if not isinstance(type_, Number) or type_.scalar in overloads.optional:
             return UNKNOWN
         is_exact = type_.promotion is None and type_.scalar in overloads.scalars
         if not isinstance(taken := type_ if is_exact else _promoted(type_), Number):
             return UNKNOWN
-        favourites.add(taken.scalar)
-    candidates = (favourites & overloads.scalars) or overloads.scalars
+        preferred.add(taken.scalar)
+    candidates = (preferred & overloads.scalars) or overloads.scalars
     return Number(min(candidates)) if len(candidates) == 1 else UNKNOWN
 
 

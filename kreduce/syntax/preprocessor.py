@@ -51,15 +51,17 @@ def file_macro(path: str) -> str:
 
 def preprocess(unit: Unit, probe: MacroProbe = lambda names: {}, text: str | None = None) -> Source:
     """Preprocesses a unit. If `text` is given, it stands in for the content of the file."""
-    return _settled(unit, probe, read_text(unit.path) if text is None else text)[0]
+    return _preprocess_until_stable(unit, probe, read_text(unit.path) if text is None else text)[0]
 
 
 def included_files(unit: Unit, probe: MacroProbe) -> dict[Place, str]:
     """Maps the place of each `#include` in enabled code to the file that it names."""
-    return _settled(unit, probe, read_text(unit.path))[1].includes
+    return _preprocess_until_stable(unit, probe, read_text(unit.path))[1].includes
 
 
-def _settled(unit: Unit, probe: MacroProbe, text: str) -> tuple[Source, "_Expander"]:
+def _preprocess_until_stable(
+    unit: Unit, probe: MacroProbe, text: str
+) -> tuple[Source, "_Expander"]:
     """Preprocesses again and again, until the probe has no more macros to define."""
     limits.allow_deep_recursion()
     known: dict[tuple[str, bool], int | None] = {}

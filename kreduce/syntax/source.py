@@ -167,14 +167,14 @@ class _Writer:
 
     def _add(self, text: str, marks: NDArray[np.int64]) -> None:
         if text:
-            gap = _seam(
+            gap = _gap_between(
                 next((written[-1] for written in reversed(self.texts) if written), ""), text
             )
             self.texts += [gap, text]
             self.marks += [marks[: len(gap)], marks]
 
 
-def _seam(before: str, text: str) -> str:
+def _gap_between(before: str, text: str) -> str:
     """Returns the gap that keeps tokens from fusing, or a directive at the start of its line."""
     if before not in ("", "\n") and text.lstrip(" ").startswith("#"):
         return "\n"

@@ -42,7 +42,7 @@ def order_dependent_atomic(case: Case) -> Place | None:
         is_open = access.may_meet(other) and not _are_ordered(case, access, other)
         if is_open and _depends_on(access, other):
             return program.source.place(access.call.start)
-    return _unread_atomic(program)
+    return _unparsed_atomic(program)
 
 
 def _are_ordered(case: Case, access: _Access, other: _Access) -> bool:
@@ -150,7 +150,7 @@ def _memory_holding(place: n.Expression) -> n.Symbol | None:
     return None
 
 
-def _unread_atomic(program: Program) -> Place | None:
+def _unparsed_atomic(program: Program) -> Place | None:
     """Finds an atomic in code that the parser cannot read, where its result may be used."""
     for unread in (*program.all(n.OpaqueStatement), *program.all(n.OpaqueExpression)):
         for token in program.tokens_in(unread.span):

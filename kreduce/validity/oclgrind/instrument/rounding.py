@@ -29,13 +29,13 @@ def nudge_results(
         type_ = node.type
         if not (isinstance(type_, Number) and type_.is_float):
             continue
-        if (ulps := _freedom(node, type_)) and not sites.must_be_constant(program, node):
+        if (ulps := _allowed_error(node, type_)) and not sites.must_be_constant(program, node):
             direction = next(signs)
             factor = _factor(type_, direction * max(ulps, least))
             yield Splice(*node.span, _nudged(node, type_, factor, direction))
 
 
-def _freedom(node: n.Expression, type_: Number) -> int:
+def _allowed_error(node: n.Expression, type_: Number) -> int:
     """Returns the error, in ULPs, that a device may make in an expression's own operation."""
     match node:
         case n.Call(callee=n.Identifier(symbol=None, text=name)):
