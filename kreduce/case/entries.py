@@ -87,7 +87,7 @@ def read_argument(
 ) -> Argument:
     """Reads a parameter's entry. `buffers` are the names that its `same_as` may give."""
     name = parameter.name
-    (kind, declared) = passing_of(parameter)
+    kind, declared = passing_of(parameter)
     example = f"{name} = {_EXAMPLES.get(kind, '{ count = 64 }')}"
     if name not in table.entries:
         table.refuse(name, f"is missing; add a line such as {example}")
@@ -110,7 +110,7 @@ def read_argument(
         ("type", "count") if kind == "local" else _ENTRY_KEYS,
         "__local memory takes only a type and a count" if kind == "local" else "unknown key",
     )
-    if kind != "value" and not _says_its_size(entry):
+    if kind != "value" and not says_its_size(entry):
         entry.refuse("count", f"is missing; give the number of elements, as in {example}")
     data, element = read_data(entry, data_type(entry, declared, program), room)
     if not data:
@@ -122,7 +122,7 @@ def read_argument(
     return Argument(name, kind, data, element, declared)
 
 
-def _says_its_size(entry: Table) -> bool:
+def says_its_size(entry: Table) -> bool:
     has_list = isinstance(entry.entries.get("fill"), list)
     return has_list or bool(entry.entries.keys() & {"count", "hex", "file", "value"})
 
@@ -131,14 +131,8 @@ def data_type(entry: Table, declared: Type, program: Program) -> Type:
     """Returns the type that an entry's `type` key names, or else the declared one."""
     if (name := entry.text("type")) is None:
         return declared
-    types = {
-        **BUILTIN_TYPES,
-        **{
-            symbol.name: symbol.type
-            for symbol in (declarator.symbol for declarator in program.all(n.Declarator))
-            if symbol.kind in ("typedef", "tag") and symbol.name
-        },
-    }
+    named = (symbol for symbol in program.symbols if symbol.kind in ("typedef", "tag"))
+    types = BUILTIN_TYPES | {symbol.name: symbol.type for symbol in named if symbol.name}
     if name in types:
         return types[name]
     if name.startswith(("unsigned", "signed")):

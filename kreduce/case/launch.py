@@ -13,7 +13,7 @@ from kreduce import keys
 from kreduce.case import contents
 from kreduce.syntax import grammar
 from kreduce.syntax.layout import layout_of
-from kreduce.syntax.types import Number, Pointer, Type
+from kreduce.syntax.types import Number, Type, dereferenced
 
 MAX_DATA_BYTES = 2**30  # over all arguments
 MAX_STEPS = 1000
@@ -105,7 +105,7 @@ class Argument:
 
         Those that are left keep their values.
         """
-        new_type = parameter.target if isinstance(parameter, Pointer) else parameter
+        new_type = dereferenced(parameter)
         old = layout_of(self.declared)
         new = layout_of(new_type)
         if not (old and new) or old.dtype == new.dtype or len(self.data) % old.size:

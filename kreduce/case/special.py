@@ -22,7 +22,7 @@ def read_image(entry: Table, name: str, declared: Other, room: int) -> Argument:
         declared.name, size, order, _choice(entry, "channel", grammar.CHANNEL_TYPES, "FLOAT")
     )
     pixels = math.prod(size)
-    expected = math.prod(size) * image.pixel_bytes
+    expected = pixels * image.pixel_bytes
     if expected > room:
         entry.refuse("size", "arguments hold over 1 GB; lower the sizes")
     is_raw = bool(entry.entries.keys() & {"hex", "file"})

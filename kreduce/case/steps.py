@@ -6,7 +6,14 @@ from itertools import count
 
 from kreduce.case import sequences
 from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
-from kreduce.case.entries import LAUNCH_KEYS, data_type, passing_of, read_argument, read_launch
+from kreduce.case.entries import (
+    LAUNCH_KEYS,
+    data_type,
+    passing_of,
+    read_argument,
+    read_launch,
+    says_its_size,
+)
 from kreduce.case.launch import (
     MAX_DATA_BYTES,
     MAX_STEPS,
@@ -124,7 +131,7 @@ class StepReader:
         if not (isinstance(given, dict) and "buffer" in given):
             return None
         entry = args.nested(parameter.name, given)
-        (kind, declared) = passing_of(parameter)
+        kind, declared = passing_of(parameter)
         entry.allow_only(("buffer",), "its data is under [buffers]")
         name = self._name_in(entry, "buffer")
         if kind not in ("buffer", "image"):
@@ -135,7 +142,7 @@ class StepReader:
             if not first.is_stored:
                 self._declared.refuse(name, "has no data; give it some, as in { count = 64 }")
             self._buffers[name] = first
-            self._room = self._room - len(first.data)
+            self._room -= len(first.data)
         buffer = self._buffers[name]
         image = buffer.detail.type if isinstance(buffer.detail, Image) else None
         if image != (declared.name if kind == "image" and isinstance(declared, Other) else None):
@@ -154,13 +161,11 @@ class StepReader:
             return None
         start = step.whole("start", least=0) or 0
         type_ = data_type(step, buffer.element or buffer.declared, self._program)
-        room = self._room
         layout = layout_of(type_)
         left = len(buffer.data) - start
-        is_sized = step.entries.keys() & {"count", "hex", "file", "value"}
-        if layout and left > 0 and not is_sized and not isinstance(step.entries.get("fill"), list):
+        if layout and left > 0 and not says_its_size(step):
             step = replace(step, entries=step.entries | {"count": max(left // layout.size, 1)})
-        data, element = read_data(step, type_, room)
+        data, element = read_data(step, type_, self._room)
         if not 0 < len(data) <= left or (buffer.kind == "image" and len(data) != len(buffer.data)):
             step.refuse(
                 "write",

@@ -73,7 +73,7 @@ class LaunchWriter:
         for step, program in steps:
             if isinstance(step, Write):
                 where = {"write": step.content.name, "start": step.start or None}
-                data = _data_entry(step.content, self._files, self._prefix)
+                data = self._data_entry(step.content)
                 self._sections += [("[[step]]", where | data)]
             else:
                 top = {"kernel": step.kernel, **program, **_sizes(step.launch)}
@@ -84,9 +84,48 @@ class LaunchWriter:
         return {
             each.name: {alias_key: each.detail}
             if isinstance(each.detail, str)
-            else _entry(each, self._files, self._prefix)
+            else self._entry(each)
             for each in arguments
         }
+
+    def _entry(self, argument: Argument) -> dict[str, Any]:
+        match detail := argument.detail:
+            case Sampler():
+                return asdict(detail)
+            case Image():
+                data = self._data_entry(argument)
+                shape = {"size": detail.size, "order": detail.order, "channel": detail.channel}
+                return shape | {k: v for k, v in data.items() if k not in ("type", "count")}
+        return {"null": True} if argument.kind == "null" else self._data_entry(argument)
+
+    def _data_entry(self, argument: Argument) -> dict[str, Any]:
+        element = argument.element
+        data = argument.data
+        if argument.kind == "local" and element is None:
+            element = Number("uchar")
+        size = element.size if element else 0
+        if element and len(data) % size == 0:
+            entry = {"type": str(element), "count": len(data) // size}
+            if argument.kind != "value" and not data.strip(b"\0"):
+                return entry
+            if numbers := _as_numbers(argument, element):
+                if argument.kind == "value" and entry["count"] == 1:
+                    del entry["count"]
+                return entry | numbers
+        declared = argument.declared
+        label = str(element or (declared.spelling if isinstance(declared, Record) else ""))
+        entry = {"type": label} if label else {}
+        layout = layout_of(declared)
+        step = size or (layout.size if layout else 1)
+        # A blank launch file stands alone, however large its structs.
+        longest = _MAX_INLINE_BYTES if data.strip(b"\0") else max(step, _MAX_INLINE_BYTES)
+        unit = shortest_cycle(np.frombuffer(data, np.uint8), step, longest, whole=True)
+        if unit is not None:
+            count = {"count": len(data) // len(unit)} if len(unit) < len(data) else {}
+            return entry | count | {"hex": unit.tobytes().hex()}
+        name = f"{self._prefix}-{argument.digest[:12]}.bin"
+        self._files[name] = data
+        return entry | {"file": name}
 
     def finished(self, environment: Entries, failure: Entries) -> WrittenLaunch:
         sections = [*self._sections, ("[env]", environment), ("[failure]", failure)]
@@ -118,50 +157,6 @@ def _inline(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_inline, value)) + "]"
     return tomli_w.dumps({"x": value}).removeprefix("x = ").rstrip("\n")
-
-
-def _entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
-    match detail := argument.detail:
-        case Sampler():
-            return asdict(detail)
-        case Image():
-            data = _data_entry(argument, files, prefix)
-            shape = {"size": detail.size, "order": detail.order, "channel": detail.channel}
-            return shape | {k: v for k, v in data.items() if k not in ("type", "count")}
-    return {"null": True} if argument.kind == "null" else _data_entry(argument, files, prefix)
-
-
-def _data_entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
-    element = argument.element
-    data = argument.data
-    if argument.kind == "local" and element is None:
-        element = Number("uchar")
-    size = element.dtype.itemsize * element.slots if element else 0
-    if element and len(data) % size == 0:
-        entry = {"type": str(element), "count": len(data) // size}
-        if argument.kind != "value" and not data.strip(b"\0"):
-            return entry
-        if numbers := _as_numbers(argument, element):
-            if argument.kind == "value" and entry["count"] == 1:
-                del entry["count"]
-            return entry | numbers
-    label = str(element) if element else _record_name(argument)
-    entry = {"type": label} if label else {}
-    layout = layout_of(argument.declared)
-    step = size or (layout.size if layout else 1)
-    # A blank launch file stands alone, however large its structs.
-    longest = _MAX_INLINE_BYTES if data.strip(b"\0") else max(step, _MAX_INLINE_BYTES)
-    unit = shortest_cycle(np.frombuffer(data, np.uint8), step, longest, whole=True)
-    if unit is not None:
-        count = {"count": len(data) // len(unit)} if len(unit) < len(data) else {}
-        return entry | count | {"hex": unit.tobytes().hex()}
-    name = f"{prefix}-{argument.digest[:12]}.bin"
-    files[name] = data
-    return entry | {"file": name}
-
-
-def _record_name(argument: Argument) -> str:
-    return argument.declared.spelling if isinstance(argument.declared, Record) else ""
 
 
 def _as_numbers(argument: Argument, element: Number) -> dict[str, Any] | None:

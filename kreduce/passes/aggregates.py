@@ -21,14 +21,13 @@ Path = tuple[int | str, ...]  # indices and fields
 def unwrap_structs(case: Case) -> Iterator[Edit]:
     """Puts the only field of a struct in the struct's place."""
     program = case.program
-    members = members_of(case.program)
+    members = members_of(program)
     for (record, _), field in reversed(fields_of(program).items()):
         declaration = field.declarators[0].parent
         name = program.name_of(field.declarators[0])
         if len(record.fields) > 1 or isinstance(field.type, Array) or not (declaration and name):
             continue
-        named = (declarator.symbol for declarator in program.all(n.Declarator))
-        names = [x for x in named if x.kind in ("tag", "typedef") and x.type is record]
+        names = [x for x in program.symbols if x.kind in ("tag", "typedef") and x.type is record]
         spelling = Span(declaration.start, name.start)
         yield s.edit(
             *(splice for symbol in names for splice in s.delete_symbol(symbol, names)),
@@ -42,9 +41,7 @@ def _without_field(member: n.Member) -> Splice:
     """Rewrites `s.field` to `s`, and `p->field` to `*p`."""
     if isinstance(member.base.type, Record):
         return Splice(*member.span, (member.base.span,))
-    return Splice(
-        *member.span, precedence.fitted(("*", member.base.span), precedence.PREFIX, member)
-    )
+    return s.rewrite(member, ("*", member.base.span), precedence.PREFIX)
 
 
 def _without_braces(case: Case, record: Record) -> Iterator[Splice]:
@@ -151,7 +148,7 @@ def split_variables(case: Case) -> Iterator[Edit]:
                 (Change(symbol.name, "split", apply),),
             )
         elif isinstance(owner, n.Declaration) and len(owner.declarators) == 1:
-            words = (t.text for t in case.program.tokens_in(Span(owner.start, declarator.start)))
+            words = case.program.words_in(Span(owner.start, declarator.start))
             space = "".join(f"{word} " for word in words if word in grammar.ADDRESS_SPACES)
             each = ((f"{space}{types[p]} {names[p]}", *_initial(declarator, p), ";") for p in types)
             yield s.edit(Splice(*owner.span, tuple(piece for one in each for piece in one)), *uses)
@@ -182,11 +179,7 @@ def _element(use: n.Node) -> tuple[n.Expression, Path] | None:
 
 def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, str]:
     """Names each element, after its field where that is free, so that the user knows it."""
-    taken = {
-        declarator.symbol.name
-        for declarator in case.program.all(n.Declarator)
-        if declarator.symbol.kind != "field"
-    }
+    taken = {each.name for each in case.program.symbols if each.kind != "field"}
     taken |= {call.callee.text for call in case.program.all(n.Call)}
     taken.discard(symbol.name)
     names = {}
@@ -226,10 +219,9 @@ def _by_value(symbol: n.Symbol, elements: list[tuple[str, Path, Number]], launch
     if whole and isinstance(whole.detail, str):
         whole = launch.argument(whole.detail)
     for name, path, type_ in elements:
-        size = type_.slots * type_.dtype.itemsize
         offset = _offset(symbol.type, path)
-        data = whole.data[offset : offset + size] if whole else b""
-        launch = launch.having(Argument(name, "value", data.ljust(size, b"\0"), type_, type_))
+        data = whole.data[offset : offset + type_.size] if whole else b""
+        launch = launch.having(Argument(name, "value", data.ljust(type_.size, b"\0"), type_, type_))
     return launch
 
 

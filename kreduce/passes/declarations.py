@@ -76,8 +76,7 @@ def delete_functions(case: Case) -> Iterator[Edit]:
 
 
 def delete_variables(case: Case) -> Iterator[Edit]:
-    for declarator in reversed(case.program.all(n.Declarator)):
-        symbol = declarator.symbol
+    for symbol in reversed(case.program.symbols):
         if symbol.kind in ("variable", "enumerator"):
             for digit in (0, 1):
                 yield s.edit(*s.delete_symbol(symbol), *s.neutralize(symbol.uses, digit))

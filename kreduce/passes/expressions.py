@@ -17,7 +17,7 @@ _COMPOUNDING = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")
 def _expressions(case: Case) -> Iterator[n.Expression]:
     """Yields every expression but the names of called functions."""
     for node in case.program.last_first(n.Expression):
-        if not (isinstance(node.parent, n.Call) and node is node.parent.callee):
+        if not n.is_callee(node):
             yield node
 
 
@@ -101,7 +101,7 @@ def simplify_operators(case: Case) -> Iterator[Edit]:
     """Uses the shorter of two usual spellings, such as `p->x` for `(*p).x`."""
     for node in _expressions(case):
         if found := _respelled(case, node):
-            yield s.edit(Splice(*node.span, precedence.fitted(*found, node)))
+            yield s.edit(s.rewrite(node, *found))
 
 
 def _respelled(case: Case, node: n.Expression) -> tuple[Pieces, int] | None:
@@ -140,8 +140,7 @@ def simplify_accesses(case: Case) -> Iterator[Edit]:
     """Rewrites `a[i]` to `*a`, and `a += b` to `a = b`."""
     for node in _expressions(case):
         if isinstance(node, n.Index) and isinstance(node.base.type, Pointer | Array):
-            pieces = precedence.fitted(("*", node.base.span), precedence.PREFIX, node)
-            yield s.edit(Splice(*node.span, pieces))
+            yield s.edit(s.rewrite(node, ("*", node.base.span), precedence.PREFIX))
         elif isinstance(node, n.Assignment) and node.operator != "=":
             yield s.edit(Splice(node.target.end, node.value.start, ("=",)))
 

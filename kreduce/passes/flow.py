@@ -8,10 +8,10 @@ from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import can_move, changes_it, is_visible
 from kreduce.syntax.dependencies import has_effects
-from kreduce.syntax.precedence import POSTFIX, PREFIX, fitted
+from kreduce.syntax.precedence import POSTFIX, PREFIX
 from kreduce.syntax.source import Span, Splice
 from kreduce.syntax.swizzles import width
-from kreduce.syntax.types import Pointer, Type
+from kreduce.syntax.types import dereferenced
 
 _NEAREST_VECTORS = 2
 
@@ -52,17 +52,11 @@ def reuse_vectors(case: Case) -> Iterator[Edit]:
             fitting = (
                 x
                 for x in variables
-                if node.type in (x.type, _target(x.type)) and is_visible(x, node)
+                if node.type in (x.type, dereferenced(x.type)) and is_visible(x, node)
             )
             for symbol in islice(fitting, _NEAREST_VECTORS):
                 pieces = "*" * (symbol.type != node.type), symbol.name
-                yield s.edit(
-                    Splice(*node.span, fitted(pieces, PREFIX if pieces[0] else POSTFIX, node))
-                )
-
-
-def _target(type_: Type) -> Type | None:
-    return type_.target if isinstance(type_, Pointer) else None
+                yield s.edit(s.rewrite(node, pieces, PREFIX if pieces[0] else POSTFIX))
 
 
 def merge_declarations(case: Case) -> Iterator[Edit]:

@@ -7,19 +7,15 @@ from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
 from kreduce.syntax import precedence
-from kreduce.syntax.access import changes_it
+from kreduce.syntax.access import is_reassigned
 from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
 from kreduce.syntax.types import Number
 
 
-def _is_reassigned(symbol: n.Symbol) -> bool:
-    return any(changes_it(use, symbol) for use in symbol.uses)
-
-
 def _is_in_a_condition(node: n.Node) -> bool:
     """Tells whether a side effect here would be easy to overlook, or be conditional."""
-    around = (*takewhile(lambda outer: isinstance(outer, n.Expression), node.ancestors()),)
+    around = takewhile(lambda outer: isinstance(outer, n.Expression), node.ancestors())
     is_choosing = any(
         isinstance(outer, n.Conditional)
         or (isinstance(outer, n.Binary) and outer.operator in ("&&", "||"))
@@ -33,7 +29,7 @@ def inline_variables(case: Case) -> Iterator[Edit]:
         symbol = declarator.symbol
         value = declarator.initializer
         is_expression = not isinstance(value, n.InitializerList)
-        if value and is_expression and symbol.uses and not _is_reassigned(symbol):
+        if value and is_expression and symbol.uses and not is_reassigned(symbol):
             if has_effects(value) and (len(symbol.uses) > 1 or _is_in_a_condition(symbol.uses[0])):
                 continue
             uses = (s.substitute(use, value) for use in symbol.uses)
@@ -80,8 +76,7 @@ def inline_formulas(case: Case) -> Iterator[Edit]:
                     pairs = zip(function.declarator.parameters, call.arguments, strict=True)
                     uses = [s.substitute(u, value) for p, value in pairs for u in p.symbol.uses]
                     pieces = s.copy_with(result.span, uses)
-                    level = precedence.precedence(result)
-                    splices.append(Splice(*call.span, precedence.fitted(pieces, level, call)))
+                    splices.append(s.rewrite(call, pieces, precedence.precedence(result)))
                 yield s.edit(*splices)
 
 
@@ -119,7 +114,7 @@ def _bind(
     case: Case, function: n.Function, call: n.Call, caller: n.Function
 ) -> tuple[Pieces, list[Splice]]:
     """Returns declarations that stand for the parameters, and the splices that adapt the body."""
-    taken = {token.text for token in case.program.tokens_in(caller.span)}
+    taken = set(case.program.words_in(caller.span))
     everywhere = {token.text for token in case.program.tokens}
     arguments = dict(zip(function.declarator.parameters, call.arguments, strict=True))
     bindings: list[Span | str | Narrowed] = []
@@ -128,7 +123,7 @@ def _bind(
         symbol = declarator.symbol
         argument = arguments.get(declarator)
         is_simple = isinstance(argument, n.Identifier) and argument.type == symbol.type
-        if argument and is_simple and not _is_reassigned(symbol):
+        if argument and is_simple and not is_reassigned(symbol):
             changes += [s.substitute(use, argument) for use in symbol.uses]
             continue
         if symbol.kind in ("parameter", "variable") and symbol.name in taken:

@@ -99,7 +99,7 @@ def can_split(call: n.Call) -> bool:
 def lane_by_lane(call: n.Call) -> Splice:
     lanes = (_one_lane(call, lane) for lane in range(swizzles.width(call.type)))
     pieces = f"({call.type})(", *s.listed(lanes), ")"
-    return Splice(*call.span, precedence.fitted(pieces, precedence.PREFIX, call))
+    return s.rewrite(call, pieces, precedence.PREFIX)
 
 
 def _one_lane(call: n.Call, lane: int) -> Pieces:

@@ -17,7 +17,7 @@ from kreduce.syntax import precedence, swizzles
 from kreduce.syntax.access import fields_of, is_written
 from kreduce.syntax.layout import LANES, layout_of
 from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
-from kreduce.syntax.types import NUMBERS, Array, Number, Pointer, Record, Type
+from kreduce.syntax.types import NUMBERS, Array, Number, Record, Type, dereferenced
 
 
 class _CannotNarrowError(Exception):
@@ -149,7 +149,7 @@ class _Narrowing:
         if base_lanes == 1:
             assert isinstance(base.type, Number)
             splat = f"({Number(base.type.scalar, len(lanes))})(", base.span, ")"
-            return Splice(*member.span, precedence.fitted(splat, precedence.PREFIX, member))
+            return s.rewrite(member, splat, precedence.PREFIX)
         text = swizzles.spelled(positions, member.name)
         piece = Narrowed(text, name.start, origin) if base in self.members else text
         return Splice(name.start, name.end, (piece,))
@@ -176,8 +176,7 @@ class _Narrowing:
         item, pieces = items[0]
         scalar = item.type.scalar if isinstance(item.type, Number) else None
         if len(self.kept) == 1 and scalar == literal.type.scalar:
-            level = precedence.precedence(item)
-            return Splice(*literal.span, precedence.fitted(pieces, level, literal))
+            return s.rewrite(literal, pieces, precedence.precedence(item))
         name = Narrowed(self._narrow(literal.type), literal.type_name.start, self.kept)
         return Splice(*literal.span, ("(", name, ")(", *s.listed(each for _, each in items), ")"))
 
@@ -189,7 +188,7 @@ class _Narrowing:
                 return Splice(*call.span, (*s.as_postfix(pointer), "[", offset.span, "]"))
             case "vstore", [value, offset, pointer]:
                 pieces = *s.as_postfix(pointer), "[", offset.span, "] =", value.span
-                return Splice(*call.span, precedence.fitted(pieces, precedence.ASSIGNMENT, call))
+                return s.rewrite(call, pieces, precedence.ASSIGNMENT)
         return self._renamed(call.callee.span, name)
 
     def changes(self) -> Iterator[Change]:
@@ -200,7 +199,7 @@ class _Narrowing:
         pointers = {call.arguments[-1] for call in self.transfers}
         for parameter in function.declarator.parameters if function and self.case.launch else ():
             symbol = parameter.symbol
-            type_ = symbol.type.target if isinstance(symbol.type, Pointer) else symbol.type
+            type_ = dereferenced(symbol.type)
             if symbol in symbols or (fields and isinstance(type_, Record)):
                 apply = partial(_with_lanes_first, symbol.name, type_, fields, self.kept)
                 yield Change(symbol.name, self.kept, apply)

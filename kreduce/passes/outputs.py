@@ -115,5 +115,5 @@ def _with_output(name: str, type_: Number, launch: Launch) -> Launch:
         return launch
     old = layout_of(argument.declared)
     count = max(len(argument.data) // old.size if old else 0, launch.work_items)
-    zeros = bytes(count * type_.slots * type_.dtype.itemsize)
+    zeros = bytes(count * type_.size)
     return launch.having(replace(argument, data=zeros, element=type_, declared=type_))

@@ -11,8 +11,8 @@ from kreduce.case.case import Case, Change, Edit
 from kreduce.case.launch import Launch
 from kreduce.case.work_groups import options_allow_launches
 from kreduce.passes import splices as s
-from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.access import effect_of
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import Number
@@ -72,12 +72,9 @@ def along(sizes: Sizes, axis: int, size: int) -> Sizes:
 
 
 def delete_dimensions(case: Case) -> Iterator[Edit]:
-    launch = case.launch
-    for axis in reversed(range(len(launch.global_size))) if launch else ():
-        if launch and len(launch.global_size) > 1:
-            parts = {
-                name: getattr(launch, name) for name in ("global_size", "local_size", "offset")
-            }
+    if (launch := case.launch) and len(launch.global_size) > 1:
+        parts = {name: getattr(launch, name) for name in ("global_size", "local_size", "offset")}
+        for axis in reversed(range(len(launch.global_size))):
             rest = {
                 name: all_ and (*all_[:axis], *all_[axis + 1 :]) for name, all_ in parts.items()
             }
@@ -86,8 +83,7 @@ def delete_dimensions(case: Case) -> Iterator[Edit]:
 
 def _without_axis(case: Case, axis: int) -> Iterator[Splice]:
     for call in case.program.all(n.Call):
-        family = None if call.callee.symbol else grammar.builtin_family(call.callee.text)
-        if family and family.effect == "work-item" and call.arguments:
+        if effect_of(call) == "work-item" and call.arguments:
             asked = integer_value(call.arguments[0])
             if asked == axis:
                 yield s.write(call, "0" if call.callee.text.endswith(("id", "offset")) else "1")

@@ -50,10 +50,14 @@ def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> lis
     return splices
 
 
+def rewrite(place: n.Node, pieces: Pieces, level: int) -> Splice:
+    """Puts an expression of precedence `level` in a node's place, in parentheses if needed."""
+    return Splice(*place.span, precedence.fitted(pieces, level, place))
+
+
 def substitute(place: n.Node, expression: n.Expression) -> Splice:
     """Puts a copy of an expression in another's place, in parentheses if it needs them."""
-    level = precedence.precedence(expression)
-    return Splice(*place.span, precedence.fitted((expression.span,), level, place))
+    return rewrite(place, (expression.span,), precedence.precedence(expression))
 
 
 def constant(type_: Type, digit: int) -> str | None:
@@ -69,7 +73,7 @@ def constant(type_: Type, digit: int) -> str | None:
 def write(place: n.Node, text: str) -> Splice:
     """Puts a constant in an expression's place."""
     level = precedence.PREFIX if text[0] in "(-" else precedence.POSTFIX
-    return Splice(*place.span, precedence.fitted((text,), level, place))
+    return rewrite(place, (text,), level)
 
 
 def is_a_flag(node: n.Expression) -> bool:
@@ -125,7 +129,7 @@ def negated(condition: n.Expression) -> Pieces:
 
 
 def text_of(case: Case, node: n.Node) -> str:
-    return " ".join(token.text for token in case.program.tokens_in(node.span))
+    return " ".join(case.program.words_in(node.span))
 
 
 def fresh_name(name: str, taken: Container[str]) -> str:

@@ -90,7 +90,7 @@ def _as_initial_data(step: Step, facts: Facts, launch: Launch) -> Launch:
     for write in _results(step, facts, launch) if isinstance(step, KernelCall) else [step]:
         if buffer := launch.argument(write.content.name):
             data = write.content.data
-            end = write.start + len(write.content.data)
+            end = write.start + len(data)
             whole = buffer.data[: write.start] + data + buffer.data[end:]
             launch = launch.having(replace(buffer, data=whole))
     return in_place_of(step, [], launch)

@@ -68,7 +68,7 @@ def _split(tokens: Sequence[Token], ends: tuple[str, ...]) -> list[Sequence[Toke
 def delete_comments(case: Case) -> Iterator[Edit]:
     for token in tokenize(case.source.text) if case.form != Form.PREPROCESSED else ():
         if token.kind == "comment":
-            yield Edit((Splice(token.start, token.end),))
+            yield _delete([token])
 
 
 def delete_blanks(case: Case) -> Iterator[Edit]:
@@ -76,7 +76,7 @@ def delete_blanks(case: Case) -> Iterator[Edit]:
     if case.form != Form.PREPROCESSED:
         blanks = r"^[ \t\r]*\n|(?<=\S)[ \t]+$|(?<=\S )[ \t]+(?=\S)|(?<=\S) (?=[;,)])"
         for blank in re.finditer(blanks, case.source.text, re.MULTILINE):
-            yield Edit((Splice(*blank.span()),))
+            yield edit(Splice(*blank.span()))
 
 
 def delete_chunks(case: Case) -> Iterator[Edit]:

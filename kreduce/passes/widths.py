@@ -46,7 +46,7 @@ class Group:
 def width_groups(program: Program) -> list[Group]:
     """Returns the groups, except those whose width something unknown, like opaque code, fixes."""
     links = _Links(program)
-    declared = (d.symbol for d in program.all(n.Declarator) if d.symbol.kind != "typedef")
+    declared = (symbol for symbol in program.symbols if symbol.kind != "typedef")
     values: list[Value] = [*dict.fromkeys(declared), *program.all(n.Expression)]
     members: dict[Value, list[Value]] = {}
     for value in values:

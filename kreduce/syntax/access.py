@@ -32,6 +32,10 @@ def changes_it(use: n.Node, symbol: n.Symbol) -> bool:
     return is_written(use) and (whole_access(use) is use or not isinstance(symbol.type, Pointer))
 
 
+def is_reassigned(symbol: n.Symbol) -> bool:
+    return any(changes_it(use, symbol) for use in symbol.uses)
+
+
 def is_visible(symbol: n.Symbol, place: n.Node) -> bool:
     declarator = symbol.declarators[0]
     scopes = n.Block | n.Loop | n.Function | n.File

@@ -34,7 +34,7 @@ class Dependencies:
 def dependencies_of(program: Program) -> Dependencies:
     graph: nx.DiGraph[n.Symbol] = nx.DiGraph()
     stores: dict[n.Symbol, list[n.Statement]] = defaultdict(list)
-    graph.add_nodes_from(declarator.symbol for declarator in program.all(n.Declarator))
+    graph.add_nodes_from(program.symbols)
     owners: dict[n.Node | None, list[n.Symbol]] = {None: []}
     for node in program.nodes:
         owners[node] = outer = owners[node.parent]
@@ -53,7 +53,7 @@ def dependencies_of(program: Program) -> Dependencies:
                     graph.add_edges_from((owner, symbol) for owner in enclosing)
             case n.ExpressionStatement() if variable := stored_variable(node):
                 stores[variable].append(node)
-                if not has_effects(*_inputs(node)):
+                if node.expression and not has_effects(*node.expression.children()):
                     owners[node] = [variable]
             case n.Name(symbol=n.Symbol() as used):
                 graph.add_edges_from((owner, used) for owner in outer)
@@ -66,10 +66,6 @@ def stored_variable(statement: n.ExpressionStatement) -> n.Symbol | None:
     while isinstance(place, n.Member | n.Index) and not isinstance(place.base.type, Pointer):
         place = place.base
     return place.symbol if isinstance(place, n.Identifier) else None
-
-
-def _inputs(statement: n.ExpressionStatement) -> list[n.Node]:
-    return statement.expression.children() if statement.expression else []
 
 
 def has_effects(*expressions: n.Node) -> bool:

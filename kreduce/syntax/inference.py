@@ -23,6 +23,7 @@ from kreduce.syntax.types import (
     Pointer,
     Record,
     Type,
+    dereferenced,
 )
 
 Spaces = Mapping[n.Symbol, str]  # the address spaces of variables; one that is missing is private
@@ -338,7 +339,7 @@ def _chosen(overloads: _Overloads, arguments: list[Type]) -> Type:
         return pointer.target
     if vector := _vector_among(*shared):
         return vector if vector.scalar in overloads.scalars | overloads.optional else UNKNOWN
-    values = [type_.target if isinstance(type_, Pointer) else type_ for type_ in arguments]
+    values = list(map(dereferenced, arguments))
     if UNKNOWN in values or _vector_among(*values):
         return UNKNOWN  # the scalars may be widened to a vector
     preferred = set()

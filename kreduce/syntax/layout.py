@@ -32,7 +32,7 @@ def layout_of(type_: Type) -> Layout | None:
             case Number(lanes=1):
                 return Layout(type_.dtype, type_.dtype.itemsize)
             case Number():
-                size = type_.dtype.itemsize * type_.slots
+                size = type_.size
                 return Layout(_record([LANES], [(type_.dtype, (type_.lanes,))], [0], size), size)
             case Array(element, int(length)) if length > 0 and (inner := layout_of(element)):
                 return Layout(np.dtype((inner.dtype, (length,))), inner.alignment)

@@ -24,12 +24,12 @@ def joined(sources: Sequence[Source]) -> tuple[Source, list[dict[str, str]]]:
     for source in sources[1:]:
         earlier = Program(whole)
         program = Program(source)
-        known = {_words(earlier, item) for item in earlier.tree.items}
+        known = {earlier.words_in(item.span) for item in earlier.tree.items}
         renamed = _new_names(earlier, program, known)
         repeats = [
             item
             for item in program.tree.items
-            if (words := _words(program, item)) in known and renamed.keys().isdisjoint(words)
+            if (words := program.words_in(item.span)) in known and renamed.keys().isdisjoint(words)
         ]
         splices = [*(Splice(*item.span) for item in repeats), *_renamings(program, renamed)]
         rest = source.spliced([*splices, Splice(0, 0, ("\n",))])
@@ -37,10 +37,6 @@ def joined(sources: Sequence[Source]) -> tuple[Source, list[dict[str, str]]]:
         whole = Source(whole.text + rest.text, marks, [*whole.places, *rest.places])
         all_renamed.append(renamed)
     return whole, all_renamed
-
-
-def _words(program: Program, item: n.Node) -> Words:
-    return tuple(token.text for token in program.tokens_in(item.span))
 
 
 def _word(symbol: n.Symbol) -> str:
@@ -58,7 +54,7 @@ def _defined_in(program: Program, item: n.Node) -> set[str]:
 
     A name that is only declared is left out, since another source may define it.
     """
-    words = _words(program, item)
+    words = program.words_in(item.span)
     if isinstance(item, n.Function):
         return {item.name}
     return {
@@ -72,7 +68,9 @@ def _defined_in(program: Program, item: n.Node) -> set[str]:
 def _new_names(earlier: Program, program: Program, known: set[Words]) -> dict[str, str]:
     """Maps each name of `program` that clashes with one of `earlier` to an unused name."""
     taken = {name for item in earlier.tree.items for name in _defined_in(earlier, item)}
-    items = [(_words(program, i), _defined_in(program, i) & taken) for i in program.tree.items]
+    items = [
+        (program.words_in(i.span), _defined_in(program, i) & taken) for i in program.tree.items
+    ]
     clashing: set[str] = set()
     # The same words mean something else once a name among them does.
     while more := {

@@ -10,7 +10,7 @@ from functools import cache
 
 from pcpp.parser import default_lexer
 
-from kreduce.syntax.lexer import Token, tokenize
+from kreduce.syntax.lexer import tokenize
 
 _TYPES = {
     "word": "CPP_ID",
@@ -45,17 +45,14 @@ def macro_tokens(text: str, file: str = "") -> Iterator[MacroToken]:
     line = 1
     for token in tokenize(_CONTINUED_LINES.sub(_join_lines, text)):
         blank = token.kind in ("space", "comment") and token.text != "\n"
-        yield MacroToken(_type_of(token), " " if blank else token.text, line, file)
+        type_ = _TYPES.get(token.kind) or _punctuator_type(token.text)
+        yield MacroToken(type_, " " if blank else token.text, line, file)
         line += token.text.count("\n")
 
 
 def _join_lines(lines: re.Match[str]) -> str:
     joined, count = _CONTINUATION.subn("", lines[0])
     return joined + "\n" * count  # later lines keep their numbers
-
-
-def _type_of(token: Token) -> str:
-    return _TYPES.get(token.kind) or _punctuator_type(token.text)
 
 
 @cache

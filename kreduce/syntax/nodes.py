@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar, dataclass_transform
 
 from kreduce.syntax.source import Span
 from kreduce.syntax.types import UNKNOWN, Type
 
+_T = TypeVar("_T")
 
-@dataclass(eq=False)
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def _identity_dataclass(cls: type[_T]) -> type[_T]:
+    """Makes a dataclass that compares by identity, so that two nodes that read alike differ."""
+    return dataclass(eq=False)(cls)
+
+
+@_identity_dataclass
 class Node:
     """A node is a construct that covers a span of the text.
 
@@ -51,19 +59,19 @@ class Node:
             node = node.parent
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Expression(Node):
     """An expression is a node that has a type."""
 
     type: Type = field(default=UNKNOWN, kw_only=True)
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Statement(Node):
     """A statement is an item of a block or of the file, so declarations and functions count."""
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Name(Node):
     """This is a use of a declared name, such as a typedef in a type."""
 
@@ -74,7 +82,7 @@ class Name(Node):
 SymbolKind = Literal["variable", "parameter", "function", "typedef", "field", "enumerator", "tag"]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Symbol:
     """A symbol is what a name means. A function with a prototype has two declarators."""
 
@@ -86,7 +94,7 @@ class Symbol:
     value: int | None = None  # an enumerator's
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Declarator(Node):
     """A declarator declares one name. Only a parameter's span includes its specifiers."""
 
@@ -96,7 +104,7 @@ class Declarator(Node):
     symbol: Symbol = field(kw_only=True)
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class TypeName(Node):
     """This is a type as a cast, a vector literal or `sizeof` spells it."""
 
@@ -104,26 +112,26 @@ class TypeName(Node):
     type: Type = field(kw_only=True)
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Identifier(Name, Expression):
     """This is a name in an expression. Its symbol is None if it names a builtin."""
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Constant(Expression):
     """This is a number, character or string literal."""
 
     text: str
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Parenthesized(Expression):
     """This is an expression in parentheses."""
 
     inner: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Unary(Expression):
     """This is a prefix or postfix operator with its operand."""
 
@@ -131,7 +139,7 @@ class Unary(Expression):
     operand: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Binary(Expression):
     """This is an infix operator, other than an assignment, with its operands."""
 
@@ -140,7 +148,7 @@ class Binary(Expression):
     right: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Assignment(Expression):
     """This is a plain or compound assignment."""
 
@@ -149,7 +157,7 @@ class Assignment(Expression):
     value: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Conditional(Expression):
     """This is `condition ? then : otherwise`."""
 
@@ -158,7 +166,7 @@ class Conditional(Expression):
     otherwise: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Cast(Expression):
     """This is a cast or a compound literal."""
 
@@ -166,7 +174,7 @@ class Cast(Expression):
     operand: Expression  # an InitializerList in a compound literal
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class VectorLiteral(Expression):
     """This is a literal such as `(int2)(a, b)`."""
 
@@ -174,7 +182,7 @@ class VectorLiteral(Expression):
     items: list[Expression]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Call(Expression):
     """This is a call of a function or a builtin by its name."""
 
@@ -182,7 +190,7 @@ class Call(Expression):
     arguments: list[Expression]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Index(Expression):
     """This is `base[index]`."""
 
@@ -190,7 +198,7 @@ class Index(Expression):
     index: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Member(Expression):
     """This is an access to a field, by `.` or `->`, or a swizzle."""
 
@@ -198,7 +206,7 @@ class Member(Expression):
     name: str
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class SizeOf(Expression):
     """This is `sizeof`, or an operator like it such as `vec_step`."""
 
@@ -206,28 +214,28 @@ class SizeOf(Expression):
     operand: Expression | TypeName
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class InitializerList(Expression):
     """This is a list of values in braces."""
 
     items: list[Expression]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class OpaqueExpression(Expression):
     """This is an expression without a node of its own, such as a designated initializer."""
 
     names: list[Name]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class OpaqueStatement(Statement):
     """This is a statement that the parser cannot read."""
 
     names: list[Name]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Declaration(Statement):
     """This is a list of declarators with the specifiers that they share."""
 
@@ -235,14 +243,14 @@ class Declaration(Statement):
     declarators: list[Declarator]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Block(Statement):
     """This is a list of statements in braces."""
 
     items: list[Statement]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Function(Statement):
     """This is the definition of a function or a kernel."""
 
@@ -256,14 +264,14 @@ class Function(Statement):
         return self.declarator.symbol.name
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class ExpressionStatement(Statement):
     """This is an expression followed by `;`, or the empty statement."""
 
     expression: Expression | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class If(Statement):
     """This is an `if` statement, with or without `else`."""
 
@@ -272,7 +280,7 @@ class If(Statement):
     otherwise: Statement | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Switch(Statement):
     """This is a `switch` statement. Its labels are items of its body."""
 
@@ -280,7 +288,7 @@ class Switch(Statement):
     body: Statement
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Loop(Statement):
     """This is a `for`, `while` or `do` loop."""
 
@@ -291,7 +299,7 @@ class Loop(Statement):
     body: Statement
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Jump(Statement):
     """This is a `return`, `break`, `continue` or `goto` statement."""
 
@@ -299,14 +307,14 @@ class Jump(Statement):
     value: Expression | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Label(Statement):
     """This is `name:`, `case value:` or `default:`. It labels the next item of its block."""
 
     value: Expression | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class File(Node):
     """This is the root of the tree."""
 
@@ -330,3 +338,7 @@ def changed_by(node: Node) -> Expression | None:
         case Assignment(target=place) | Unary(operator="++" | "--", operand=place):
             return place
     return None
+
+
+def is_callee(node: Node) -> bool:
+    return isinstance(node.parent, Call) and node is node.parent.callee

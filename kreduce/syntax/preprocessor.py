@@ -120,22 +120,13 @@ class _Expander(Preprocessor):  # type: ignore[misc]
                 names[token.source] = self._display(token.source)
             value = token.value
             if value == "#":
-                rest = self._rest_of_line(tokens)
-                value = f"\n#{rest}\n"
+                rest = "".join(t.value for t in takewhile(lambda t: t.value != "\n", tokens))
+                value = "\n#{}\n".format(" ".join(rest.split()))
             elif value == "_Pragma":
                 words = (t.value for t in tokens if t.type != "CPP_WS")
-                _, string, _ = next(words, ""), next(words, ""), next(words, "")
+                _, string, _ = (next(words, "") for _ in range(3))
                 value = "\n#pragma {}\n".format(string[1:-1].replace('\\"', '"'))
             yield value, Place(names[token.source], token.lineno)
-
-    @staticmethod
-    def _rest_of_line(tokens: Iterator[MacroToken]) -> str:
-        words = []
-        for token in tokens:
-            if token.value == "\n":
-                break
-            words.append(token.value)
-        return " ".join("".join(words).split())
 
     def _display(self, file: str) -> str:
         return self.unit.display(file) if file else self.at.file

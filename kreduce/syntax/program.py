@@ -72,6 +72,11 @@ class Program:
                 yield node
             pending += node.children()
 
+    @property
+    def symbols(self) -> list[n.Symbol]:
+        """Lists the symbol of each declarator, so one that is declared twice comes twice."""
+        return [declarator.symbol for declarator in self.all(n.Declarator)]
+
     @cached_property
     def functions(self) -> dict[str, n.Function]:
         return {item.name: item for item in self.tree.items if isinstance(item, n.Function)}
@@ -90,6 +95,10 @@ class Program:
 
     def tokens_in(self, span: Span) -> Sequence[Token]:
         return self.tokens[self.index_at(span.start) : self.index_at(span.end)]
+
+    def words_in(self, span: Span) -> tuple[str, ...]:
+        """Returns the text of each token in a span."""
+        return tuple(token.text for token in self.tokens_in(span))
 
     def start_of_value(self, declarator: n.Declarator) -> int:
         """Returns the offset of a declarator's `=`, or its end if it has no initializer."""

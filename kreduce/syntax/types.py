@@ -33,6 +33,11 @@ class Number:
         """Returns how many scalars it takes in memory."""
         return 4 if self.lanes == 3 else self.lanes
 
+    @property
+    def size(self) -> int:
+        """Returns how many bytes it takes in memory."""
+        return self.slots * self.dtype.itemsize
+
 
 @dataclass(frozen=True)
 class Pointer:
@@ -95,3 +100,8 @@ def type_from_words(words: list[str]) -> Type:
     core = [word for word in words if word not in ("signed", "unsigned", "int")]
     name = core[-1] if core else "int"
     return BUILTIN_TYPES.get(f"u{name}" if "unsigned" in words else name, UNKNOWN)
+
+
+def dereferenced(type_: Type) -> Type:
+    """Returns what a pointer points to, and any other type as it is."""
+    return type_.target if isinstance(type_, Pointer) else type_

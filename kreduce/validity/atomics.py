@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kreduce.case.case import Case
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import changes_it, effect_of
+from kreduce.syntax.access import effect_of, is_reassigned
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place
@@ -134,8 +134,7 @@ def _memory_of(address: n.Expression) -> n.Symbol | None:
         case n.Expression(type=Array()):
             return _memory_holding(address)
         case n.Identifier(symbol=n.Symbol(kind="parameter") as symbol):
-            is_changed = any(changes_it(use, symbol) for use in symbol.uses)
-            return symbol if _launched_kernel(address) and not is_changed else None
+            return symbol if _launched_kernel(address) and not is_reassigned(symbol) else None
     return None
 
 

@@ -8,7 +8,7 @@ from kreduce.syntax.access import changes_it
 from kreduce.syntax.grammar import builtin_family
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place
-from kreduce.syntax.types import Array, Number, Pointer, Record
+from kreduce.syntax.types import Array, Number, Pointer, Record, dereferenced
 from kreduce.validity.checks import Fault
 
 _UNTRACKED = re.compile(r"vstorea?_half.*|fract|frexp|lgamma_r|modf|remquo|sincos|read_image.*")
@@ -36,7 +36,7 @@ def _shows_an_address(node: n.Expression) -> bool:
         case n.Cast(operand=operand, type=Number()) | n.VectorLiteral(items=[operand]):
             return isinstance(operand.type, Pointer | Array)
         case n.Member(base=base, type=Number()):
-            record = base.type.target if isinstance(base.type, Pointer) else base.type
+            record = dereferenced(base.type)
             fields = (
                 record.fields.values() if isinstance(record, Record) and record.is_union else ()
             )
@@ -69,7 +69,7 @@ def reads_the_group_shape(program: Program) -> bool:
     Words are searched, since the parser may not have read all of the code.
     """
     words = {token.text for token in program.tokens if _GROUP_SHAPE.fullmatch(token.text)}
-    declared = {each.symbol.name for each in program.all(n.Declarator)}
+    declared = {symbol.name for symbol in program.symbols}
     return any(word not in declared or builtin_family(word) for word in words)
 
 

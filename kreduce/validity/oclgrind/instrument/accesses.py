@@ -23,7 +23,11 @@ _ADDRESSED = re.compile(r"CLK_ADDRESS_(?!NONE)")
 def trap_accesses(case: Case) -> Iterator[tuple[str, Splice]]:
     """Yields the splices that add the traps, each with the name of its check."""
     for node in case.program.all(n.Expression):
-        if found := _pointer_order(node) or _field_overrun(node) or _image_overrun(case, node):
+        if isinstance(node, n.Call) and not node.callee.symbol:
+            found = _field_overrun(node) or _image_overrun(case, node)
+        else:
+            found = _pointer_order(node)
+        if found:
             yield found[0], Splice(*node.span, found[1])
 
 
@@ -47,10 +51,8 @@ def _pointer_order(node: n.Expression) -> tuple[str, Pieces] | None:
     return None
 
 
-def _field_overrun(node: n.Expression) -> tuple[str, Pieces] | None:
+def _field_overrun(node: n.Call) -> tuple[str, Pieces] | None:
     """Traps a `vload` or `vstore` that runs into a struct's next field, as Oclgrind lets it."""
-    if not isinstance(node, n.Call) or node.callee.symbol:
-        return None
     if not node.callee.text.startswith(("vload", "vstore")):
         return None
     match node.arguments[-2:]:
@@ -68,13 +70,11 @@ def _field_overrun(node: n.Expression) -> tuple[str, Pieces] | None:
     return "field-bounds", around(node, offset, index)
 
 
-def _image_overrun(case: Case, node: n.Expression) -> tuple[str, Pieces] | None:
+def _image_overrun(case: Case, node: n.Call) -> tuple[str, Pieces] | None:
     """Traps a coordinate outside an image.
 
     Oclgrind lets a coordinate past the width run on into the next row.
     """
-    if not isinstance(node, n.Call) or node.callee.symbol:
-        return None
     if not _IMAGE_ACCESS.fullmatch(node.callee.text):
         return None
     match node.arguments:

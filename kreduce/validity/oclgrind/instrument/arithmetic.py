@@ -67,8 +67,9 @@ def _makes_a_float(node: n.Expression) -> bool:
     is_made = isinstance(node, n.Binary | n.Assignment | n.Call) or (
         isinstance(node, n.Identifier) and not node.symbol  # NAN and its like
     )
-    is_callee = isinstance(node.parent, n.Call) and node is node.parent.callee
-    return is_made and not is_callee and isinstance(node.type, Number) and node.type.is_float
+    return (
+        is_made and not n.is_callee(node) and isinstance(node.type, Number) and node.type.is_float
+    )
 
 
 def _integer(node: n.Expression) -> Number | None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import networkx as nx
 
-from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.access import effect_of
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Span, Splice
 from kreduce.validity.oclgrind.instrument.sites import add_parameter
@@ -23,7 +23,7 @@ def count_trips(program: Program, limit: int) -> Iterator[Splice]:
         before = Span(loop.start, body.start)
         after = Span(body.end, loop.end)
         pieces = f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}"
-        yield Splice(loop.start, loop.end, pieces)
+        yield Splice(*loop.span, pieces)
     gotos = [jump for jump in program.all(n.Jump) if jump.keyword == "goto"]
     for goto in gotos:
         check = f"{{ if (++kreduce_jumps > {limit}u) {{ {trap('termination')} }}"
@@ -41,7 +41,7 @@ def tag_barriers(program: Program) -> Iterator[Splice]:
     carriers = _functions_that_reach_barriers(program)
     yield from add_parameter(program, carriers, f"uint {_PATH}", lambda c: _path_to(c, carriers))
     for call in program.all(n.Call):
-        if _is_barrier(call) and call.arguments:
+        if effect_of(call) == "barrier" and call.arguments:
             flags = call.arguments[0].span
             tag = f") | {_path_to(call, carriers)} << 8"
             yield Splice(call.callee.end, flags.end, ("((", flags, tag))
@@ -49,11 +49,6 @@ def tag_barriers(program: Program) -> Iterator[Splice]:
 
 def _counter(loop: n.Loop) -> str:
     return f"kreduce_trips_{loop.start}"
-
-
-def _is_barrier(call: n.Call) -> bool:
-    family = grammar.builtin_family(call.callee.text)
-    return call.callee.symbol is None and family is not None and family.effect == "barrier"
 
 
 def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
@@ -64,7 +59,7 @@ def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
     calls: nx.DiGraph[n.Symbol | str] = nx.DiGraph()
     calls.add_node("barrier")
     for call in program.all(n.Call):
-        callee = "barrier" if _is_barrier(call) else call.callee.symbol
+        callee = "barrier" if effect_of(call) == "barrier" else call.callee.symbol
         if callee and (caller := n.function_of(call)):
             calls.add_edge(caller.declarator.symbol, callee)
     return {

@@ -62,8 +62,7 @@ class ValueRecording:
 
 def _recordable(case: Case) -> Iterator[tuple[Span, Number]]:
     for node in case.program.all(n.Expression):
-        is_callee = isinstance(node.parent, n.Call) and node is node.parent.callee
-        is_plain = is_callee or isinstance(node, n.Constant | n.Parenthesized)
+        is_plain = n.is_callee(node) or isinstance(node, n.Constant | n.Parenthesized)
         if is_plain or is_written(node) or sites.must_be_constant(case.program, node):
             continue
         # A half cannot be passed to a function without an extension.

@@ -28,9 +28,7 @@ def _is_set_at_run_time(program: Program, declarator: n.Declarator) -> bool:
     declaration = declarator.parent
     if symbol.kind != "variable" or symbol.type == Other("sampler_t") or not declaration:
         return False
-    words = [
-        token.text for token in program.tokens_in(Span(declaration.start, declarator.start + 1))
-    ]
+    words = program.words_in(Span(declaration.start, declarator.start + 1))
     return "*" in words or "constant" not in map(grammar.ADDRESS_SPACES.get, words)
 
 
