@@ -1,4 +1,4 @@
-"""Reads the sizes and arguments of one launch from its table."""
+"""This module reads the sizes and arguments of one launch from its table."""
 
 from collections.abc import Callable, Sequence
 
@@ -27,7 +27,11 @@ def read_launch(
     room: int,
     named_buffer: Callable[[Table, n.Symbol], Argument | None] = lambda args, parameter: None,
 ) -> Launch:
-    """`options` are those of its program's build. `room` is the bytes that its data may take."""
+    """Reads one launch of a kernel whose program is built with `options`.
+
+    `room` is the most bytes that its data may take. `named_buffer` gives the argument for an entry
+    that refers to [buffers], and None for any other.
+    """
     if (global_size := table.sizes("global")) is None:
         table.refuse("global", "is missing; add the work size, as in global = [64]")
     local = table.sizes("local")
@@ -56,7 +60,7 @@ def read_launch(
 
 
 def passing_of(parameter: n.Symbol) -> tuple[Passing, Type]:
-    """How a parameter is passed, and the type of what is passed."""
+    """Returns how a parameter is passed, and the type of what is passed."""
     match parameter.type:
         case Pointer(target, space):
             return "local" if space == "local" else "buffer", target
@@ -81,8 +85,9 @@ def _has_own_data(given: object) -> bool:
 def read_argument(
     table: Table, parameter: n.Symbol, program: Program, room: int, buffers: list[str]
 ) -> Argument:
+    """Reads a parameter's entry. `buffers` are the names that its `same_as` may give."""
     name = parameter.name
-    (kind, declared) = passing_of(parameter)
+    kind, declared = passing_of(parameter)
     example = f"{name} = {_EXAMPLES.get(kind, '{ count = 64 }')}"
     if name not in table.entries:
         table.refuse(name, f"is missing; add a line such as {example}")
@@ -105,7 +110,7 @@ def read_argument(
         ("type", "count") if kind == "local" else _ENTRY_KEYS,
         "__local memory takes only a type and a count" if kind == "local" else "unknown key",
     )
-    if kind != "value" and not _says_its_size(entry):
+    if kind != "value" and not says_its_size(entry):
         entry.refuse("count", f"is missing; give the number of elements, as in {example}")
     data, element = read_data(entry, data_type(entry, declared, program), room)
     if not data:
@@ -117,22 +122,17 @@ def read_argument(
     return Argument(name, kind, data, element, declared)
 
 
-def _says_its_size(entry: Table) -> bool:
+def says_its_size(entry: Table) -> bool:
     has_list = isinstance(entry.entries.get("fill"), list)
     return has_list or bool(entry.entries.keys() & {"count", "hex", "file", "value"})
 
 
 def data_type(entry: Table, declared: Type, program: Program) -> Type:
+    """Returns the type that an entry's `type` key names, or else the declared one."""
     if (name := entry.text("type")) is None:
         return declared
-    types = {
-        **BUILTIN_TYPES,
-        **{
-            symbol.name: symbol.type
-            for symbol in (declarator.symbol for declarator in program.all(n.Declarator))
-            if symbol.kind in ("typedef", "tag") and symbol.name
-        },
-    }
+    named = (symbol for symbol in program.symbols if symbol.kind in ("typedef", "tag"))
+    types = BUILTIN_TYPES | {symbol.name: symbol.type for symbol in named if symbol.name}
     if name in types:
         return types[name]
     if name.startswith(("unsigned", "signed")):

@@ -1,4 +1,4 @@
-"""Launch-file entries that are not plain data: images, samplers, NULL and shared buffers."""
+"""This module reads entries that are not plain data: images, samplers, NULL and shared buffers."""
 
 import math
 from collections.abc import Collection
@@ -22,7 +22,7 @@ def read_image(entry: Table, name: str, declared: Other, room: int) -> Argument:
         declared.name, size, order, _choice(entry, "channel", grammar.CHANNEL_TYPES, "FLOAT")
     )
     pixels = math.prod(size)
-    expected = math.prod(size) * image.pixel_bytes
+    expected = pixels * image.pixel_bytes
     if expected > room:
         entry.refuse("size", "arguments hold over 1 GB; lower the sizes")
     is_raw = bool(entry.entries.keys() & {"hex", "file"})
@@ -50,7 +50,10 @@ def read_sampler(entry: Table, name: str, declared: Type) -> Argument:
 def read_pointer_without_data(
     entry: Table, name: str, declared: Type, buffers: Collection[str]
 ) -> Argument | None:
-    """`buffers` are the arguments that have data of their own."""
+    """Reads a `null` or `same_as` entry, and returns None for any other.
+
+    `buffers` are the arguments that have data of their own.
+    """
     element = declared if isinstance(declared, Number) else None
     if entry.flag("null"):
         entry.allow_only(("null",), "a NULL pointer has no data")

@@ -1,4 +1,4 @@
-"""Reads a launch file's [[step]] tables, and the named buffers that they share."""
+"""This module reads a launch file's [[step]] tables, and the named buffers that they share."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,7 +6,14 @@ from itertools import count
 
 from kreduce.case import sequences
 from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
-from kreduce.case.entries import LAUNCH_KEYS, data_type, passing_of, read_argument, read_launch
+from kreduce.case.entries import (
+    LAUNCH_KEYS,
+    data_type,
+    passing_of,
+    read_argument,
+    read_launch,
+    says_its_size,
+)
 from kreduce.case.launch import (
     MAX_DATA_BYTES,
     MAX_STEPS,
@@ -29,6 +36,7 @@ _WRITE_KEYS = ("write", "start", "type", "count", *DATA_KEYS, *RANDOM_KEYS)
 
 
 def check_outline(table: Table) -> None:
+    """Refuses too many steps, a key in the wrong table, and a write as the last step."""
     if not (steps := table.tables("step")):
         for key in table.entries.keys() & {"step", "buffers"}:
             table.refuse(key, "there is no [[step]]; add one for each launch, or remove this")
@@ -49,6 +57,8 @@ def check_outline(table: Table) -> None:
 
 
 class StepReader:
+    """This reads the steps of a launch file into one `Launch`."""
+
     def __init__(
         self, table: Table, program: Program, renamed: Mapping[Recipes, Mapping[str, str]]
     ) -> None:
@@ -62,7 +72,7 @@ class StepReader:
         self._room = MAX_DATA_BYTES
 
     def launch(self, last_kernel: n.Function) -> Launch:
-        # Launches first, since a buffer has the type of the first parameter that takes it.
+        # Launches are read first, since a buffer has the type of the first parameter that takes it.
         numbered = dict(enumerate(self._steps, 1))
         calls = {
             number: self._call(number, step, last_kernel if number == len(numbered) else None)
@@ -94,7 +104,7 @@ class StepReader:
             for each in launch.arguments
         )
         return KernelCall(
-            number, kernel.name, replace(launch, arguments=arguments), self._apart(recipes)
+            number, kernel.name, replace(launch, arguments=arguments), self._separate_build(recipes)
         )
 
     def _kernel(self, step: Table, recipes: Recipes) -> n.Function:
@@ -107,7 +117,8 @@ class StepReader:
             return kernel
         step.refuse("kernel", f"the source has no kernel '{name}'; {suggest(name, kernels)}")
 
-    def _apart(self, recipes: Recipes) -> SeparateBuild | None:
+    def _separate_build(self, recipes: Recipes) -> SeparateBuild | None:
+        """Returns the build of a step's program, or None if it is the last launch's program."""
         if recipes == recipes_in(self._steps[-1], self._table):
             return None
         taken = {*self._numbers.values(), *(step.whole("program") for step in self._steps)}
@@ -115,11 +126,12 @@ class StepReader:
         return SeparateBuild(self._numbers.setdefault(recipes, free), recipes[0].options)
 
     def _named_buffer(self, args: Table, parameter: n.Symbol) -> Argument | None:
+        """Reads an entry such as `{ buffer = "a" }`, and returns None for any other."""
         given = args.entries.get(parameter.name)
         if not (isinstance(given, dict) and "buffer" in given):
             return None
         entry = args.nested(parameter.name, given)
-        (kind, declared) = passing_of(parameter)
+        kind, declared = passing_of(parameter)
         entry.allow_only(("buffer",), "its data is under [buffers]")
         name = self._name_in(entry, "buffer")
         if kind not in ("buffer", "image"):
@@ -130,7 +142,7 @@ class StepReader:
             if not first.is_stored:
                 self._declared.refuse(name, "has no data; give it some, as in { count = 64 }")
             self._buffers[name] = first
-            self._room = self._room - len(first.data)
+            self._room -= len(first.data)
         buffer = self._buffers[name]
         image = buffer.detail.type if isinstance(buffer.detail, Image) else None
         if image != (declared.name if kind == "image" and isinstance(declared, Other) else None):
@@ -144,18 +156,16 @@ class StepReader:
         return name
 
     def _write(self, number: int, step: Table) -> Write | None:
-        """None if no launch takes its buffer."""
+        """Reads a write step, or returns None if no launch takes its buffer."""
         if (buffer := self._buffers.get(self._name_in(step, "write"))) is None:
             return None
         start = step.whole("start", least=0) or 0
         type_ = data_type(step, buffer.element or buffer.declared, self._program)
-        room = self._room
         layout = layout_of(type_)
         left = len(buffer.data) - start
-        is_sized = step.entries.keys() & {"count", "hex", "file", "value"}
-        if layout and left > 0 and not is_sized and not isinstance(step.entries.get("fill"), list):
+        if layout and left > 0 and not says_its_size(step):
             step = replace(step, entries=step.entries | {"count": max(left // layout.size, 1)})
-        data, element = read_data(step, type_, room)
+        data, element = read_data(step, type_, self._room)
         if not 0 < len(data) <= left or (buffer.kind == "image" and len(data) != len(buffer.data)):
             step.refuse(
                 "write",

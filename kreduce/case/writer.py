@@ -1,4 +1,4 @@
-"""Writes a case's launch file, with each argument in the shortest form that keeps its bytes."""
+"""This module writes a launch file, with each argument in the shortest form that is exact."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -25,6 +25,8 @@ Entries = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class WrittenLaunch:
+    """This holds the text of a launch file, and the data files that it names."""
+
     text: str
     data_files: dict[str, bytes]  # named by content, so that a new one never replaces an old one
 
@@ -44,11 +46,13 @@ def write_launch(
 
 
 def _program_of(step: Step) -> Entries:
-    apart = step.program if isinstance(step, KernelCall) else None
-    return {"program": apart.number, "options": shlex.join(apart.options)} if apart else {}
+    build = step.program if isinstance(step, KernelCall) else None
+    return {"program": build.number, "options": shlex.join(build.options)} if build else {}
 
 
 class LaunchWriter:
+    """This collects the sections and data files of a launch file, and renders them."""
+
     def __init__(self, file_prefix: str) -> None:
         self._prefix = file_prefix
         self._sections: list[tuple[str, Entries]] = []
@@ -63,13 +67,13 @@ class LaunchWriter:
     def add_steps(
         self, head: Entries, buffers: Iterable[Argument], steps: Iterable[tuple[Step, Entries]]
     ) -> None:
-        """Each step comes with the keys that tell its program."""
+        """Adds the buffers and the steps. Each step comes with the keys that name its program."""
         self._sections += [("", {"format": FORMAT_WITH_STEPS, **head})]
         self._sections += [("[buffers]", self._entries(a for a in buffers if a.is_stored))]
         for step, program in steps:
             if isinstance(step, Write):
                 where = {"write": step.content.name, "start": step.start or None}
-                data = _data_entry(step.content, self._files, self._prefix)
+                data = self._data_entry(step.content)
                 self._sections += [("[[step]]", where | data)]
             else:
                 top = {"kernel": step.kernel, **program, **_sizes(step.launch)}
@@ -80,9 +84,48 @@ class LaunchWriter:
         return {
             each.name: {alias_key: each.detail}
             if isinstance(each.detail, str)
-            else _entry(each, self._files, self._prefix)
+            else self._entry(each)
             for each in arguments
         }
+
+    def _entry(self, argument: Argument) -> dict[str, Any]:
+        match detail := argument.detail:
+            case Sampler():
+                return asdict(detail)
+            case Image():
+                data = self._data_entry(argument)
+                shape = {"size": detail.size, "order": detail.order, "channel": detail.channel}
+                return shape | {k: v for k, v in data.items() if k not in ("type", "count")}
+        return {"null": True} if argument.kind == "null" else self._data_entry(argument)
+
+    def _data_entry(self, argument: Argument) -> dict[str, Any]:
+        element = argument.element
+        data = argument.data
+        if argument.kind == "local" and element is None:
+            element = Number("uchar")
+        size = element.size if element else 0
+        if element and len(data) % size == 0:
+            entry = {"type": str(element), "count": len(data) // size}
+            if argument.kind != "value" and not data.strip(b"\0"):
+                return entry
+            if numbers := _as_numbers(argument, element):
+                if argument.kind == "value" and entry["count"] == 1:
+                    del entry["count"]
+                return entry | numbers
+        declared = argument.declared
+        label = str(element or (declared.spelling if isinstance(declared, Record) else ""))
+        entry = {"type": label} if label else {}
+        layout = layout_of(declared)
+        step = size or (layout.size if layout else 1)
+        # A blank launch file stands alone, however large its structs.
+        longest = _MAX_INLINE_BYTES if data.strip(b"\0") else max(step, _MAX_INLINE_BYTES)
+        unit = shortest_cycle(np.frombuffer(data, np.uint8), step, longest, whole=True)
+        if unit is not None:
+            count = {"count": len(data) // len(unit)} if len(unit) < len(data) else {}
+            return entry | count | {"hex": unit.tobytes().hex()}
+        name = f"{self._prefix}-{argument.digest[:12]}.bin"
+        self._files[name] = data
+        return entry | {"file": name}
 
     def finished(self, environment: Entries, failure: Entries) -> WrittenLaunch:
         sections = [*self._sections, ("[env]", environment), ("[failure]", failure)]
@@ -100,7 +143,7 @@ def _sizes(launch: Launch) -> Entries:
 
 
 def _lines(entries: Mapping[str, Any]) -> str:
-    """One line for each entry that is not None; tomli_w alone gives each list item a line."""
+    """Writes each entry that is not None on one line, where tomli_w would split a list."""
     return "".join(f"{_pair(key, value)}\n" for key, value in entries.items() if value is not None)
 
 
@@ -116,51 +159,8 @@ def _inline(value: Any) -> str:
     return tomli_w.dumps({"x": value}).removeprefix("x = ").rstrip("\n")
 
 
-def _entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
-    match detail := argument.detail:
-        case Sampler():
-            return asdict(detail)
-        case Image():
-            data = _data_entry(argument, files, prefix)
-            shape = {"size": detail.size, "order": detail.order, "channel": detail.channel}
-            return shape | {k: v for k, v in data.items() if k not in ("type", "count")}
-    return {"null": True} if argument.kind == "null" else _data_entry(argument, files, prefix)
-
-
-def _data_entry(argument: Argument, files: dict[str, bytes], prefix: str) -> dict[str, Any]:
-    element = argument.element
-    data = argument.data
-    if argument.kind == "local" and element is None:
-        element = Number("uchar")
-    size = element.dtype.itemsize * element.slots if element else 0
-    if element and len(data) % size == 0:
-        entry = {"type": str(element), "count": len(data) // size}
-        if argument.kind != "value" and not data.strip(b"\0"):
-            return entry
-        if numbers := _as_numbers(argument, element):
-            if argument.kind == "value" and entry["count"] == 1:
-                del entry["count"]
-            return entry | numbers
-    label = str(element) if element else _record_name(argument)
-    entry = {"type": label} if label else {}
-    layout = layout_of(argument.declared)
-    step = size or (layout.size if layout else 1)
-    # A blank launch file stands alone, however large its structs.
-    longest = _MAX_INLINE_BYTES if data.strip(b"\0") else max(step, _MAX_INLINE_BYTES)
-    unit = shortest_cycle(np.frombuffer(data, np.uint8), step, longest, whole=True)
-    if unit is not None:
-        count = {"count": len(data) // len(unit)} if len(unit) < len(data) else {}
-        return entry | count | {"hex": unit.tobytes().hex()}
-    name = f"{prefix}-{argument.digest[:12]}.bin"
-    files[name] = data
-    return entry | {"file": name}
-
-
-def _record_name(argument: Argument) -> str:
-    return argument.declared.spelling if isinstance(argument.declared, Record) else ""
-
-
 def _as_numbers(argument: Argument, element: Number) -> dict[str, Any] | None:
+    """Returns a `value` or `fill` key that gives exactly the argument's bytes, if one can."""
     bits = np.frombuffer(argument.data, f"u{element.dtype.itemsize}")  # NaN must equal itself
     is_value = argument.kind == "value" and len(bits) == element.slots
     if not is_value and len(bits) > 2 and _is_iota(argument.data, element, len(bits)):

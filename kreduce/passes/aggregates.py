@@ -1,4 +1,4 @@
-"""Passes that turn structs, arrays and buffers into scalars."""
+"""These passes turn structs, arrays and buffers into scalars."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -21,29 +21,27 @@ Path = tuple[int | str, ...]  # indices and fields
 def unwrap_structs(case: Case) -> Iterator[Edit]:
     """Puts the only field of a struct in the struct's place."""
     program = case.program
-    members = members_of(case.program)
+    members = members_of(program)
     for (record, _), field in reversed(fields_of(program).items()):
         declaration = field.declarators[0].parent
         name = program.name_of(field.declarators[0])
         if len(record.fields) > 1 or isinstance(field.type, Array) or not (declaration and name):
             continue
-        named = (declarator.symbol for declarator in program.all(n.Declarator))
-        names = [x for x in named if x.kind in ("tag", "typedef") and x.type is record]
+        names = [x for x in program.symbols if x.kind in ("tag", "typedef") and x.type is record]
         spelling = Span(declaration.start, name.start)
         yield s.edit(
             *(splice for symbol in names for splice in s.delete_symbol(symbol, names)),
             *(Splice(*use.span, (spelling,)) for symbol in names for use in symbol.uses),
-            *map(_without_step, members[field]),
+            *map(_without_field, members[field]),
             *_without_braces(case, record),
         )
 
 
-def _without_step(member: n.Member) -> Splice:
+def _without_field(member: n.Member) -> Splice:
+    """Rewrites `s.field` to `s`, and `p->field` to `*p`."""
     if isinstance(member.base.type, Record):
         return Splice(*member.span, (member.base.span,))
-    return Splice(
-        *member.span, precedence.fitted(("*", member.base.span), precedence.PREFIX, member)
-    )
+    return s.rewrite(member, ("*", member.base.span), precedence.PREFIX)
 
 
 def _without_braces(case: Case, record: Record) -> Iterator[Splice]:
@@ -88,7 +86,11 @@ def _subscript_of(array: n.Node) -> n.Node | None:
 
 
 def shorten_arrays(case: Case) -> Iterator[Edit]:
-    """Not one inside a struct or array that is reached by a pointer: no check sees that overrun."""
+    """Tries smaller lengths for each array.
+
+    An array inside a struct or another array is skipped if a pointer reaches it, since no check
+    would see it overrun.
+    """
     members = members_of(case.program)
     for declarator in reversed(case.program.all(n.Declarator)):
         symbol = declarator.symbol
@@ -103,6 +105,7 @@ def shorten_arrays(case: Case) -> Iterator[Edit]:
 
 
 def _is_checked(use: n.Node) -> bool:
+    """Tells whether an overrun through this use of an inner array would be noticed."""
     match use.parent:
         case n.Call(callee=n.Identifier(symbol=None, text=name)) if isinstance(use, n.Member):
             return name.startswith(("vload", "vstore"))
@@ -111,7 +114,10 @@ def _is_checked(use: n.Node) -> bool:
 
 
 def split_variables(case: Case) -> Iterator[Edit]:
-    """One variable for each element in use; for a kernel's read-only data, one value argument."""
+    """Replaces a struct or an array by one variable for each element that is used.
+
+    A kernel's read-only buffer or struct becomes one value argument for each such element.
+    """
     for declarator in reversed(case.program.all(n.Declarator)):
         symbol = declarator.symbol
         owner = declarator.parent
@@ -142,14 +148,14 @@ def split_variables(case: Case) -> Iterator[Edit]:
                 (Change(symbol.name, "split", apply),),
             )
         elif isinstance(owner, n.Declaration) and len(owner.declarators) == 1:
-            words = (t.text for t in case.program.tokens_in(Span(owner.start, declarator.start)))
+            words = case.program.words_in(Span(owner.start, declarator.start))
             space = "".join(f"{word} " for word in words if word in grammar.ADDRESS_SPACES)
             each = ((f"{space}{types[p]} {names[p]}", *_initial(declarator, p), ";") for p in types)
             yield s.edit(Splice(*owner.span, tuple(piece for one in each for piece in one)), *uses)
 
 
 def _element(use: n.Node) -> tuple[n.Expression, Path] | None:
-    """The number that a use reaches by fields and constant subscripts alone."""
+    """Returns the number that a use reaches by fields and constant subscripts, and its path."""
     path: Path = ()
     while isinstance(use, n.Expression):
         if isinstance(use.type, Number):
@@ -172,12 +178,8 @@ def _element(use: n.Node) -> tuple[n.Expression, Path] | None:
 
 
 def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, str]:
-    """The field's name where that is free, so that the user still knows it."""
-    taken = {
-        declarator.symbol.name
-        for declarator in case.program.all(n.Declarator)
-        if declarator.symbol.kind != "field"
-    }
+    """Names each element, after its field where that is free, so that the user knows it."""
+    taken = {each.name for each in case.program.symbols if each.kind != "field"}
     taken |= {call.callee.text for call in case.program.all(n.Call)}
     taken.discard(symbol.name)
     names = {}
@@ -192,6 +194,7 @@ def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, st
 
 
 def _initial(declarator: n.Declarator, path: Path) -> Pieces:
+    """Returns the `= value` that one element gets from its aggregate's initializer."""
     value = declarator.initializer
     type_ = declarator.symbol.type
     while path and isinstance(value, n.InitializerList) and isinstance(type_, Record | Array):
@@ -211,14 +214,14 @@ def _initial(declarator: n.Declarator, path: Path) -> Pieces:
 
 
 def _by_value(symbol: n.Symbol, elements: list[tuple[str, Path, Number]], launch: Launch) -> Launch:
+    """Adds a value argument for each element, with its bytes from the whole argument."""
     whole = launch.argument(symbol.name)
     if whole and isinstance(whole.detail, str):
         whole = launch.argument(whole.detail)
     for name, path, type_ in elements:
-        size = type_.slots * type_.dtype.itemsize
         offset = _offset(symbol.type, path)
-        data = whole.data[offset : offset + size] if whole else b""
-        launch = launch.having(Argument(name, "value", data.ljust(size, b"\0"), type_, type_))
+        data = whole.data[offset : offset + type_.size] if whole else b""
+        launch = launch.having(Argument(name, "value", data.ljust(type_.size, b"\0"), type_, type_))
     return launch
 
 

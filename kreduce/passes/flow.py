@@ -1,4 +1,4 @@
-"""Passes that shorten the way of a value through variables."""
+"""These passes shorten the path that a value takes through variables."""
 
 from collections.abc import Iterator
 from itertools import combinations, islice
@@ -8,16 +8,16 @@ from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import can_move, changes_it, is_visible
 from kreduce.syntax.dependencies import has_effects
-from kreduce.syntax.precedence import POSTFIX, PREFIX, fitted
+from kreduce.syntax.precedence import POSTFIX, PREFIX
 from kreduce.syntax.source import Span, Splice
 from kreduce.syntax.swizzles import width
-from kreduce.syntax.types import Pointer, Type
+from kreduce.syntax.types import dereferenced
 
 _NEAREST_VECTORS = 2
 
 
 def _plain_store(use: n.Node) -> tuple[n.ExpressionStatement, n.Expression] | None:
-    """The statement `use = value;`, and the value."""
+    """Returns the statement and the value, if a use is the target in `use = value;`."""
     match use.parent:
         case n.Assignment(_, "=", target, value, parent=n.ExpressionStatement() as statement):
             return (statement, value) if target is use else None
@@ -45,26 +45,22 @@ def propagate_assignments(case: Case) -> Iterator[Edit]:
 
 
 def reuse_vectors(case: Case) -> Iterator[Edit]:
-    """Puts a vector that is at hand, `v` or `*p`, in the place of a longer one of its type."""
-    at_hand = [declarator.symbol for declarator in _variables(case)]
+    """Puts a vector that is in scope, `v` or `*p`, in the place of a longer one of its type."""
+    variables = [declarator.symbol for declarator in _variables(case)]
     for node in case.program.last_first(n.Expression):
         if isinstance(node, n.VectorLiteral | n.Call) and width(node.type) > 1:
             fitting = (
-                x for x in at_hand if node.type in (x.type, _target(x.type)) and is_visible(x, node)
+                x
+                for x in variables
+                if node.type in (x.type, dereferenced(x.type)) and is_visible(x, node)
             )
             for symbol in islice(fitting, _NEAREST_VECTORS):
                 pieces = "*" * (symbol.type != node.type), symbol.name
-                yield s.edit(
-                    Splice(*node.span, fitted(pieces, PREFIX if pieces[0] else POSTFIX, node))
-                )
-
-
-def _target(type_: Type) -> Type | None:
-    return type_.target if isinstance(type_, Pointer) else None
+                yield s.edit(s.rewrite(node, pieces, PREFIX if pieces[0] else POSTFIX))
 
 
 def merge_declarations(case: Case) -> Iterator[Edit]:
-    """`T x; ... x = e;` to `T x = e;`."""
+    """Rewrites `T x; ... x = e;` to `T x = e;`."""
     for declarator in _variables(case):
         symbol = declarator.symbol
         declaration = declarator.parent
@@ -101,7 +97,7 @@ def merge_variables(case: Case) -> Iterator[Edit]:
 
 
 def _flows(case: Case) -> list[tuple[n.Symbol, n.Symbol]]:
-    """Each variable that is set, with each that its value names."""
+    """Pairs each variable that is set with each variable that its value names."""
     flows = []
     for node in case.program.nodes:
         match node:

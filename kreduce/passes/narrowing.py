@@ -1,4 +1,4 @@
-"""Rewrites a group of vectors, and their data, to keep only some of their lanes."""
+"""This module rewrites a group of vectors, and their data, to keep only some of their lanes."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from kreduce.syntax import precedence, swizzles
 from kreduce.syntax.access import fields_of, is_written
 from kreduce.syntax.layout import LANES, layout_of
 from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
-from kreduce.syntax.types import NUMBERS, Array, Number, Pointer, Record, Type
+from kreduce.syntax.types import NUMBERS, Array, Number, Record, Type, dereferenced
 
 
 class _CannotNarrowError(Exception):
@@ -25,6 +25,7 @@ class _CannotNarrowError(Exception):
 
 
 def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
+    """Returns the edit that keeps these lanes of a group, or None if it cannot be written."""
     narrowing = _Narrowing(case, group, kept)
     try:
         return Edit(tuple(narrowing.splices()), tuple(narrowing.changes()))
@@ -33,7 +34,7 @@ def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
 
 
 def _is_transfer(node: n.Node | None, prefix: str) -> bool:
-    """Whether it is a `vloadN` or a `vstoreN`."""
+    """Tells whether a node calls `vloadN` or `vstoreN`, whichever `prefix` names."""
     name = node.callee.text if isinstance(node, n.Call) and not node.callee.symbol else ""
     return name.startswith(prefix) and swizzles.lanes_named_in(name) > 0
 
@@ -53,8 +54,8 @@ class _Narrowing:
             if name := self.program.name_of(declarator):
                 yield self._renamed(name, declarator.symbol.name)
         for node in self.group.expressions:
-            yield from self._as_used(node)  # first, since it encloses the other
-            yield from self._as_made(node)
+            yield from self._adapt_user(node)  # first, since it encloses the other
+            yield from self._narrow_producer(node)
 
     def _renamed(self, token: Span, text: str) -> Splice:
         return Splice(*token, (Narrowed(text, token.start, self.kept),))
@@ -81,7 +82,8 @@ class _Narrowing:
             raise _CannotNarrowError
         return str(Number(type_.scalar, len(self.kept)))
 
-    def _as_made(self, node: n.Expression) -> Iterator[Splice]:
+    def _narrow_producer(self, node: n.Expression) -> Iterator[Splice]:
+        """Makes an expression produce only the kept lanes."""
         match node:
             case n.VectorLiteral():
                 yield self._literal(node)
@@ -101,7 +103,8 @@ class _Narrowing:
             case _:
                 raise _CannotNarrowError
 
-    def _as_used(self, node: n.Expression) -> Iterator[Splice]:
+    def _adapt_user(self, node: n.Expression) -> Iterator[Splice]:
+        """Adapts the code that uses an expression to its new width."""
         match user := node.parent:
             case _ if node in self.group.taken_as_is:
                 pass
@@ -118,7 +121,7 @@ class _Narrowing:
                 raise _CannotNarrowError
 
     def _position(self, lane: int) -> int:
-        """The first lane that is left stands in for one that is gone."""
+        """Returns a lane's new number. The first kept lane stands in for one that is gone."""
         return self.kept.index(lane) if lane in self.kept else 0
 
     def _widened(self, node: n.Expression) -> Pieces:
@@ -146,7 +149,7 @@ class _Narrowing:
         if base_lanes == 1:
             assert isinstance(base.type, Number)
             splat = f"({Number(base.type.scalar, len(lanes))})(", base.span, ")"
-            return Splice(*member.span, precedence.fitted(splat, precedence.PREFIX, member))
+            return s.rewrite(member, splat, precedence.PREFIX)
         text = swizzles.spelled(positions, member.name)
         piece = Narrowed(text, name.start, origin) if base in self.members else text
         return Splice(name.start, name.end, (piece,))
@@ -173,8 +176,7 @@ class _Narrowing:
         item, pieces = items[0]
         scalar = item.type.scalar if isinstance(item.type, Number) else None
         if len(self.kept) == 1 and scalar == literal.type.scalar:
-            level = precedence.precedence(item)
-            return Splice(*literal.span, precedence.fitted(pieces, level, literal))
+            return s.rewrite(literal, pieces, precedence.precedence(item))
         name = Narrowed(self._narrow(literal.type), literal.type_name.start, self.kept)
         return Splice(*literal.span, ("(", name, ")(", *s.listed(each for _, each in items), ")"))
 
@@ -186,18 +188,18 @@ class _Narrowing:
                 return Splice(*call.span, (*s.as_postfix(pointer), "[", offset.span, "]"))
             case "vstore", [value, offset, pointer]:
                 pieces = *s.as_postfix(pointer), "[", offset.span, "] =", value.span
-                return Splice(*call.span, precedence.fitted(pieces, precedence.ASSIGNMENT, call))
+                return s.rewrite(call, pieces, precedence.ASSIGNMENT)
         return self._renamed(call.callee.span, name)
 
     def changes(self) -> Iterator[Change]:
-        """Needs `splices` to have run."""
+        """Yields the changes to the arguments' data. `splices` must have run first."""
         function = self.case.function
         symbols = set(self.group.symbols)
         fields = {key for key, field in fields_of(self.program).items() if field in symbols}
         pointers = {call.arguments[-1] for call in self.transfers}
         for parameter in function.declarator.parameters if function and self.case.launch else ():
             symbol = parameter.symbol
-            type_ = symbol.type.target if isinstance(symbol.type, Pointer) else symbol.type
+            type_ = dereferenced(symbol.type)
             if symbol in symbols or (fields and isinstance(type_, Record)):
                 apply = partial(_with_lanes_first, symbol.name, type_, fields, self.kept)
                 yield Change(symbol.name, self.kept, apply)
@@ -209,7 +211,10 @@ class _Narrowing:
 def _with_lanes_first(
     name: str, type_: Type, fields: set[tuple[Record, str]], kept: tuple[int, ...], launch: Launch
 ) -> Launch:
-    """The other lanes then go when the argument follows its new type."""
+    """Moves the kept lanes to the front of each vector in an argument.
+
+    The other lanes are dropped when the argument is converted to its new type.
+    """
 
     def move(values: NDArray[Any], inner: Type, is_narrowed: bool) -> None:
         match inner:
@@ -233,6 +238,7 @@ def _with_lanes_first(
 def _with_columns(
     name: str, scalar: Number, lanes: int, kept: tuple[int, ...], launch: Launch
 ) -> Launch:
+    """Keeps only some lanes of a scalar buffer that `vloadN` or `vstoreN` accesses."""
     argument = launch.argument(name)
     if not argument or not (rows := len(argument.data) // (scalar.dtype.itemsize * lanes)):
         return launch

@@ -1,4 +1,4 @@
-"""Turns pycparser's tree into kreduce's nodes, and resolves names and types on the way."""
+"""The builder turns pycparser's tree into kreduce's nodes, and resolves names and types."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +23,10 @@ _JUMPS = {
 
 
 def build_tree(tokens: Sequence[Token], annotations: Sequence[Span]) -> n.File:
-    """`tokens` hold no annotation; each statement's span takes in those just before it."""
+    """Parses tokens from which the annotations (pragmas and attributes) have been removed.
+
+    Each statement's span takes in the annotations just before it.
+    """
     parser = Parser(tokens)
     builder = _Builder(parser, annotations)
     items = [builder.statement(item) for item in parser.parse_file()]
@@ -99,7 +102,7 @@ class _Builder(DeclarationBuilder):
         if isinstance(value, c_ast.ExprList):
             left, *rest = [self.expression(item) for item in value.exprs]
             for right in rest:
-                left = self._typed(n.Binary(_over(left, right), ",", left, right))
+                left = self._typed(n.Binary(_span_over(left, right), ",", left, right))
             return left
         return self._typed(self._operation(value))
 
@@ -108,7 +111,7 @@ class _Builder(DeclarationBuilder):
         return expression
 
     def _delimited(self, parsed: Parsed) -> n.Expression:
-        """An expression whose extent the parser recorded."""
+        """Builds an expression whose extent the parser recorded."""
         span = self.span(parsed.first, parsed.stop)
         value = parsed.value
         match parsed.rule, value:
@@ -125,25 +128,25 @@ class _Builder(DeclarationBuilder):
         return n.OpaqueExpression(span, self.names_between(parsed.first, parsed.stop))
 
     def _operation(self, value: Any) -> n.Expression:
-        """An expression whose extent follows from its operands'."""
+        """Builds an expression whose extent follows from those of its operands."""
         match value:
             case c_ast.BinaryOp():
                 left = self.expression(value.left)
                 right = self.expression(value.right)
-                return n.Binary(_over(left, right), value.op, left, right)
+                return n.Binary(_span_over(left, right), value.op, left, right)
             case c_ast.Assignment():
                 left = self.expression(value.lvalue)
                 right = self.expression(value.rvalue)
-                return n.Assignment(_over(left, right), value.op, left, right)
+                return n.Assignment(_span_over(left, right), value.op, left, right)
             case c_ast.TernaryOp():
                 test = self.expression(value.cond)
                 then = self.expression(value.iftrue)
                 otherwise = self.expression(value.iffalse)
-                return n.Conditional(_over(test, otherwise), test, then, otherwise)
+                return n.Conditional(_span_over(test, otherwise), test, then, otherwise)
             case c_ast.ArrayRef():
                 base = self.expression(value.name)
                 index = self.expression(value.subscript)
-                return n.Index(self.widen(_over(base, index), after=1), base, index)
+                return n.Index(self.widen(_span_over(base, index), after=1), base, index)
             case c_ast.StructRef():
                 base = self.expression(value.name)
                 return n.Member(self.widen(base.span, after=2), base, value.field.name)
@@ -188,7 +191,10 @@ class _Builder(DeclarationBuilder):
     def _as_vector_literal(
         self, start: int, type_name: n.TypeName, operand: n.Expression
     ) -> n.Expression | None:
-        """C reads `(int2)(a, b).x` as a cast of `(a, b).x`; in OpenCL C the literal binds first."""
+        """Rebuilds a cast as a vector literal, or returns None if it is a true cast.
+
+        C reads `(int2)(a, b).x` as a cast of `(a, b).x`; in OpenCL C the literal binds first.
+        """
         span = Span(start, operand.end)
         match operand:
             case n.Parenthesized(inner=rest):
@@ -206,5 +212,5 @@ class _Builder(DeclarationBuilder):
         return None
 
 
-def _over(first: n.Node, last: n.Node) -> Span:
+def _span_over(first: n.Node, last: n.Node) -> Span:
     return Span(first.start, last.end)

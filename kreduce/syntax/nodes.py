@@ -1,16 +1,27 @@
-"""The syntax tree. Every node knows its span in the text; nothing is printed from it."""
+"""These are the nodes of the syntax tree. Each knows its span; no text is printed from them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar, dataclass_transform
 
 from kreduce.syntax.source import Span
 from kreduce.syntax.types import UNKNOWN, Type
 
+_T = TypeVar("_T")
 
-@dataclass(eq=False)
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def _identity_dataclass(cls: type[_T]) -> type[_T]:
+    """Makes a dataclass that compares by identity, so that two nodes that read alike differ."""
+    return dataclass(eq=False)(cls)
+
+
+@_identity_dataclass
 class Node:
-    """Positional fields that hold nodes are children; keyword fields refer elsewhere."""
+    """A node is a construct that covers a span of the text.
+
+    Positional fields that hold nodes are its children, and keyword fields refer elsewhere.
+    """
 
     span: Span
     parent: "Node | None" = field(default=None, kw_only=True, repr=False)
@@ -34,7 +45,7 @@ class Node:
         return found
 
     def walk(self) -> Iterator["Node"]:
-        """This node and all below it, parents first."""
+        """Yields this node and all below it, parents first."""
         pending: list[Node] = [self]
         while pending:
             node = pending.pop()
@@ -48,19 +59,21 @@ class Node:
             node = node.parent
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Expression(Node):
+    """An expression is a node that has a type."""
+
     type: Type = field(default=UNKNOWN, kw_only=True)
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Statement(Node):
-    """Also what stands at file scope."""
+    """A statement is an item of a block or of the file, so declarations and functions count."""
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Name(Node):
-    """The use of a declared name as a type."""
+    """This is a use of a declared name, such as a typedef in a type."""
 
     text: str
     symbol: "Symbol | None" = field(default=None, kw_only=True, repr=False)
@@ -69,9 +82,9 @@ class Name(Node):
 SymbolKind = Literal["variable", "parameter", "function", "typedef", "field", "enumerator", "tag"]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Symbol:
-    """What a name means. A function with a prototype has two declarators."""
+    """A symbol is what a name means. A function with a prototype has two declarators."""
 
     name: str
     kind: SymbolKind
@@ -81,9 +94,9 @@ class Symbol:
     value: int | None = None  # an enumerator's
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Declarator(Node):
-    """One declared name. Only a parameter's span includes its specifiers."""
+    """A declarator declares one name. Only a parameter's span includes its specifiers."""
 
     type_parts: list[Node]  # array lengths; for a parameter or a tag, also the types inside it
     parameters: list["Declarator"]
@@ -91,124 +104,156 @@ class Declarator(Node):
     symbol: Symbol = field(kw_only=True)
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class TypeName(Node):
+    """This is a type as a cast, a vector literal or `sizeof` spells it."""
+
     parts: list[Node]
     type: Type = field(kw_only=True)
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Identifier(Name, Expression):
-    """Its symbol is None if it names a builtin."""
+    """This is a name in an expression. Its symbol is None if it names a builtin."""
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Constant(Expression):
+    """This is a number, character or string literal."""
+
     text: str
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Parenthesized(Expression):
+    """This is an expression in parentheses."""
+
     inner: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Unary(Expression):
+    """This is a prefix or postfix operator with its operand."""
+
     operator: str
     operand: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Binary(Expression):
+    """This is an infix operator, other than an assignment, with its operands."""
+
     operator: str  # the comma is one too
     left: Expression
     right: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Assignment(Expression):
+    """This is a plain or compound assignment."""
+
     operator: str
     target: Expression
     value: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Conditional(Expression):
+    """This is `condition ? then : otherwise`."""
+
     condition: Expression
     then: Expression
     otherwise: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Cast(Expression):
+    """This is a cast or a compound literal."""
+
     type_name: TypeName
     operand: Expression  # an InitializerList in a compound literal
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class VectorLiteral(Expression):
+    """This is a literal such as `(int2)(a, b)`."""
+
     type_name: TypeName
     items: list[Expression]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Call(Expression):
+    """This is a call of a function or a builtin by its name."""
+
     callee: Identifier
     arguments: list[Expression]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Index(Expression):
+    """This is `base[index]`."""
+
     base: Expression
     index: Expression
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Member(Expression):
-    """A field or a swizzle."""
+    """This is an access to a field, by `.` or `->`, or a swizzle."""
 
     base: Expression
     name: str
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class SizeOf(Expression):
+    """This is `sizeof`, or an operator like it such as `vec_step`."""
+
     operator: str
     operand: Expression | TypeName
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class InitializerList(Expression):
+    """This is a list of values in braces."""
+
     items: list[Expression]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class OpaqueExpression(Expression):
-    """One that has no node of its own, such as a designated initializer."""
+    """This is an expression without a node of its own, such as a designated initializer."""
 
     names: list[Name]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class OpaqueStatement(Statement):
-    """One that the parser cannot read."""
+    """This is a statement that the parser cannot read."""
 
     names: list[Name]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Declaration(Statement):
+    """This is a list of declarators with the specifiers that they share."""
+
     type_parts: list[Node]  # the names and definitions in its specifiers
     declarators: list[Declarator]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Block(Statement):
+    """This is a list of statements in braces."""
+
     items: list[Statement]
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Function(Statement):
+    """This is the definition of a function or a kernel."""
+
     type_parts: list[Node]
     declarator: Declarator
     body: Block
@@ -219,53 +264,65 @@ class Function(Statement):
         return self.declarator.symbol.name
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class ExpressionStatement(Statement):
+    """This is an expression followed by `;`, or the empty statement."""
+
     expression: Expression | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class If(Statement):
+    """This is an `if` statement, with or without `else`."""
+
     condition: Expression
     then: Statement
     otherwise: Statement | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Switch(Statement):
+    """This is a `switch` statement. Its labels are items of its body."""
+
     condition: Expression
     body: Statement
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Loop(Statement):
-    keyword: str  # for, while or do
+    """This is a `for`, `while` or `do` loop."""
+
+    keyword: str
     setup: Declaration | Expression | None
     condition: Expression | None
     step: Expression | None
     body: Statement
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Jump(Statement):
-    keyword: str  # return, break, continue or goto
+    """This is a `return`, `break`, `continue` or `goto` statement."""
+
+    keyword: str
     value: Expression | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class Label(Statement):
-    """`name:`, `case value:` or `default:`. What it labels is the next item of its block."""
+    """This is `name:`, `case value:` or `default:`. It labels the next item of its block."""
 
     value: Expression | None
 
 
-@dataclass(eq=False)
+@_identity_dataclass
 class File(Node):
+    """This is the root of the tree."""
+
     items: list[Statement]
 
 
 def bare(expression: Expression) -> Expression:
-    """Without its parentheses."""
+    """Returns an expression without its parentheses."""
     while isinstance(expression, Parenthesized):
         expression = expression.inner
     return expression
@@ -276,8 +333,12 @@ def function_of(node: Node) -> Function | None:
 
 
 def changed_by(node: Node) -> Expression | None:
-    """What an assignment, `++` or `--` sets."""
+    """Returns what an assignment, `++` or `--` sets, and None for any other node."""
     match node:
         case Assignment(target=place) | Unary(operator="++" | "--", operand=place):
             return place
     return None
+
+
+def is_callee(node: Node) -> bool:
+    return isinstance(node.parent, Call) and node is node.parent.callee

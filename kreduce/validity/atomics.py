@@ -1,4 +1,4 @@
-"""Whether the order in which work-items reach an atomic operation can show in the output."""
+"""This check finds atomics whose order among work-items can show in the output."""
 
 from itertools import product
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kreduce.case.case import Case
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import changes_it, effect_of
+from kreduce.syntax.access import effect_of, is_reassigned
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place
@@ -23,7 +23,10 @@ class _Access(NamedTuple):
 
 
 def order_dependent_atomic(case: Case) -> Place | None:
-    """The first such atomic. Any two elements of one buffer are taken to be the same."""
+    """Returns the place of the first atomic whose order can show in the output.
+
+    Any two elements of one buffer are taken to be the same.
+    """
     if case.launches and all(launch.work_items == 1 for _, launch in case.launches):
         return None
     program = case.program
@@ -39,11 +42,11 @@ def order_dependent_atomic(case: Case) -> Place | None:
         is_open = access.may_meet(other) and not _are_ordered(case, access, other)
         if is_open and _depends_on(access, other):
             return program.source.place(access.call.start)
-    return _unread_atomic(program)
+    return _unparsed_atomic(program)
 
 
 def _are_ordered(case: Case, access: _Access, other: _Access) -> bool:
-    """Whether they lie in different kernels, or on both sides of a barrier that they share."""
+    """Tells whether two accesses lie in different kernels, or a shared barrier parts them."""
     kernel = _launched_kernel(access.call)
     other_kernel = _launched_kernel(other.call)
     if not (kernel and other_kernel):
@@ -62,7 +65,7 @@ def _are_ordered(case: Case, access: _Access, other: _Access) -> bool:
 
 
 def _launched_kernel(node: n.Node) -> n.Function | None:
-    """The function around a node, if it is a kernel that no other function calls."""
+    """Returns the function around a node, if it is a kernel that no other function calls."""
     function = n.function_of(node)
     is_launched = function and function.is_kernel and not function.declarator.symbol.uses
     return function if is_launched else None
@@ -78,7 +81,7 @@ def _is_local(access: _Access) -> bool:
 
 
 def _depends_on(access: _Access, other: _Access) -> bool:
-    """Whether it matters to `access` that `other` comes before it and not after it."""
+    """Tells whether it matters to `access` that `other` comes before it and not after it."""
     if other.operation == "load":
         return False
     if _is_used(access.call):  # the result is the value that the object had before
@@ -96,13 +99,13 @@ def _depends_on(access: _Access, other: _Access) -> bool:
 
 
 def _stored_constants(access: _Access) -> list[int | None]:
-    """The value to compare with, if any, and the value to store. None stands for a variable."""
+    """Lists the value to compare with, if any, and the value to store; None for a variable."""
     count = 2 if access.operation == "compare" else 1
     return [integer_value(each) for each in access.call.arguments[1 : 1 + count]] or [None]
 
 
 def _is_used(value: n.Node) -> bool:
-    """Whether anything reads the value of an expression."""
+    """Tells whether anything reads the value of an expression."""
     match parent := value.parent:
         case n.ExpressionStatement():
             return False
@@ -120,7 +123,7 @@ def _is_used(value: n.Node) -> bool:
 
 
 def _memory_of(address: n.Expression) -> n.Symbol | None:
-    """The kernel's parameter, or the variable, that an address points into."""
+    """Returns the kernel's parameter, or the variable, that an address points into."""
     match address:
         case n.Parenthesized(inner=inner) | n.Cast(operand=inner):
             return _memory_of(inner)
@@ -131,8 +134,7 @@ def _memory_of(address: n.Expression) -> n.Symbol | None:
         case n.Expression(type=Array()):
             return _memory_holding(address)
         case n.Identifier(symbol=n.Symbol(kind="parameter") as symbol):
-            is_changed = any(changes_it(use, symbol) for use in symbol.uses)
-            return symbol if _launched_kernel(address) and not is_changed else None
+            return symbol if _launched_kernel(address) and not is_reassigned(symbol) else None
     return None
 
 
@@ -147,8 +149,8 @@ def _memory_holding(place: n.Expression) -> n.Symbol | None:
     return None
 
 
-def _unread_atomic(program: Program) -> Place | None:
-    """An atomic in code that the parser cannot read, so that its result may be used."""
+def _unparsed_atomic(program: Program) -> Place | None:
+    """Finds an atomic in code that the parser cannot read, where its result may be used."""
     for unread in (*program.all(n.OpaqueStatement), *program.all(n.OpaqueExpression)):
         for token in program.tokens_in(unread.span):
             if grammar.atomic_operation(token.text):

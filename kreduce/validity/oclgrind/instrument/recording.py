@@ -1,4 +1,4 @@
-"""Makes a kernel record the values of its expressions in one more buffer."""
+"""This rewrite makes a kernel record the values of its expressions in one more buffer."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,6 +23,8 @@ _SLOT = 3 * _CELL
 
 @dataclass(frozen=True)
 class ValueRecording:
+    """This is a copy of a case that records values, with the expressions that it records."""
+
     case: Case  # the copy that records
     recorded: list[tuple[Span, Number]]  # in the source that it was made from
 
@@ -60,8 +62,7 @@ class ValueRecording:
 
 def _recordable(case: Case) -> Iterator[tuple[Span, Number]]:
     for node in case.program.all(n.Expression):
-        is_callee = isinstance(node.parent, n.Call) and node is node.parent.callee
-        is_plain = is_callee or isinstance(node, n.Constant | n.Parenthesized)
+        is_plain = n.is_callee(node) or isinstance(node, n.Constant | n.Parenthesized)
         if is_plain or is_written(node) or sites.must_be_constant(case.program, node):
             continue
         # A half cannot be passed to a function without an extension.
