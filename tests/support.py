@@ -114,38 +114,43 @@ def is_alive(process):
         return False
 
 
-class SimulatedArbiter:
+class SimulatedProblem:
     """Takes a predicate for the device."""
 
-    def __init__(self, case, is_failing, guard=None, jobs=1):
-        self.best, self.is_failing, self.guard, self.foresight = case, is_failing, guard, jobs
+    def __init__(self, case, is_failing, validator=None, jobs=1):
+        self.best, self.is_failing, self.validator, self.prefetch_depth = (
+            case,
+            is_failing,
+            validator,
+            jobs,
+        )
         self.accepted, self.verdicts, self.winners = [case], {}, []
 
-    are_failures_dear = False
+    are_failures_costly = False
 
-    def foresee(self, candidates, pass_name, is_due=None):
-        assert len(candidates) <= self.foresight
+    def prefetch(self, candidates, pass_name, will_run=None):
+        assert len(candidates) <= self.prefetch_depth
 
-    def look(self, case, pass_name):
+    def visits(self, case, pass_name=""):
         return {} if self.verdicts.get(case.digest, True) else None
 
-    def hope_for(self, case):
-        self.hope = case
+    def leave_untested(self, case):
+        self.untested = case
 
     def credit(self, pass_names):
         self.winners += pass_names
 
     def facts(self, case):
-        return self.guard.facts(case) if self.guard else Facts(are_bounds_checked=True)
+        return self.validator.facts(case) if self.validator else Facts(are_bounds_checked=True)
 
-    def fails(self, candidate, pass_name):
+    def is_interesting(self, candidate, pass_name):
         if candidate.digest not in self.verdicts:
             self.verdicts[candidate.digest] = bool(self.is_failing(candidate))
         return self.verdicts[candidate.digest]
 
-    def attempt(self, candidate, pass_name):
+    def consider(self, candidate, pass_name):
         assert candidate.rank < self.best.rank
-        if self.fails(candidate, pass_name):
+        if self.is_interesting(candidate, pass_name):
             self.best = candidate
             self.accepted.append(candidate)
             self.winners.append(pass_name)

@@ -4,14 +4,14 @@ import re
 import shlex
 import shutil
 
-import test_passes
-from support import BENCHMARKS, ROOT, SimulatedArbiter, case_of, commands_in, shell, words
+from support import BENCHMARKS, ROOT, SimulatedProblem, case_of, commands_in, shell, words
 
 from kreduce.cli import commands
 from kreduce.cli.main import run
 from kreduce.passes import expressions
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import Pass
+from tests.passes import test_passes
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
 
@@ -51,7 +51,7 @@ def test_the_worked_example_of_a_pass(monkeypatch):
     monkeypatch.setattr(expressions, "unwrap_casts", names["unwrap_casts"], raising=False)
     (pass_, before, after), *_ = eval(example, names)
     test_passes.test_before_and_after(pass_, before, after)
-    arbiter = SimulatedArbiter(case_of(test_passes.whole(before)), lambda case: True)
-    shrink(arbiter, eval(scheduled, names))
-    assert words(arbiter.best.source.text) == words(test_passes.whole(after))
-    assert arbiter.winners == ["unwrap-casts"]
+    problem = SimulatedProblem(case_of(test_passes.whole(before)), lambda case: True)
+    shrink(problem, eval(scheduled, names))
+    assert words(problem.best.source.text) == words(test_passes.whole(after))
+    assert problem.winners == ["unwrap-casts"]

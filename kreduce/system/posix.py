@@ -83,7 +83,7 @@ def die_with_controller(lifeline: int) -> None:
     That holds if the controller gets SIGKILL, and while a driver holds the interpreter's lock.
     """
     if sys.platform != "linux":
-        post_a_sentry(lifeline)
+        exit_with_controller(lifeline)
     else:
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
@@ -93,7 +93,7 @@ def die_with_controller(lifeline: int) -> None:
             sys.exit("the controller is already gone")
 
 
-def post_a_sentry(lifeline: int) -> None:
+def exit_with_controller(lifeline: int) -> None:
     """Forks a process that kills the group when the pipe closes.
 
     This is for systems on which a pipe cannot send SIGKILL.

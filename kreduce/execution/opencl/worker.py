@@ -42,10 +42,10 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
     if not handles:
         say({"ending": Ending.ABSENT, "code": "; ".join(icd.load_errors())[:_LONGEST_CODE]})
         return
-    session = calls.DeviceContext(handles[0], say)
+    context = calls.DeviceContext(handles[0], say)
     for _ in [""] if mode == "once" else sys.stdin:
         job = json.loads(Path(protocol.JOB_FILE).read_text(encoding="utf-8"))
-        work = partial(_run, session, job, messages)
+        work = partial(_run, context, job, messages)
         if mode != "fork":
             work()
             continue
@@ -55,8 +55,8 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
             say({"ending": Ending.DIED, "code": system.describe_exit(status)})
 
 
-def _run(session: "DeviceContext", job: Job, messages: int) -> None:
-    ending = session.run(job)
+def _run(context: "DeviceContext", job: Job, messages: int) -> None:
+    ending = context.run(job)
     system.flush_c_streams()  # What the driver printed belongs to this job.
     protocol.say(messages, ending)
 

@@ -9,7 +9,8 @@ from support import OUT_16, case_of, kernel_with
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
 from kreduce.validity.oclgrind.validator import OclgrindGuard
-from kreduce.validity.validator import Approval, StandInGuard
+from kreduce.validity.reference import Approval
+from kreduce.validity.validator import StandInGuard
 
 LIMITS = Limits(running=20, other=60, memory=1 << 30)
 BUSY = "for (int j = 0; j < 40; j++) out[i] += j;"

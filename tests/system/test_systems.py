@@ -17,7 +17,9 @@ from kreduce.report.repro import Terms, repro_files
 
 def test_a_sentry_ends_a_worker_whose_controller_is_gone():
     lifeline, kept = os.pipe()
-    script = f"from kreduce.system.posix import *; post_a_sentry({lifeline}); print(); input()"
+    script = (
+        f"from kreduce.system.posix import *; exit_with_controller({lifeline}); print(); input()"
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with system.start_process([sys.executable, "-uc", script], [lifeline], **pipes) as worker:
         worker.stdout.readline()

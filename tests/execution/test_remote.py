@@ -17,9 +17,10 @@ import psutil
 import pytest
 from support import case_of, copy_case, is_alive, judge, kreduce, result_of, wait_until, write_case
 
+from kreduce.cli.options import Oracle
 from kreduce.errors import DriverError, InputError
 from kreduce.execution import catalog, protocol, remote
-from kreduce.execution.failures import Kind, Oracle
+from kreduce.execution.failures import Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.recovery import Recovery
 from kreduce.execution.remote import split_address

@@ -6,8 +6,8 @@ from support import OUT_16, case_of, kernel_with
 from kreduce.execution.process import Limits
 from kreduce.validity.atomics import order_dependent_atomic
 from kreduce.validity.oclgrind.validator import OclgrindGuard
+from kreduce.validity.reference import Approval
 from kreduce.validity.static import misleads_uninitialized_check, reads_the_group_shape
-from kreduce.validity.validator import Approval
 
 HEAD = "kernel void k(global int *p, global atomic_int *a, global atomic_float *f) {\n"
 LAUNCH = (

@@ -16,8 +16,8 @@ from kreduce.progress import Listener, ProgressTracker
 from kreduce.report.experiments import privacy
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.private_parts import private_parts, without
+from kreduce.report.options import ReportOptions
 from kreduce.report.redaction import Redactor
-from kreduce.report.reporter import ReportOptions
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 POCL = "--device", "pocl"

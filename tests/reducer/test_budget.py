@@ -8,7 +8,7 @@ from support import copy_case, judge
 from kreduce.api.reduction import reduce
 from kreduce.inputs.settings import Settings
 from kreduce.progress import ProgressTracker
-from kreduce.report.reporter import ReportOptions
+from kreduce.report.options import ReportOptions
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 HANG = "triggers/hang-guard-return-between-barriers"

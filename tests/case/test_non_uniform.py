@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from kreduce.validity.oclgrind.sampling import SampledGuard
-from support import SimulatedArbiter, case_of, kreduce, write_case
+from support import SimulatedProblem, case_of, kreduce, write_case
 
 from kreduce.errors import InputError
 from kreduce.execution.process import Limits
@@ -88,9 +88,9 @@ def test_a_step_goes_by_its_own_options(oclgrind):
     ],
 )
 def test_sizes_shrink_under_a_simulated_failure(is_failing, whole, local, options):
-    arbiter = SimulatedArbiter(mirror([1013], [16]), lambda case: is_failing(case.launch))
-    shrink(arbiter, [Pass(sizes.delete_options), Pass(sizes.shrink_work_sizes)])
-    best = arbiter.best
+    problem = SimulatedProblem(mirror([1013], [16]), lambda case: is_failing(case.launch))
+    shrink(problem, [Pass(sizes.delete_options), Pass(sizes.shrink_work_sizes)])
+    best = problem.best
     assert (*best.launch.global_size, *best.launch.local_size) == (whole, local)
     assert best.options == options
 

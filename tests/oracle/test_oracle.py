@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from support import CPU, case_of
 
-from kreduce.execution.failures import Kind, Oracle, failure_in
+from kreduce.cli.options import Oracle
+from kreduce.execution.failures import Kind
 from kreduce.execution.protocol import Ending, Observation, Phase
+from kreduce.oracle.classification import failure_in
 from kreduce.validity.outputs import differences
 
 NAN, INF = float("nan"), float("inf")

@@ -3,8 +3,6 @@ import struct
 import numpy as np
 import pytest
 from support import ROOT, case_of, source_of, words
-from test_launch_passes import EXAMPLES as LAUNCH_EXAMPLES
-from test_steps import EXAMPLES as STEP_EXAMPLES
 
 from kreduce.case.case import Case, Edit, Form
 from kreduce.case.facts import Facts
@@ -45,6 +43,8 @@ from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_b
 from kreduce.reducer.schedule import PASSES
 from kreduce.syntax import nodes as n
 from kreduce.validity.oclgrind.validator import OclgrindGuard
+from tests.case.test_steps import EXAMPLES as STEP_EXAMPLES
+from tests.passes.test_launch_passes import EXAMPLES as LAUNCH_EXAMPLES
 
 
 def whole(text):

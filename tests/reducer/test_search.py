@@ -4,7 +4,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SimulatedArbiter, case_of, words
+from support import SimulatedProblem, case_of, words
 
 from kreduce.passes.inlining import inline_formulas
 from kreduce.passes.statements import delete_statements
@@ -45,44 +45,44 @@ def test_under_a_random_oracle_it_ends_never_grows_and_is_minimal(source, seed, 
         return case.function and random.Random(f"{seed}{case.digest}").random() < rate
 
     original = case_of(source, LAUNCH)
-    arbiter = SimulatedArbiter(original, is_failing)
-    shrink(arbiter)
-    best, sizes = arbiter.best, [case.tokens for case in arbiter.accepted]
+    problem = SimulatedProblem(original, is_failing)
+    shrink(problem)
+    best, sizes = problem.best, [case.tokens for case in problem.accepted]
     assert sizes == sorted(sizes, reverse=True)
     assert best is original or is_failing(best)
-    neighbours = (best.edited(e) for each in PASSES for e in each.offer(best, arbiter.facts))
+    neighbours = (best.edited(e) for each in PASSES for e in each.offer(best, problem.facts))
     assert not any(case.rank < best.rank and is_failing(case) for case in neighbours)
     parameters = [p.symbol.name for p in best.function.declarator.parameters]
     assert [argument.name for argument in best.launch.arguments] == parameters
 
 
 def test_it_finds_one_call_in_few_tests_and_knows_its_line():
-    arbiter = SimulatedArbiter(case_of(SOURCE, LAUNCH), lambda case: "round" in case.source.text)
-    shrink(arbiter)
-    source = arbiter.best.source
+    problem = SimulatedProblem(case_of(SOURCE, LAUNCH), lambda case: "round" in case.source.text)
+    shrink(problem)
+    source = problem.best.source
     assert words(source.text) == words("__kernel void k() { round(0.f); }")
     assert source.place(source.text.index("round")).line == 12
-    assert len(arbiter.verdicts) < 80
+    assert len(problem.verdicts) < 80
 
 
 def test_chunks_make_long_lists_cheap():
     body = "".join(f"out[{i}] = {i};" for i in range(1000))
     case = case_of(f"__kernel void k(__global int *out) {{ {body} }}")
-    arbiter = SimulatedArbiter(
+    problem = SimulatedProblem(
         case, lambda case: "[617]" in words(case.source.text).replace(" ", "")
     )
-    shrink(arbiter)
-    assert arbiter.best.tokens < 20
-    assert len(arbiter.verdicts) < 80
+    shrink(problem)
+    assert problem.best.tokens < 20
+    assert len(problem.verdicts) < 80
 
 
 @settings(max_examples=3)
 @given(seed=st.integers(), jobs=st.integers(2, 5))
 def test_the_way_down_is_the_same_however_many_candidates_are_tested_at_once(seed, jobs):
     def way_down(jobs):
-        arbiter = SimulatedArbiter(case_of(SOURCE, LAUNCH), is_failing, jobs=jobs)
-        shrink(arbiter)
-        return [case.digest for case in arbiter.accepted]
+        problem = SimulatedProblem(case_of(SOURCE, LAUNCH), is_failing, jobs=jobs)
+        shrink(problem)
+        return [case.digest for case in problem.accepted]
 
     def is_failing(case):
         return case.function and random.Random(f"{seed}{case.digest}").random() < 0.2
@@ -93,19 +93,19 @@ def test_the_way_down_is_the_same_however_many_candidates_are_tested_at_once(see
 def test_copies_of_one_span_are_edited_apart():
     case = case_of("kernel void k(global int *o) { int a = 7 + 8; o[a] = a; }")
     needs = re.compile(r"o \[ (a|7 \+ 8|7) \] = (a|7 \+ 8|8) ;")
-    arbiter = SimulatedArbiter(
+    problem = SimulatedProblem(
         case, lambda c: needs.search(c.code) and "7" in c.code and "8" in c.code
     )
-    shrink(arbiter)
-    assert "o [ 7 ] = 8 ;" in arbiter.best.code
+    shrink(problem)
+    assert "o [ 7 ] = 8 ;" in problem.best.code
 
 
 def test_a_size_that_fails_alone_among_its_neighbours_is_found():
     case = case_of("kernel void k() {}", "global = [9216, 9216]\nlocal = [16, 16]")
     sizes = {(9216, 9216), (8192, 8192)}
-    arbiter = SimulatedArbiter(case, lambda c: c.launch.global_size in sizes)
-    shrink(arbiter)
-    assert (arbiter.best.launch.global_size, arbiter.best.launch.local_size) == (
+    problem = SimulatedProblem(case, lambda c: c.launch.global_size in sizes)
+    shrink(problem)
+    assert (problem.best.launch.global_size, problem.best.launch.local_size) == (
         (8192, 8192),
         (1, 1),
     )
@@ -123,13 +123,13 @@ def test_it_goes_back_to_a_larger_launch_when_the_small_one_blocks_the_source():
         ) in failing
 
     source = "kernel void k() { exp(0.f); tan(0.f); cos(0.f); sin(0.f); }"
-    arbiter = SimulatedArbiter(case_of(source, "global = [8]"), is_failing)
+    problem = SimulatedProblem(case_of(source, "global = [8]"), is_failing)
     shrink(
-        arbiter,
+        problem,
         [each for each in PASSES if each.name in ("delete-statements", "shrink-work-sizes")],
     )
-    assert arbiter.best.code == words("kernel void k() { cos(0.f); }")
-    assert "larger-launch" in arbiter.winners
+    assert problem.best.code == words("kernel void k() { cos(0.f); }")
+    assert "larger-launch" in problem.winners
 
 
 def test_a_call_is_split_on_the_side_when_only_one_lane_needs_it():
@@ -141,10 +141,10 @@ def test_a_call_is_split_on_the_side_when_only_one_lane_needs_it():
     source = (
         "kernel void k(global float2 *o, float n) { *o = round((float2)(n * n + n * n, 7.f)); }"
     )
-    arbiter = SimulatedArbiter(case_of(source), is_failing)
-    shrink(arbiter)
-    assert "split-calls" in arbiter.winners
-    assert "n * n" not in arbiter.best.code
+    problem = SimulatedProblem(case_of(source), is_failing)
+    shrink(problem)
+    assert "split-calls" in problem.winners
+    assert "n * n" not in problem.best.code
 
 
 def needle_among(count):
@@ -156,10 +156,10 @@ def needle_among(count):
 
 def test_ten_times_the_source_takes_few_more_runs():
     def runs(count):
-        arbiter = SimulatedArbiter(needle_among(count), lambda case: "rotate" in case.code)
-        shrink(arbiter)
-        assert arbiter.best.tokens < 16
-        return len(arbiter.verdicts), sum(arbiter.verdicts.values())
+        problem = SimulatedProblem(needle_among(count), lambda case: "rotate" in case.code)
+        shrink(problem)
+        assert problem.best.tokens < 16
+        return len(problem.verdicts), sum(problem.verdicts.values())
 
     (few, _), (many, failing) = runs(15), runs(150)
     assert many <= 3 * few and failing <= 15
@@ -168,10 +168,10 @@ def test_ten_times_the_source_takes_few_more_runs():
 def test_harmless_edits_share_a_failing_run():
     body = "int a = (n); int b = (a); { const int c = b; { out[0] = (rotate(c, n)); } }"
     case = case_of(f"typedef int T; kernel void k(global T *out, T n) {{ {body} }}")
-    arbiter = SimulatedArbiter(case, lambda case: "out [ 0 ] =" in case.code)
-    shrink(arbiter, [each for each in PASSES if each.keeps_meaning])
-    assert words("{ out[0] = rotate(n, n); }") in arbiter.best.code
-    assert (sum(arbiter.verdicts.values()), len(arbiter.winners) > 4) == (1, True)
+    problem = SimulatedProblem(case, lambda case: "out [ 0 ] =" in case.code)
+    shrink(problem, [each for each in PASSES if each.keeps_meaning])
+    assert words("{ out[0] = rotate(n, n); }") in problem.best.code
+    assert (sum(problem.verdicts.values()), len(problem.winners) > 4) == (1, True)
 
 
 def test_a_gain_is_what_tidying_takes():

@@ -6,13 +6,15 @@ from dataclasses import replace
 import pytest
 from support import GPU, case_of
 
+from kreduce.cli.options import Oracle
 from kreduce.errors import DeviceLostError
 from kreduce.execution import catalog
-from kreduce.execution.failures import Failure, Kind, Oracle, failure_in
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.recovery import Recovery
 from kreduce.execution.runner import Runner
+from kreduce.oracle.classification import failure_in
 from kreduce.oracle.device_tester import DeviceBench
 from kreduce.oracle.tester import Verdict
 from kreduce.oracle.timeouts import Timeouts

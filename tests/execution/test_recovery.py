@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import CPU, GPU, case_of, words
 
+from kreduce.cli.options import Oracle
 from kreduce.errors import DeviceLostError, DriverError, OutOfTimeError, StorageError, UserError
-from kreduce.execution.failures import Kind, Oracle
+from kreduce.execution.failures import Kind
 from kreduce.execution.pacing import Pacer
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.recovery import HealthProblem, Recovery
@@ -25,7 +26,7 @@ from kreduce.reducer.problem import Trials
 from kreduce.reducer.rounds import search
 from kreduce.reducer.schedule import PASSES
 from kreduce.storage.journal import Journal
-from kreduce.validity.validator import Approval
+from kreduce.validity.reference import Approval
 
 SICK = HealthProblem("it is sick", "reset it")
 

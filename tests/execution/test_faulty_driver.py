@@ -87,7 +87,7 @@ class Driver:
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faulty_driver")
-    subprocess.run([Path(__file__).parent / "faulty_driver" / "build", folder], check=True)
+    subprocess.run([Path(__file__).parents[1] / "faulty_driver" / "build", folder], check=True)
     return folder / "libfaulty.so"
 
 

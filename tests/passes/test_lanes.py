@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SimulatedArbiter, case_of, compiles, words
+from support import SimulatedProblem, case_of, compiles, words
 
 from kreduce.execution.process import Limits
 from kreduce.execution.requests import Request
@@ -130,9 +130,9 @@ def test_a_search_keeps_just_the_lanes_that_a_simulated_failure_needs():
         return "round ( v )" in case.code and {2, 5, 11} <= set(case.launch.arguments[0].cycle)
 
     launch = f"global = [1]\nargs.v = {list(range(16))}"
-    arbiter = SimulatedArbiter(
+    problem = SimulatedProblem(
         case_of("kernel void k(float16 v) { round(v); }", launch), is_failing
     )
-    shrink(arbiter)
-    assert arbiter.best.code == words("kernel void k(float3 v) { round(v); }")
-    assert lane_origins(arbiter.best)[0].lanes == (2, 5, 11)
+    shrink(problem)
+    assert problem.best.code == words("kernel void k(float3 v) { round(v); }")
+    assert lane_origins(problem.best)[0].lanes == (2, 5, 11)

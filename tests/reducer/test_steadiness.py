@@ -6,7 +6,7 @@ import struct
 import pytest
 from support import CPU, case_of
 
-from kreduce.execution.failures import Oracle
+from kreduce.cli.options import Oracle
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.recovery import Recovery
 from kreduce.oracle.device_tester import DeviceBench
@@ -16,7 +16,7 @@ from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker
 from kreduce.reducer import rounds
 from kreduce.reducer.problem import Trials
-from kreduce.validity.validator import Approval
+from kreduce.validity.reference import Approval
 
 ORIGINAL = 20
 

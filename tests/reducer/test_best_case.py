@@ -5,11 +5,13 @@ from dataclasses import replace
 import pytest
 from support import case_of, words
 
+from kreduce.api.public import Outcome
+from kreduce.cli.options import Oracle
 from kreduce.errors import OutOfTimeError
-from kreduce.execution.failures import Failure, Kind, Oracle
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.oracle.flakiness import Flakiness
-from kreduce.oracle.tester import Outcome, Verdict
+from kreduce.oracle.tester import Verdict
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.problem import Trials

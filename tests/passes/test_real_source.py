@@ -1,7 +1,7 @@
 """Source that preprocessing or the parser cannot simply take."""
 
 import pytest
-from support import SimulatedArbiter, case_of, kernel_with, kreduce, result_of, words, write_case
+from support import SimulatedProblem, case_of, kernel_with, kreduce, result_of, words, write_case
 
 from kreduce.errors import InputError
 from kreduce.reducer.engine import shrink
@@ -65,7 +65,7 @@ def test_opaque_spans_are_reduced():
         " out[0] = 1; return round(x + 2) ?: 3; }; out[1] = f(n); }",
         'global = [1]\n[args]\nout = [0, 0]\nn = { hex = "01000000" }',
     )
-    arbiter = SimulatedArbiter(case, lambda case: case.function and "round" in case.source.text)
-    shrink(arbiter)
-    assert words(arbiter.best.source.text) == words("__kernel void k() { round }")
-    assert arbiter.best.launch.arguments == ()
+    problem = SimulatedProblem(case, lambda case: case.function and "round" in case.source.text)
+    shrink(problem)
+    assert words(problem.best.source.text) == words("__kernel void k() { round }")
+    assert problem.best.launch.arguments == ()

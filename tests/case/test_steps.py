@@ -8,7 +8,7 @@ import pytest
 from hypothesis import Phase as HypothesisPhase
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SimulatedArbiter, case_of, compiles, kreduce, source_of, words, write_case
+from support import SimulatedProblem, case_of, compiles, kreduce, source_of, words, write_case
 
 from kreduce.case.facts import Facts
 from kreduce.case.launch import KernelCall, Write
@@ -83,7 +83,7 @@ def test_a_sequence_runs_as_written_and_is_written_as_read(pocl, before, last):
 @given(STEPS, CALLS, st.randoms())
 @settings(max_examples=8, phases=[HypothesisPhase.generate])
 def test_a_search_leaves_sequences_that_can_be_read_back(before, last, random):
-    arbiter = SimulatedArbiter(
+    problem = SimulatedProblem(
         case_of(SOURCE, text_of([*before, last])),
         lambda case: (
             len(case.entries) > 0
@@ -91,8 +91,8 @@ def test_a_search_leaves_sequences_that_can_be_read_back(before, last, random):
             and random.random() < 0.3
         ),
     )
-    shrink(arbiter)
-    for case in arbiter.accepted:
+    shrink(problem)
+    for case in problem.accepted:
         assert case_of(case.source.text, write_launch(case, {}).text).digest == case.digest
 
 

@@ -15,14 +15,14 @@ from kreduce.batch.records import Ledger, Stage
 from kreduce.capture.importing import as_a_case
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
-from kreduce.execution.runs import RUN, Run
+from kreduce.execution.runs import Run
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
 from kreduce.report.saved_report import SavedReport
 from kreduce.storage.attachments import Attachments
 from kreduce.storage.folder import OutputFolder
-from kreduce.storage.journal import Journal
+from kreduce.storage.journal import RUN, Journal
 
 
 @pytest.fixture

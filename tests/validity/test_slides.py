@@ -7,7 +7,7 @@ device may, on whatever OpenCL leaves open. The reference is the real Oclgrind.
 import re
 
 import pytest
-from support import SimulatedArbiter, case_of, words
+from support import SimulatedProblem, case_of, words
 
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
@@ -16,7 +16,7 @@ from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import PASSES
 from kreduce.report.wording import rounding_doubt
 from kreduce.validity.oclgrind.validator import OclgrindGuard
-from kreduce.validity.validator import Approval
+from kreduce.validity.reference import Approval
 
 LAUNCH = "global = [2]\nlocal = [2]\nargs.out = [0, 0]"
 FENCE = "barrier(CLK_LOCAL_MEM_FENCE);"
@@ -74,9 +74,9 @@ def test_without_the_check_the_trigger_is_lost(oclgrind, check, body, helpers):
             failure = Failure(Kind.WRONG, Phase.READ, output=wrong)
             return guard.second_opinion(case, seen, failure) is None
 
-        arbiter = SimulatedArbiter(original, is_failing)
-        shrink(arbiter, DELETING)
-        return arbiter.best.code
+        problem = SimulatedProblem(original, is_failing)
+        shrink(problem, DELETING)
+        return problem.best.code
 
     assert "rotate" not in reduced(guard_for(oclgrind, original, without=check))
     assert "rotate" in reduced(guard_for(oclgrind, original))

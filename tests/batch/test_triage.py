@@ -20,9 +20,9 @@ from kreduce.batch.outcomes import ReductionHistory
 from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
 from kreduce.batch.summary import Summary
 from kreduce.errors import InputError
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.settings import Settings
-from kreduce.oracle.failures import Failure, Kind
 from kreduce.report.experiments.finding import finding
 from kreduce.report.saved_report import SavedReport
 

@@ -9,8 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 from support import OUT_16, ROOT, kernel_with, kreduce, write_case
-from test_folder import contents, write_all
-from test_triage import failing, summary_of
 
 from kreduce.batch import file_transfer
 from kreduce.batch.folder import BatchFolder
@@ -20,6 +18,8 @@ from kreduce.cli.statuses import after_batch
 from kreduce.errors import InputError
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.storage.staging import replace_file
+from tests.batch.test_triage import failing, summary_of
+from tests.storage.test_folder import contents, write_all
 
 
 @pytest.mark.parametrize(

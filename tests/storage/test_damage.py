@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import pytest
 from support import ROOT, kreduce
-from test_folder import name_in_pair, save_all
-from test_triage import summary_of
 
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.records import Ledger
 from kreduce.inputs.saved_command import from_stored
 from kreduce.report.saved_report import SavedReport
 from kreduce.storage.folder import OutputFolder
+from tests.batch.test_triage import summary_of
+from tests.storage.test_folder import name_in_pair, save_all
 
 WRONG = (None, "x\0", -1, 1e999, [[]], {"x": []})
 

@@ -1,7 +1,7 @@
 """--keep, its comment, --skip and -j, on the real PoCL."""
 
 import pytest
-from support import SimulatedArbiter, copy_case, kreduce, result_of, words, write_case
+from support import SimulatedProblem, copy_case, kreduce, result_of, words, write_case
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
@@ -37,9 +37,9 @@ def reduced(folder, keep=(), newline="\n", **comments):
     path.write_text(text, newline=newline)
     settings = Settings(path, keep=keep)
     case = protected(Case(Inputs.read(settings).program(None).source, "k", None), settings)
-    arbiter = SimulatedArbiter(case, lambda case: case.function and "get_global_id" in case.code)
-    shrink(arbiter)
-    return arbiter.best.code
+    problem = SimulatedProblem(case, lambda case: case.function and "get_global_id" in case.code)
+    shrink(problem)
+    return problem.best.code
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from support import (
 
 from kreduce.errors import DeviceLostError, DriverError
 from kreduce.execution import catalog, icd
-from kreduce.execution.failures import Failure, Kind, failure_in
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.opencl.launch_phases import LaunchPhases
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
@@ -34,6 +34,7 @@ from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
+from kreduce.oracle.classification import failure_in
 from kreduce.report.repro import Terms, repro_files
 from kreduce.report.verification import _build
 
