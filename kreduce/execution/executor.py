@@ -148,6 +148,8 @@ class Executor:
             flight.finish(_timing_of(seen))
         if seen.ending != Ending.DONE and seen.phase == Phase.RUNNING:
             self._pacer(device).resets.append(time.time())
+            self._progress.device_runs += 1
+            self._progress.failing_runs += 1
         return seen
 
     def _launch(
