@@ -94,10 +94,8 @@ def reduce(
                     # Without a launch file, the search for a launch may find another one.
                     is_waited_out=is_waited_out and bool(inputs.launch_file),
                 )
-                concluder = Concluder(session, folder, result, options, Verifier(scratch))
-                _Reduction(session, folder, result, store, journal, concluder, is_enough).run(
-                    examiner, passes
-                )
+                parts = session, folder, result, options, Verifier(scratch)
+                _Reduction(*parts, store, journal, is_enough).run(examiner, passes)
         except DeviceLostError as error:
             result.status = ResultStatus.DEVICE_LOST
             again = "without --fresh" if options.fresh else "again"
@@ -120,15 +118,11 @@ def _write_result(folder: OutputFolder, result: CommandResult, options: ReportOp
 
 
 @dataclass(frozen=True)
-class _Reduction:
+class _Reduction(Concluder):
     """The steps of one reduction, once all is set up."""
 
-    session: Session
-    folder: OutputFolder
-    result: CommandResult
     store: Store
     journal: Journal
-    concluder: Concluder
     is_enough: IsEnough
 
     def run(self, examiner: Examiner, passes: Sequence[Pass]) -> None:
@@ -150,7 +144,7 @@ class _Reduction:
             if saved := self.store.last:
                 result.case, result.failure, result.rate, result.checks = saved
         original = Original(self.session.inputs, case, has_failed=True)
-        if cause := self.concluder.conclude(
+        if cause := self.conclude(
             best.tester, failure, best.confirmed_seconds, original, best.others
         ):
             self.folder.save(result.case or case, {}, fault_label(str(cause)))
@@ -184,9 +178,9 @@ class _Reduction:
         if session.device and failure.kind != Kind.FAULT:
             self._save_the_command(original, tester)
         before = progress.costs
-        hooks = self.concluder.fails_alone, self.is_enough
-        with session.problem(tester, original, failure, self.store, journal, *hooks) as parts:
-            problem, best = parts
+        with session.problem(
+            tester, original, failure, self.store, journal, self.fails_alone, self.is_enough
+        ) as (problem, best):
             end = search(problem, best, passes, progress, session.budget)
         result.search = {name: round(now - before[name], 2) for name, now in progress.costs.items()}
         result.is_finished = end == SearchEnd.FINISHED
