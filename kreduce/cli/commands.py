@@ -1,15 +1,16 @@
 """Declares the commands and their flags. actions.py has a function for each."""
 
 from importlib import import_module
+from inspect import Parameter, Signature
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
 
 from kreduce.cli import options as o
 from kreduce.cli.helping import Command, CommandGroup
+from kreduce.cli.options import argument, option, switch, time_limit
 
 app = typer.Typer(
     cls=CommandGroup,
@@ -24,11 +25,6 @@ app = typer.Typer(
 )
 
 
-def _do(action: str, flags: dict[str, object]) -> int:
-    """Calls a function of actions.py, which is imported only now so that `--help` stays quick."""
-    return int(getattr(import_module("kreduce.cli.actions"), action)(SimpleNamespace(**flags)))
-
-
 def _show_version(is_asked: bool) -> None:
     if is_asked:
         typer.echo(f"kreduce {import_module('importlib.metadata').version('kreduce')}")
@@ -38,271 +34,193 @@ def _show_version(is_asked: bool) -> None:
 @app.callback()
 def _before_any(
     version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
     pass
 
 
-@app.command(cls=Command)
-def reduce(
-    source: o.Source,
-    oracle: o.Oracle = None,
-    launch: o.Launch = None,
-    output: Annotated[
-        Path | None,
-        Option("-o", "--output", metavar="DIR", help="Where to write. Default: KERNEL.reduced."),
-    ] = None,
-    fresh: o.Fresh = False,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    reference: o.Reference = None,
-    match: o.Match = None,
-    timeout: o.Timeout = None,
-    tolerance: o.Tolerance = None,
-    budget: o.Budget = None,
-    include_dirs: o.Includes = None,
-    defines: o.Defines = None,
-    script: o.Script = None,
-    cpp: o.Cpp = None,
-    allow: o.Allow = None,
-    keep: o.Keep = None,
-    skip: o.Skip = None,
-    jobs: o.Jobs = 1,
-    tries: o.Tries = None,
-    max_failures: o.MaxFailures = None,
-    recover: o.Recover = None,
-    resets_per_minute: o.ResetsPerMinute = None,
-    disassemble: o.Disassemble = None,
-    anonymize: o.Anonymize = False,
-    zip_: o.Zip = False,
-    no_experiments: o.NoExperiments = False,
-) -> int:
-    """Shrink a failing kernel until no edit keeps the failure."""
-    return _do("reduce", locals())
+def _do(action: str, flags: dict[str, object]) -> int:
+    """Calls a function of actions.py, which is imported only now so that `--help` stays quick."""
+    return int(getattr(import_module("kreduce.cli.actions"), action)(SimpleNamespace(**flags)))
 
 
-@app.command(cls=Command)
-def check(
-    source: o.Source,
-    oracle: o.Oracle = None,
-    launch: o.Launch = None,
-    all_devices: Annotated[bool, Option("--all-devices", help="Run it on every device.")] = False,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    reference: o.Reference = None,
-    match: o.Match = None,
-    timeout: o.Timeout = None,
-    tolerance: o.Tolerance = None,
-    include_dirs: o.Includes = None,
-    defines: o.Defines = None,
-    script: o.Script = None,
-    cpp: o.Cpp = None,
-    allow: o.Allow = None,
-    tries: o.Tries = None,
-    recover: o.Recover = None,
-    disassemble: o.Disassemble = None,
-) -> int:
-    """Run a kernel once and say what happens."""
-    return _do("check", locals())
+def _command(action: str, summary: str, *parameters: Parameter, **context: bool) -> None:
+    """Adds the command for a function of actions.py. Its help lists the flags in this order."""
+
+    def run(**flags: object) -> int:
+        return _do(action, flags)
+
+    vars(run)["__signature__"] = Signature(parameters)  # typer reads the flags from it
+    app.command(action.rstrip("_"), cls=Command, help=summary, context_settings=context)(run)
 
 
-@app.command(cls=Command)
-def init(
-    source: Annotated[Path, Argument(metavar="KERNEL.cl", help="OpenCL C.")],
-    kernel: Annotated[
-        str | None, Option("--kernel", metavar="NAME", help="Which, if there are several.")
-    ] = None,
-    launch: o.Launch = None,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    include_dirs: o.Includes = None,
-    defines: o.Defines = None,
-    cpp: o.Cpp = None,
-) -> int:
-    """Write a launch file from the kernel's signature."""
-    return _do("init", locals())
+_command(
+    "reduce",
+    "Shrink a failing kernel until no edit keeps the failure.",
+    o.Source,
+    o.Oracle,
+    o.Launch,
+    o.output("KERNEL.reduced"),
+    o.Fresh,
+    *o.Judging,
+    o.Budget,
+    o.Includes,
+    o.Defines,
+    o.Script,
+    o.Cpp,
+    o.Allow,
+    o.Keep,
+    o.Skip,
+    o.Jobs,
+    o.Tries,
+    o.MaxFailures,
+    o.Recover,
+    o.ResetsPerMinute,
+    o.Disassemble,
+    *o.Reporting,
+)
 
+_command(
+    "check",
+    "Run a kernel once and say what happens.",
+    o.Source,
+    o.Oracle,
+    o.Launch,
+    switch("--all-devices", "Run it on every device."),
+    *o.Judging,
+    o.Includes,
+    o.Defines,
+    o.Script,
+    o.Cpp,
+    o.Allow,
+    o.Tries,
+    o.Recover,
+    o.Disassemble,
+)
 
-@app.command(cls=Command)
-def devices(
-    address: Annotated[
-        str | None, Argument(metavar="[ssh://HOST]", help="Another machine.")
-    ] = None,
-    icd: o.Icd = None,
-    tries: Annotated[
-        int | None,
-        Option("--tries", metavar="N", min=1, help="Measure how often listing them fails."),
-    ] = None,
-) -> int:
-    """List the devices, and try a known-good kernel on each."""
-    return _do("devices", locals())
+_command(
+    "init",
+    "Write a launch file from the kernel's signature.",
+    argument(Path, "source", "KERNEL.cl", "OpenCL C."),
+    option(str, "--kernel", "NAME", "Which, if there are several."),
+    o.Launch,
+    o.Device,
+    o.Icd,
+    o.Includes,
+    o.Defines,
+    o.Cpp,
+)
 
+_command(
+    "devices",
+    "List the devices, and try a known-good kernel on each.",
+    argument(str, "address", "[ssh://HOST]", "Another machine.", default=None),
+    o.Icd,
+    option(int, "--tries", "N", "Measure how often listing them fails.", min=1),
+)
 
-@app.command(cls=Command, context_settings={"allow_interspersed_args": False})
-def capture(
-    command: Annotated[list[str], Argument(metavar="-- COMMAND", help="Any OpenCL program.")],
-    output: Annotated[
-        Path | None,
-        Option("-o", "--output", metavar="DIR", help="Where to write. Default: kreduce-capture."),
-    ] = None,
-    reduce: Annotated[bool, Option("--reduce", help="Go on to reduce the case.")] = False,
-    kernel: o.Kernel = None,
-    launch_number: o.LaunchNumber = None,
-    window: Annotated[
-        int | None,
-        Option(
-            "--window", metavar="N", min=1, max=300, help="The launches that are kept. Default: 32."
-        ),
-    ] = None,
-    disk: Annotated[
-        int | None,
-        Option(
-            "--disk", metavar="MB", min=1, max=10**9, help="The data that is kept. Default: 2000."
-        ),
-    ] = None,
-    no_replay: Annotated[bool, Option("--no-replay", help="Only save the case.")] = False,
-    timeout: Annotated[
-        float | None,
-        Option(
-            "--timeout",
-            parser=o.duration,
-            metavar="SECONDS",
-            help="When the program's launch counts as hung. Default: 20.",
-        ),
-    ] = None,
-    build_timeout: Annotated[
-        float | None,
-        Option(
-            "--build-timeout",
-            parser=o.duration,
-            metavar="SECONDS",
-            help="When a busy compiler counts as hung. Default: 600.",
-        ),
-    ] = None,
-    oracle: o.Oracle = None,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    reference: o.Reference = None,
-    match: o.Match = None,
-    tolerance: o.Tolerance = None,
-    allow: o.Allow = None,
-    tries: o.Tries = None,
-    recover: o.Recover = None,
-    budget: o.Budget = None,
-    max_failures: o.MaxFailures = None,
-    resets_per_minute: o.ResetsPerMinute = None,
-    jobs: o.Jobs = 1,
-    anonymize: o.Anonymize = False,
-    zip_: o.Zip = False,
-    no_experiments: o.NoExperiments = False,
-) -> int:
-    """Save a program's hanging or crashing launch as a case."""
-    return _do("capture", locals())
+_command(
+    "capture",
+    "Save a program's hanging or crashing launch as a case.",
+    argument(list[str], "command", "-- COMMAND", "Any OpenCL program."),
+    o.output("kreduce-capture"),
+    switch("--reduce", "Go on to reduce the case."),
+    o.Kernel,
+    o.LaunchNumber,
+    option(int, "--window", "N", "The launches that are kept. Default: 32.", min=1, max=300),
+    option(int, "--disk", "MB", "The data that is kept. Default: 2000.", min=1, max=10**9),
+    switch("--no-replay", "Only save the case."),
+    time_limit("--timeout", "SECONDS", "When the program's launch counts as hung. Default: 20."),
+    time_limit("--build-timeout", "SECONDS", "When a busy compiler counts as hung. Default: 600."),
+    o.Oracle,
+    o.Device,
+    o.Icd,
+    o.Reference,
+    o.Match,
+    o.Tolerance,
+    o.Allow,
+    o.Tries,
+    o.Recover,
+    o.Budget,
+    o.MaxFailures,
+    o.ResetsPerMinute,
+    o.Jobs,
+    *o.Reporting,
+    allow_interspersed_args=False,
+)
 
-
-@app.command("import", cls=Command)
-def import_(
-    source: Annotated[
+_command(
+    "import_",
+    "Turn another tool's files into a case.",
+    argument(
         Path,
-        Argument(
-            metavar="PATH",
-            help="An Intercept Layer capture, an Oclgrind .sim file, a piglit test or a recording.",
-        ),
-    ],
-    output: Annotated[
-        Path | None,
-        Option("-o", "--output", metavar="DIR", help="Where to write. Default: NAME.imported."),
-    ] = None,
-    kernel: o.Kernel = None,
-    launch_number: o.LaunchNumber = None,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    include_dirs: o.Includes = None,
-    defines: o.Defines = None,
-) -> int:
-    """Turn another tool's files into a case."""
-    return _do("import_", locals())
+        "source",
+        "PATH",
+        "An Intercept Layer capture, an Oclgrind .sim file, a piglit test or a recording.",
+    ),
+    o.output("NAME.imported"),
+    o.Kernel,
+    o.LaunchNumber,
+    o.Device,
+    o.Icd,
+    o.Includes,
+    o.Defines,
+)
 
+_command(
+    "batch",
+    "Check, reduce and group a folder of kernels into bugs.",
+    argument(Path, "source", "DIR", "A folder of kernels, at any depth."),
+    o.output("DIR.reduced"),
+    o.Budget,
+    time_limit("--case-budget", "TIME", "For each case. Default: 10m."),
+    time_limit(
+        "--search-budget",
+        "TIME",
+        "For finding a launch, where there is no launch file. Default: 15s.",
+    ),
+    option(Path, "--baseline", "FILE", "The known bugs."),
+    switch("--update-baseline", "Write this run's bugs to it."),
+    switch("--check-only", "Reduce nothing."),
+    option(str, "--scheduler", "ADDRESS", "Run on this Dask cluster."),
+    o.Fresh,
+    o.Oracle,
+    *o.Judging,
+    o.Includes,
+    o.Defines,
+    o.Cpp,
+    o.Allow,
+    o.Jobs,
+    o.Tries,
+    o.Recover,
+    o.ResetsPerMinute,
+    o.Disassemble,
+    o.NoExperiments,
+)
 
-@app.command(cls=Command)
-def batch(
-    source: Annotated[Path, Argument(metavar="DIR", help="A folder of kernels, at any depth.")],
-    output: Annotated[
-        Path | None,
-        Option("-o", "--output", metavar="DIR", help="Where to write. Default: DIR.reduced."),
-    ] = None,
-    budget: o.Budget = None,
-    case_budget: Annotated[
-        float | None,
-        Option(
-            "--case-budget", parser=o.duration, metavar="TIME", help="For each case. Default: 10m."
-        ),
-    ] = None,
-    search_budget: Annotated[
-        float | None,
-        Option(
-            "--search-budget",
-            parser=o.duration,
-            metavar="TIME",
-            help="For finding a launch, where there is no launch file. Default: 15s.",
-        ),
-    ] = None,
-    baseline: Annotated[
-        Path | None, Option("--baseline", metavar="FILE", help="The known bugs.")
-    ] = None,
-    update_baseline: Annotated[
-        bool, Option("--update-baseline", help="Write this run's bugs to it.")
-    ] = False,
-    check_only: Annotated[bool, Option("--check-only", help="Reduce nothing.")] = False,
-    scheduler: Annotated[
-        str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
-    fresh: o.Fresh = False,
-    oracle: o.Oracle = None,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    reference: o.Reference = None,
-    match: o.Match = None,
-    timeout: o.Timeout = None,
-    tolerance: o.Tolerance = None,
-    include_dirs: o.Includes = None,
-    defines: o.Defines = None,
-    cpp: o.Cpp = None,
-    allow: o.Allow = None,
-    jobs: o.Jobs = 1,
-    tries: o.Tries = None,
-    recover: o.Recover = None,
-    resets_per_minute: o.ResetsPerMinute = None,
-    disassemble: o.Disassemble = None,
-    no_experiments: o.NoExperiments = False,
-) -> int:
-    """Check, reduce and group a folder of kernels into bugs."""
-    return _do("batch", locals())
-
-
-@app.command(cls=Command)
-def report(
-    source: Annotated[Path, Argument(metavar="DIR", help="A reduction's output folder.")],
-    anonymize: o.Anonymize = False,
-    zip_: o.Zip = False,
-    fresh: Annotated[bool, Option("--fresh", help="Run finished experiments again.")] = False,
-    no_experiments: o.NoExperiments = False,
-    device: o.Device = None,
-    icd: o.Icd = None,
-    reference: o.Reference = None,
-    timeout: o.Timeout = None,
-    tolerance: o.Tolerance = None,
-    budget: o.Budget = None,
-    max_failures: o.MaxFailures = None,
-    tries: o.Tries = None,
-    recover: o.Recover = None,
-    resets_per_minute: o.ResetsPerMinute = None,
-    cpp: o.Cpp = None,
-    disassemble: o.Disassemble = None,
-) -> int:
-    """Write a folder's findings, workarounds, repro.c and report again."""
-    return _do("report", locals())
+_command(
+    "report",
+    "Write a folder's findings, workarounds, repro.c and report again.",
+    argument(Path, "source", "DIR", "A reduction's output folder."),
+    o.Anonymize,
+    o.Zip,
+    switch("--fresh", "Run finished experiments again."),
+    o.NoExperiments,
+    o.Device,
+    o.Icd,
+    o.Reference,
+    o.Timeout,
+    o.Tolerance,
+    o.Budget,
+    o.MaxFailures,
+    o.Tries,
+    o.Recover,
+    o.ResetsPerMinute,
+    o.Cpp,
+    o.Disassemble,
+)
 
 
 @app.command(hidden=True)

@@ -1,9 +1,11 @@
-"""Declares the flags that several commands share."""
+"""Declares the flags that several commands share, as the parameters that typer reads."""
 
 import math
 import re
+from functools import partial
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 from typer import Argument, BadParameter, Option
 
@@ -24,142 +26,111 @@ def _tolerance(value: float | None) -> float | None:
     return value
 
 
-Source = Annotated[Path, Argument(metavar="KERNEL.cl", help="OpenCL C, or what `import` takes.")]
-Launch = Annotated[
-    Path | None, Option("--launch", metavar="FILE", help="The launch file. Default: KERNEL.toml.")
-]
-Oracle = Annotated[
-    str | None,
-    Option(
-        "--oracle",
-        metavar="NAME",
-        help="hang, crash, wrong, compile, binary, a list of them, or auto (the default).",
-    ),
-]
-Match = Annotated[
-    str | None,
-    Option("--match", metavar="REGEX", help="Count a failure only if its messages match."),
-]
-Timeout = Annotated[
-    float | None,
-    Option(
-        "--timeout",
-        parser=duration,
-        metavar="SECONDS",
-        help="When the search calls a launch hung. Default: calibrated.",
-    ),
-]
-Tolerance = Annotated[
-    float | None,
-    Option(
-        "--tolerance",
-        callback=_tolerance,
-        metavar="X",
-        help="Relative plus absolute error allowed in floats. Default: 1e-3.",
-    ),
-]
-Budget = Annotated[
-    float | None,
-    Option(
-        "--budget",
-        parser=duration,
-        metavar="TIME",
-        help="End with the best case after this long: 90s, 10m, 2h.",
-    ),
-]
-Device = Annotated[
-    str | None,
-    Option(
-        "--device",
-        metavar="NAME",
-        help="A number or part of a name from `kreduce devices`, or ssh://HOST/NAME. "
-        "Default: the first GPU, else CPU.",
-    ),
-]
-Icd = Annotated[
-    Path | None,
-    Option("--icd", metavar="PATH", help="Load only this driver: a library, .icd file or prefix."),
-]
-Reference = Annotated[
-    str | None,
-    Option(
-        "--reference",
-        metavar="NAME",
-        help="The device that says what is valid and right, or none. Default: oclgrind.",
-    ),
-]
-Includes = Annotated[list[Path] | None, Option("-I", metavar="DIR", help="An include folder.")]
-Defines = Annotated[list[str] | None, Option("-D", metavar="NAME=VALUE", help="A macro.")]
-Script = Annotated[
-    str | None,
-    Option("--script", metavar="CMD", help="Keep whatever makes this command exit with 0."),
-]
-Cpp = Annotated[
-    str | None, Option("--cpp", metavar="COMMAND", help="Preprocess with this, as in 'cpp -undef'.")
-]
-Allow = Annotated[
-    list[str] | None,
-    Option(
-        "--allow",
-        metavar="CHECK",
-        help="Tolerate the original's own race, uninitialized, bounds or barrier finding.",
-    ),
-]
-Keep = Annotated[
-    list[str] | None,
-    Option("--keep", metavar="PATTERN", help="Leave the code on lines that match this regex."),
-]
-Skip = Annotated[list[str] | None, Option("--skip", metavar="PASS", help="Turn a pass off.")]
-Jobs = Annotated[
+def argument(type_: object, name: str, metavar: str, text: str, default: object = ...) -> Parameter:
+    """Declares a positional argument, which is required unless it has a default."""
+    declared = Argument(default, metavar=metavar, help=text)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=declared, annotation=type_)
+
+
+def option(
+    type_: object,
+    flag: str,
+    metavar: str | None,
+    text: str,
+    *,
+    short: str = "",
+    name: str = "",
+    default: object = None,
+    **settings: Any,
+) -> Parameter:
+    """Declares a flag. An action gets its value under `name`, or else under the flag's own."""
+    name = name or flag.lstrip("-").replace("-", "_")
+    declared = Option(default, *filter(None, (short, flag)), metavar=metavar, help=text, **settings)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=declared, annotation=type_)
+
+
+def switch(flag: str, text: str, name: str = "") -> Parameter:
+    return option(bool, flag, None, text, name=name, default=False)
+
+
+def output(default: str) -> Parameter:
+    return option(Path, "--output", "DIR", f"Where to write. Default: {default}.", short="-o")
+
+
+time_limit = partial(option, float, parser=duration)
+
+Source = argument(Path, "source", "KERNEL.cl", "OpenCL C, or what `import` takes.")
+Launch = option(Path, "--launch", "FILE", "The launch file. Default: KERNEL.toml.")
+Oracle = option(
+    str,
+    "--oracle",
+    "NAME",
+    "hang, crash, wrong, compile, binary, a list of them, or auto (the default).",
+)
+Match = option(str, "--match", "REGEX", "Count a failure only if its messages match.")
+Timeout = time_limit(
+    "--timeout", "SECONDS", "When the search calls a launch hung. Default: calibrated."
+)
+Tolerance = option(
+    float,
+    "--tolerance",
+    "X",
+    "Relative plus absolute error allowed in floats. Default: 1e-3.",
+    callback=_tolerance,
+)
+Budget = time_limit("--budget", "TIME", "End with the best case after this long: 90s, 10m, 2h.")
+Device = option(
+    str,
+    "--device",
+    "NAME",
+    "A number or part of a name from `kreduce devices`, or ssh://HOST/NAME. "
+    "Default: the first GPU, else CPU.",
+)
+Icd = option(Path, "--icd", "PATH", "Load only this driver: a library, .icd file or prefix.")
+Reference = option(
+    str,
+    "--reference",
+    "NAME",
+    "The device that says what is valid and right, or none. Default: oclgrind.",
+)
+Includes = option(list[Path], "-I", "DIR", "An include folder.", name="include_dirs")
+Defines = option(list[str], "-D", "NAME=VALUE", "A macro.", name="defines")
+Script = option(str, "--script", "CMD", "Keep whatever makes this command exit with 0.")
+Cpp = option(str, "--cpp", "COMMAND", "Preprocess with this, as in 'cpp -undef'.")
+Allow = option(
+    list[str],
+    "--allow",
+    "CHECK",
+    "Tolerate the original's own race, uninitialized, bounds or barrier finding.",
+)
+Keep = option(list[str], "--keep", "PATTERN", "Leave the code on lines that match this regex.")
+Skip = option(list[str], "--skip", "PASS", "Turn a pass off.")
+Jobs = option(
+    int, "--jobs", "N", "Candidates to test at once.", short="-j", default=1, min=1, max=64
+)
+Tries = option(int, "--tries", "N", "Launches before a pass is believed. Default: measured.", min=1)
+MaxFailures = option(
+    int, "--max-failures", "N", "End with the best case after N failing runs.", min=1
+)
+Recover = option(str, "--recover", "COMMAND", "Run this to revive a dead device.")
+ResetsPerMinute = option(
+    int, "--resets-per-minute", "N", "The most on a GPU; 0 for no limit. Default: 5.", min=0
+)
+Disassemble = option(str, "--disassemble", "COMMAND", "Match --oracle binary against its output.")
+Anonymize = switch("--anonymize", "Also write the case and report without your names and paths.")
+Zip = switch("--zip", "Pack what a vendor needs, and nothing else.", name="zip_")
+NoExperiments = switch("--no-experiments", "Write the report without further runs on the device.")
+Fresh = switch("--fresh", "Start anew; do not resume.")
+Kernel = option(str, "--kernel", "NAME", "Take this kernel's launch.")
+LaunchNumber = option(
     int,
-    Option("-j", "--jobs", metavar="N", min=1, max=64, help="Candidates to test at once."),
-]
-Tries = Annotated[
-    int | None,
-    Option(
-        "--tries", metavar="N", min=1, help="Launches before a pass is believed. Default: measured."
-    ),
-]
-MaxFailures = Annotated[
-    int | None,
-    Option(
-        "--max-failures", metavar="N", min=1, help="End with the best case after N failing runs."
-    ),
-]
-Recover = Annotated[
-    str | None, Option("--recover", metavar="COMMAND", help="Run this to revive a dead device.")
-]
-ResetsPerMinute = Annotated[
-    int | None,
-    Option(
-        "--resets-per-minute",
-        metavar="N",
-        min=0,
-        help="The most on a GPU; 0 for no limit. Default: 5.",
-    ),
-]
-Disassemble = Annotated[
-    str | None,
-    Option("--disassemble", metavar="COMMAND", help="Match --oracle binary against its output."),
-]
-Anonymize = Annotated[
-    bool, Option("--anonymize", help="Also write the case and report without your names and paths.")
-]
-Zip = Annotated[bool, Option("--zip", help="Pack what a vendor needs, and nothing else.")]
-NoExperiments = Annotated[
-    bool, Option("--no-experiments", help="Write the report without further runs on the device.")
-]
-Fresh = Annotated[bool, Option("--fresh", help="Start anew; do not resume.")]
-Kernel = Annotated[
-    str | None, Option("--kernel", metavar="NAME", help="Take this kernel's launch.")
-]
-LaunchNumber = Annotated[
-    int | None,
-    Option(
-        "--launch-number",
-        metavar="N",
-        min=1,
-        max=2**62,
-        help="Take the Nth launch; with --kernel, the Nth of that kernel.",
-    ),
-]
+    "--launch-number",
+    "N",
+    "Take the Nth launch; with --kernel, the Nth of that kernel.",
+    min=1,
+    max=2**62,
+)
+
+# Several commands take these flags together, in this order.
+Judging = Device, Icd, Reference, Match, Timeout, Tolerance
+Reporting = Anonymize, Zip, NoExperiments
