@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar, dataclass_transform
+from typing import Literal, dataclass_transform
 
 from kreduce.syntax.source import Span
 from kreduce.syntax.types import UNKNOWN, Type
 
-_T = TypeVar("_T")
-
 
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
-def _identity_dataclass(cls: type[_T]) -> type[_T]:
-    """Makes a dataclass that compares by identity, so that two nodes that read alike differ."""
-    return dataclass(eq=False)(cls)
+class _Entity:
+    """Each subclass is a dataclass that compares by identity, so two that read alike differ."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(eq=False)(cls)
 
 
-@_identity_dataclass
-class Node:
+class Node(_Entity):
     """A node is a construct that covers a span of the text.
 
     Positional fields that hold nodes are its children, and keyword fields refer elsewhere.
@@ -59,19 +58,16 @@ class Node:
             node = node.parent
 
 
-@_identity_dataclass
 class Expression(Node):
     """An expression is a node that has a type."""
 
     type: Type = field(default=UNKNOWN, kw_only=True)
 
 
-@_identity_dataclass
 class Statement(Node):
     """A statement is an item of a block or of the file, so declarations and functions count."""
 
 
-@_identity_dataclass
 class Name(Node):
     """This is a use of a declared name, such as a typedef in a type."""
 
@@ -82,8 +78,7 @@ class Name(Node):
 SymbolKind = Literal["variable", "parameter", "function", "typedef", "field", "enumerator", "tag"]
 
 
-@_identity_dataclass
-class Symbol:
+class Symbol(_Entity):
     """A symbol is what a name means. A function with a prototype has two declarators."""
 
     name: str
@@ -94,7 +89,6 @@ class Symbol:
     value: int | None = None  # an enumerator's
 
 
-@_identity_dataclass
 class Declarator(Node):
     """A declarator declares one name. Only a parameter's span includes its specifiers."""
 
@@ -104,7 +98,6 @@ class Declarator(Node):
     symbol: Symbol = field(kw_only=True)
 
 
-@_identity_dataclass
 class TypeName(Node):
     """This is a type as a cast, a vector literal or `sizeof` spells it."""
 
@@ -112,26 +105,22 @@ class TypeName(Node):
     type: Type = field(kw_only=True)
 
 
-@_identity_dataclass
 class Identifier(Name, Expression):
     """This is a name in an expression. Its symbol is None if it names a builtin."""
 
 
-@_identity_dataclass
 class Constant(Expression):
     """This is a number, character or string literal."""
 
     text: str
 
 
-@_identity_dataclass
 class Parenthesized(Expression):
     """This is an expression in parentheses."""
 
     inner: Expression
 
 
-@_identity_dataclass
 class Unary(Expression):
     """This is a prefix or postfix operator with its operand."""
 
@@ -139,7 +128,6 @@ class Unary(Expression):
     operand: Expression
 
 
-@_identity_dataclass
 class Binary(Expression):
     """This is an infix operator, other than an assignment, with its operands."""
 
@@ -148,7 +136,6 @@ class Binary(Expression):
     right: Expression
 
 
-@_identity_dataclass
 class Assignment(Expression):
     """This is a plain or compound assignment."""
 
@@ -157,7 +144,6 @@ class Assignment(Expression):
     value: Expression
 
 
-@_identity_dataclass
 class Conditional(Expression):
     """This is `condition ? then : otherwise`."""
 
@@ -166,7 +152,6 @@ class Conditional(Expression):
     otherwise: Expression
 
 
-@_identity_dataclass
 class Cast(Expression):
     """This is a cast or a compound literal."""
 
@@ -174,7 +159,6 @@ class Cast(Expression):
     operand: Expression  # an InitializerList in a compound literal
 
 
-@_identity_dataclass
 class VectorLiteral(Expression):
     """This is a literal such as `(int2)(a, b)`."""
 
@@ -182,7 +166,6 @@ class VectorLiteral(Expression):
     items: list[Expression]
 
 
-@_identity_dataclass
 class Call(Expression):
     """This is a call of a function or a builtin by its name."""
 
@@ -190,7 +173,6 @@ class Call(Expression):
     arguments: list[Expression]
 
 
-@_identity_dataclass
 class Index(Expression):
     """This is `base[index]`."""
 
@@ -198,7 +180,6 @@ class Index(Expression):
     index: Expression
 
 
-@_identity_dataclass
 class Member(Expression):
     """This is an access to a field, by `.` or `->`, or a swizzle."""
 
@@ -206,7 +187,6 @@ class Member(Expression):
     name: str
 
 
-@_identity_dataclass
 class SizeOf(Expression):
     """This is `sizeof`, or an operator like it such as `vec_step`."""
 
@@ -214,28 +194,24 @@ class SizeOf(Expression):
     operand: Expression | TypeName
 
 
-@_identity_dataclass
 class InitializerList(Expression):
     """This is a list of values in braces."""
 
     items: list[Expression]
 
 
-@_identity_dataclass
 class OpaqueExpression(Expression):
     """This is an expression without a node of its own, such as a designated initializer."""
 
     names: list[Name]
 
 
-@_identity_dataclass
 class OpaqueStatement(Statement):
     """This is a statement that the parser cannot read."""
 
     names: list[Name]
 
 
-@_identity_dataclass
 class Declaration(Statement):
     """This is a list of declarators with the specifiers that they share."""
 
@@ -243,14 +219,12 @@ class Declaration(Statement):
     declarators: list[Declarator]
 
 
-@_identity_dataclass
 class Block(Statement):
     """This is a list of statements in braces."""
 
     items: list[Statement]
 
 
-@_identity_dataclass
 class Function(Statement):
     """This is the definition of a function or a kernel."""
 
@@ -264,14 +238,12 @@ class Function(Statement):
         return self.declarator.symbol.name
 
 
-@_identity_dataclass
 class ExpressionStatement(Statement):
     """This is an expression followed by `;`, or the empty statement."""
 
     expression: Expression | None
 
 
-@_identity_dataclass
 class If(Statement):
     """This is an `if` statement, with or without `else`."""
 
@@ -280,7 +252,6 @@ class If(Statement):
     otherwise: Statement | None
 
 
-@_identity_dataclass
 class Switch(Statement):
     """This is a `switch` statement. Its labels are items of its body."""
 
@@ -288,7 +259,6 @@ class Switch(Statement):
     body: Statement
 
 
-@_identity_dataclass
 class Loop(Statement):
     """This is a `for`, `while` or `do` loop."""
 
@@ -299,7 +269,6 @@ class Loop(Statement):
     body: Statement
 
 
-@_identity_dataclass
 class Jump(Statement):
     """This is a `return`, `break`, `continue` or `goto` statement."""
 
@@ -307,14 +276,12 @@ class Jump(Statement):
     value: Expression | None
 
 
-@_identity_dataclass
 class Label(Statement):
     """This is `name:`, `case value:` or `default:`. It labels the next item of its block."""
 
     value: Expression | None
 
 
-@_identity_dataclass
 class File(Node):
     """This is the root of the tree."""
 
