@@ -31,7 +31,7 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
         spelling = Span(declaration.start, name.start)
         yield s.edit(
             *(splice for symbol in names for splice in s.delete_symbol(symbol, names)),
-            *(Splice(*use.span, (spelling,)) for symbol in names for use in symbol.uses),
+            *(use.replaced_by(spelling) for symbol in names for use in symbol.uses),
             *map(_without_field, members[field]),
             *_without_braces(case, record),
         )
@@ -40,7 +40,7 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
 def _without_field(member: n.Member) -> Splice:
     """Rewrites `s.field` to `s`, and `p->field` to `*p`."""
     if isinstance(member.base.type, Record):
-        return Splice(*member.span, (member.base.span,))
+        return member.replaced_by(member.base.span)
     return s.rewrite(member, ("*", member.base.span), precedence.PREFIX)
 
 
@@ -48,9 +48,7 @@ def _without_braces(case: Case, record: Record) -> Iterator[Splice]:
     for values in case.program.all(n.InitializerList):
         match values.parent:
             case n.Declarator(symbol=n.Symbol(type=type_)) | n.Cast(type=type_) if type_ is record:
-                yield from (
-                    Splice(*values.span, ("(", first.span, ")")) for first in values.items[:1]
-                )
+                yield from (values.replaced_by("(", first.span, ")") for first in values.items[:1])
 
 
 def unwrap_arrays(case: Case) -> Iterator[Edit]:
@@ -69,11 +67,9 @@ def unwrap_arrays(case: Case) -> Iterator[Edit]:
             brackets = case.program.index_at(length.start) - 1, case.program.index_at(length.end)
             opening, closing = (case.program.tokens[index] for index in brackets)
             splices = [Splice(opening.start, closing.end)]
-            splices += (
-                Splice(*step.span, (a.span,)) for step, a in zip(steps, accesses, strict=True)
-            )
+            splices += (step.replaced_by(a.span) for step, a in zip(steps, accesses, strict=True))
             if depth == 0 and isinstance(value, n.InitializerList) and value.items:
-                splices.append(Splice(*value.span, (value.items[0].span,)))
+                splices.append(value.replaced_by(value.items[0].span))
             yield s.edit(*splices)
             accesses = steps
 
@@ -139,19 +135,19 @@ def split_variables(case: Case) -> Iterator[Edit]:
             if isinstance(access.type, Number)
         }
         names = _names_for(case, symbol, list(types))
-        uses = [Splice(*access.span, (names[path],)) for access, path in elements.items()]
+        uses = [access.replaced_by(names[path]) for access, path in elements.items()]
         if is_argument:
             parameters = ", ".join(f"{types[path]} {names[path]}" for path in types)
             apply = partial(_by_value, symbol, [(names[path], path, types[path]) for path in types])
             yield Edit(
-                (Splice(*declarator.span, (parameters,)), *uses),
+                (declarator.replaced_by(parameters), *uses),
                 (Change(symbol.name, "split", apply),),
             )
         elif isinstance(owner, n.Declaration) and len(owner.declarators) == 1:
             words = case.program.words_in(Span(owner.start, declarator.start))
             space = "".join(f"{word} " for word in words if word in grammar.ADDRESS_SPACES)
             each = ((f"{space}{types[p]} {names[p]}", *_initial(declarator, p), ";") for p in types)
-            yield s.edit(Splice(*owner.span, tuple(piece for one in each for piece in one)), *uses)
+            yield s.edit(owner.replaced_by(*tuple(piece for one in each for piece in one)), *uses)
 
 
 def _element(use: n.Node) -> tuple[n.Expression, Path] | None:

@@ -17,7 +17,7 @@ def hoist_calls(case: Case) -> Iterator[Edit]:
         if call.callee.symbol and isinstance(statement.parent, n.Block):
             declarators = statement.declarators if isinstance(statement, n.Declaration) else []
             repairs = s.neutralize((use for d in declarators for use in d.symbol.uses), 0)
-            yield s.edit(Splice(*statement.span, (call.span, ";")), *repairs)
+            yield s.edit(statement.replaced_by(call.span, ";"), *repairs)
 
 
 def delete_results(case: Case) -> Iterator[Edit]:
@@ -34,11 +34,11 @@ def delete_results(case: Case) -> Iterator[Edit]:
             returns = (node for node in function.walk() if isinstance(node, n.Jump) and node.value)
             yield s.edit(
                 *(Splice(*head, ("void",)) for head in heads),
-                *(Splice(*jump.span, ("return;",)) for jump in returns),
+                *(jump.replaced_by("return;") for jump in returns),
             )
 
 
 def simplify_builtins(case: Case) -> Iterator[Edit]:
     for call in case.program.last_first(n.Call):
         for name in () if call.callee.symbol else grammar.simpler_builtins(call.callee.text):
-            yield s.edit(Splice(*call.callee.span, (name,)))
+            yield s.edit(call.callee.replaced_by(name))

@@ -73,9 +73,7 @@ def merge_declarations(case: Case) -> Iterator[Edit]:
                 statement.end <= u.start < block.end for u in uses[1:]
             ):
                 end = case.program.start_of_value(declarator)
-                moved = Splice(
-                    *statement.span, (Span(declaration.start, end), "=", value.span, ";")
-                )
+                moved = statement.replaced_by(Span(declaration.start, end), "=", value.span, ";")
                 yield s.edit(s.delete_statement(declaration), moved)
 
 
@@ -92,7 +90,7 @@ def merge_variables(case: Case) -> Iterator[Edit]:
         declarator = second.declarators[0]
         can_go = second.kind == "variable" or declarator in parameters
         if can_go and first.type == second.type and is_visible(first, declarator):
-            renamed = (Splice(*use.span, (first.name,)) for use in second.uses)
+            renamed = (use.replaced_by(first.name) for use in second.uses)
             yield s.edit(*_as_assignment(declarator, first.name), *renamed)
 
 
@@ -113,5 +111,5 @@ def _as_assignment(declarator: n.Declarator, name: str) -> list[Splice]:
     match declarator.parent, declarator.initializer:
         case n.Declaration(declarators=[_]) as declaration, n.Expression() as value:
             if not isinstance(value, n.InitializerList):
-                return [Splice(*declaration.span, (name, "=", value.span, ";"))]
+                return [declaration.replaced_by(name, "=", value.span, ";")]
     return s.delete_symbol(declarator.symbol)

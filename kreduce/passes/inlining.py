@@ -9,7 +9,7 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax import precedence
 from kreduce.syntax.access import is_reassigned
 from kreduce.syntax.dependencies import has_effects
-from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
+from kreduce.syntax.source import Piece, Pieces, Span, Splice
 from kreduce.syntax.types import Number
 
 
@@ -49,7 +49,7 @@ def inline_typedefs(case: Case) -> Iterator[Edit]:
             spelling = Span(case.program.tokens_in(declarator.parent.span)[0].end, declarator.start)
         else:
             continue
-        uses = (Splice(*use.span, (spelling,)) for use in symbol.uses)
+        uses = (use.replaced_by(spelling) for use in symbol.uses)
         yield s.edit(*s.delete_symbol(symbol), *uses)
 
 
@@ -101,13 +101,11 @@ def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) 
     if result:
         copied = s.copy_with(result.span, changes)
         value = precedence.fitted(copied, precedence.precedence(result), call)
-    pieces = (*before, *s.copy_with(statement.span, [Splice(*call.span, value)]))
+    pieces = (*before, *s.copy_with(statement.span, [call.replaced_by(*value)]))
     if before and not s.stands_in_a_list(statement):
         pieces = ("{", *pieces, "}")
     symbol = function.declarator.symbol
-    yield s.edit(
-        *s.delete_symbol(symbol) * (len(symbol.uses) == 1), Splice(*statement.span, pieces)
-    )
+    yield s.edit(*s.delete_symbol(symbol) * (len(symbol.uses) == 1), statement.replaced_by(*pieces))
 
 
 def _bind(
@@ -117,7 +115,7 @@ def _bind(
     taken = set(case.program.words_in(caller.span))
     everywhere = {token.text for token in case.program.tokens}
     arguments = dict(zip(function.declarator.parameters, call.arguments, strict=True))
-    bindings: list[Span | str | Narrowed] = []
+    bindings: list[Piece] = []
     changes: list[Splice] = []
     for declarator in (node for node in function.walk() if isinstance(node, n.Declarator)):
         symbol = declarator.symbol

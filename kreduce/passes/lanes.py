@@ -125,10 +125,8 @@ def join_lanes(case: Case) -> Iterator[Edit]:
                 (f"({column[0].type}{count})(", *s.listed(map(s.as_is, column)), ")")
                 for column in columns
             )
-            yield s.edit(
-                Splice(*literal.span, (calls[0].callee.span, "(", *s.listed(vectors), ")"))
-            )
+            yield s.edit(literal.replaced_by(calls[0].callee.span, "(", *s.listed(vectors), ")"))
         elif len(members) == count and len({s.text_of(case, m.base) for m in members}) == 1:
             lanes = [lane for member in members for lane in swizzles.selected(member)]
             if len(lanes) == count:
-                yield s.edit(Splice(*literal.span, s.swizzled(members[0].base, lanes)))
+                yield s.edit(literal.replaced_by(*s.swizzled(members[0].base, lanes)))

@@ -26,7 +26,7 @@ def unwrap_loops(case: Case) -> Iterator[Edit]:
             if isinstance(part, n.Expression):
                 yield s.edit(Splice(*part.span))
         if loop.condition and not (loop.setup or loop.step):
-            yield s.edit(Splice(*loop.span, ("while (", loop.condition.span, ")", loop.body.span)))
+            yield s.edit(loop.replaced_by("while (", loop.condition.span, ")", loop.body.span))
 
 
 def shorten_loops(case: Case) -> Iterator[Edit]:
@@ -43,11 +43,11 @@ def peel_loops(case: Case) -> Iterator[Edit]:
         step: Pieces = (loop.step.span, ";") if loop.step else ()
         first = *_setup_of(loop), *s.copy_with(loop.body.span, exits_of(loop)), *step
         no_setup = (
-            [Splice(*loop.setup.span, (";" * isinstance(loop.setup, n.Declaration),))]
+            [loop.setup.replaced_by(";" * isinstance(loop.setup, n.Declaration))]
             if loop.setup
             else []
         )
-        yield s.edit(Splice(*loop.span, ("{", *first, *s.copy_with(loop.span, no_setup), "}")))
+        yield s.edit(loop.replaced_by("{", *first, *s.copy_with(loop.span, no_setup), "}"))
 
 
 def hoist_exits(case: Case) -> Iterator[Edit]:
@@ -59,7 +59,7 @@ def hoist_exits(case: Case) -> Iterator[Edit]:
         if loop.condition is None or integer_value(loop.condition):
             for item in loop.body.items if isinstance(loop.body, n.Block) else [loop.body]:
                 if isinstance(item, n.If) and _only_exits(item):
-                    yield s.edit(Splice(*loop.span, _ending_on(loop, item)))
+                    yield s.edit(loop.replaced_by(*_ending_on(loop, item)))
 
 
 def _only_exits(branch: n.If) -> bool:

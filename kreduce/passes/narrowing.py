@@ -99,7 +99,7 @@ class _Narrowing:
             case _ if node in self.group.made_to_fit:
                 pass
             case _ if isinstance(node.type, Number) and not is_written(node):
-                yield Splice(*node.span, s.swizzled(node, self.kept))
+                yield node.replaced_by(*s.swizzled(node, self.kept))
             case _:
                 raise _CannotNarrowError
 
@@ -116,7 +116,7 @@ class _Narrowing:
             case n.Call() if _is_transfer(user, "vstore") and node is user.arguments[0]:
                 yield self._transfer(user)
             case _ if isinstance(node.type, Number) and not is_written(node):
-                yield Splice(*node.span, self._widened(node))
+                yield node.replaced_by(*self._widened(node))
             case _:
                 raise _CannotNarrowError
 
@@ -145,7 +145,7 @@ class _Narrowing:
             base_lanes = len(self.kept)
             origin = self.kept
         if positions == tuple(range(base_lanes)):
-            return Splice(*member.span, (base.span,))
+            return member.replaced_by(base.span)
         if base_lanes == 1:
             assert isinstance(base.type, Number)
             splat = f"({Number(base.type.scalar, len(lanes))})(", base.span, ")"
@@ -178,14 +178,14 @@ class _Narrowing:
         if len(self.kept) == 1 and scalar == literal.type.scalar:
             return s.rewrite(literal, pieces, precedence.precedence(item))
         name = Narrowed(self._narrow(literal.type), literal.type_name.start, self.kept)
-        return Splice(*literal.span, ("(", name, ")(", *s.listed(each for _, each in items), ")"))
+        return literal.replaced_by("(", name, ")(", *s.listed(each for _, each in items), ")")
 
     def _transfer(self, call: n.Call) -> Splice:
         self.transfers.append(call)
         name = swizzles.with_width(call.callee.text, len(self.kept))
         match name, call.arguments:
             case "vload", [offset, pointer]:
-                return Splice(*call.span, (*s.as_postfix(pointer), "[", offset.span, "]"))
+                return call.replaced_by(*s.as_postfix(pointer), "[", offset.span, "]")
             case "vstore", [value, offset, pointer]:
                 pieces = *s.as_postfix(pointer), "[", offset.span, "] =", value.span
                 return s.rewrite(call, pieces, precedence.ASSIGNMENT)

@@ -39,7 +39,7 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
             target: Pieces = (f"{output.symbol.name}[{own_index}]",)
             if store and isinstance(access, n.Index) and can_move(store.target, _end_of(statement)):
                 target = (access.span,)
-            stored = Splice(*statement.span, (statement.span, *target, f"= {variable.name};"))
+            stored = statement.replaced_by(statement.span, *target, f"= {variable.name};")
             yield _retyping(output, variable.type, stored, *_all_after(statement))
         if store and store.operator == "=":
             yield from _parts_of(store, output)
@@ -107,7 +107,7 @@ def _retyping(output: n.Declarator, type_: Type, *splices: Splice) -> Edit:
         return s.edit(*splices)
     name = output.symbol.name
     change = Change(name, type_, partial(_with_output, name, type_))
-    return Edit((Splice(*output.span, (f"__global {type_} *{name}",)), *splices), (change,))
+    return Edit((output.replaced_by(f"__global {type_} *{name}"), *splices), (change,))
 
 
 def _with_output(name: str, type_: Number, launch: Launch) -> Launch:

@@ -7,7 +7,7 @@ from kreduce.case.case import Case, Edit
 from kreduce.syntax import nodes as n
 from kreduce.syntax import precedence, swizzles
 from kreduce.syntax.access import is_written, whole_access
-from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
+from kreduce.syntax.source import Piece, Pieces, Span, Splice
 from kreduce.syntax.types import Number, Record, Type
 
 _OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
@@ -52,7 +52,7 @@ def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> lis
 
 def rewrite(place: n.Node, pieces: Pieces, level: int) -> Splice:
     """Puts an expression of precedence `level` in a node's place, in parentheses if needed."""
-    return Splice(*place.span, precedence.fitted(pieces, level, place))
+    return place.replaced_by(*precedence.fitted(pieces, level, place))
 
 
 def substitute(place: n.Node, expression: n.Expression) -> Splice:
@@ -158,7 +158,7 @@ def neutralize(uses: Iterable[n.Node], digit: int) -> list[Splice]:
 
 def copy_with(span: Span, changes: Iterable[Splice]) -> Pieces:
     """Copies a span for use elsewhere, and applies those changes that lie in it."""
-    pieces: list[Span | str | Narrowed] = []
+    pieces: list[Piece] = []
     position = span.start
     for change in sorted(changes, key=lambda change: change.start):
         if position <= change.start and change.end <= span.end:

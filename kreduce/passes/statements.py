@@ -22,7 +22,7 @@ def delete_unvisited(case: Case, facts: Facts) -> Iterator[Edit]:
         if visits.get(name) == 0 and (owner := branch.parent):
             if isinstance(owner, n.If) and owner.otherwise:
                 other = owner.otherwise if branch is owner.then else owner.then
-                yield s.edit(Splice(*owner.span, (other.span,)))
+                yield s.edit(owner.replaced_by(other.span))
             else:
                 yield s.edit(s.delete_statement(owner))
 
@@ -53,12 +53,12 @@ def unwrap_branches(case: Case) -> Iterator[Edit]:
     for node in case.program.last_first(n.Statement):
         if isinstance(node, n.If):
             for branch in filter(None, (node.then, node.otherwise)):
-                yield s.edit(Splice(*node.span, (branch.span,)))
+                yield s.edit(node.replaced_by(branch.span))
             if node.otherwise:
-                negated = "if (", *s.negated(node.condition), ")", node.otherwise.span
-                yield s.edit(Splice(*node.span, negated))
+                negated = s.negated(node.condition)
+                yield s.edit(node.replaced_by("if (", *negated, ")", node.otherwise.span))
         elif isinstance(node, n.Switch):
-            yield s.edit(Splice(*node.span, s.copy_with(node.body.span, exits_of(node))))
+            yield s.edit(node.replaced_by(*s.copy_with(node.body.span, exits_of(node))))
 
 
 def exits_of(owner: n.Loop | n.Switch) -> Iterator[Splice]:

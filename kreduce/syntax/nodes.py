@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, dataclass_transform
 
-from kreduce.syntax.source import Span
+from kreduce.syntax.source import Piece, Span, Splice
 from kreduce.syntax.types import UNKNOWN, Type
 
 
@@ -32,6 +32,10 @@ class Node(_Entity):
     @property
     def end(self) -> int:
         return self.span.end
+
+    def replaced_by(self, *pieces: Piece) -> Splice:
+        """Returns the splice that puts these pieces in the place of this node."""
+        return Splice(*self.span, pieces)
 
     def children(self) -> list["Node"]:
         found: list[Node] = []

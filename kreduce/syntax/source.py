@@ -39,7 +39,8 @@ class Narrowed:
     lanes: tuple[int, ...]
 
 
-Pieces = tuple[Span | str | Narrowed, ...]
+Piece = Span | str | Narrowed
+Pieces = tuple[Piece, ...]
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def trap_accesses(case: Case) -> Iterator[tuple[str, Splice]]:
         else:
             found = _pointer_order(node)
         if found:
-            yield found[0], Splice(*node.span, found[1])
+            yield found[0], node.replaced_by(*found[1])
 
 
 def _pointer_order(node: n.Expression) -> tuple[str, Pieces] | None:

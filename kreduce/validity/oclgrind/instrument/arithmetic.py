@@ -53,14 +53,12 @@ def trap_arithmetic(program: Program, options: tuple[str, ...]) -> Iterator[tupl
             assert isinstance(node.type, Number)
             yield (
                 "finite-math",
-                Splice(
-                    *node.span, checked([node.span], node.type, "finite-math", "!isfinite({0})")
-                ),
+                node.replaced_by(*checked([node.span], node.type, "finite-math", "!isfinite({0})")),
             )
         finders = _division, _conversion, _overflow, _domain
         found = next(filter(None, (finder(node) for finder in finders)), None)
         if found and not must_be_constant(program, node):
-            yield found[0], Splice(*node.span, found[1])
+            yield found[0], node.replaced_by(*found[1])
 
 
 def _makes_a_float(node: n.Expression) -> bool:

@@ -22,12 +22,11 @@ def count_trips(program: Program, limit: int) -> Iterator[Splice]:
         step = f"{{ if (++{counter} > {limit}u) {{ {trap('termination')} }}"
         before = Span(loop.start, body.start)
         after = Span(body.end, loop.end)
-        pieces = f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}"
-        yield Splice(*loop.span, pieces)
+        yield loop.replaced_by(f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}")
     gotos = [jump for jump in program.all(n.Jump) if jump.keyword == "goto"]
     for goto in gotos:
         check = f"{{ if (++kreduce_jumps > {limit}u) {{ {trap('termination')} }}"
-        yield Splice(*goto.span, (check, goto.span, "}"))
+        yield goto.replaced_by(check, goto.span, "}")
     for function in filter(None, map(n.function_of, gotos)):
         yield Splice(function.body.start, function.body.start + 1, ("{ uint kreduce_jumps = 0;",))
 

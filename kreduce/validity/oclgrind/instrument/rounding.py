@@ -32,7 +32,7 @@ def nudge_results(
         if (ulps := _allowed_error(node, type_)) and not sites.must_be_constant(program, node):
             direction = next(signs)
             factor = _factor(type_, direction * max(ulps, least))
-            yield Splice(*node.span, _nudged(node, type_, factor, direction))
+            yield node.replaced_by(*_nudged(node, type_, factor, direction))
 
 
 def _allowed_error(node: n.Expression, type_: Number) -> int:

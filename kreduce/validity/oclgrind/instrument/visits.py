@@ -17,4 +17,4 @@ def count_visits(program: Program) -> Iterator[Splice]:
     names = dict.fromkeys(name for name, _ in branches)
     yield Splice(0, 0, tuple(f"void {PREFIX}{name}(void) {{}}\n" for name in names))
     for name, branch in branches:
-        yield Splice(*branch.span, (f"{{ {PREFIX}{name}();", branch.span, "}"))
+        yield branch.replaced_by(f"{{ {PREFIX}{name}();", branch.span, "}")
