@@ -56,8 +56,8 @@ def _others(case: Case) -> Iterator[str]:
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item"):
             is_vector = isinstance(call.type, Number) and call.type.lanes > 1
             yield f"{call.callee.text}(){' of a vector' * is_vector}"
-    parameters = [each for entry in case.entries for each in entry.declarator.parameters]
-    if any(isinstance(each.symbol.type, Record) for each in parameters):
+    parameters = [each for entry in case.entries for each in entry.parameters]
+    if any(isinstance(each.type, Record) for each in parameters):
         yield "a struct passed by value"
     for declarator in case.program.all(n.Declarator):
         type_ = declarator.symbol.type
@@ -77,7 +77,7 @@ def _controls(node: n.Node) -> Iterator[n.If | n.Loop | n.Switch]:
         seen.add(node)
         yield from (each for each in node.ancestors() if isinstance(each, n.If | n.Loop | n.Switch))
         function = n.function_of(node)
-        node = next(iter(function.declarator.symbol.uses), node) if function else node
+        node = next(iter(function.symbol.uses), node) if function else node
 
 
 def _context(node: n.Node, varying: set[n.Symbol]) -> str:
@@ -121,9 +121,8 @@ def _varying_symbols(case: Case) -> set[n.Symbol]:
                 flows += [(symbol, use.parent), *((symbol, c.condition) for c in _controls(use))]
     for call in program.all(n.Call):
         if function := program.functions.get(call.callee.text):
-            symbols = (each.symbol for each in function.declarator.parameters)
-            flows += zip(symbols, call.arguments, strict=False)
-            flows.append((function.declarator.symbol, function.body))
+            flows += zip(function.parameters, call.arguments, strict=False)
+            flows.append((function.symbol, function.body))
     varying: set[n.Symbol] = set()
     while new := {s for s, source in flows if s not in varying and _varies(source, varying)}:
         varying |= new

@@ -48,8 +48,7 @@ def write_case(
     writer.add_single({**sources.head, QUERY_KEY: last.queries_binary or None}, kernel.name, alone)
     save(LAUNCH, writer)
     for index, data in last.outputs.items():
-        name = kernel.declarator.parameters[index].symbol.name
-        folder.write(f"{OUTPUTS}/{name}.bin", data)
+        folder.write(f"{OUTPUTS}/{kernel.parameters[index].name}.bin", data)
     if len(draft.launches) > 1 and (whole := _sequence(sources, draft.launches)):
         save(SEQUENCE, whole)
 
@@ -85,8 +84,8 @@ class _Steps:
         """Returns the writes that come before a launch, and then the launch."""
         assert launch.global_size
         kernel = self._sources.kernel(launch)
-        pairs = list(zip(kernel.declarator.parameters, launch.arguments, strict=True))
-        own = [(_argument(launch, each.symbol, given), given) for each, given in pairs]
+        pairs = zip(kernel.parameters, launch.arguments, strict=True)
+        own = [(_argument(launch, each, given), given) for each, given in pairs]
         writes: dict[Hashable, Write] = {}
         arguments = tuple(self._shared(own, writes))
         self._digests |= {given.identity: given.digests[1] for _, given in own}

@@ -75,9 +75,9 @@ def read(path: Path, choice: Choice) -> Draft:
         raise InputError(f"{path}: holds only one launch, of {name}; do not choose another")
     sizes = tuple(words.whole(words.take("the six work sizes"), "a work size") for _ in range(6))
     arguments: list[DraftArgument] = []
-    for parameter in kernels[name].declarator.parameters:
+    for parameter in kernels[name].parameters:
         room = MAX_DATA_BYTES - sum(a.size + len(a.contents or a.raw or b"") for a in arguments)
-        arguments.append(_argument(words, parameter.symbol, room))
+        arguments.append(_argument(words, parameter, room))
     words.finish()
     unit = DraftUnit(text.encode(), folder=folder)
     # Oclgrind launches in three dimensions, which get_work_dim() can tell.
@@ -113,7 +113,7 @@ def _find_program(words: _Words) -> tuple[Path, Path]:
 def _argument(words: _Words, parameter: n.Symbol, room: int) -> DraftArgument:
     """Reads one argument's header and values, which may take up to `room` bytes."""
     name = parameter.name
-    header = _header(words, parameter.name)
+    header = _header(words, name)
     try:
         kind, declared = passing_of(parameter)
     except InputError as error:

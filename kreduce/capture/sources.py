@@ -106,7 +106,7 @@ class Sources:
         remedy = "choose one with --kernel"
         (kernel,) = choose_kernels(program, launch.kernel or None, launch.origin, remedy)
         given = len(launch.arguments)
-        wanted = len(kernel.declarator.parameters)
+        wanted = len(kernel.parameters)
         if launch.global_size and given != wanted:
             raise InputError(
                 f"{launch.origin}: it gives {given} arguments, but {kernel.name} takes {wanted}; "

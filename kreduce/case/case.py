@@ -182,7 +182,7 @@ def _fit_arguments(function: n.Function | None, launch: Launch) -> Launch:
     """Drops, reorders and retypes a launch's arguments to match a kernel's parameters."""
     if function is None:
         return launch
-    types = {p.symbol.name: p.symbol.type for p in function.declarator.parameters}
+    types = {each.name: each.type for each in function.parameters}
     gone = {argument.name for argument in launch.arguments} - types.keys()
     launch = launch.without(gone)
     given = {argument.name: argument for argument in launch.arguments}

@@ -44,7 +44,7 @@ def read_launch(
         cause = f"{list(local)} does not divide {list(global_size)}"
         table.refuse("local", f"{cause}; change one, or {remedy}")
     args = table.table("args")
-    parameters = [parameter.symbol for parameter in kernel.declarator.parameters]
+    parameters = kernel.parameters
     args.allow_only([p.name for p in parameters], f"{kernel.name} has no such parameter")
     buffers = [
         p.name

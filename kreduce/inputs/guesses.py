@@ -54,8 +54,7 @@ class Guess:
 
         Images grow with it too. Nothing else depends on it.
         """
-        parameters = (parameter.symbol for parameter in self._kernel.declarator.parameters)
-        arguments = tuple(self._argument(parameter, growth) for parameter in parameters)
+        arguments = tuple(self._argument(each, growth) for each in self._kernel.parameters)
         return Launch(self._global, self._local, arguments)
 
     def _argument(self, parameter: n.Symbol, growth: int) -> Argument:

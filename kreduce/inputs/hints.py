@@ -31,8 +31,8 @@ class Hints:
 
     @classmethod
     def of(cls, program: Program, kernel: n.Function) -> "Hints":
-        unneeded = set(dependencies_of(program).unneeded([kernel.declarator.symbol]))
-        functions = (f for f in program.functions.values() if f.declarator.symbol not in unneeded)
+        unneeded = set(dependencies_of(program).unneeded([kernel.symbol]))
+        functions = (f for f in program.functions.values() if f.symbol not in unneeded)
         nodes = [node for function in functions for node in function.body.walk()]
         calls = [node for node in nodes if isinstance(node, n.Call) and node.arguments]
         axes = {integer_value(c.arguments[0]) for c in calls if _asks_for_an_axis(c)}
@@ -43,7 +43,7 @@ class Hints:
         return cls(
             dimensions,
             required and required[:dimensions],
-            frozenset(p.symbol.name for p in kernel.declarator.parameters if _is_extent(p.symbol)),
+            frozenset(each.name for each in kernel.parameters if _is_extent(each)),
             tuple(sorted({v for text in literals if (v := integer_literal(text)) is not None})),
             tuple(sorted({x for text in literals if (x := _float_literal(text)) is not None})),
             {
@@ -56,7 +56,7 @@ class Hints:
 
 
 def _asks_for_an_axis(call: n.Call) -> bool:
-    return call.callee.symbol is None and call.callee.text.startswith("get_")
+    return n.builtin_called(call).startswith("get_")
 
 
 def _required_local(program: Program, kernel: n.Function) -> tuple[int, ...] | None:

@@ -81,7 +81,7 @@ class Prober:
 
     def measure_structs(self, program: Program, kernel: n.Function) -> None:
         """Records the device's layout of the structs that a kernel takes, if it will tell."""
-        types = (passing_of(parameter.symbol)[1] for parameter in kernel.declarator.parameters)
+        types = (passing_of(parameter)[1] for parameter in kernel.parameters)
         named = [type_ for type_ in types if isinstance(type_, Record) and type_.spelling]
         found = [(top.spelling, *each) for top in named for each in _records_in(top, "")]
         terms = []

@@ -102,9 +102,8 @@ def shorten_arrays(case: Case) -> Iterator[Edit]:
 
 def _is_checked(use: n.Node) -> bool:
     """Tells whether an overrun through this use of an inner array would be noticed."""
-    match use.parent:
-        case n.Call(callee=n.Identifier(symbol=None, text=name)) if isinstance(use, n.Member):
-            return name.startswith(("vload", "vstore"))
+    if isinstance(use, n.Member) and (name := n.builtin_called(use.parent)):
+        return name.startswith(("vload", "vstore"))
     access = whole_access(use)
     return isinstance(access, n.Expression) and not isinstance(access.type, Array)
 

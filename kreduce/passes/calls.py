@@ -23,7 +23,7 @@ def hoist_calls(case: Case) -> Iterator[Edit]:
 def delete_results(case: Case) -> Iterator[Edit]:
     """Makes a function void if no caller uses what it returns."""
     for function in case.program.functions.values():
-        symbol = function.declarator.symbol
+        symbol = function.symbol
         users = (use.parent and use.parent.parent for use in symbol.uses)
         if symbol.type != VOID and all(isinstance(each, n.ExpressionStatement) for each in users):
             heads = (

@@ -26,7 +26,7 @@ def delete_unused(case: Case) -> Iterator[Edit]:
     opaque = [item for item in program.tree.items if isinstance(item, n.OpaqueStatement)]
     roots = [name.symbol for item in opaque for name in item.names if name.symbol]
     entries = case.entries or program.functions.values()
-    roots += [function.declarator.symbol for function in entries]
+    roots += [function.symbol for function in entries]
     roots += _named_in_kept_code(case)
     dependencies = dependencies_of(program)
     unneeded = dependencies.unneeded(roots)
@@ -47,7 +47,7 @@ def keep_another_kernel(case: Case) -> Iterator[Edit]:
     kernels = case.program.kernels
     if case.launch or case.kernel not in kernels:
         return
-    symbols = {name: function.declarator.symbol for name, function in kernels.items()}
+    symbols = {name: function.symbol for name, function in kernels.items()}
     for name in (name for name in kernels if name != case.kernel):
         others = [each for each in symbols.values() if each.name != name and not each.uses]
         if splices := [splice for each in others for splice in s.delete_symbol(each)]:
@@ -62,17 +62,15 @@ def _named_in_kept_code(case: Case) -> Iterator[n.Symbol]:
 
 
 def _declared_by(node: n.Node) -> n.Symbol | None:
-    declarator = node.declarator if isinstance(node, n.Function) else node
-    return declarator.symbol if isinstance(declarator, n.Declarator) else None
+    return node.symbol if isinstance(node, n.Function | n.Declarator) else None
 
 
 def delete_functions(case: Case) -> Iterator[Edit]:
     """Deletes a function with all its calls. Callers go first, as they take others along."""
     for function in reversed(case.program.functions.values()):
-        symbol = function.declarator.symbol
+        symbol = function.symbol
         if function not in case.entries and symbol.uses:
-            calls = [use.parent for use in symbol.uses if isinstance(use.parent, n.Call)]
-            yield s.edit(*s.delete_symbol(symbol), *s.neutralize(calls, 1))
+            yield s.edit(*s.delete_symbol(symbol), *s.neutralize(symbol.calls, 1))
 
 
 def delete_variables(case: Case) -> Iterator[Edit]:
@@ -98,13 +96,12 @@ def delete_parameters(case: Case) -> Iterator[Edit]:
 def _parameter_deletions(case: Case) -> Iterator[tuple[n.Symbol, Edit]]:
     """Yields each parameter with the edit that deletes it, and its argument in every call."""
     for function in reversed(case.program.functions.values()):
-        symbol = function.declarator.symbol
-        calls = [use.parent for use in symbol.uses if isinstance(use.parent, n.Call)]
-        if len(calls) < len(symbol.uses):  # one is in opaque code
+        symbol = function.symbol
+        if len(symbol.calls) < len(symbol.uses):  # one is in opaque code
             continue
         lists: list[Sequence[n.Node]] = [each.parameters for each in symbol.declarators]
-        lists += [call.arguments for call in calls]
-        for index, parameter in enumerate(d.symbol for d in function.declarator.parameters):
+        lists += [call.arguments for call in symbol.calls]
+        for index, parameter in enumerate(function.parameters):
             items = tuple(s.delete_item(each[index]) for each in lists if index < len(each))
             yield parameter, Edit(items)
 

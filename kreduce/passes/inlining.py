@@ -65,7 +65,7 @@ def inline_functions(case: Case) -> Iterator[Edit]:
 def inline_formulas(case: Case) -> Iterator[Edit]:
     """Replaces all calls of a function that only returns an expression."""
     for function in case.program.functions.values():
-        symbol = function.declarator.symbol
+        symbol = function.symbol
         calls = _calls_of(function)
         match function.body.items:
             case [n.Jump(value=n.Expression() as result)] if len(calls) == len(symbol.uses):
@@ -73,17 +73,16 @@ def inline_formulas(case: Case) -> Iterator[Edit]:
                     continue
                 splices = s.delete_symbol(symbol)
                 for call in calls:
-                    pairs = zip(function.declarator.parameters, call.arguments, strict=True)
-                    uses = [s.substitute(u, value) for p, value in pairs for u in p.symbol.uses]
+                    pairs = zip(function.parameters, call.arguments, strict=True)
+                    uses = [s.substitute(u, value) for p, value in pairs for u in p.uses]
                     pieces = s.copy_with(result.span, uses)
                     splices.append(s.rewrite(call, pieces, precedence.precedence(result)))
                 yield s.edit(*splices)
 
 
 def _calls_of(function: n.Function) -> list[n.Call]:
-    calls = (use.parent for use in function.declarator.symbol.uses)
-    count = len(function.declarator.parameters)
-    return [call for call in calls if isinstance(call, n.Call) and len(call.arguments) == count]
+    count = len(function.parameters)
+    return [call for call in function.symbol.calls if len(call.arguments) == count]
 
 
 def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) -> Iterator[Edit]:
@@ -104,7 +103,7 @@ def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) 
     pieces = (*before, *s.copy_with(statement.span, [call.replaced_by(*value)]))
     if before and not s.stands_in_a_list(statement):
         pieces = ("{", *pieces, "}")
-    symbol = function.declarator.symbol
+    symbol = function.symbol
     yield s.edit(*s.delete_symbol(symbol) * (len(symbol.uses) == 1), statement.replaced_by(*pieces))
 
 

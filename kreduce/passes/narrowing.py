@@ -35,7 +35,7 @@ def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
 
 def _is_transfer(node: n.Node | None, prefix: str) -> bool:
     """Tells whether a node calls `vloadN` or `vstoreN`, whichever `prefix` names."""
-    name = node.callee.text if isinstance(node, n.Call) and not node.callee.symbol else ""
+    name = n.builtin_called(node)
     return name.startswith(prefix) and swizzles.lanes_named_in(name) > 0
 
 
@@ -197,8 +197,7 @@ class _Narrowing:
         symbols = set(self.group.symbols)
         fields = {key for key, field in fields_of(self.program).items() if field in symbols}
         pointers = {call.arguments[-1] for call in self.transfers}
-        for parameter in function.declarator.parameters if function and self.case.launch else ():
-            symbol = parameter.symbol
+        for symbol in function.parameters if function and self.case.launch else ():
             type_ = dereferenced(symbol.type)
             if symbol in symbols or (fields and isinstance(type_, Record)):
                 apply = partial(_with_lanes_first, symbol.name, type_, fields, self.kept)

@@ -65,9 +65,8 @@ def _last_store_to(symbol: n.Symbol) -> n.Node | None:
 
 def _is_stored_through(use: n.Node) -> bool:
     access = whole_access(use)
-    calls = (outer for outer in use.ancestors() if isinstance(outer, n.Call))
     is_assigned = access.parent is not None and n.changed_by(access.parent) is access
-    builtins = (call.callee.text for call in calls if not call.callee.symbol)
+    builtins = map(n.builtin_called, use.ancestors())
     return is_assigned or any(name.startswith("vstore") for name in builtins)
 
 

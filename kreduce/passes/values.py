@@ -19,7 +19,7 @@ def replace_by_values(case: Case, facts: Facts) -> Iterator[Edit]:
     for node in case.program.last_first(n.Expression):
         is_used = not isinstance(node.parent, n.ExpressionStatement)
         if is_used and isinstance(node.type, Number) and not s.is_a_flag(node):
-            chooses_an_overload = isinstance(node.parent, n.Call) and not node.parent.callee.symbol
+            chooses_an_overload = bool(n.builtin_called(node.parent))
             for value in facts.values.get(node.span, ()):
                 if value.all() or not s.is_a_divisor(node):
                     yield s.edit(s.write(node, literal(node.type, value, chooses_an_overload)))

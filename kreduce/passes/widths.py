@@ -119,7 +119,7 @@ class _Links:
                 if is_lanewise(node) or grammar.ANY_WIDTH.fullmatch(name):
                     yield node, *node.arguments
             case n.Jump(value=n.Expression() as value) if outer := n.function_of(node):
-                yield outer.declarator.symbol, value
+                yield outer.symbol, value
             case n.Declaration():  # its names share one spelling of their type
                 yield [declarator.symbol for declarator in node.declarators]
             case n.Declarator(symbol=symbol):

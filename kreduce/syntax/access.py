@@ -80,7 +80,6 @@ def members_of(program: Program) -> dict[n.Symbol, list[n.Member]]:
 
 def effect_of(node: n.Node) -> str | None:
     """Returns the effect that grammars/opencl.toml gives a call of a builtin, or else None."""
-    if not isinstance(node, n.Call) or node.callee.symbol:
-        return None
-    family = grammar.builtin_family(node.callee.text)
+    name = n.builtin_called(node)
+    family = name and grammar.builtin_family(name)
     return family.effect if family else None

@@ -40,7 +40,7 @@ def dependencies_of(program: Program) -> Dependencies:
         owners[node] = outer = owners[node.parent]
         match node:
             case n.Function():
-                owners[node] = [node.declarator.symbol]
+                owners[node] = [node.symbol]
             case n.Declaration() if node.declarators:
                 owners[node] = [declarator.symbol for declarator in node.declarators]
             case n.Declarator(symbol=symbol):
@@ -74,7 +74,7 @@ def has_effects(*expressions: n.Node) -> bool:
         match node:
             case n.Assignment() | n.Unary(operator="++" | "--") | n.OpaqueExpression():
                 return True
-            case n.Call(callee=n.Identifier(symbol=None, text=name)):
+            case n.Call() if name := n.builtin_called(node):
                 family = grammar.builtin_family(name)
                 if family is None or family.effect in _OBSERVABLE_EFFECTS:
                     return True

@@ -92,6 +92,11 @@ class Symbol(_Entity):
     uses: list[Node] = field(default_factory=list, repr=False)
     value: int | None = None  # an enumerator's
 
+    @property
+    def calls(self) -> list["Call"]:
+        """Lists the call around each use of a function, except for the uses in opaque code."""
+        return [use.parent for use in self.uses if isinstance(use.parent, Call)]
+
 
 class Declarator(Node):
     """A declarator declares one name. Only a parameter's span includes its specifiers."""
@@ -239,7 +244,15 @@ class Function(Statement):
 
     @property
     def name(self) -> str:
-        return self.declarator.symbol.name
+        return self.symbol.name
+
+    @property
+    def symbol(self) -> Symbol:
+        return self.declarator.symbol
+
+    @property
+    def parameters(self) -> list[Symbol]:
+        return [each.symbol for each in self.declarator.parameters]
 
 
 class ExpressionStatement(Statement):
@@ -309,6 +322,11 @@ def changed_by(node: Node) -> Expression | None:
         case Assignment(target=place) | Unary(operator="++" | "--", operand=place):
             return place
     return None
+
+
+def builtin_called(node: Node | None) -> str:
+    """Returns the name of the builtin that a node calls, and "" for any other node."""
+    return node.callee.text if isinstance(node, Call) and not node.callee.symbol else ""
 
 
 def is_callee(node: Node) -> bool:

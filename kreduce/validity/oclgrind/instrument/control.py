@@ -60,19 +60,19 @@ def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
     for call in program.all(n.Call):
         callee = "barrier" if effect_of(call) == "barrier" else call.callee.symbol
         if callee and (caller := n.function_of(call)):
-            calls.add_edge(caller.declarator.symbol, callee)
+            calls.add_edge(caller.symbol, callee)
     return {
         symbol
         for symbol in nx.ancestors(calls, "barrier")
         if isinstance(symbol, n.Symbol)
         and symbol.name not in program.kernels
-        and all(isinstance(use.parent, n.Call) for use in symbol.uses)
+        and len(symbol.calls) == len(symbol.uses)
     }
 
 
 def _path_to(call: n.Call, carriers: set[n.Symbol]) -> str:
     function = n.function_of(call)
-    path = _PATH if function and function.declarator.symbol in carriers else "0u"
+    path = _PATH if function and function.symbol in carriers else "0u"
     loops = (outer for outer in call.ancestors() if isinstance(outer, n.Loop))
     for term in (f"{call.start}u", *map(_counter, loops)):
         path = f"({path} * 1000003u + {term})"

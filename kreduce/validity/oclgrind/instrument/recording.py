@@ -33,7 +33,7 @@ class ValueRecording:
         assert case.launch
         program = case.program
         recorded = list(_recordable(case))
-        functions = {function.declarator.symbol for function in program.functions.values()}
+        functions = {function.symbol for function in program.functions.values()}
         types = dict.fromkeys(type_ for _, type_ in recorded)
         splices = [Splice(0, 0, tuple(map(_recorder, types))), *repairs.repair_builtins(program)]
         for index, (span, type_) in enumerate(recorded):
