@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from kreduce.inputs.settings import Settings
 from kreduce.storage.file_names import KERNEL, LAUNCH
 from kreduce.storage.ownership import fits_into
 from kreduce.syntax.files import encoded, read_text
+from kreduce.syntax.naming import numbered
 
 PathLike = str | os.PathLike[str]
 Sizes = int | Sequence[int]
@@ -157,7 +157,7 @@ def on_disk(case: Case, home: Path) -> Settings:
         return case._settings
     digests = [hashlib.sha256(data).digest() for data in case._files.values()]
     stem = f"input-{hashlib.sha256(b''.join(digests)).hexdigest()[:8]}"
-    folders = (home / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    folders = (home / name for name in numbered(stem, "-"))
     with writing_to(home, "output="):
         # A copy that the user has edited is left as it is.
         folder = next(each for each in folders if fits_into(each, case._files))

@@ -2,10 +2,10 @@
 
 import os
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 from kreduce.errors import InputError, writing_to
+from kreduce.syntax.naming import numbered
 
 
 class CaseFolder:
@@ -58,7 +58,5 @@ class CaseFolder:
 
 
 def _unused(default: Path) -> Path:
-    if not os.path.lexists(default):
-        return default
-    numbered = (default.with_name(f"{default.name}-{number}") for number in count(2))
-    return next(path for path in numbered if not os.path.lexists(path))
+    paths = map(default.with_name, numbered(default.name, "-"))
+    return next(path for path in paths if not os.path.lexists(path))

@@ -19,6 +19,7 @@ from kreduce.inputs.settings import Settings
 from kreduce.storage.file_names import LAUNCH
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.naming import unused_name
 from kreduce.syntax.types import Number, Other
 
 SEQUENCE = "sequence.toml"
@@ -105,7 +106,7 @@ class _Steps:
                 yield argument
                 continue
             taken = {each.name for each in self.buffers.values()}
-            new = replace(argument, name=sequences.unused_name(argument.name, taken))
+            new = replace(argument, name=unused_name(argument.name, taken))
             name = self.buffers.setdefault(key, new).name
             if self._digests.get(key, given.digests[0]) != given.digests[0]:
                 writes[key] = Write(0, replace(argument, name=name, kind="buffer", detail=None))

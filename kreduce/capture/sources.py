@@ -10,7 +10,6 @@ from pathlib import Path
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import DraftLaunch, DraftUnit
 from kreduce.case.recipes import recipes_in
-from kreduce.case.sequences import unused_name
 from kreduce.case.tables import Table
 from kreduce.case.writer import Entries
 from kreduce.errors import InputError
@@ -19,6 +18,7 @@ from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
 from kreduce.storage.file_names import KERNEL, LAUNCH
 from kreduce.syntax import nodes as n
+from kreduce.syntax.naming import unused_name
 from kreduce.syntax.preprocessor import Unit, preprocess
 from kreduce.syntax.program import Program
 

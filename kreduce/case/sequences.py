@@ -1,15 +1,10 @@
 """These functions join steps over named buffers into one launch, and take them apart again."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import count
 
 from kreduce.case.launch import Argument, KernelCall, Launch, Step, with_buffers_renamed
-
-
-def unused_name(wanted: str, taken: Container[str]) -> str:
-    numbered = (f"{wanted}_{number}" for number in count(2))
-    return wanted if wanted not in taken else next(n for n in numbered if n not in taken)
+from kreduce.syntax.naming import unused_name
 
 
 def ending_in(last: KernelCall, before: Sequence[Step], buffers: Iterable[Argument]) -> Launch:

@@ -29,6 +29,7 @@ from kreduce.case.tables import Table
 from kreduce.errors import suggest
 from kreduce.syntax import nodes as n
 from kreduce.syntax.layout import layout_of
+from kreduce.syntax.naming import unused_name
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import Other
 
@@ -94,7 +95,7 @@ class StepReader:
         own: dict[str, str] = {}  # buffers that only this launch has get names too
         for each in (each for each in launch.arguments if each.is_stored):
             taken = {*self._buffers, *self._declared.entries}
-            name = own[each.name] = sequences.unused_name(each.name, taken)
+            name = own[each.name] = unused_name(each.name, taken)
             self._buffers[name] = replace(each, name=name)
         entries = step.table("args").entries
         arguments = tuple(

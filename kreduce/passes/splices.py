@@ -1,12 +1,12 @@
 """Passes are made of these splices, each of which leaves the syntax valid."""
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import count
 
 from kreduce.case.case import Case, Edit
 from kreduce.syntax import nodes as n
 from kreduce.syntax import precedence, swizzles
 from kreduce.syntax.access import is_written, whole_access
+from kreduce.syntax.naming import unused_name
 from kreduce.syntax.source import Piece, Pieces, Span, Splice
 from kreduce.syntax.types import Number, Record, Type
 
@@ -133,8 +133,7 @@ def text_of(case: Case, node: n.Node) -> str:
 
 
 def fresh_name(name: str, taken: Container[str]) -> str:
-    numbered = (f"{name}{number}" for number in count(2))
-    return name if name not in taken else next(each for each in numbered if each not in taken)
+    return unused_name(name, taken, separator="")
 
 
 def statement_of(node: n.Node) -> n.Statement:

@@ -8,7 +8,6 @@ never replaced, but moved to a `previous-N` folder.
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from kreduce import system
@@ -42,6 +41,7 @@ from kreduce.storage.saved_state import (
 from kreduce.storage.staging import Staging
 from kreduce.storage.switching import FileSwitch
 from kreduce.syntax.files import encoded
+from kreduce.syntax.naming import numbered
 
 
 class OutputFolder:
@@ -288,8 +288,7 @@ class OutputFolder:
         self, case: Case, failure: Mapping[str, str | float], prefix: str
     ) -> WrittenLaunch:
         """Renders the launch, with names for its data files that no different file has taken."""
-        prefixes = (f"{prefix}{number}" if number > 1 else prefix for number in count(1))
-        launches = (write_launch(case, failure, each) for each in prefixes)
+        launches = (write_launch(case, failure, each) for each in numbered(prefix, ""))
         return next(each for each in launches if fits_into(self.path, each.data_files))
 
     def save_found_launch(self, case: Case) -> Path:

@@ -1,11 +1,11 @@
 """This module joins preprocessed sources into one, so that passes see a single text."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
 
 import numpy as np
 
 from kreduce.syntax import nodes as n
+from kreduce.syntax.naming import unused_name
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Source, Splice
 
@@ -81,10 +81,7 @@ def _new_names(earlier: Program, program: Program, known: set[Words]) -> dict[st
     }:
         clashing |= more
     used = {token.text for each in (earlier, program) for token in each.tokens}
-    return {
-        name: next(new for number in count(2) if (new := f"{name}_{number}") not in used)
-        for name in sorted(clashing)
-    }
+    return {name: unused_name(name, used) for name in sorted(clashing)}
 
 
 def _renamings(program: Program, names: dict[str, str]) -> Iterator[Splice]:
