@@ -198,8 +198,10 @@ def _require_a_case(case: object) -> None:
 
 
 def _number(name: str, given: object) -> float | None:
-    if given is None or (isinstance(given, Real) and 0 < float(given) < 1e9):
-        return None if given is None else float(given)
+    if given is None:
+        return None
+    if isinstance(given, Real) and 0 < float(given) < 1e9:
+        return float(given)
     raise InputError(f"{name}={given!r}: not a number above zero; give one, or None")
 
 

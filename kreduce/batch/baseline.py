@@ -100,7 +100,7 @@ class Baseline(Struct):
             inputs = bug.inputs_among(records)
             is_gone = all(
                 each.status in (InputStatus.PASSING, InputStatus.SLOW)
-                or (each.status == InputStatus.FAILING and each.signature != bug.signature)
+                or (each.is_failing and each.signature != bug.signature)
                 for each in inputs
             )
             return bool(inputs) and is_gone and not any(map(bug.is_shown_by, groups))

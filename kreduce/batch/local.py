@@ -1,6 +1,7 @@
 """Runs a batch's tasks in this process, one at a time."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from kreduce import system
@@ -13,13 +14,11 @@ from kreduce.inputs.settings import Settings
 from kreduce.progress import Listener, ProgressTracker
 
 
+@dataclass
 class _ToWatcher(Listener):
-    def __init__(
-        self, task: Task, listener: BatchListener, keep: Callable[[InputRecord], None]
-    ) -> None:
-        self._task = task
-        self._listener = listener
-        self._keep = keep
+    _task: Task
+    _listener: BatchListener
+    _keep: Callable[[InputRecord], None]
 
     def warn(self, text: str) -> None:
         self._listener.warn(f"{self._task.record.name}: {text}")

@@ -38,7 +38,7 @@ def note_check(record: InputRecord, found: Examination, settings: Settings) -> N
     describe = wording.describe if record.status == InputStatus.PASSING else wording.verdict
     record.text = describe(found, settings)
     failure = found.failure
-    if record.status == InputStatus.FAILING and failure:
+    if record.is_failing and failure:
         record.stage = Stage.CHECKED if found.behaviour == Behaviour.FAILS else Stage.GIVEN_UP
         record.signature = failure.family
         record.tokens = found.case.tokens
@@ -122,13 +122,13 @@ def note_loss(record: InputRecord, error: str, was_run: bool) -> None:
         record.status = InputStatus.FAILING
         record.stage = Stage.CHECKED
         record.signature = "crash: the device is lost after it"
-    record.has_lost_the_device = record.status == InputStatus.FAILING
+    record.has_lost_the_device = record.is_failing
     record.text = f"The device was lost: {error}"
 
 
 def give_up(record: InputRecord, why: str) -> None:
     """Records an error. A failing input keeps its status, and any other counts as broken."""
-    if record.status != InputStatus.FAILING:
+    if not record.is_failing:
         record.status = InputStatus.BROKEN
         record.text = why
     else:
@@ -145,7 +145,7 @@ def note_own_bug(record: InputRecord) -> None:
 def set_aside(record: InputRecord) -> None:
     """Records that an input takes machines down, so that it is not run again."""
     said = f"Set aside: {record.deaths} times, the machine or worker that ran it went down."
-    if record.status == InputStatus.FAILING:
+    if record.is_failing:
         record.text += f"\n{said}"
     else:
         record.status = InputStatus.FAILING

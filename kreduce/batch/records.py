@@ -63,6 +63,10 @@ class InputRecord:
     lacks_a_launch: bool = False  # no guessed launch was valid, so it cannot be run as it is
 
     @property
+    def is_failing(self) -> bool:
+        return self.status == InputStatus.FAILING
+
+    @property
     def is_waiting(self) -> bool:
         """Whether a batch with more time would check this input."""
         return self.status == InputStatus.NOT_RUN and not self.lacks_a_launch

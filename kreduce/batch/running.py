@@ -58,14 +58,12 @@ def run(settings: Settings, plan: BatchPlan, listener: BatchListener) -> Summary
     settings.validate()
     names = discovery.find_inputs(settings.source, plan.output)
     baseline = _baseline(plan)
-    with ExitStack() as stack:
-        folder = stack.enter_context(
-            BatchFolder.opened(plan.output, settings.source, plan.fresh, listener.warn)
-        )
-        ledger = stack.enter_context(closing(Ledger(plan.output)))
-        executor = stack.enter_context(
-            closing(_executor_for(settings, plan, listener, ledger, stack))
-        )
+    with (
+        BatchFolder.opened(plan.output, settings.source, plan.fresh, listener.warn) as folder,
+        closing(Ledger(plan.output)) as ledger,
+        ExitStack() as stack,
+        closing(_executor_for(settings, plan, listener, ledger, stack)) as executor,
+    ):
         records = {name: InputRecord(name) for name in names}
         summary = Summary(records, baseline, plan.output, started=started)
         batch = _Batch(plan, executor, ledger, listener, folder, summary)
@@ -221,7 +219,7 @@ class _Batch:
 
         With `is_shared`, each gets only its share of the time that is left.
         """
-        failing = (each for each in self._records.values() if each.status == InputStatus.FAILING)
+        failing = (each for each in self._records.values() if each.is_failing)
         order = triage.likely_distinct_first(failing)
         known = {m.name for group in self.summary.groups if group.is_known for m in group.members}
         order.sort(key=lambda each: (each[1].has_lost_the_device, each[1].name in known))

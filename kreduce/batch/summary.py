@@ -115,7 +115,7 @@ class Summary:
 
     def file_of(self, record: InputRecord, name: str = HTML) -> str | None:
         """Returns the path from the output folder to a file of an input's reduction, if any."""
-        is_current = record.status == InputStatus.FAILING and record.has_a_folder
+        is_current = record.is_failing and record.has_a_folder
         path = f"{record.folder}/{name}"
         return path if is_current and (self.folder / path).exists() else None
 

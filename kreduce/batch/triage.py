@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from kreduce.batch.records import InputRecord, InputStatus, Stage
+from kreduce.batch.records import InputRecord, Stage
 
 
 @dataclass
@@ -39,7 +39,7 @@ def groups_of(records: Iterable[InputRecord]) -> list[BugGroup]:
 
     The largest group comes first.
     """
-    failing = sorted((each for each in records if each.status == InputStatus.FAILING), key=_size)
+    failing = sorted((each for each in records if each.is_failing), key=_size)
     graph: nx.Graph[int | str] = nx.Graph()  # joins each input's index to its keys
     graph.add_nodes_from(range(len(failing)))
     graph.add_edges_from((i, key) for i, each in enumerate(failing) for key in each.clues)

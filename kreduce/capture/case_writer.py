@@ -130,7 +130,7 @@ def _argument(launch: DraftLaunch, parameter: n.Symbol, given: DraftArgument) ->
         if math.prod(size) * image.pixel_bytes == len(data):
             return Argument(name, kind, data, image.pixel, image.pixel, image)
     elif kind in ("value", "local", "buffer") and data:
-        fits = element and len(data) % (element.slots * element.dtype.itemsize) == 0
+        fits = element and len(data) % element.size == 0
         return Argument(name, kind, data, element if fits else None, declared)
     why = given.problem or f"no {kind} is on record for it; an extension may have made it"
     raise InputError(

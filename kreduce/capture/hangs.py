@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import psutil
 
@@ -64,19 +64,37 @@ class FailedCall:
     is_in_compiler: bool = False  # kreduce has ended the program while it was compiling
 
 
+@dataclass
+class _CpuLoad:
+    """Tells whether the command's processes are working. A driver may compile in a child one."""
+
+    _since: float = 0
+    _used: float = 0
+    _is_busy: bool = True
+
+    def is_busy(self, seconds: float) -> bool:
+        """Returns the latest sample's verdict. `seconds` is the time since the last call."""
+        self._since += seconds
+        if self._since >= _SAMPLE_SECONDS:
+            used = _processor_seconds()
+            # The sum falls when a process ends whose parent is not among them.
+            self._is_busy = abs(used - self._used) > _LEAST_BUSY_SHARE * self._since
+            self._used = used
+            self._since = 0
+        return self._is_busy
+
+
+@dataclass
 class HangDetector:
     """Keeps a stopwatch for each unfinished call of a recording."""
 
-    def __init__(
-        self, recording: Recording, timeouts: CaptureTimeouts, tell: Callable[[str], None]
-    ) -> None:
-        self._recording = recording
-        self._timeouts = timeouts
-        self._tell = tell
-        self._watches: dict[tuple[str, int], Stopwatch] = {}
-        self._has_told = False
-        self._load = _CpuLoad()
-        self.compile_seconds = 0.0  # the sum over all calls
+    _recording: Recording
+    _timeouts: CaptureTimeouts
+    _tell: Callable[[str], None]
+    _watches: dict[tuple[str, int], Stopwatch] = field(default_factory=dict)
+    _has_told: bool = False
+    _load: _CpuLoad = field(default_factory=_CpuLoad)
+    compile_seconds: float = 0.0  # the sum over all calls
 
     def advance(self, seconds: float, unfinished: list[Entry]) -> FailedCall | None:
         """Adds `seconds` to each unfinished call, and returns the first that has hung, if any."""
@@ -105,26 +123,6 @@ class HangDetector:
                     f"{self._timeouts.build:g} s (--build-timeout); Ctrl-C saves it now."
                 )
         return None
-
-
-class _CpuLoad:
-    """Tells whether the command's processes are working. A driver may compile in a child one."""
-
-    def __init__(self) -> None:
-        self._since = 0.0
-        self._used = 0.0
-        self._is_busy = True
-
-    def is_busy(self, seconds: float) -> bool:
-        """Returns the latest sample's verdict. `seconds` is the time since the last call."""
-        self._since += seconds
-        if self._since >= _SAMPLE_SECONDS:
-            used = _processor_seconds()
-            # The sum falls when a process ends whose parent is not among them.
-            self._is_busy = abs(used - self._used) > _LEAST_BUSY_SHARE * self._since
-            self._used = used
-            self._since = 0
-        return self._is_busy
 
 
 def _processor_seconds() -> float:

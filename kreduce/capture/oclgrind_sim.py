@@ -136,7 +136,7 @@ def _argument(words: _Words, parameter: n.Symbol, room: int) -> DraftArgument:
     if kind == "buffer":
         return DraftArgument(contents=data)
     if isinstance(declared, Number) and size == declared.lanes * declared.dtype.itemsize:
-        data = data.ljust(declared.slots * declared.dtype.itemsize, b"\0")  # a 3-vector's padding
+        data = data.ljust(declared.size, b"\0")  # a 3-vector's padding
     return DraftArgument(data)
 
 

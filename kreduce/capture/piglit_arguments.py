@@ -52,7 +52,7 @@ class ArgumentLine:
 
     @property
     def size(self) -> int:
-        return self.count * self.type.slots * self.type.dtype.itemsize
+        return self.count * self.type.size
 
     def values(self) -> NDArray[Any]:
         """Returns the values, with a row for each element and a column for each lane."""

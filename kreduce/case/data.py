@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kreduce.case import data_files
+from kreduce.case import contents, data_files
 from kreduce.case.launch import MAX_DATA_BYTES
 from kreduce.case.tables import Table
 from kreduce.syntax.layout import LANES, layout_of
@@ -95,7 +95,7 @@ def _numbers(entry: Table, key: str, type_: Number, count: int) -> bytes:
         )
     if len(cycle) > size:
         entry.refuse(key, f"has {len(cycle)} numbers but room for {size}; raise count")
-    return cycle.tobytes() * (size // len(cycle)) + cycle[: size % len(cycle)].tobytes()
+    return contents.repeated(cycle, count * type_.size)
 
 
 def _random(entry: Table, dtype: np.dtype[Any], size: int) -> NDArray[Any]:

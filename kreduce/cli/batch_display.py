@@ -50,10 +50,10 @@ class _BatchLog(BatchListener):
         record = task.record
         label = str(record.status)
         detail = record.text if record.status != InputStatus.PASSING else ""
-        if record.status == InputStatus.FAILING and task.step != Step.CHECK:
+        if record.is_failing and task.step != Step.CHECK:
             label = str(record.stage)
             detail = f"{record.tokens_before:,} -> {record.tokens:,} tokens"
-        elif record.status == InputStatus.FAILING:
+        elif record.is_failing:
             detail = record.signature
         self._say(f"{label:<10} {record.name}{': ' * bool(detail)}{detail}")
 

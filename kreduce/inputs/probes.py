@@ -91,10 +91,9 @@ class Prober:
             terms += [
                 f"__builtin_offsetof({top}, {f'{path}.{f}'[1:]}) - {start}" for f in record.fields
             ]
-        text = program.source.text
         before = (item for item in program.tree.items if item.end <= kernel.start)
         declarations = "\n".join(
-            text[slice(*i.span)] for i in before if isinstance(i, n.Declaration)
+            program.source.text[slice(*i.span)] for i in before if isinstance(i, n.Declaration)
         )
         body = "".join(f"out[{index}] = {term};\n" for index, term in enumerate(terms))
         if terms and (answer := self._ask(body, len(terms), declarations)):

@@ -62,10 +62,9 @@ def reuse_vectors(case: Case) -> Iterator[Edit]:
 def merge_declarations(case: Case) -> Iterator[Edit]:
     """Rewrites `T x; ... x = e;` to `T x = e;`."""
     for declarator in _variables(case):
-        symbol = declarator.symbol
         declaration = declarator.parent
         is_alone = isinstance(declaration, n.Declaration) and len(declaration.declarators) == 1
-        uses = sorted(symbol.uses, key=lambda use: use.start)
+        uses = sorted(declarator.symbol.uses, key=lambda use: use.start)
         if declaration and is_alone and uses and (store := _plain_store(uses[0])):
             statement, value = store
             block = statement.parent

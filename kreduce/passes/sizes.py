@@ -34,10 +34,7 @@ def sizes_below(size: int) -> list[int]:
 
 
 def _set(part: str, **fields: object) -> Edit:
-    def apply(launch: Launch) -> Launch:
-        return replace(launch, **fields)  # type: ignore[arg-type]
-
-    return Edit(changes=(Change(part, tuple(fields.values()), apply),))
+    return Edit(changes=(Change(part, tuple(fields.values()), partial(replace, **fields)),))
 
 
 def delete_options(case: Case) -> Iterator[Edit]:

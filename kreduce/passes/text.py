@@ -108,11 +108,10 @@ def delete_list_items(case: Case) -> Iterator[Edit]:
 
 def delete_brackets(case: Case) -> Iterator[Edit]:
     """Deletes a group's content, the whole group, its brackets, or its brackets and name."""
-    tokens = case.program.tokens
     for group in _groups(case):
         opening = group[0]
         closing = group[-1]
-        name = tokens[max(case.program.index_at(opening.start) - 1, 0)]
+        name = case.program.tokens[max(case.program.index_at(opening.start) - 1, 0)]
         start = name.start if name.kind == "word" else opening.start
         yield edit(Splice(opening.end, closing.start))
         yield _delete(group)

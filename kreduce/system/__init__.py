@@ -108,10 +108,10 @@ def scratch_folder() -> Iterator[Path]:
             if is_mine(marker) and (stale := lock_folder(marker.parent)):
                 shutil.rmtree(marker.parent, ignore_errors=True)
                 os.close(stale)
-    with contextlib.ExitStack() as stack:
-        name = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, ignore_cleanup_errors=True)
-        )
+    with (
+        tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, ignore_cleanup_errors=True) as name,
+        contextlib.ExitStack() as stack,
+    ):
         if lock := lock_folder(Path(name)):
             stack.callback(os.close, lock)
             (Path(name) / _IN_USE).touch()
