@@ -12,7 +12,7 @@ from kreduce.passes.widths import Group, is_lanewise, width_groups
 from kreduce.syntax import grammar, precedence, swizzles
 from kreduce.syntax import nodes as n
 from kreduce.syntax.dependencies import has_effects
-from kreduce.syntax.source import Narrowed, Pieces, Splice
+from kreduce.syntax.source import Lanes, Narrowed, Pieces, Splice
 from kreduce.syntax.types import Number
 
 
@@ -28,7 +28,7 @@ def narrow_vectors(case: Case) -> Iterator[Edit]:
         yield from filter(None, (narrowed(case, group, kept) for kept in _subsets(group)))
 
 
-def _subsets(group: Group) -> list[tuple[int, ...]]:
+def _subsets(group: Group) -> list[Lanes]:
     """Lists the sets of lanes to try keeping.
 
     First come the lanes that the source singles out, then each lane, then halves, then all but one.
@@ -60,7 +60,7 @@ def _singled_out(group: Group) -> tuple[set[int], set[int]]:
     return named, named | filled
 
 
-def _padded(found: set[int], lanes: range) -> tuple[int, ...]:
+def _padded(found: set[int], lanes: range) -> Lanes:
     """Adds the lowest other lanes until their number is a legal vector width."""
     size = next(size for size in (1, *grammar.LANES) if size >= len(found))
     return tuple(sorted(sorted(lanes, key=lambda lane: lane not in found)[:size]))

@@ -16,7 +16,7 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax import precedence, swizzles
 from kreduce.syntax.access import fields_of, is_written
 from kreduce.syntax.layout import LANES, layout_of
-from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
+from kreduce.syntax.source import Lanes, Narrowed, Pieces, Span, Splice
 from kreduce.syntax.types import NUMBERS, Array, Number, Record, Type, dereferenced
 
 
@@ -24,7 +24,7 @@ class _CannotNarrowError(Exception):
     pass
 
 
-def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
+def narrowed(case: Case, group: Group, kept: Lanes) -> Edit | None:
     """Returns the edit that keeps these lanes of a group, or None if it cannot be written."""
     narrowing = _Narrowing(case, group, kept)
     try:
@@ -40,7 +40,7 @@ def _is_transfer(node: n.Node | None, prefix: str) -> bool:
 
 
 class _Narrowing:
-    def __init__(self, case: Case, group: Group, kept: tuple[int, ...]) -> None:
+    def __init__(self, case: Case, group: Group, kept: Lanes) -> None:
         self.case = case
         self.program = case.program
         self.group = group
@@ -154,7 +154,7 @@ class _Narrowing:
         piece = Narrowed(text, name.start, origin) if base in self.members else text
         return Splice(name.start, name.end, (piece,))
 
-    def _without_store(self, member: n.Member, lanes: tuple[int, ...]) -> Splice:
+    def _without_store(self, member: n.Member, lanes: Lanes) -> Splice:
         statement = member.parent and member.parent.parent
         if not (isinstance(statement, n.ExpressionStatement) and set(lanes).isdisjoint(self.kept)):
             raise _CannotNarrowError
@@ -208,7 +208,7 @@ class _Narrowing:
 
 
 def _with_lanes_first(
-    name: str, type_: Type, fields: set[tuple[Record, str]], kept: tuple[int, ...], launch: Launch
+    name: str, type_: Type, fields: set[tuple[Record, str]], kept: Lanes, launch: Launch
 ) -> Launch:
     """Moves the kept lanes to the front of each vector in an argument.
 
@@ -234,9 +234,7 @@ def _with_lanes_first(
     return launch.having(replace(argument, data=bytes(data)))
 
 
-def _with_columns(
-    name: str, scalar: Number, lanes: int, kept: tuple[int, ...], launch: Launch
-) -> Launch:
+def _with_columns(name: str, scalar: Number, lanes: int, kept: Lanes, launch: Launch) -> Launch:
     """Keeps only some lanes of a scalar buffer that `vloadN` or `vstoreN` accesses."""
     argument = launch.argument(name)
     if not argument or not (rows := len(argument.data) // (scalar.dtype.itemsize * lanes)):

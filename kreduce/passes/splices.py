@@ -78,11 +78,9 @@ def write(place: n.Node, text: str) -> Splice:
 
 def is_a_flag(node: n.Expression) -> bool:
     """Tells whether it is a name such as CLK_LOCAL_MEM_FENCE, which says more than its number."""
-    match node:
-        case n.Binary(operator="|"):
-            return is_a_flag(node.left) and is_a_flag(node.right)
-        case n.Parenthesized():
-            return is_a_flag(node.inner)
+    node = n.bare(node)
+    if isinstance(node, n.Binary) and node.operator == "|":
+        return is_a_flag(node.left) and is_a_flag(node.right)
     return isinstance(node, n.Identifier) and not node.symbol and node.text.startswith("CLK_")
 
 

@@ -13,14 +13,6 @@ from kreduce.syntax.parser import Parsed, Parser
 from kreduce.syntax.source import Span
 from kreduce.syntax.types import Number
 
-_LOOPS = {c_ast.For: "for", c_ast.While: "while", c_ast.DoWhile: "do"}
-_JUMPS = {
-    c_ast.Return: "return",
-    c_ast.Break: "break",
-    c_ast.Continue: "continue",
-    c_ast.Goto: "goto",
-}
-
 
 def build_tree(tokens: Sequence[Token], annotations: Sequence[Span]) -> n.File:
     """Parses tokens from which the annotations (pragmas and attributes) have been removed.
@@ -53,9 +45,9 @@ class _Builder(DeclarationBuilder):
         ):
             return n.OpaqueStatement(span, self.names_between(parsed.first, parsed.stop))
         with self.scope():
-            return self._statement(span, value)
+            return self._statement(span, self.tokens[parsed.first].text, value)
 
-    def _statement(self, span: Span, value: Any) -> n.Statement:
+    def _statement(self, span: Span, keyword: str, value: Any) -> n.Statement:
         match value:
             case c_ast.Compound():
                 return self.block(span, value)
@@ -66,10 +58,10 @@ class _Builder(DeclarationBuilder):
             case c_ast.Switch():
                 return n.Switch(span, self.expression(value.cond), self.statement(value.stmt))
             case c_ast.For() | c_ast.While() | c_ast.DoWhile():
-                return self._loop(span, value)
+                return self._loop(span, keyword, value)
             case c_ast.Return() | c_ast.Break() | c_ast.Continue() | c_ast.Goto():
                 result = self._optional(getattr(value, "expr", None))
-                return n.Jump(span, _JUMPS[type(value)], result)
+                return n.Jump(span, keyword, result)
             case c_ast.EmptyStatement():
                 return n.ExpressionStatement(span, None)
         return n.ExpressionStatement(span, self.expression(value))
@@ -77,7 +69,7 @@ class _Builder(DeclarationBuilder):
     def block(self, span: Span, compound: Any) -> n.Block:
         return n.Block(span, [self.statement(item) for item in compound.block_items or []])
 
-    def _loop(self, span: Span, loop: Any) -> n.Loop:
+    def _loop(self, span: Span, keyword: str, loop: Any) -> n.Loop:
         init = getattr(loop, "init", None)
         is_declaration = isinstance(init, c_ast.DeclList)
         setup = self.declaration(init.decls) if is_declaration and init else self._optional(init)
@@ -86,7 +78,7 @@ class _Builder(DeclarationBuilder):
         body = self.statement(loop.stmt)
         return n.Loop(
             span,
-            _LOOPS[type(loop)],
+            keyword,
             setup if isinstance(setup, n.Declaration | n.Expression) else None,
             condition,
             step,

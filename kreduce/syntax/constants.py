@@ -33,13 +33,11 @@ def integer_value(node: n.Expression) -> int | None:
 
     It is also None if C's wrapping and signs could matter.
     """
-    match node:
+    match node := n.bare(node):
         case n.Constant():
             return integer_literal(node.text)
         case n.Identifier(symbol=n.Symbol() as symbol):
             return symbol.value
-        case n.Parenthesized():
-            return integer_value(node.inner)
         case n.SizeOf(operator="sizeof") if layout := layout_of(node.operand.type):
             return layout.size
         case n.Binary() if node.operator in _OPERATORS:

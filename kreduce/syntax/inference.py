@@ -82,16 +82,16 @@ def completed(type_: Type, initializer: n.Expression) -> Type:
             is_scalar = isinstance(element, Number) and element.lanes == 1
             if all(
                 isinstance(item, n.InitializerList)
-                or (is_scalar and not isinstance(item, n.OpaqueExpression) and not _is_array(item))
+                or (
+                    is_scalar
+                    and not isinstance(item, n.OpaqueExpression)
+                    and not isinstance(item.type, Array)
+                )
                 or item.type == element != UNKNOWN
                 for item in items
             ):
                 return Array(element, len(items))
     return type_
-
-
-def _is_array(node: n.Expression) -> bool:
-    return isinstance(node.type, Array)
 
 
 # Names and literals.
@@ -145,13 +145,11 @@ def _with_lanes(scalar: str, lanes: int) -> Type:
 
 def _space_of(node: n.Expression, spaces: Spaces) -> str:
     """Returns the address space of the object that an expression stands for."""
-    match node:
+    match n.bare(node):
         case n.Identifier(symbol=n.Symbol() as symbol):
             return spaces.get(symbol, "private")
         case n.Constant():
             return "constant"
-        case n.Parenthesized():
-            return _space_of(node.inner, spaces)
         case n.Index(index=whole) if isinstance(whole.type, Pointer | Array):
             pass
         case n.Index(base=whole) | n.Member(base=whole) | n.Unary(operator="*", operand=whole):
@@ -292,11 +290,9 @@ def _conditional(node: n.Conditional, spaces: Spaces) -> Type:
 
 
 def _is_null(node: n.Expression) -> bool:
-    match node:
+    match node := n.bare(node):
         case n.Identifier(symbol=None, text="NULL"):
             return True
-        case n.Parenthesized():
-            return _is_null(node.inner)
         case n.Cast() if node.type == _NULL:
             return integer_value(node.operand) == 0
     return integer_value(node) == 0

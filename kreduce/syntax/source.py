@@ -30,13 +30,16 @@ class Span(NamedTuple):
     end: int
 
 
+Lanes = tuple[int, ...]  # the numbers of some lanes of a vector
+
+
 @dataclass(frozen=True)
 class Narrowed:
     """This is new text for the token at `origin`, whose vector now has only these lanes."""
 
     text: str
     origin: int
-    lanes: tuple[int, ...]
+    lanes: Lanes
 
 
 Piece = Span | str | Narrowed
@@ -91,7 +94,7 @@ class Source:
     def mark(self, offset: int) -> int:
         return int(self.marks[min(offset, len(self.marks) - 1)]) & _TOKEN_MASK if self.text else 0
 
-    def lanes(self, offset: int) -> tuple[int, ...]:
+    def lanes(self, offset: int) -> Lanes:
         """Returns the original numbers of a token's lanes, or none if it has lost no lane."""
         left = int(self.marks[offset]) >> _TOKEN_BITS
         return tuple(lane for lane in range(left.bit_length()) if left >> lane & 1)
