@@ -11,7 +11,6 @@ from kreduce.batch.traits import traits_of
 from kreduce.case.case import Case
 from kreduce.execution.failures import Failure, Kind
 from kreduce.report.experiments.finding import Finding
-from kreduce.syntax import nodes as n
 
 DedupKeys = dict[str, str]  # each key with its reason, which is shown to the user
 
@@ -36,7 +35,7 @@ def is_of_control_flow(key: str) -> bool:
 
 def _without_names(case: Case) -> list[str]:
     """Returns the case's tokens, with each name that it declares replaced by a number."""
-    own = {each.symbol.name for each in case.program.all(n.Declarator)}
+    own = {each.symbol.name for each in case.program.declarators}
     numbers = dict[str, str]()
     words = (case.kernel, *(token.text for token in case.program.tokens))
     return [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import effect_of, whole_access
+from kreduce.syntax.access import effect_of
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.types import Array, Number, Record
 
@@ -59,7 +59,7 @@ def _others(case: Case) -> Iterator[str]:
     parameters = [each for entry in case.entries for each in entry.parameters]
     if any(isinstance(each.type, Record) for each in parameters):
         yield "a struct passed by value"
-    for declarator in case.program.all(n.Declarator):
+    for declarator in case.program.declarators:
         type_ = declarator.symbol.type
         is_local = n.function_of(declarator)
         layout = layout_of(type_) if isinstance(type_, Array) and is_local else None
@@ -112,12 +112,11 @@ def _varying_symbols(case: Case) -> set[n.Symbol]:
     """Returns the variables and functions whose values may differ between a group's work-items."""
     program = case.program
     flows = list[tuple[n.Symbol, n.Node | None]]()
-    for declarator in program.all(n.Declarator):
+    for declarator in program.declarators:
         symbol = declarator.symbol
         flows.append((symbol, declarator.initializer))
         for use in symbol.uses:
-            access = whole_access(use)
-            if access is use and use.parent and n.changed_by(use.parent) is use:
+            if n.changed_by(use.parent) is use:
                 flows += [(symbol, use.parent), *((symbol, c.condition) for c in _controls(use))]
     for call in program.all(n.Call):
         if function := program.functions.get(call.callee.text):

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,7 @@ def read(path: Path, choice: Choice) -> Draft:
         held = f"choose from {'; '.join(map(str, launches[-5:]))}" if launches else "capture again"
         raise InputError(f"{recording.path}: it holds no such launch; {held}")
     draft = up_to(fitting[-1], entries)
-    return Draft(draft.launches, draft.failure, (f"This is {fitting[-1]}.", *draft.notes))
+    return replace(draft, notes=(f"This is {fitting[-1]}.", *draft.notes))
 
 
 def up_to(last: Entry, entries: list[Entry]) -> Draft:

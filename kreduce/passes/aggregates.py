@@ -54,7 +54,7 @@ def _without_braces(case: Case, record: Record) -> Iterator[Splice]:
 def unwrap_arrays(case: Case) -> Iterator[Edit]:
     """Drops one dimension of an array, and its subscript in every use."""
     members = members_of(case.program)
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         if symbol.kind not in ("variable", "field") or not isinstance(symbol.type, Array):
             continue
@@ -64,8 +64,8 @@ def unwrap_arrays(case: Case) -> Iterator[Edit]:
             steps = [step for access in accesses if (step := _subscript_of(access))]
             if len(steps) < len(accesses):  # it is used as a whole
                 break
-            brackets = case.program.index_at(length.start) - 1, case.program.index_at(length.end)
-            opening, closing = (case.program.tokens[index] for index in brackets)
+            opening = case.program.token_before(length.start)
+            closing = case.program.tokens[case.program.index_at(length.end)]
             splices = [Splice(opening.start, closing.end)]
             splices += (step.replaced_by(a.span) for step, a in zip(steps, accesses, strict=True))
             if depth == 0 and isinstance(value, n.InitializerList) and value.items:
@@ -88,7 +88,7 @@ def shorten_arrays(case: Case) -> Iterator[Edit]:
     would see it overrun.
     """
     members = members_of(case.program)
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         if not isinstance(symbol.type, Array):
             continue
@@ -113,7 +113,7 @@ def split_variables(case: Case) -> Iterator[Edit]:
 
     A kernel's read-only buffer or struct becomes one value argument for each such element.
     """
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         owner = declarator.parent
         is_argument = bool(case.function and owner is case.function.declarator)

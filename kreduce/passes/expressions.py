@@ -150,7 +150,7 @@ def delete_initializers(case: Case) -> Iterator[Edit]:
     for values in case.program.all(n.InitializerList):
         for item in reversed(values.items[1:]):
             yield s.edit(s.delete_item(item))
-    for declarator in case.program.all(n.Declarator):
+    for declarator in case.program.declarators:
         # A scalar keeps its own: a reader would suspect it even if no path reads it unset.
         if declarator.initializer and not isinstance(declarator.symbol.type, Number | Pointer):
             yield s.edit(Splice(case.program.start_of_value(declarator), declarator.end))

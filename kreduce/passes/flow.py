@@ -25,7 +25,7 @@ def _plain_store(use: n.Node) -> tuple[n.ExpressionStatement, n.Expression] | No
 
 
 def _variables(case: Case) -> Iterator[n.Declarator]:
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         if declarator.symbol.kind in ("variable", "parameter") and n.function_of(declarator):
             yield declarator
 

@@ -25,7 +25,7 @@ def _is_in_a_condition(node: n.Node) -> bool:
 
 
 def inline_variables(case: Case) -> Iterator[Edit]:
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         value = declarator.initializer
         is_expression = not isinstance(value, n.InitializerList)
@@ -37,7 +37,7 @@ def inline_variables(case: Case) -> Iterator[Edit]:
 
 
 def inline_typedefs(case: Case) -> Iterator[Edit]:
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         if symbol.kind == "typedef" and isinstance(symbol.type, Number):
             spelling: Span | str = str(symbol.type)
@@ -86,7 +86,7 @@ def _calls_of(function: n.Function) -> list[n.Call]:
 
 
 def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) -> Iterator[Edit]:
-    body = list(function.body.items)
+    body = function.body.items
     result = None
     if body and isinstance(last := body[-1], n.Jump) and last.keyword == "return":
         body = body[:-1]

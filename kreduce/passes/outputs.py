@@ -65,7 +65,7 @@ def _last_store_to(symbol: n.Symbol) -> n.Node | None:
 
 def _is_stored_through(use: n.Node) -> bool:
     access = whole_access(use)
-    is_assigned = access.parent is not None and n.changed_by(access.parent) is access
+    is_assigned = n.changed_by(access.parent) is access
     builtins = map(n.builtin_called, use.ancestors())
     return is_assigned or any(name.startswith("vstore") for name in builtins)
 
@@ -78,9 +78,7 @@ def _definitions(kernel: n.Function, before: n.Node) -> Iterator[tuple[n.Stateme
     """Yields the statements that set a numeric variable, with that variable, earliest first."""
     for node in kernel.body.walk():
         match node:
-            case n.Declaration(declarators=[n.Declarator(initializer=value, symbol=symbol)]) if (
-                value
-            ):
+            case n.Declaration(declarators=[n.Declarator(initializer=n.Node(), symbol=symbol)]):
                 pass
             case n.ExpressionStatement(
                 expression=n.Assignment(target=n.Identifier(symbol=n.Symbol() as symbol))

@@ -73,11 +73,10 @@ def replace_steps_by_data(case: Case, facts: Facts) -> Iterator[Edit]:
 def _results(call: KernelCall, facts: Facts, launch: Launch) -> list[Write]:
     """Returns writes of what a call leaves in its buffers on the reference."""
     produced = facts.buffers_after(call)
-    touched = dict.fromkeys(call.touched)
     return [
         Write(call.number, replace(each, kind="buffer", detail=None, data=produced[each.name]))
         for each in launch.passed
-        if each.name in touched and each.name in produced
+        if each.name in call.touched and each.name in produced
     ]
 
 

@@ -21,10 +21,10 @@ def whole_access(use: n.Node) -> n.Node:
 def is_written(access: n.Node) -> bool:
     """Tells whether an access is assigned or has its address taken, and so must stay an lvalue."""
     outer = whole_access(access)
-    match parent := outer.parent:
+    match outer.parent:
         case n.Unary(operator="&"):
             return True
-    return parent is not None and n.changed_by(parent) is outer
+    return n.changed_by(outer.parent) is outer
 
 
 def changes_it(use: n.Node, symbol: n.Symbol) -> bool:
@@ -60,7 +60,7 @@ def record_of(member: n.Member) -> Record | None:
 def fields_of(program: Program) -> dict[tuple[Record, str], n.Symbol]:
     return {
         (tag.symbol.type, field.symbol.name): field.symbol
-        for tag in program.all(n.Declarator)
+        for tag in program.declarators
         if tag.symbol.kind == "tag" and isinstance(tag.symbol.type, Record)
         for member in tag.type_parts
         if isinstance(member, n.Declaration)

@@ -62,7 +62,7 @@ def dependencies_of(program: Program) -> Dependencies:
 
 def stored_variable(statement: n.ExpressionStatement) -> n.Symbol | None:
     """Returns the variable that a statement such as `v.x[i] += e;` or `v++;` sets."""
-    place = statement.expression and n.changed_by(statement.expression)
+    place = n.changed_by(statement.expression)
     while isinstance(place, n.Member | n.Index) and not isinstance(place.base.type, Pointer):
         place = place.base
     return place.symbol if isinstance(place, n.Identifier) else None

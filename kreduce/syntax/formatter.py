@@ -45,7 +45,7 @@ class _Layout:
             previous = item
         for node in program.all(n.Expression):
             self._expression(node)
-        for declarator in program.all(n.Declarator):
+        for declarator in program.declarators:
             if declarator.initializer:
                 self.infix.add(self._before(declarator.initializer.start))
 
@@ -53,7 +53,7 @@ class _Layout:
         return "{" in self.program.source.text[item.start : item.end]
 
     def _before(self, offset: int) -> int:
-        return self.program.tokens[self.program.index_at(offset) - 1].start
+        return self.program.token_before(offset).start
 
     def _after(self, offset: int) -> int:
         return self.program.tokens[self.program.index_at(offset)].start

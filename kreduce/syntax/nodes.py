@@ -316,7 +316,7 @@ def function_of(node: Node) -> Function | None:
     return next((outer for outer in node.ancestors() if isinstance(outer, Function)), None)
 
 
-def changed_by(node: Node) -> Expression | None:
+def changed_by(node: Node | None) -> Expression | None:
     """Returns what an assignment, `++` or `--` sets, and None for any other node."""
     match node:
         case Assignment(target=place) | Unary(operator="++" | "--", operand=place):

@@ -72,10 +72,14 @@ class Program:
                 yield node
             pending += node.children()
 
+    @cached_property
+    def declarators(self) -> list[n.Declarator]:
+        return self.all(n.Declarator)
+
     @property
     def symbols(self) -> list[n.Symbol]:
         """Lists the symbol of each declarator, so one that is declared twice comes twice."""
-        return [declarator.symbol for declarator in self.all(n.Declarator)]
+        return [declarator.symbol for declarator in self.declarators]
 
     @cached_property
     def functions(self) -> dict[str, n.Function]:
@@ -93,6 +97,9 @@ class Program:
         """Returns the index of the first token that starts at or after an offset."""
         return bisect_left(self._starts, offset)
 
+    def token_before(self, offset: int) -> Token:
+        return self.tokens[self.index_at(offset) - 1]
+
     def tokens_in(self, span: Span) -> Sequence[Token]:
         return self.tokens[self.index_at(span.start) : self.index_at(span.end)]
 
@@ -103,7 +110,7 @@ class Program:
     def start_of_value(self, declarator: n.Declarator) -> int:
         """Returns the offset of a declarator's `=`, or its end if it has no initializer."""
         value = declarator.initializer
-        return self.tokens[self.index_at(value.start) - 1].start if value else declarator.end
+        return self.token_before(value.start).start if value else declarator.end
 
     def name_of(self, declarator: n.Declarator) -> Span | None:
         """Returns the span in which a declarator spells its name."""

@@ -251,12 +251,11 @@ class DeviceContext:
         store = cl.Buffer(context, flags, argument["size"]) if "buffer" in detail["type"] else None
         # Images are made and copied by hand, since pyopencl's shortcuts mishandle 1D images.
         descriptor = cl.ImageDescriptor()
-        is_array = "array" in detail["type"]
         name = detail["type"].removesuffix("_t").removesuffix("_depth").upper()
         descriptor.image_type = getattr(cl.mem_object_type, name)
         descriptor.shape = tuple(detail["size"])
         descriptor.pitches = (0, 0)
-        descriptor.array_size = detail["size"][-1] if is_array else 0
+        descriptor.array_size = detail["size"][-1] if "array" in detail["type"] else 0
         descriptor.num_mip_levels = descriptor.num_samples = 0
         descriptor.buffer = store
         image = cl.Image.__new__(cl.Image)

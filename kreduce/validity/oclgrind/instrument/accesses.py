@@ -9,10 +9,10 @@ from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import record_of
 from kreduce.syntax.dependencies import has_effects
-from kreduce.syntax.source import Pieces, Splice
+from kreduce.syntax.source import Splice
 from kreduce.syntax.swizzles import lanes_named_in
 from kreduce.syntax.types import Array, Number, Other, Pointer
-from kreduce.validity.oclgrind.instrument.checking import checked
+from kreduce.validity.oclgrind.instrument.checking import Trap, checked
 from kreduce.validity.oclgrind.instrument.sites import around
 from kreduce.validity.oclgrind.instrument.traps import trap
 
@@ -31,7 +31,7 @@ def trap_accesses(case: Case) -> Iterator[tuple[str, Splice]]:
             yield found[0], node.replaced_by(*found[1])
 
 
-def _pointer_order(node: n.Expression) -> tuple[str, Pieces] | None:
+def _pointer_order(node: n.Expression) -> Trap | None:
     """Traps when pointers into different objects are ordered or subtracted.
 
     The upper half of an address on Oclgrind says which object it is in.
@@ -51,7 +51,7 @@ def _pointer_order(node: n.Expression) -> tuple[str, Pieces] | None:
     return None
 
 
-def _field_overrun(node: n.Call) -> tuple[str, Pieces] | None:
+def _field_overrun(node: n.Call) -> Trap | None:
     """Traps a `vload` or `vstore` that runs into a struct's next field, as Oclgrind lets it."""
     if not node.callee.text.startswith(("vload", "vstore")):
         return None
@@ -70,7 +70,7 @@ def _field_overrun(node: n.Call) -> tuple[str, Pieces] | None:
     return "field-bounds", around(node, offset, index)
 
 
-def _image_overrun(case: Case, node: n.Call) -> tuple[str, Pieces] | None:
+def _image_overrun(case: Case, node: n.Call) -> Trap | None:
     """Traps a coordinate outside an image.
 
     Oclgrind lets a coordinate past the width run on into the next row.

@@ -12,7 +12,7 @@ from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Number
-from kreduce.validity.oclgrind.instrument.checking import checked
+from kreduce.validity.oclgrind.instrument.checking import Trap, checked
 from kreduce.validity.oclgrind.instrument.sites import around, must_be_constant
 from kreduce.validity.oclgrind.instrument.traps import trap
 
@@ -74,7 +74,7 @@ def _integer(node: n.Expression) -> Number | None:
     return node.type if isinstance(node.type, Number) and not node.type.is_float else None
 
 
-def _division(node: n.Expression) -> tuple[str, Pieces] | None:
+def _division(node: n.Expression) -> Trap | None:
     match node:
         case n.Binary(_, "/" | "%", left, right) | n.Assignment(_, "/=" | "%=", left, right):
             # The compiler warns of a constant zero.
@@ -93,11 +93,9 @@ def _division(node: n.Expression) -> tuple[str, Pieces] | None:
     return None
 
 
-def _conversion(node: n.Expression) -> tuple[str, Pieces] | None:
+def _conversion(node: n.Expression) -> Trap | None:
     match node:
-        case n.Call(_, n.Identifier(symbol=None, text=name), [operand]) if _UNSATURATED.fullmatch(
-            name
-        ):
+        case n.Call(arguments=[operand]) if _UNSATURATED.fullmatch(n.builtin_called(node)):
             pass
         case n.Cast(operand=operand):
             pass
@@ -118,7 +116,7 @@ def _conversion(node: n.Expression) -> tuple[str, Pieces] | None:
     return "float-to-int", around(node, operand, value)
 
 
-def _overflow(node: n.Expression) -> tuple[str, Pieces] | None:
+def _overflow(node: n.Expression) -> Trap | None:
     if not (type_ := _overflowing_type(node)) or integer_value(node) is not None:
         return None
 
@@ -161,7 +159,7 @@ def _overflowing_type(node: n.Expression) -> Number | None:
     return type_ if fits else None
 
 
-def _domain(node: n.Expression) -> tuple[str, Pieces] | None:
+def _domain(node: n.Expression) -> Trap | None:
     """Traps a call of a builtin with arguments for which its result is undefined."""
     if not (isinstance(node, n.Call) and isinstance(node.type, Number)) or node.callee.symbol:
         return None

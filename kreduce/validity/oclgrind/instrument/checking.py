@@ -6,6 +6,9 @@ from kreduce.syntax.source import Pieces, Span
 from kreduce.syntax.types import Number
 from kreduce.validity.oclgrind.instrument.traps import trap
 
+# A trap is the name of its check, with the pieces that replace the expression that it guards.
+Trap = tuple[str, Pieces]
+
 
 def checked(
     values: Sequence[Span | str], type_: Number, check: str, is_bad: str, result: str = "{0}"

@@ -29,5 +29,5 @@ def _wrap(program: Program, argument: n.Expression, before: str, after: str) -> 
     The splice starts at the comma or bracket before it, so as to enclose any splice of the argument
     itself.
     """
-    opening = program.tokens[program.index_at(argument.start) - 1]
+    opening = program.token_before(argument.start)
     return Splice(opening.start, argument.end, (opening.text + before, argument.span, after))

@@ -38,7 +38,7 @@ def nudge_results(
 def _allowed_error(node: n.Expression, type_: Number) -> int:
     """Returns the error, in ULPs, that a device may make in an expression's own operation."""
     match node:
-        case n.Call(callee=n.Identifier(symbol=None, text=name)):
+        case n.Call() if name := n.builtin_called(node):
             return grammar.allowed_ulps(name)
         case n.Binary(operator="/") | n.Assignment(operator="/=") if type_.scalar == "float":
             return _DIVISION_ULPS
