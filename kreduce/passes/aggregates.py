@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from kreduce.case.case import Case, Change, Edit
 from kreduce.case.launch import Argument, Launch
@@ -146,7 +147,7 @@ def split_variables(case: Case) -> Iterator[Edit]:
             words = case.program.words_in(Span(owner.start, declarator.start))
             space = "".join(f"{word} " for word in words if word in grammar.ADDRESS_SPACES)
             each = ((f"{space}{types[p]} {names[p]}", *_initial(declarator, p), ";") for p in types)
-            yield s.edit(owner.replaced_by(*tuple(piece for one in each for piece in one)), *uses)
+            yield s.edit(owner.replaced_by(*chain(*each)), *uses)
 
 
 def _element(use: n.Node) -> tuple[n.Expression, Path] | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
-from kreduce.syntax import precedence
 from kreduce.syntax.access import is_written
+from kreduce.syntax.precedence import ASSIGNMENT, POSTFIX, PREFIX, precedence, required_at
 from kreduce.syntax.source import Pieces, Splice
 from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Record, Type
 
@@ -23,7 +23,7 @@ def _expressions(case: Case) -> Iterator[n.Expression]:
 
 def unwrap_parentheses(case: Case) -> Iterator[Edit]:
     for node in case.program.all(n.Parenthesized):
-        if precedence.precedence(node.inner) >= precedence.required_at(node):
+        if precedence(node.inner) >= required_at(node):
             yield s.edit(Splice(node.start, node.start + 1), Splice(node.end - 1, node.end))
 
 
@@ -110,29 +110,29 @@ def _respelled(case: Case, node: n.Expression) -> tuple[Pieces, int] | None:
         case n.Member(base=n.Parenthesized(inner=n.Unary(_, "&" | "*" as operator, inner))):
             if operator == "&" or isinstance(node.base.type, Record):
                 step = "." if operator == "&" else "->"
-                return (*s.as_postfix(inner), step + node.name), precedence.POSTFIX
+                return (*s.as_postfix(inner), step + node.name), POSTFIX
         case n.Unary(_, "*", n.Parenthesized(inner=n.Binary(_, "+", base, index))):
             if isinstance(base.type, Pointer | Array):
-                return (*s.as_postfix(base), "[", index.span, "]"), precedence.POSTFIX
+                return (*s.as_postfix(base), "[", index.span, "]"), POSTFIX
         case n.Unary(
             _, "++" | "--" as operator, n.Parenthesized(inner=inner), parent=n.ExpressionStatement()
         ):
-            return (operator, inner.span), precedence.PREFIX
+            return (operator, inner.span), PREFIX
         case n.Unary(_, "*", n.Unary(_, "&", inner)) | n.Unary(_, "&", n.Unary(_, "*", inner)):
-            return (inner.span,), precedence.precedence(inner)
+            return (inner.span,), precedence(inner)
         case n.Binary(_, "==", value, n.Constant(text="0")) | n.Binary(
             _, "==", n.Constant(text="0"), value
         ):
-            if precedence.precedence(value) >= precedence.PREFIX:
-                return ("!", value.span), precedence.PREFIX
+            if precedence(value) >= PREFIX:
+                return ("!", value.span), PREFIX
         case n.Assignment(
             _, "+=" | "-=" as operator, target, n.Constant(text="1"), parent=n.Statement()
         ):
-            if precedence.precedence(target) >= precedence.POSTFIX:
-                return (target.span, operator[0] * 2), precedence.POSTFIX
+            if precedence(target) >= POSTFIX:
+                return (target.span, operator[0] * 2), POSTFIX
         case n.Assignment(_, "=", target, n.Binary(_, operator, left, right)):
             if operator in _COMPOUNDING and s.text_of(case, target) == s.text_of(case, left):
-                return (target.span, f"{operator}=", right.span), precedence.ASSIGNMENT
+                return (target.span, f"{operator}=", right.span), ASSIGNMENT
     return None
 
 
@@ -140,7 +140,7 @@ def simplify_accesses(case: Case) -> Iterator[Edit]:
     """Rewrites `a[i]` to `*a`, and `a += b` to `a = b`."""
     for node in _expressions(case):
         if isinstance(node, n.Index) and isinstance(node.base.type, Pointer | Array):
-            yield s.edit(s.rewrite(node, ("*", node.base.span), precedence.PREFIX))
+            yield s.edit(s.rewrite(node, ("*", node.base.span), PREFIX))
         elif isinstance(node, n.Assignment) and node.operator != "=":
             yield s.edit(Splice(node.target.end, node.value.start, ("=",)))
 

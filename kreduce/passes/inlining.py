@@ -6,9 +6,9 @@ from itertools import takewhile
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
-from kreduce.syntax import precedence
 from kreduce.syntax.access import is_reassigned
 from kreduce.syntax.dependencies import has_effects
+from kreduce.syntax.precedence import fitted, precedence
 from kreduce.syntax.source import Piece, Pieces, Span, Splice
 from kreduce.syntax.types import Number
 
@@ -76,7 +76,7 @@ def inline_formulas(case: Case) -> Iterator[Edit]:
                     pairs = zip(function.parameters, call.arguments, strict=True)
                     uses = [s.substitute(u, value) for p, value in pairs for u in p.uses]
                     pieces = s.copy_with(result.span, uses)
-                    splices.append(s.rewrite(call, pieces, precedence.precedence(result)))
+                    splices.append(s.rewrite(call, pieces, precedence(result)))
                 yield s.edit(*splices)
 
 
@@ -99,7 +99,7 @@ def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) 
     value: Pieces = ()
     if result:
         copied = s.copy_with(result.span, changes)
-        value = precedence.fitted(copied, precedence.precedence(result), call)
+        value = fitted(copied, precedence(result), call)
     pieces = (*before, *s.copy_with(statement.span, [call.replaced_by(*value)]))
     if before and not s.stands_in_a_list(statement):
         pieces = ("{", *pieces, "}")

@@ -13,9 +13,10 @@ from kreduce.case.launch import Launch
 from kreduce.passes import splices as s
 from kreduce.passes.widths import Group
 from kreduce.syntax import nodes as n
-from kreduce.syntax import precedence, swizzles
+from kreduce.syntax import swizzles
 from kreduce.syntax.access import fields_of, is_written
 from kreduce.syntax.layout import LANES, layout_of
+from kreduce.syntax.precedence import ASSIGNMENT, PREFIX, fitted, precedence
 from kreduce.syntax.source import Lanes, Narrowed, Pieces, Span, Splice
 from kreduce.syntax.types import NUMBERS, Array, Number, Record, Type, dereferenced
 
@@ -126,7 +127,7 @@ class _Narrowing:
 
     def _widened(self, node: n.Expression) -> Pieces:
         if len(self.kept) == 1:
-            return precedence.fitted((f"({node.type})(", node.span, ")"), precedence.PREFIX, node)
+            return fitted((f"({node.type})(", node.span, ")"), PREFIX, node)
         return s.swizzled(node, [self._position(lane) for lane in range(self.group.lanes)])
 
     def _swizzle(self, member: n.Member) -> Splice:
@@ -149,7 +150,7 @@ class _Narrowing:
         if base_lanes == 1:
             assert isinstance(base.type, Number)
             splat = f"({Number(base.type.scalar, len(lanes))})(", base.span, ")"
-            return s.rewrite(member, splat, precedence.PREFIX)
+            return s.rewrite(member, splat, PREFIX)
         text = swizzles.spelled(positions, member.name)
         piece = Narrowed(text, name.start, origin) if base in self.members else text
         return Splice(name.start, name.end, (piece,))
@@ -176,7 +177,7 @@ class _Narrowing:
         item, pieces = items[0]
         scalar = item.type.scalar if isinstance(item.type, Number) else None
         if len(self.kept) == 1 and scalar == literal.type.scalar:
-            return s.rewrite(literal, pieces, precedence.precedence(item))
+            return s.rewrite(literal, pieces, precedence(item))
         name = Narrowed(self._narrow(literal.type), literal.type_name.start, self.kept)
         return literal.replaced_by("(", name, ")(", *s.listed(each for _, each in items), ")")
 
@@ -188,7 +189,7 @@ class _Narrowing:
                 return call.replaced_by(*s.as_postfix(pointer), "[", offset.span, "]")
             case "vstore", [value, offset, pointer]:
                 pieces = *s.as_postfix(pointer), "[", offset.span, "] =", value.span
-                return s.rewrite(call, pieces, precedence.ASSIGNMENT)
+                return s.rewrite(call, pieces, ASSIGNMENT)
         return self._renamed(call.callee.span, name)
 
     def changes(self) -> Iterator[Change]:

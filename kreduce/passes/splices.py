@@ -4,9 +4,10 @@ from collections.abc import Container, Iterable, Sequence
 
 from kreduce.case.case import Case, Edit
 from kreduce.syntax import nodes as n
-from kreduce.syntax import precedence, swizzles
+from kreduce.syntax import swizzles
 from kreduce.syntax.access import is_written, whole_access
 from kreduce.syntax.naming import unused_name
+from kreduce.syntax.precedence import POSTFIX, PREFIX, fitted, precedence
 from kreduce.syntax.source import Piece, Pieces, Span, Splice
 from kreduce.syntax.types import Number, Record, Type
 
@@ -52,12 +53,12 @@ def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> lis
 
 def rewrite(place: n.Node, pieces: Pieces, level: int) -> Splice:
     """Puts an expression of precedence `level` in a node's place, in parentheses if needed."""
-    return place.replaced_by(*precedence.fitted(pieces, level, place))
+    return place.replaced_by(*fitted(pieces, level, place))
 
 
 def substitute(place: n.Node, expression: n.Expression) -> Splice:
     """Puts a copy of an expression in another's place, in parentheses if it needs them."""
-    return rewrite(place, (expression.span,), precedence.precedence(expression))
+    return rewrite(place, (expression.span,), precedence(expression))
 
 
 def constant(type_: Type, digit: int) -> str | None:
@@ -72,7 +73,7 @@ def constant(type_: Type, digit: int) -> str | None:
 
 def write(place: n.Node, text: str) -> Splice:
     """Puts a constant in an expression's place."""
-    level = precedence.PREFIX if text[0] in "(-" else precedence.POSTFIX
+    level = PREFIX if text[0] in "(-" else POSTFIX
     return rewrite(place, (text,), level)
 
 
@@ -103,7 +104,7 @@ def as_is(expression: n.Expression) -> Pieces:
 
 def as_postfix(expression: n.Expression) -> Pieces:
     """Copies an expression, in parentheses if a subscript or a swizzle could not follow it."""
-    is_tight = precedence.precedence(expression) >= precedence.POSTFIX
+    is_tight = precedence(expression) >= POSTFIX
     return (expression.span,) if is_tight else ("(", expression.span, ")")
 
 
@@ -122,7 +123,7 @@ def negated(condition: n.Expression) -> Pieces:
             return (condition.operand.span,)
         case n.Binary() if condition.operator in _OPPOSITES:
             return condition.left.span, _OPPOSITES[condition.operator], condition.right.span
-    is_tight = precedence.precedence(condition) >= precedence.PREFIX
+    is_tight = precedence(condition) >= PREFIX
     return ("!", condition.span) if is_tight else ("!(", condition.span, ")")
 
 

@@ -82,16 +82,16 @@ def completed(type_: Type, initializer: n.Expression) -> Type:
             is_scalar = isinstance(element, Number) and element.lanes == 1
             if all(
                 isinstance(item, n.InitializerList)
-                or (
-                    is_scalar
-                    and not isinstance(item, n.OpaqueExpression)
-                    and not isinstance(item.type, Array)
-                )
+                or (is_scalar and not isinstance(item, n.OpaqueExpression) and not _is_array(item))
                 or item.type == element != UNKNOWN
                 for item in items
             ):
                 return Array(element, len(items))
     return type_
+
+
+def _is_array(node: n.Expression) -> bool:
+    return isinstance(node.type, Array)
 
 
 # Names and literals.
