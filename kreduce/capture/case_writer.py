@@ -19,6 +19,7 @@ from kreduce.inputs.settings import Settings
 from kreduce.storage.file_names import LAUNCH
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.naming import unused_name
 from kreduce.syntax.types import Number, Other
 
 SEQUENCE = "sequence.toml"
@@ -48,8 +49,7 @@ def write_case(
     writer.add_single({**sources.head, QUERY_KEY: last.queries_binary or None}, kernel.name, alone)
     save(LAUNCH, writer)
     for index, data in last.outputs.items():
-        name = kernel.declarator.parameters[index].symbol.name
-        folder.write(f"{OUTPUTS}/{name}.bin", data)
+        folder.write(f"{OUTPUTS}/{kernel.parameters[index].name}.bin", data)
     if len(draft.launches) > 1 and (whole := _sequence(sources, draft.launches)):
         save(SEQUENCE, whole)
 
@@ -85,8 +85,8 @@ class _Steps:
         """Returns the writes that come before a launch, and then the launch."""
         assert launch.global_size
         kernel = self._sources.kernel(launch)
-        pairs = list(zip(kernel.declarator.parameters, launch.arguments, strict=True))
-        own = [(_argument(launch, each.symbol, given), given) for each, given in pairs]
+        pairs = zip(kernel.parameters, launch.arguments, strict=True)
+        own = [(_argument(launch, each, given), given) for each, given in pairs]
         writes: dict[Hashable, Write] = {}
         arguments = tuple(self._shared(own, writes))
         self._digests |= {given.identity: given.digests[1] for _, given in own}
@@ -106,7 +106,7 @@ class _Steps:
                 yield argument
                 continue
             taken = {each.name for each in self.buffers.values()}
-            new = replace(argument, name=sequences.unused_name(argument.name, taken))
+            new = replace(argument, name=unused_name(argument.name, taken))
             name = self.buffers.setdefault(key, new).name
             if self._digests.get(key, given.digests[0]) != given.digests[0]:
                 writes[key] = Write(0, replace(argument, name=name, kind="buffer", detail=None))
@@ -130,7 +130,7 @@ def _argument(launch: DraftLaunch, parameter: n.Symbol, given: DraftArgument) ->
         if math.prod(size) * image.pixel_bytes == len(data):
             return Argument(name, kind, data, image.pixel, image.pixel, image)
     elif kind in ("value", "local", "buffer") and data:
-        fits = element and len(data) % (element.slots * element.dtype.itemsize) == 0
+        fits = element and len(data) % element.size == 0
         return Argument(name, kind, data, element if fits else None, declared)
     why = given.problem or f"no {kind} is on record for it; an extension may have made it"
     raise InputError(

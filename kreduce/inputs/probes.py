@@ -81,7 +81,7 @@ class Prober:
 
     def measure_structs(self, program: Program, kernel: n.Function) -> None:
         """Records the device's layout of the structs that a kernel takes, if it will tell."""
-        types = (passing_of(parameter.symbol)[1] for parameter in kernel.declarator.parameters)
+        types = (passing_of(parameter)[1] for parameter in kernel.parameters)
         named = [type_ for type_ in types if isinstance(type_, Record) and type_.spelling]
         found = [(top.spelling, *each) for top in named for each in _records_in(top, "")]
         terms = []
@@ -91,10 +91,9 @@ class Prober:
             terms += [
                 f"__builtin_offsetof({top}, {f'{path}.{f}'[1:]}) - {start}" for f in record.fields
             ]
-        text = program.source.text
         before = (item for item in program.tree.items if item.end <= kernel.start)
         declarations = "\n".join(
-            text[slice(*i.span)] for i in before if isinstance(i, n.Declaration)
+            program.source.text[slice(*i.span)] for i in before if isinstance(i, n.Declaration)
         )
         body = "".join(f"out[{index}] = {term};\n" for index, term in enumerate(terms))
         if terms and (answer := self._ask(body, len(terms), declarations)):

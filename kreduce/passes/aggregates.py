@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from kreduce.case.case import Case, Change, Edit
 from kreduce.case.launch import Argument, Launch
@@ -31,7 +32,7 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
         spelling = Span(declaration.start, name.start)
         yield s.edit(
             *(splice for symbol in names for splice in s.delete_symbol(symbol, names)),
-            *(Splice(*use.span, (spelling,)) for symbol in names for use in symbol.uses),
+            *(use.replaced_by(spelling) for symbol in names for use in symbol.uses),
             *map(_without_field, members[field]),
             *_without_braces(case, record),
         )
@@ -40,7 +41,7 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
 def _without_field(member: n.Member) -> Splice:
     """Rewrites `s.field` to `s`, and `p->field` to `*p`."""
     if isinstance(member.base.type, Record):
-        return Splice(*member.span, (member.base.span,))
+        return member.replaced_by(member.base.span)
     return s.rewrite(member, ("*", member.base.span), precedence.PREFIX)
 
 
@@ -48,15 +49,13 @@ def _without_braces(case: Case, record: Record) -> Iterator[Splice]:
     for values in case.program.all(n.InitializerList):
         match values.parent:
             case n.Declarator(symbol=n.Symbol(type=type_)) | n.Cast(type=type_) if type_ is record:
-                yield from (
-                    Splice(*values.span, ("(", first.span, ")")) for first in values.items[:1]
-                )
+                yield from (values.replaced_by("(", first.span, ")") for first in values.items[:1])
 
 
 def unwrap_arrays(case: Case) -> Iterator[Edit]:
     """Drops one dimension of an array, and its subscript in every use."""
     members = members_of(case.program)
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         if symbol.kind not in ("variable", "field") or not isinstance(symbol.type, Array):
             continue
@@ -66,14 +65,12 @@ def unwrap_arrays(case: Case) -> Iterator[Edit]:
             steps = [step for access in accesses if (step := _subscript_of(access))]
             if len(steps) < len(accesses):  # it is used as a whole
                 break
-            brackets = case.program.index_at(length.start) - 1, case.program.index_at(length.end)
-            opening, closing = (case.program.tokens[index] for index in brackets)
+            opening = case.program.token_before(length.start)
+            closing = case.program.tokens[case.program.index_at(length.end)]
             splices = [Splice(opening.start, closing.end)]
-            splices += (
-                Splice(*step.span, (a.span,)) for step, a in zip(steps, accesses, strict=True)
-            )
+            splices += (step.replaced_by(a.span) for step, a in zip(steps, accesses, strict=True))
             if depth == 0 and isinstance(value, n.InitializerList) and value.items:
-                splices.append(Splice(*value.span, (value.items[0].span,)))
+                splices.append(value.replaced_by(value.items[0].span))
             yield s.edit(*splices)
             accesses = steps
 
@@ -92,7 +89,7 @@ def shorten_arrays(case: Case) -> Iterator[Edit]:
     would see it overrun.
     """
     members = members_of(case.program)
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         if not isinstance(symbol.type, Array):
             continue
@@ -106,9 +103,8 @@ def shorten_arrays(case: Case) -> Iterator[Edit]:
 
 def _is_checked(use: n.Node) -> bool:
     """Tells whether an overrun through this use of an inner array would be noticed."""
-    match use.parent:
-        case n.Call(callee=n.Identifier(symbol=None, text=name)) if isinstance(use, n.Member):
-            return name.startswith(("vload", "vstore"))
+    if isinstance(use, n.Member) and (name := n.builtin_called(use.parent)):
+        return name.startswith(("vload", "vstore"))
     access = whole_access(use)
     return isinstance(access, n.Expression) and not isinstance(access.type, Array)
 
@@ -118,7 +114,7 @@ def split_variables(case: Case) -> Iterator[Edit]:
 
     A kernel's read-only buffer or struct becomes one value argument for each such element.
     """
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         owner = declarator.parent
         is_argument = bool(case.function and owner is case.function.declarator)
@@ -139,19 +135,19 @@ def split_variables(case: Case) -> Iterator[Edit]:
             if isinstance(access.type, Number)
         }
         names = _names_for(case, symbol, list(types))
-        uses = [Splice(*access.span, (names[path],)) for access, path in elements.items()]
+        uses = [access.replaced_by(names[path]) for access, path in elements.items()]
         if is_argument:
             parameters = ", ".join(f"{types[path]} {names[path]}" for path in types)
             apply = partial(_by_value, symbol, [(names[path], path, types[path]) for path in types])
             yield Edit(
-                (Splice(*declarator.span, (parameters,)), *uses),
+                (declarator.replaced_by(parameters), *uses),
                 (Change(symbol.name, "split", apply),),
             )
         elif isinstance(owner, n.Declaration) and len(owner.declarators) == 1:
             words = case.program.words_in(Span(owner.start, declarator.start))
             space = "".join(f"{word} " for word in words if word in grammar.ADDRESS_SPACES)
             each = ((f"{space}{types[p]} {names[p]}", *_initial(declarator, p), ";") for p in types)
-            yield s.edit(Splice(*owner.span, tuple(piece for one in each for piece in one)), *uses)
+            yield s.edit(owner.replaced_by(*chain(*each)), *uses)
 
 
 def _element(use: n.Node) -> tuple[n.Expression, Path] | None:

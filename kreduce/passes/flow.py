@@ -25,7 +25,7 @@ def _plain_store(use: n.Node) -> tuple[n.ExpressionStatement, n.Expression] | No
 
 
 def _variables(case: Case) -> Iterator[n.Declarator]:
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         if declarator.symbol.kind in ("variable", "parameter") and n.function_of(declarator):
             yield declarator
 
@@ -62,10 +62,9 @@ def reuse_vectors(case: Case) -> Iterator[Edit]:
 def merge_declarations(case: Case) -> Iterator[Edit]:
     """Rewrites `T x; ... x = e;` to `T x = e;`."""
     for declarator in _variables(case):
-        symbol = declarator.symbol
         declaration = declarator.parent
         is_alone = isinstance(declaration, n.Declaration) and len(declaration.declarators) == 1
-        uses = sorted(symbol.uses, key=lambda use: use.start)
+        uses = sorted(declarator.symbol.uses, key=lambda use: use.start)
         if declaration and is_alone and uses and (store := _plain_store(uses[0])):
             statement, value = store
             block = statement.parent
@@ -73,9 +72,7 @@ def merge_declarations(case: Case) -> Iterator[Edit]:
                 statement.end <= u.start < block.end for u in uses[1:]
             ):
                 end = case.program.start_of_value(declarator)
-                moved = Splice(
-                    *statement.span, (Span(declaration.start, end), "=", value.span, ";")
-                )
+                moved = statement.replaced_by(Span(declaration.start, end), "=", value.span, ";")
                 yield s.edit(s.delete_statement(declaration), moved)
 
 
@@ -92,7 +89,7 @@ def merge_variables(case: Case) -> Iterator[Edit]:
         declarator = second.declarators[0]
         can_go = second.kind == "variable" or declarator in parameters
         if can_go and first.type == second.type and is_visible(first, declarator):
-            renamed = (Splice(*use.span, (first.name,)) for use in second.uses)
+            renamed = (use.replaced_by(first.name) for use in second.uses)
             yield s.edit(*_as_assignment(declarator, first.name), *renamed)
 
 
@@ -113,5 +110,5 @@ def _as_assignment(declarator: n.Declarator, name: str) -> list[Splice]:
     match declarator.parent, declarator.initializer:
         case n.Declaration(declarators=[_]) as declaration, n.Expression() as value:
             if not isinstance(value, n.InitializerList):
-                return [Splice(*declaration.span, (name, "=", value.span, ";"))]
+                return [declaration.replaced_by(name, "=", value.span, ";")]
     return s.delete_symbol(declarator.symbol)

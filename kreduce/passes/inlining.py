@@ -6,10 +6,10 @@ from itertools import takewhile
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
-from kreduce.syntax import precedence
 from kreduce.syntax.access import is_reassigned
 from kreduce.syntax.dependencies import has_effects
-from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
+from kreduce.syntax.precedence import fitted, precedence
+from kreduce.syntax.source import Piece, Pieces, Span, Splice
 from kreduce.syntax.types import Number
 
 
@@ -25,7 +25,7 @@ def _is_in_a_condition(node: n.Node) -> bool:
 
 
 def inline_variables(case: Case) -> Iterator[Edit]:
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         value = declarator.initializer
         is_expression = not isinstance(value, n.InitializerList)
@@ -37,7 +37,7 @@ def inline_variables(case: Case) -> Iterator[Edit]:
 
 
 def inline_typedefs(case: Case) -> Iterator[Edit]:
-    for declarator in reversed(case.program.all(n.Declarator)):
+    for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
         if symbol.kind == "typedef" and isinstance(symbol.type, Number):
             spelling: Span | str = str(symbol.type)
@@ -49,7 +49,7 @@ def inline_typedefs(case: Case) -> Iterator[Edit]:
             spelling = Span(case.program.tokens_in(declarator.parent.span)[0].end, declarator.start)
         else:
             continue
-        uses = (Splice(*use.span, (spelling,)) for use in symbol.uses)
+        uses = (use.replaced_by(spelling) for use in symbol.uses)
         yield s.edit(*s.delete_symbol(symbol), *uses)
 
 
@@ -65,7 +65,7 @@ def inline_functions(case: Case) -> Iterator[Edit]:
 def inline_formulas(case: Case) -> Iterator[Edit]:
     """Replaces all calls of a function that only returns an expression."""
     for function in case.program.functions.values():
-        symbol = function.declarator.symbol
+        symbol = function.symbol
         calls = _calls_of(function)
         match function.body.items:
             case [n.Jump(value=n.Expression() as result)] if len(calls) == len(symbol.uses):
@@ -73,21 +73,20 @@ def inline_formulas(case: Case) -> Iterator[Edit]:
                     continue
                 splices = s.delete_symbol(symbol)
                 for call in calls:
-                    pairs = zip(function.declarator.parameters, call.arguments, strict=True)
-                    uses = [s.substitute(u, value) for p, value in pairs for u in p.symbol.uses]
+                    pairs = zip(function.parameters, call.arguments, strict=True)
+                    uses = [s.substitute(u, value) for p, value in pairs for u in p.uses]
                     pieces = s.copy_with(result.span, uses)
-                    splices.append(s.rewrite(call, pieces, precedence.precedence(result)))
+                    splices.append(s.rewrite(call, pieces, precedence(result)))
                 yield s.edit(*splices)
 
 
 def _calls_of(function: n.Function) -> list[n.Call]:
-    calls = (use.parent for use in function.declarator.symbol.uses)
-    count = len(function.declarator.parameters)
-    return [call for call in calls if isinstance(call, n.Call) and len(call.arguments) == count]
+    count = len(function.parameters)
+    return [call for call in function.symbol.calls if len(call.arguments) == count]
 
 
 def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) -> Iterator[Edit]:
-    body = list(function.body.items)
+    body = function.body.items
     result = None
     if body and isinstance(last := body[-1], n.Jump) and last.keyword == "return":
         body = body[:-1]
@@ -100,14 +99,12 @@ def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) 
     value: Pieces = ()
     if result:
         copied = s.copy_with(result.span, changes)
-        value = precedence.fitted(copied, precedence.precedence(result), call)
-    pieces = (*before, *s.copy_with(statement.span, [Splice(*call.span, value)]))
+        value = fitted(copied, precedence(result), call)
+    pieces = (*before, *s.copy_with(statement.span, [call.replaced_by(*value)]))
     if before and not s.stands_in_a_list(statement):
         pieces = ("{", *pieces, "}")
-    symbol = function.declarator.symbol
-    yield s.edit(
-        *s.delete_symbol(symbol) * (len(symbol.uses) == 1), Splice(*statement.span, pieces)
-    )
+    symbol = function.symbol
+    yield s.edit(*s.delete_symbol(symbol) * (len(symbol.uses) == 1), statement.replaced_by(*pieces))
 
 
 def _bind(
@@ -117,7 +114,7 @@ def _bind(
     taken = set(case.program.words_in(caller.span))
     everywhere = {token.text for token in case.program.tokens}
     arguments = dict(zip(function.declarator.parameters, call.arguments, strict=True))
-    bindings: list[Span | str | Narrowed] = []
+    bindings: list[Piece] = []
     changes: list[Splice] = []
     for declarator in (node for node in function.walk() if isinstance(node, n.Declarator)):
         symbol = declarator.symbol

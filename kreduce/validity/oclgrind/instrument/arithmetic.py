@@ -12,7 +12,7 @@ from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Number
-from kreduce.validity.oclgrind.instrument.checking import checked
+from kreduce.validity.oclgrind.instrument.checking import Trap, checked
 from kreduce.validity.oclgrind.instrument.sites import around, must_be_constant
 from kreduce.validity.oclgrind.instrument.traps import trap
 
@@ -53,14 +53,12 @@ def trap_arithmetic(program: Program, options: tuple[str, ...]) -> Iterator[tupl
             assert isinstance(node.type, Number)
             yield (
                 "finite-math",
-                Splice(
-                    *node.span, checked([node.span], node.type, "finite-math", "!isfinite({0})")
-                ),
+                node.replaced_by(*checked([node.span], node.type, "finite-math", "!isfinite({0})")),
             )
         finders = _division, _conversion, _overflow, _domain
         found = next(filter(None, (finder(node) for finder in finders)), None)
         if found and not must_be_constant(program, node):
-            yield found[0], Splice(*node.span, found[1])
+            yield found[0], node.replaced_by(*found[1])
 
 
 def _makes_a_float(node: n.Expression) -> bool:
@@ -76,7 +74,7 @@ def _integer(node: n.Expression) -> Number | None:
     return node.type if isinstance(node.type, Number) and not node.type.is_float else None
 
 
-def _division(node: n.Expression) -> tuple[str, Pieces] | None:
+def _division(node: n.Expression) -> Trap | None:
     match node:
         case n.Binary(_, "/" | "%", left, right) | n.Assignment(_, "/=" | "%=", left, right):
             # The compiler warns of a constant zero.
@@ -95,11 +93,9 @@ def _division(node: n.Expression) -> tuple[str, Pieces] | None:
     return None
 
 
-def _conversion(node: n.Expression) -> tuple[str, Pieces] | None:
+def _conversion(node: n.Expression) -> Trap | None:
     match node:
-        case n.Call(_, n.Identifier(symbol=None, text=name), [operand]) if _UNSATURATED.fullmatch(
-            name
-        ):
+        case n.Call(arguments=[operand]) if _UNSATURATED.fullmatch(n.builtin_called(node)):
             pass
         case n.Cast(operand=operand):
             pass
@@ -120,7 +116,7 @@ def _conversion(node: n.Expression) -> tuple[str, Pieces] | None:
     return "float-to-int", around(node, operand, value)
 
 
-def _overflow(node: n.Expression) -> tuple[str, Pieces] | None:
+def _overflow(node: n.Expression) -> Trap | None:
     if not (type_ := _overflowing_type(node)) or integer_value(node) is not None:
         return None
 
@@ -163,7 +159,7 @@ def _overflowing_type(node: n.Expression) -> Number | None:
     return type_ if fits else None
 
 
-def _domain(node: n.Expression) -> tuple[str, Pieces] | None:
+def _domain(node: n.Expression) -> Trap | None:
     """Traps a call of a builtin with arguments for which its result is undefined."""
     if not (isinstance(node, n.Call) and isinstance(node.type, Number)) or node.callee.symbol:
         return None

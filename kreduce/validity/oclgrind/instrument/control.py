@@ -22,12 +22,11 @@ def count_trips(program: Program, limit: int) -> Iterator[Splice]:
         step = f"{{ if (++{counter} > {limit}u) {{ {trap('termination')} }}"
         before = Span(loop.start, body.start)
         after = Span(body.end, loop.end)
-        pieces = f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}"
-        yield Splice(*loop.span, pieces)
+        yield loop.replaced_by(f"{{ uint {counter} = 0;", before, step, body.span, "}", after, "}")
     gotos = [jump for jump in program.all(n.Jump) if jump.keyword == "goto"]
     for goto in gotos:
         check = f"{{ if (++kreduce_jumps > {limit}u) {{ {trap('termination')} }}"
-        yield Splice(*goto.span, (check, goto.span, "}"))
+        yield goto.replaced_by(check, goto.span, "}")
     for function in filter(None, map(n.function_of, gotos)):
         yield Splice(function.body.start, function.body.start + 1, ("{ uint kreduce_jumps = 0;",))
 
@@ -61,19 +60,19 @@ def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
     for call in program.all(n.Call):
         callee = "barrier" if effect_of(call) == "barrier" else call.callee.symbol
         if callee and (caller := n.function_of(call)):
-            calls.add_edge(caller.declarator.symbol, callee)
+            calls.add_edge(caller.symbol, callee)
     return {
         symbol
         for symbol in nx.ancestors(calls, "barrier")
         if isinstance(symbol, n.Symbol)
         and symbol.name not in program.kernels
-        and all(isinstance(use.parent, n.Call) for use in symbol.uses)
+        and len(symbol.calls) == len(symbol.uses)
     }
 
 
 def _path_to(call: n.Call, carriers: set[n.Symbol]) -> str:
     function = n.function_of(call)
-    path = _PATH if function and function.declarator.symbol in carriers else "0u"
+    path = _PATH if function and function.symbol in carriers else "0u"
     loops = (outer for outer in call.ancestors() if isinstance(outer, n.Loop))
     for term in (f"{call.start}u", *map(_counter, loops)):
         path = f"({path} * 1000003u + {term})"
