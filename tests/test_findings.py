@@ -28,6 +28,8 @@ def test_a_wrong_lane_and_its_threshold_are_named(tmp_path):
     said = reported(tmp_path, source, f"{ONE_ITEM}args.a = [0]", "--device", "pocl")
     assert "kernel.cl:2 is wrong in lane .s1 when lane .s0 is above about 8" in said
     assert "Scalar `sin()` is right" in said
+    found = json.loads((tmp_path / "result.json").read_text())["findings"]
+    assert [each["builtin"] for each in found if each["topic"] == "builtin"] == ["sin"]
 
 
 def test_the_fourth_lane_is_named(tmp_path, faulty_driver):

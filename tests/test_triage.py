@@ -85,7 +85,8 @@ def test_a_wrong_builtin_gives_its_key_in_any_wording():
 def test_a_stored_finding_without_its_builtin_s_name_keeps_its_key(tmp_path):
     wrong = finding("builtin", "`sin()` at k.cl:2 is wrong: for 1 it gives 0, not 0.8.", [])
     needed = finding("call", "`cos()` at k.cl:3 is needed: without it, the kernel passes.", [])
-    (tmp_path / ".report.json").write_text(json.dumps({"format": 1, "findings": [wrong, needed]}))
+    for name, data in SavedReport(findings=[wrong, needed]).as_file().items():
+        (tmp_path / name).write_bytes(data)
     assert dedup_keys.of_findings(SavedReport.load(tmp_path).findings) == SIN_KEY
 
 
