@@ -130,7 +130,7 @@ class Executor:
         key = f"{TIMING} {request.key(str(device), sorted(request.environment.items()))}"
         if entry := self._journal.recall(key):
             earlier = timing_in(entry)
-            if earlier.ending in (Ending.TIMEOUT, Ending.LOST):
+            if _is_final(earlier, device):
                 return earlier
             slack = Limits(
                 _REPLAY_SLACK * limits.running, _REPLAY_SLACK * limits.other, limits.memory
@@ -139,13 +139,13 @@ class Executor:
             return replace(self._launch(target, request, slack), seconds=earlier.seconds)
         if device.isolates_failures:
             seen = self._launch(target, request, limits)
-            self._journal.record_later(key, _timing_of(seen))
+            self._journal.record_later(key, _timing_of(seen, device))
             return seen
         # On a GPU, a reference's run can reset the device or take the machine down, like any other.
         self._pace(target)
         with self._journal.in_flight(key) as flight:
             seen = self._launch(target, request, limits)
-            flight.finish(_timing_of(seen))
+            flight.finish(_timing_of(seen, device))
         if seen.ending != Ending.DONE and seen.phase == Phase.RUNNING:
             self._pacer(device).resets.append(time.time())
         return seen
@@ -230,9 +230,17 @@ def _as_run(seen: Observation, classify: Classifier) -> Run:
     return Run(classify(seen), seen.seconds.get(Phase.RUNNING, 0), 1, seen.is_doubtful, seen)
 
 
-def _timing_of(seen: Observation) -> Entry:
-    """A run that was stopped is kept whole, since it is not made again. It has no buffers."""
-    if seen.ending != Ending.TIMEOUT:
+def _is_final(seen: Observation, device: Device) -> bool:
+    """Whether a replay must not make this run again: it was stopped, or has reset a GPU."""
+    is_reset = seen.ending != Ending.DONE and seen.phase == Phase.RUNNING
+    return seen.ending in (Ending.TIMEOUT, Ending.LOST) or (
+        is_reset and not device.isolates_failures
+    )
+
+
+def _timing_of(seen: Observation, device: Device) -> Entry:
+    """A run that is not made again is kept whole. It has no buffers."""
+    if not _is_final(seen, device):
         seen = Observation(seen.ending, seen.phase, seconds=seen.seconds)
     entry: Entry = msgspec.to_builtins(seen)
     return entry
