@@ -6,17 +6,20 @@ from dataclasses import replace
 import pytest
 from support import GPU, case_of
 
-from kreduce.cli.options import Oracle
 from kreduce.errors import DeviceLostError
 from kreduce.execution import catalog
+from kreduce.execution.budget import Budget
+from kreduce.execution.executor import Executor
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.recovery import Recovery
-from kreduce.execution.runner import Runner
+from kreduce.execution.requests import Target
+from kreduce.execution.runner_pool import RunnerPool
 from kreduce.oracle.classification import failure_in
-from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.tester import Verdict
+from kreduce.oracle.device_tester import DeviceTester
+from kreduce.oracle.signature import Signature
+from kreduce.oracle.tester import VerdictKind
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker
 
@@ -27,8 +30,8 @@ LIMITS = Limits(running=1.5, other=6, memory=4 << 30)
 
 
 @pytest.fixture
-def bench_with(faulty_driver, scratch, tmp_path):
-    runners = []
+def new_tester(faulty_driver, scratch, tmp_path):
+    executors = []
 
     def make(recover=None, **settings):
         settings = {"bug": "round", "delay": 0.7, "hold": 8, "state": tmp_path, **settings}
@@ -37,14 +40,18 @@ def bench_with(faulty_driver, scratch, tmp_path):
         device = catalog.find_devices(scratch, driver)[0]
         recovery = Recovery(recover)
         recovery.pause = lambda seconds: time.sleep(seconds / 50)
-        runners.append(Runner(device, scratch, recovery=recovery, environment=environment))
-        return DeviceBench(
-            Oracle(None, None), Timeouts(None, 4 << 30), ProgressTracker(), runners[-1], 0
-        )
+        progress = ProgressTracker()
+        executors.append(Executor(RunnerPool(scratch, recovery), progress, Budget(progress)))
+        target = Target(device, environment=tuple(environment.items()))
+        return DeviceTester(executors[-1], Signature(), Timeouts(None, 4 << 30), target, 0)
 
     yield make
-    for runner in runners:
-        runner.close()
+    for executor in executors:
+        executor.close()
+
+
+def is_paced(tester):
+    return tester.executor.is_reset_by_failures(tester.device)
 
 
 @pytest.mark.parametrize(
@@ -52,47 +59,47 @@ def bench_with(faulty_driver, scratch, tmp_path):
     ["never", "error:-36", "error:-5", "error:-9999", "status:-777", "abort:amd", "abort:intel",
      "abort:macos", "blocks", "unkillable"],
 )  # fmt: skip
-def test_every_face_is_the_same_hang(bench_with, face):
-    bench = bench_with(face=face)
-    assert bench.test(BAD, LIMITS).failure == Failure(Kind.HANG, Phase.RUNNING)
-    assert bench.pacer.applies == (face not in ("never", "unkillable"))
-    assert bench.test(GOOD).verdict == Verdict.PASSES
+def test_every_face_is_the_same_hang(new_tester, face):
+    tester = new_tester(face=face)
+    assert tester.test(BAD, LIMITS).failure == Failure(Kind.HANG, Phase.RUNNING)
+    assert is_paced(tester) == (face not in ("never", "unkillable"))
+    assert tester.test(GOOD).kind == VerdictKind.PASSES
 
 
 @pytest.mark.parametrize("face", ["abort:macos", "error:-5"])
-def test_a_cpu_has_no_watchdog(bench_with, face):
-    bench = bench_with(face=face, device="cpu")
-    assert (bench.test(BAD, LIMITS).failure.kind, bench.pacer.applies) == (Kind.CRASH, False)
+def test_a_cpu_has_no_watchdog(new_tester, face):
+    tester = new_tester(face=face, device="cpu")
+    assert (tester.test(BAD, LIMITS).failure.kind, is_paced(tester)) == (Kind.CRASH, False)
 
 
-def test_an_abort_s_place_is_heard_even_if_the_driver_does_not_flush(bench_with, monkeypatch):
+def test_an_abort_s_place_is_heard_even_if_the_driver_does_not_flush(new_tester, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    failure = bench_with(face="abort:intel", device="cpu", delay=0).test(BAD, LIMITS).failure
+    failure = new_tester(face="abort:intel", device="cpu", delay=0).test(BAD, LIMITS).failure
     assert failure.message == "Abort was called at 268 line in file: drm_neo.cpp"
 
 
-def test_the_same_code_at_once_is_a_crash(bench_with):
-    failure = bench_with(face="immediate:-36").test(BAD, LIMITS).failure
+def test_the_same_code_at_once_is_a_crash(new_tester):
+    failure = new_tester(face="immediate:-36").test(BAD, LIMITS).failure
     assert (failure.kind, failure.code) == (Kind.CRASH, "clFinish: INVALID_COMMAND_QUEUE")
 
 
 @pytest.mark.parametrize("sickness", ["1", "silent"])
-def test_a_sick_device_gives_no_verdict(bench_with, tmp_path, sickness):
+def test_a_sick_device_gives_no_verdict(new_tester, tmp_path, sickness):
     """Dead, it would make the good kernel crash; silent, it would let the bad one pass."""
     dead = tmp_path / "dead"
-    bench = bench_with(f"rm '{dead}'", wedge=sickness)
-    assert bench.test(GOOD).verdict == Verdict.PASSES
+    tester = new_tester(f"rm '{dead}'", wedge=sickness)
+    assert tester.test(GOOD).kind == VerdictKind.PASSES
     dead.touch()
     if sickness == "silent":
-        assert bench.test(BAD).failure.kind == Kind.HANG
+        assert tester.test(BAD).failure.kind == Kind.HANG
     else:
-        assert bench.test(GOOD).verdict == Verdict.PASSES
+        assert tester.test(GOOD).kind == VerdictKind.PASSES
     assert not dead.exists()
 
 
-def test_without_a_cure_the_device_is_lost(bench_with):
+def test_without_a_cure_the_device_is_lost(new_tester):
     with pytest.raises(DeviceLostError, match="known-good"):
-        bench_with(wedge=1).test(BAD)
+        new_tester(wedge=1).test(BAD)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""How outputs are compared, and which failures count as the same one."""
+
 import re
 import struct
 
@@ -5,10 +7,10 @@ import numpy as np
 import pytest
 from support import CPU, case_of
 
-from kreduce.cli.options import Oracle
 from kreduce.execution.failures import Kind
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.oracle.classification import failure_in
+from kreduce.oracle.signature import Signature
 from kreduce.validity.outputs import differences
 
 NAN, INF = float("nan"), float("inf")
@@ -71,10 +73,27 @@ def build_error(log):
     ],
 )
 def test_the_first_failure_is_pinned(first, same, others):
-    oracle = Oracle(None, None)
-    assert oracle.accepts(first)
-    assert oracle.accepts(same)
-    assert not any(map(oracle.accepts, [*others, None]))
+    signature = Signature().pinning(first)
+    assert signature.accepts(first)
+    assert signature.accepts(same)
+    assert not any(map(signature.accepts, others))
+
+
+def test_only_pinning_narrows_a_signature_and_it_narrows_a_copy():
+    signature = Signature()
+    failures = crash("abort: edges"), crash(code="SIGSEGV"), build_error("error: edges")
+    assert all(map(signature.accepts, failures))
+    assert list(map(signature.pinning(failures[0]).accepts, failures)) == [True, False, False]
+    assert signature == Signature()
+
+
+def test_an_oracle_of_two_kinds_pins_the_first_failure_of_each():
+    crashes = crash(), crash(code="SIGSEGV")
+    errors = build_error("error: edges"), build_error("error: phi")
+    signature = Signature(frozenset({Kind.CRASH, Kind.COMPILE})).pinning(crashes[0])
+    assert list(map(signature.accepts, crashes + errors)) == [True, False, True, True]
+    signature = signature.pinning(errors[0]).pinning(errors[1]).pinning(crashes[1])
+    assert list(map(signature.accepts, crashes + errors)) == [True, False, True, False]
 
 
 def test_a_wrong_result_must_stay_in_a_buffer_that_was_wrong():
@@ -86,16 +105,18 @@ def test_a_wrong_result_must_stay_in_a_buffer_that_was_wrong():
         seen = Observation(Ending.DONE, Phase.READ, buffers={"a": a, "b": b})
         return failure_in(seen, CPU, launch, {"a": b"0", "b": b"0"}, 0)
 
-    oracle = Oracle(None, None)
-    verdicts = [oracle.accepts(wrong(*pair)) for pair in ((b"1", b"0"), (b"2", b"1"), (b"0", b"1"))]
+    signature = Signature().pinning(wrong(b"1", b"0"))
+    verdicts = [
+        signature.accepts(wrong(*pair)) for pair in ((b"1", b"0"), (b"2", b"1"), (b"0", b"1"))
+    ]
     assert verdicts == [True, True, False]
 
 
 def test_match_narrows_and_a_list_widens():
-    assert not Oracle(None, re.compile("edges")).accepts(crash("phi"))
-    oracle = Oracle(frozenset({Kind.CRASH, Kind.COMPILE}), re.compile("edges"))
-    assert oracle.accepts(crash("edges"))
-    assert oracle.accepts(build_error("error: edges"))
+    assert not Signature(None, re.compile("edges")).accepts(crash("phi"))
+    signature = Signature(frozenset({Kind.CRASH, Kind.COMPILE}), re.compile("edges"))
+    assert signature.accepts(crash("edges"))
+    assert signature.accepts(build_error("error: edges"))
 
 
 def test_a_compilers_warnings_are_no_part_of_a_crash():
@@ -115,7 +136,7 @@ def test_the_place_of_an_abort_on_standard_output_is_in_the_signature_and_is_mat
 
     assert abort(41).message == "Abort was called at 41 line in file: kernel.cpp"
     assert abort(41) == abort(41, "the kernel's own error count: 3\n") != abort(97)
-    assert Oracle(None, re.compile(r"kernel\.cpp")).accepts(abort(41))
+    assert Signature(None, re.compile(r"kernel\.cpp")).accepts(abort(41))
 
 
 @pytest.mark.parametrize(

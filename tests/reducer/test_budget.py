@@ -6,6 +6,7 @@ import pytest
 from support import copy_case, judge
 
 from kreduce.api.reduction import reduce
+from kreduce.execution.budget import Budget
 from kreduce.inputs.settings import Settings
 from kreduce.progress import ProgressTracker
 from kreduce.report.options import ReportOptions
@@ -18,11 +19,12 @@ LARGE_CUT = f"int spare(int x) {{ {'x += 1;' * 20} return x; }}\n"  # for an ear
 def reduced_within(folder, budget, seconds_at):
     progress = ProgressTracker()
     progress.clock = lambda: seconds_at(progress)
-    progress.start_anew(budget)
+    progress.restart()
     kernel = copy_case(HANG, folder / "case")
     kernel.write_text(LARGE_CUT + kernel.read_text())
     settings = Settings(kernel, device="pocl", oracle="hang")
-    reduce(settings, folder / "out", ReportOptions(), progress, is_waited_out=True)
+    limits = progress, Budget(progress, budget)
+    reduce(settings, folder / "out", ReportOptions(), *limits, is_waited_out=True)
     result = json.loads((folder / "out/result.json").read_text())
     assert (result["status"], result["minimal"]) == ("stopped", False)
     assert "long-wait" not in result["checks"]

@@ -1,17 +1,24 @@
+"""What the sweeps find, and in how many tests, under a simulated oracle."""
+
 import random
 import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from simulation import Simulation
 from support import SimulatedProblem, case_of, words
 
+from kreduce.case.facts import branches_of
 from kreduce.passes.inlining import inline_formulas
 from kreduce.passes.statements import delete_statements
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.gains import Gains
+from kreduce.reducer.rounds import SearchEnd
 from kreduce.reducer.schedule import PASSES
 from kreduce.reducer.sweep import Sweep
+from kreduce.validity.checks import Fault
+from kreduce.validity.reference import Approval
 
 SOURCE = """
 typedef struct { int a; float4 b; } S;
@@ -76,16 +83,28 @@ def test_chunks_make_long_lists_cheap():
     assert len(problem.verdicts) < 80
 
 
-@settings(max_examples=3)
+@settings(max_examples=4)
 @given(seed=st.integers(), jobs=st.integers(2, 5))
 def test_the_way_down_is_the_same_however_many_candidates_are_tested_at_once(seed, jobs):
-    def way_down(jobs):
-        problem = SimulatedProblem(case_of(SOURCE, LAUNCH), is_failing, jobs=jobs)
-        shrink(problem)
-        return [case.digest for case in problem.accepted]
+    def dice(*terms):
+        return random.Random(repr((seed, terms))).random()
 
-    def is_failing(case):
-        return case.function and random.Random(f"{seed}{case.digest}").random() < 0.2
+    def decide(case):
+        if not case.function or dice("valid", case.digest) < 0.1:
+            return Fault("build", "simulated")
+        names = (name for name, _ in branches_of(case.program))
+        return Approval(visits={name: int(dice(name, case.digest) < 0.9) for name in names})
+
+    def behave(request):
+        chance = dice(words(request.source), request.launch.identity)
+        return "hangs" if chance < 0.2 else "crashes" if chance < 0.3 else "passes"
+
+    def way_down(jobs):
+        simulation = Simulation(behave, decide, jobs=jobs).start(case_of(SOURCE, LAUNCH))
+        assert simulation.search(PASSES) == SearchEnd.FINISHED
+        assert any(each.is_ahead for each in simulation.runner.launched) == (jobs > 1)
+        others = {family: case.digest for family, case in simulation.best.others.items()}
+        return [case.digest for case in simulation.accepted], others, simulation.progress.tries
 
     assert way_down(jobs) == way_down(1)
 

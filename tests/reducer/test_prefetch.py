@@ -1,0 +1,130 @@
+"""What is validated and run ahead of the search. The device and the reference are simulated."""
+
+import threading
+import time
+from contextlib import closing
+
+import pytest
+from simulation import Simulation, boot, size_of, sized
+from support import GPU, wait_until
+
+from kreduce.execution.requests import ONCE, RetryLimit
+from kreduce.oracle.tester import VerdictKind
+from kreduce.storage.journal import Journal
+from kreduce.validity.checks import Fault
+from kreduce.validity.reference import Approval
+
+
+@pytest.fixture
+def simulated():
+    """Makes simulations in which the size 0 is invalid. Each lists the sizes that it validates."""
+    made = []
+
+    def make(behave=lambda request: "hangs", **terms):
+        def decide(case):
+            simulation.validated.append(size_of(case))
+            return Approval() if size_of(case) else Fault("bounds", "simulated")
+
+        simulation = Simulation(behave, decide, **{"jobs": 2} | terms)
+        simulation.validated = []
+        made.append(simulation)
+        return simulation
+
+    yield make
+    for simulation in made:
+        simulation.prefetcher.close()
+
+
+def begin(simulation, *sizes, will_run=True):
+    candidates = [(sized(size), ONCE) for size in sizes]
+    simulation.prefetcher.begin(simulation.tester, candidates, lambda case, visits: will_run)
+
+
+def verdict_on(simulation, size, retries=ONCE):
+    return simulation.prefetcher.test(simulation.tester, sized(size), retries)
+
+
+def test_work_that_was_done_ahead_is_not_done_again(simulated):
+    simulation = simulated(lambda request: "hangs" if size_of(request) == 1 else "passes")
+    begin(simulation, 0, 1, 1, 2)
+    begin(simulation, 0, 1, 2)
+    assert isinstance(simulation.prefetcher.validate(simulation.tester, sized(0)), Fault)
+    kinds = [verdict_on(simulation, size).kind for size in range(3)]
+    assert kinds == [VerdictKind.INVALID, VerdictKind.SAME_FAILURE, VerdictKind.PASSES]
+    assert (sorted(simulation.validated), sorted(simulation.sizes_run)) == ([0, 1, 2], [1, 2])
+    assert all(each.is_ahead for each in simulation.runner.launched)
+
+
+@pytest.mark.parametrize(
+    ("terms", "will_run"),
+    [({"jobs": 1}, True), ({"device": GPU}, True), ({"max_failures": 9}, True), ({}, False)],
+    ids=["one job", "a GPU", "counted failures", "the search may not ask"],
+)
+def test_where_a_run_may_do_harm_only_the_validator_works_ahead(simulated, terms, will_run):
+    simulation = simulated(**terms)
+    begin(simulation, 1, will_run=will_run)
+    assert verdict_on(simulation, 1).is_same_failure
+    assert simulation.validated == [1]
+    assert [each.is_ahead for each in simulation.runner.launched] == [False]
+
+
+def test_a_run_with_other_retries_than_are_now_owed_is_not_used(simulated):
+    simulation = simulated(lambda request: "passes")
+    begin(simulation, 1)
+    assert verdict_on(simulation, 1, RetryLimit(4)).launches == 4
+
+
+def test_a_candidate_that_is_no_longer_wanted_is_not_started(simulated):
+    may_end = threading.Event()
+    simulation = simulated(lambda request: may_end.wait(60) and "passes")
+    begin(simulation, 1, 2, 3)
+    wait_until(lambda: len(simulation.runner.launched) == 2)
+    begin(simulation, 4)
+    may_end.set()
+    verdict_on(simulation, 4)
+    assert sorted(simulation.validated) == [1, 2, 4]
+
+
+def test_draining_waits_for_the_runs_in_flight_and_forgets_them(simulated):
+    may_end = threading.Event()
+    simulation = simulated(lambda request: may_end.wait(60) and "passes")
+    begin(simulation, 1)
+    wait_until(lambda: simulation.runner.launched)
+    threading.Timer(0.02, may_end.set).start()
+    simulation.prefetcher.drain()
+    assert simulation.progress.device_runs == 1
+    verdict_on(simulation, 1)
+    assert simulation.sizes_run == [1, 1]
+
+
+def test_closing_abandons_the_runs_in_flight_and_leaves_the_budget_as_it_was(simulated):
+    def behave(request):
+        for _ in range(2000):
+            simulation.budget.heartbeat()
+            time.sleep(0.005)
+        return "passes"
+
+    simulation = simulated(behave, budget=100)
+    begin(simulation, 1)
+    wait_until(lambda: simulation.runner.launched)
+    simulation.prefetcher.close()
+    assert (simulation.progress.device_runs, simulation.budget.remaining) == (0, 100)
+
+
+def test_an_error_in_a_thread_reaches_the_search(simulated):
+    simulation = simulated(lambda request: 1 / 0)
+    begin(simulation, 1)
+    with pytest.raises(ZeroDivisionError):
+        verdict_on(simulation, 1)
+
+
+def test_a_candidate_that_the_cache_or_the_journal_knows_is_not_worked_on(simulated, tmp_path):
+    with boot(tmp_path / "journal", "a", lambda request: "passes") as simulation:
+        simulation.start(sized(20)).consider(1, 2)
+    with closing(Journal(tmp_path / "journal", "job")) as journal:
+        simulation = simulated(lambda request: "passes", journal=journal).start(sized(20))
+        simulation.consider(1)
+        simulation.problem.prefetch([sized(size) for size in (1, 2, 3)], "a-pass")
+        simulation.consider(2, 3)
+        simulation.prefetcher.drain()
+    assert simulation.validated == simulation.sizes_run == [3]
