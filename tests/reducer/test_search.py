@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from simulation import Simulation
 from support import SimulatedProblem, case_of, words
@@ -83,7 +83,7 @@ def test_chunks_make_long_lists_cheap():
     assert len(problem.verdicts) < 80
 
 
-@settings(max_examples=4)
+@settings(max_examples=4, phases=[Phase.generate])  # a smaller seed would explain nothing
 @given(seed=st.integers(), jobs=st.integers(2, 5))
 def test_the_way_down_is_the_same_however_many_candidates_are_tested_at_once(seed, jobs):
     def dice(*terms):
