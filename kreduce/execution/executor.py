@@ -127,27 +127,34 @@ class Executor:
         """Runs a kernel once, for a reference or a probe."""
         self._budget.heartbeat()
         device = target.device
-        key = f"{TIMING} {request.key(str(device), sorted(request.environment.items()))}"
-        if entry := self._journal.recall(key):
-            earlier = timing_in(entry)
-            if _is_final(earlier, device):
-                return earlier
+        terms = str(device), sorted(request.environment.items()), limits.running
+        key = f"{TIMING} {request.key(*terms)}"
+        earlier = timing_in(entry) if (entry := self._journal.peek(key)) else None
+        if earlier and _is_final(earlier, device):
+            self._journal.recall(key)
+            return earlier
+
+        def launch() -> Observation:
+            if not earlier:
+                return self._launch(target, request, limits)
             slack = Limits(
                 _REPLAY_SLACK * limits.running, _REPLAY_SLACK * limits.other, limits.memory
             )
-            self._pace(target)
             return replace(self._launch(target, request, slack), seconds=earlier.seconds)
+
         if device.isolates_failures:
-            seen = self._launch(target, request, limits)
+            seen = launch()
             self._journal.record_later(key, _timing_of(seen, device))
             return seen
         # On a GPU, a reference's run can reset the device or take the machine down, like any other.
         self._pace(target)
         with self._journal.in_flight(key) as flight:
-            seen = self._launch(target, request, limits)
+            seen = launch()
             flight.finish(_timing_of(seen, device))
         if seen.ending != Ending.DONE and seen.phase == Phase.RUNNING:
-            self._pacer(device).resets.append(time.time())
+            reset = Failure(Kind.CRASH, Phase.RUNNING)
+            self._journal.record(f"{RUN} of a reference", Run(reset).as_entry(False))
+            self._note_reset(device, reset, time.time())
             self._progress.device_runs += 1
             self._progress.failing_runs += 1
         return seen

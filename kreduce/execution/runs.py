@@ -35,7 +35,7 @@ class Run:
         is_kept = with_output and sum(map(len, output.values())) <= _MOST_KEPT_OUTPUT_BYTES
         failure = self.failure and replace(self.failure, output=output if is_kept else {})
         stored = replace(self, failure=_with_output(failure, zlib.compress), observation=None)
-        entry: Entry = msgspec.to_builtins(stored)
+        entry: Entry = msgspec.to_builtins(stored, order="deterministic")
         return entry
 
     @classmethod

@@ -6,6 +6,7 @@ import pytest
 from simulation import FOREVER, PowerCut, Simulation, boot, sized
 from support import CPU, GPU
 
+from kreduce.errors import OutOfTimeError
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Phase
 from kreduce.execution.requests import Request, RetryLimit, Role, Target
@@ -60,9 +61,11 @@ def test_a_case_is_launched_until_it_fails_or_its_retries_are_spent(retries, lau
     assert (progress.device_runs, progress.failing_runs) == (launches, kind == SAME)
 
 
-def observe(simulation, device, size=1, **environment):
+def observe(simulation, device, size=1, seconds=2, **environment):
     request = Request.of(sized(size), (), **environment)
-    return simulation.executor.observe(Target(device, Role.REFERENCE), request, Limits(2, 20, 0))
+    return simulation.executor.observe(
+        Target(device, Role.REFERENCE), request, Limits(seconds, 20, 0)
+    )
 
 
 def observed_twice(path, device, first, second):
@@ -98,8 +101,9 @@ def test_a_timing_is_replayed_only_for_the_same_request(tmp_path):
         others = (
             observe(simulation, CPU, size=2),
             observe(simulation, CPU, CHECK="1"),
+            observe(simulation, CPU, seconds=9),
         )
-        assert [seen.ending for seen in others] == [Ending.DONE] * 2
+        assert [seen.ending for seen in others] == [Ending.DONE] * 3
         assert observe(simulation, CPU).ending == Ending.TIMEOUT
 
 
@@ -127,7 +131,25 @@ def test_a_reference_s_run_on_a_gpu_waits_after_five_resets(tmp_path, is_replaye
     assert len(simulation.runner.pauses) == 1
 
 
-def test_a_reference_s_run_that_took_the_machine_down_is_not_made_again(tmp_path):
+def test_a_reference_s_resets_still_count_after_a_kill(tmp_path):
+    with boot(tmp_path / "journal", "a", lambda request: "hangs", device=GPU) as simulation:
+        for size in range(5):
+            observe(simulation, GPU, size)
+    terms = {"device": GPU, "max_failures": 5}
+    with (
+        boot(tmp_path / "journal", "a", lambda request: "passes", **terms) as simulation,
+        pytest.raises(OutOfTimeError, match="--max-failures"),
+    ):
+        simulation.tester.test(sized(5))
+    assert len(simulation.runner.pauses) == 1
+
+
+@pytest.mark.parametrize("has_passed_before", [False, True])
+def test_a_reference_s_run_that_took_the_machine_down_is_not_made_again(
+    tmp_path, has_passed_before
+):
+    with boot(tmp_path / "journal", "a", lambda request: "passes") as simulation:
+        observe(simulation, GPU, size=1 if has_passed_before else 2)
     with boot(tmp_path / "journal", "a", lambda request: "cuts the power") as simulation:
         observe(simulation, GPU)
     with boot(tmp_path / "journal", "b", lambda request: "passes") as simulation:
