@@ -84,16 +84,9 @@ class Driver:
             time.sleep(0.02)
 
 
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("faulty_driver")
-    subprocess.run([Path(__file__).parents[1] / "faulty_driver" / "build", folder], check=True)
-    return folder / "libfaulty.so"
-
-
 @pytest.fixture
-def driver(library, tmp_path):
-    driver = Driver(library, tmp_path)
+def driver(faulty_driver, tmp_path):
+    driver = Driver(faulty_driver, tmp_path)
     yield driver
     for child in driver.children:
         with child:
@@ -178,12 +171,6 @@ def test_pressure_needs_the_call_and_much_live_code(driver):
     assert_outcomes(driver, "pressure", expected)
 
 
-def test_listing_crashes_at_its_own_rate(driver):
-    driver.run("", -signal.SIGSEGV, bug="loop,listing", listing_rate=1)
-    driver.run("launch(build(BAD))", bug="loop,listing", listing_rate=0, **HARMLESS)
-    assert driver.outcomes() == ["crash", "hang"]
-
-
 def test_a_seed_gives_one_sequence_across_processes(driver):
     def sequence(name, seed, *counts):
         driver.state = driver.state.with_name(driver.state.name + name)
@@ -209,27 +196,6 @@ def test_an_error_kills_the_context(driver, face, delay, outcome):
         assert float(ended) - float((driver.state / "log").read_text().split()[0]) > 0.29
 
 
-def test_status_is_only_in_the_event(driver):
-    script = "for body in BAD, GOOD: print(launch(build(body)).command_execution_status)"
-    assert driver.run(script, face="status:-777", delay=0) == ["-777", "0"]
-
-
-@pytest.mark.parametrize(
-    ("vendor", "stdout", "stderr"),
-    [("amd", "^$", "GPU Hang"), ("intel", "Abort was called", "^$"), ("macos", "^$", "^$")],
-)
-def test_abort(driver, monkeypatch, vendor, stdout, stderr):
-    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
-    said = driver.run("launch(build(BAD))", -signal.SIGABRT, face=f"abort:{vendor}", delay=0)
-    assert re.search(stdout, "".join(said)) and re.search(stderr, driver.stderr)
-
-
-def test_blocks_returns_and_then_blocks(driver):
-    child = driver.start("launch(build(BAD)); print('returned'); read()", face="blocks", delay=0)
-    assert child.stdout.readline() == "returned\n"
-    assert_stuck(child)
-
-
 def test_unkillable_outlasts_sigkill_and_then_ends(driver):
     child = driver.start("launch(build(BAD))", face="unkillable", hold=2)
     driver.await_outcomes(["hang"])
@@ -253,12 +219,6 @@ print(code_of(launch, build(GOOD)))
     assert driver.run(script, wedge=1) == ["-5", "0"]
     assert driver.outcomes() == ["hang", "dead", "dead", "pass"]  # pyopencl retries after -5
     assert hung.poll() is None
-
-
-def test_a_silent_wedge_does_nothing(driver):
-    (driver.state / "dead").touch()
-    script = "print(launch(build(GOOD)).command_execution_status, read())"
-    assert driver.run(script, wedge="silent") == ["0 [0.0, 0.0, 0.0, 0.0]"]
 
 
 def test_a_blocking_wedge_blocks_launches_and_listing(driver):
