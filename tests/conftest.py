@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -86,3 +87,9 @@ def application(tmp_path_factory):
     """A program to capture."""
     folder = tmp_path_factory.mktemp("an application")
     return compiled(folder, ROOT / "tests/application.c", "-lOpenCL", "-pthread")
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Gives a copy of what earlier releases stored."""
+    return shutil.copytree(ROOT / "tests/stored", tmp_path / "stored")

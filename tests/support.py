@@ -1,4 +1,4 @@
-"""Helpers for tests. The kernels in the tests are model-written."""
+"""Holds the helpers that tests share. The kernels in the tests are model-written."""
 
 import json
 import os
@@ -10,18 +10,31 @@ import tempfile
 import time
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 
+from kreduce.batch.baseline import Baseline
+from kreduce.batch.records import InputRecord, InputStatus, Stage
+from kreduce.batch.summary import Summary
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts
 from kreduce.case.reader import LaunchFile
 from kreduce.case.steps import check_outline
 from kreduce.case.tables import Table
+from kreduce.execution.budget import Budget
+from kreduce.execution.executor import Executor
+from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device
+from kreduce.execution.requests import Target
+from kreduce.inputs.probes import Prober
+from kreduce.progress import ProgressTracker
+from kreduce.storage.folder import OutputFolder
 from kreduce.syntax.lexer import code_tokens, tokenize
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place, Source
+from kreduce.validity.oclgrind.reference import OclgrindReference
+from kreduce.validity.oclgrind.validator import OclgrindValidator
 
 ROOT = Path(__file__).parent.parent
 BENCHMARKS = ROOT / "benchmarks"
@@ -29,10 +42,13 @@ COMMAND = [sys.executable, "-m", "kreduce"]
 CPU = Device("simulated", "none", "1", "CPU")
 GPU = Device("simulated", "none", "1", "GPU")
 OUT_16 = "global = [16]\nlocal = [4]\n[args]\nout = { count = 16 }\n"
+REFERENCE_LIMITS = Limits(running=20, other=60, memory=1 << 30)
 
 
 def source_of(text):
-    parts, places, line = [], [], 1
+    parts = []
+    places = []
+    line = 1
     for token in tokenize(text):
         parts.append((token.text, len(places)))
         places.append(Place("k.cl", line))
@@ -74,7 +90,7 @@ def write_case(folder, source, launch=OUT_16):
 
 
 def copy_case(name, folder):
-    """A case or trigger from benchmarks/, without its answer sheet."""
+    """Copies a case or trigger from benchmarks/, without its answer sheet."""
     shutil.copytree(BENCHMARKS / name, folder, ignore=shutil.ignore_patterns("case.toml"))
     return folder / "kernel.cl"
 
@@ -114,17 +130,79 @@ def is_alive(process):
         return False
 
 
+def executor_on(runner, progress=None):
+    """Returns an executor that runs everything on this runner, whose workers stay the caller's."""
+    progress = progress or ProgressTracker()
+    return Executor(SimpleNamespace(runner=lambda target: runner), progress, Budget(progress))
+
+
+def prober_on(runner):
+    return Prober(executor_on(runner), Target(runner.device), ())
+
+
+def validator_on(oclgrind, limits=REFERENCE_LIMITS, tolerance=1e-3):
+    """Returns a validator on Oclgrind's runner that is not calibrated yet."""
+    reference = OclgrindReference(executor_on(oclgrind), Target(oclgrind.device), limits)
+    return OclgrindValidator(reference, tolerance)
+
+
+def case_named(name):
+    """Returns a case whose one parameter has this letter for its name, and data of its own."""
+    launch = f'global = [1]\nargs.{name} = {{ count = 999, fill = "random", seed = {ord(name)} }}'
+    return case_of(f"kernel void k(global int *{name}) {{}}", launch)
+
+
+def name_in_pair(path):
+    """Returns the saved case's parameter name, and asserts that all files agree on it."""
+    ((name, entry),) = tomllib.loads((path / "kernel.toml").read_text())["args"].items()
+    assert f"*{name})" in (path / "kernel.cl").read_text()
+    for launch in (path / "kernel.toml", (path / "kernel.toml").resolve()):
+        assert (launch.parent / entry["file"]).read_bytes() == case_named(name).launch.arguments[
+            0
+        ].data
+    return name
+
+
+def save_all(path, names, job="job", fresh=False, inputs=(), own_name=None):
+    """Saves `case_named` for each letter in turn, as one command would."""
+    with OutputFolder.opened(path, list(inputs), own_name, ["repro.c"]) as folder:
+        folder.begin(job, fresh, print)
+        for name in names:
+            folder.save(case_named(name), {})
+
+
+def write_all(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def failing_record(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUCED):
+    reasons = {key: f"because of {key}" for key in keys}
+    terms = {"signature": signature, "stage": stage, "tokens": tokens, "clues": reasons}
+    return InputRecord(name, f"files of {name}", status=InputStatus.FAILING, **terms)
+
+
+def summary_of(records, baseline=None, folder=Path()):
+    return Summary({each.name: each for each in records}, baseline or Baseline(), folder)
+
+
 class SimulatedProblem:
-    """Takes a predicate for the device."""
+    """Stands in for a ReductionProblem, with a predicate in place of the device."""
 
     def __init__(self, case, is_failing, validator=None, jobs=1):
-        self.best, self.is_failing, self.validator, self.prefetch_depth = (
-            case,
-            is_failing,
-            validator,
-            jobs,
-        )
-        self.accepted, self.verdicts, self.winners = [case], {}, []
+        self.best = case
+        self.is_failing = is_failing
+        self.validator = validator
+        self.prefetch_depth = jobs
+        self.accepted = [case]
+        self.verdicts = {}
+        self.winners = []
 
     are_failures_costly = False
 
@@ -158,7 +236,7 @@ class SimulatedProblem:
 
 
 def compiles(*sources):
-    """For each, whether clang accepts it."""
+    """Says of each source whether clang accepts it."""
     with tempfile.TemporaryDirectory() as folder:
         names = [f"{index}.cl" for index in range(len(sources))]
         for name, source in zip(names, sources, strict=True):
@@ -174,12 +252,12 @@ def compiled(folder, source, *flags):
 
 
 def commands_in(page):
-    """The shell blocks of a page under docs/."""
+    """Returns the shell blocks of a page under docs/."""
     return re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def start_shell(script, cwd, variables=None, **terms):
-    """With this installation's commands on the PATH."""
+    """Starts a script with this installation's commands on the PATH."""
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = os.environ | {"PATH": path} | (variables or {})
     return subprocess.Popen(["bash", "-ec", script], cwd=cwd, env=environment, text=True, **terms)

@@ -168,7 +168,7 @@ def test_a_device_that_is_dead_on_resuming_does_not_cost_the_earlier_result(
 ):
     job = Job(tmp_path / "job", faulty_driver, None, **QUICK_HANGS)
     earlier = job.reduce("--max-failures", "2")
-    monkeypatch.setattr(reduction, "rigged", Mock(side_effect=DeviceLostError("simulated")))
+    monkeypatch.setattr(reduction, "Session", Mock(side_effect=DeviceLostError("simulated")))
     assert run([str(job.folder / "kernel.cl")]) == 3
     assert json.loads((job.output / "result.json").read_text())["status"] == "device-lost"
     assert json.loads((job.output / "previous-1/result.json").read_text()) == earlier

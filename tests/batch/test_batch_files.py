@@ -8,7 +8,17 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from support import OUT_16, ROOT, kernel_with, kreduce, write_case
+from support import (
+    OUT_16,
+    ROOT,
+    contents,
+    failing_record,
+    kernel_with,
+    kreduce,
+    summary_of,
+    write_all,
+    write_case,
+)
 
 from kreduce.batch import file_transfer
 from kreduce.batch.folder import BatchFolder
@@ -18,8 +28,6 @@ from kreduce.cli.statuses import after_batch
 from kreduce.errors import InputError
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.storage.staging import replace_file
-from tests.batch.test_triage import failing, summary_of
-from tests.storage.test_folder import contents, write_all
 
 
 @pytest.mark.parametrize(
@@ -118,7 +126,7 @@ def test_fresh_does_not_empty_a_database_of_the_user_s(tmp_path):
 
 def test_a_fixed_bug_s_copy_goes_but_not_the_user_s_copy_of_that(tmp_path):
     write_reports(tmp_path, fresh=True)
-    record = replace(failing("a.cl", "A"), has_a_folder=True)
+    record = replace(failing_record("a.cl", "A"), has_a_folder=True)
     write_case(tmp_path / record.folder, "reduced")
     write_reports(tmp_path, [record])
     (copy,) = (tmp_path / "bugs").iterdir()

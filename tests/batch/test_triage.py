@@ -11,14 +11,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from support import OUT_16, ROOT, case_of, kernel_with, write_case
+from support import (
+    OUT_16,
+    ROOT,
+    case_of,
+    failing_record,
+    kernel_with,
+    summary_of,
+    write_all,
+    write_case,
+)
 
 from kreduce.batch import dedup_keys, discovery, intake, running, triage
 from kreduce.batch.baseline import Baseline, Bug
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.outcomes import ReductionHistory
 from kreduce.batch.records import InputRecord, InputStatus, Ledger, Stage
-from kreduce.batch.summary import Summary
 from kreduce.errors import InputError
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
@@ -29,7 +37,7 @@ from kreduce.report.saved_report import SavedReport
 WRONG, HANG = Failure(Kind.WRONG, Phase.READ), Failure(Kind.HANG, Phase.RUNNING)
 SEGFAULT = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")
 SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
-GUARD = f"{SYNC} if (i) {{ if (out[9]) return; BODY }} {SYNC}"
+EARLY_RETURN = f"{SYNC} if (i) {{ if (out[9]) return; BODY }} {SYNC}"
 
 
 def aborting(message):
@@ -48,7 +56,7 @@ def are_one(first, second):
     [
         (("int a = i; out[a] = a / 3;", WRONG), ("int b = i; out[b] = b / 3;", WRONG)),
         (("out[0] = sin((float2)i).x;", WRONG), ("float4 v = i; out[1] = sin(v).w;", WRONG)),
-        ((GUARD.replace("BODY", "out[i] = 1;"), WRONG), (GUARD.replace("BODY", "while (out[i]);"), HANG)),
+        ((EARLY_RETURN.replace("BODY", "out[i] = 1;"), WRONG), (EARLY_RETURN.replace("BODY", "while (out[i]);"), HANG)),
         (("out[0] = 1;", aborting("a.cc:N: Assertion `x' failed")), ("", aborting("a.cc:N: Assertion `x' failed"))),
     ],
 )  # fmt: skip
@@ -85,19 +93,15 @@ def test_a_wrong_builtin_gives_its_key_in_any_wording():
 def test_a_stored_finding_without_its_builtin_s_name_keeps_its_key(tmp_path):
     wrong = finding("builtin", "`sin()` at k.cl:2 is wrong: for 1 it gives 0, not 0.8.", [])
     needed = finding("call", "`cos()` at k.cl:3 is needed: without it, the kernel passes.", [])
-    (tmp_path / ".report.json").write_text(json.dumps({"format": 1, "findings": [wrong, needed]}))
+    write_all(tmp_path, SavedReport(findings=[wrong, needed]).as_file())
     assert dedup_keys.of_findings(SavedReport.load(tmp_path).findings) == SIN_KEY
-
-
-def failing(name, *keys, signature="hang: running", tokens=50, stage=Stage.REDUCED):
-    reasons = {key: f"because of {key}" for key in keys}
-    terms = {"signature": signature, "stage": stage, "tokens": tokens, "clues": reasons}
-    return InputRecord(name, f"files of {name}", status=InputStatus.FAILING, **terms)
 
 
 @given(st.lists(st.sets(st.sampled_from("abcdefgh"), max_size=2), max_size=9), st.randoms())
 def test_groups_part_the_failures_by_their_keys_in_any_order(keys, chance):
-    records = [failing(f"{i}.cl", *sorted(each), tokens=1 + i % 3) for i, each in enumerate(keys)]
+    records = [
+        failing_record(f"{i}.cl", *sorted(each), tokens=1 + i % 3) for i, each in enumerate(keys)
+    ]
     groups = triage.groups_of(records)
     assert sorted(m.name for g in groups for m in g.members) == sorted(r.name for r in records)
     assert sum(len(group.dedup_keys) for group in groups) == len(set().union(*keys))
@@ -112,27 +116,25 @@ def test_groups_part_the_failures_by_their_keys_in_any_order(keys, chance):
 
 def test_each_signature_gets_a_turn_before_any_gets_two():
     sizes = {"a1": 10, "a2": 20, "a3": 30, "b1": 900, "b2": 901, "c1": 5}
-    records = [failing(n, signature=n[0], tokens=t, stage=Stage.CHECKED) for n, t in sizes.items()]
+    records = [
+        failing_record(n, signature=n[0], tokens=t, stage=Stage.CHECKED) for n, t in sizes.items()
+    ]
     records[-1].has_lost_the_device = True
     order = [record.name for _, record in triage.likely_distinct_first(records)]
     assert order == ["a1", "b1", "a2", "b2", "a3", "c1"]
 
 
-def summary_of(records, baseline=None, folder=Path()):
-    return Summary({each.name: each for each in records}, baseline or Baseline(), folder)
-
-
 def test_a_baseline_knows_its_bugs_again_and_lists_the_fixed(tmp_path):
-    old = summary_of([failing(name, name.upper()) for name in "abcdf"])
+    old = summary_of([failing_record(name, name.upper()) for name in "abcdf"])
     (path := tmp_path / "known.json").write_text(
         Baseline().updated(old.groups, old.records).as_json()
     )
     tonight = [
-        failing("another", "A"),
-        failing("b", stage=Stage.CHECKED),
+        failing_record("another", "A"),
+        failing_record("b", stage=Stage.CHECKED),
         InputRecord("c", status=InputStatus.PASSING),
         InputRecord("d", status=InputStatus.NOT_RUN),
-        failing("e", "E"),
+        failing_record("e", "E"),
     ]
     new = summary_of(tonight, Baseline.load(path))
     known = {group.smallest.name: group.is_known for group in new.groups}
@@ -155,16 +157,16 @@ def test_a_baseline_is_written_as_it_was_stored():
 
 
 def test_a_baseline_keeps_names_that_are_not_utf_8(tmp_path):
-    old = summary_of([failing("\udce9.cl", "A", signature="crash: \udce9")])
+    old = summary_of([failing_record("\udce9.cl", "A", signature="crash: \udce9")])
     baseline = Baseline([Bug("a", "")]).updated(old.groups, old.records)
     (path := tmp_path / "known.json").write_text(baseline.as_json())
     assert Baseline.load(path) == baseline
 
 
 def test_a_known_input_that_fails_in_another_way_is_new():
-    old = summary_of([failing("a", "A")])
+    old = summary_of([failing_record("a", "A")])
     baseline = Baseline().updated(old.groups, old.records)
-    assert not summary_of([failing("a", signature="crash")], baseline).groups[0].is_known
+    assert not summary_of([failing_record("a", signature="crash")], baseline).groups[0].is_known
 
 
 @pytest.mark.parametrize(
@@ -205,7 +207,7 @@ HOSTILE = [
 def test_names_and_messages_stay_text(tmp_path_factory, text):
     def written(text):
         folder = tmp_path_factory.mktemp("out")
-        records = [failing(f"{n}{text}", "A", signature=f"crash: {text}") for n in "ab"]
+        records = [failing_record(f"{n}{text}", "A", signature=f"crash: {text}") for n in "ab"]
         records[0].kernel = records[0].text = f"k{text}"
         records.append(InputRecord(f"c{text}", status=InputStatus.BROKEN, text=f"d{text}"))
         BatchFolder(folder).write_reports(summary_of(records, folder=folder))
@@ -244,13 +246,13 @@ def test_every_file_that_a_case_may_read_is_found(tmp_path):
 
 
 def test_a_reduction_is_known_by_the_control_flow_that_it_had_near_its_end():
-    guarded = case_of(kernel_with(GUARD.replace("BODY", "")), OUT_16)
+    returning = case_of(kernel_with(EARLY_RETURN.replace("BODY", "")), OUT_16)
     first = ReductionHistory({})
-    first.add(guarded, HANG)
-    assert not first.shortly_before(guarded.tokens // 3)
-    (key,) = first.shortly_before(guarded.tokens - 9)
-    for tokens, shared in {guarded.tokens // 2 + 1: [key], guarded.tokens // 3: []}.items():
-        (second := ReductionHistory({key: tokens})).add(guarded, WRONG)
+    first.add(returning, HANG)
+    assert not first.shortly_before(returning.tokens // 3)
+    (key,) = first.shortly_before(returning.tokens - 9)
+    for tokens, shared in {returning.tokens // 2 + 1: [key], returning.tokens // 3: []}.items():
+        (second := ReductionHistory({key: tokens})).add(returning, WRONG)
         assert list(second.shared) == shared
 
 
@@ -281,12 +283,12 @@ def test_only_a_file_that_is_really_included_is_no_input_and_odd_ones_stop_nothi
 
 
 def test_a_duplicate_of_an_input_that_has_gone_is_reduced_after_all(tmp_path):
-    orphan = failing("a.cl", "A", stage=Stage.DUPLICATE)
+    orphan = failing_record("a.cl", "A", stage=Stage.DUPLICATE)
     assert taken_in(tmp_path, {"a.cl": kernel_with("")}, orphan)["a.cl"].stage == Stage.CHECKED
 
 
 def test_a_user_s_files_beside_a_bug_s_copy_stay(tmp_path):
-    record = replace(failing("a.cl", "A"), has_a_folder=True)
+    record = replace(failing_record("a.cl", "A"), has_a_folder=True)
     write_case(tmp_path / record.folder, "reduced")
     summary = replace(summary_of([record], folder=tmp_path), is_taken_in=True)
     BatchFolder(tmp_path).write_reports(summary)

@@ -3,7 +3,7 @@
 import struct
 
 import pytest
-from support import case_of
+from support import case_of, prober_on, validator_on
 
 from kreduce.case.reader import LaunchFile
 from kreduce.case.tables import Table
@@ -11,8 +11,6 @@ from kreduce.case.writer import write_launch
 from kreduce.errors import InputError
 from kreduce.execution.process import Limits
 from kreduce.execution.requests import Request
-from kreduce.inputs.probes import Prober
-from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 LIMITS = Limits(30, 60, 4 << 30)
 
@@ -57,11 +55,9 @@ def test_on_both_drivers_and_after_writing(pocl, oclgrind, parameters, body, ent
     again = case_of(first.source.text, write_launch(first, {}).text)
     assert again.launch.identity == first.launch.identity
     seen = pocl.run(Request(again.source.text, "k", again.launch), LIMITS)
-    guard = OclgrindGuard(oclgrind, LIMITS, 1e-3)
-    assert (
-        seen.buffers["out"] == guard.calibrate(again).expected["out"] == struct.pack("f", expected)
-    )
-    assert not guard.dropped
+    validator, approval = validator_on(oclgrind, LIMITS).calibrated(again)
+    assert seen.buffers["out"] == approval.expected["out"] == struct.pack("f", expected)
+    assert not validator.dropped
 
 
 def test_written_images_are_read_back(pocl):
@@ -105,7 +101,7 @@ def test_structs_are_laid_out_as_the_device_does(pocl, tmp_path):
         "typedef struct { char c; Tight t[2]; short d __attribute__((aligned(32))); } S;"
         "__kernel void k(__global int *out, S s) { *out = s.t[1].b * 10 + s.d; }"
     )
-    Prober(pocl, ()).measure_structs(bare.program, bare.function)
+    prober_on(pocl).measure_structs(bare.program, bare.function)
     arguments = {"out": [0], "s": {"value": {"t": [{}, {"b": 4}], "d": 2}}}
     file = LaunchFile(Table(tmp_path / "k.toml", {"global": [1], "args": arguments}))
     launch = file.launch(bare.program, bare.function)

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from kreduce.validity.oclgrind.sampling import SampledGuard
-from support import SimulatedProblem, case_of, kreduce, write_case
+from support import SimulatedProblem, case_of, kreduce, validator_on, write_case
 
 from kreduce.errors import InputError
 from kreduce.execution.process import Limits
@@ -15,7 +14,7 @@ from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import Pass
 from kreduce.report.experiments.sizes import needed_global_size
 from kreduce.validity.checks import Fault
-from kreduce.validity.oclgrind.validator import OclgrindGuard
+from kreduce.validity.validator import Validator
 
 LIMITS = Limits(20, 20, 2 << 30)
 STANDARD = "-cl-std=CL2.0"
@@ -55,17 +54,18 @@ def test_options_that_rule_them_out(options, remedy):
 
 def test_the_reference_runs_the_smaller_groups(oclgrind):
     case = mirror([3, 3], [2, 2])
-    guard = OclgrindGuard(oclgrind, LIMITS, 0)
-    expected = np.frombuffer(guard.calibrate(case).expected["out"], np.int32)
+    validator, approval = validator_on(oclgrind, LIMITS, 0).calibrated(case)
+    expected = np.frombuffer(approval.expected["out"], np.int32)
     assert expected.tolist() == [43, 42, 21, 41, 40, 20, 21, 20, 10]
-    assert (case.launch.groups, guard.dropped) == (4, {})
-    refusal = guard.inspect(replace(case, options=()))
+    assert (case.launch.groups, validator.dropped) == (4, {})
+    refusal = validator.check(replace(case, options=()))
     assert refusal == Fault("build", "its options do not allow non-uniform work-groups")
 
 
 def test_a_sample_includes_the_smaller_last_group(oclgrind):
-    guard = SampledGuard(oclgrind, LIMITS, 0, frozenset(), None)
-    assert guard.calibrate(mirror([1001], [8], count=1000)).check == "bounds"
+    case = mirror([1001], [8], count=1000)
+    _, fault = validator_on(oclgrind, LIMITS, 0).sampling(case, Validator()).calibrated(case)
+    assert fault.check == "bounds"
 
 
 def test_a_step_goes_by_its_own_options(oclgrind):
@@ -75,8 +75,8 @@ def test_a_step_goes_by_its_own_options(oclgrind):
     with pytest.raises(InputError, match="does not divide"):
         case_of(MIRROR, f"{head}options = '{STANDARD}'\n{first}options = ''\n{last}")
     case = case_of(MIRROR, f"{head}{first}options = '{STANDARD}'\n{last}")
-    expected = OclgrindGuard(oclgrind, LIMITS, 0).calibrate(case).expected
-    assert np.frombuffer(expected["out"], np.int32).tolist() == [21, 20, 10]
+    _, approval = validator_on(oclgrind, LIMITS, 0).calibrated(case)
+    assert np.frombuffer(approval.expected["out"], np.int32).tolist() == [21, 20, 10]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,17 @@ import pytest
 from hypothesis import Phase as HypothesisPhase
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SimulatedProblem, case_of, compiles, kreduce, source_of, words, write_case
+from support import (
+    SimulatedProblem,
+    case_of,
+    compiles,
+    kreduce,
+    prober_on,
+    source_of,
+    validator_on,
+    words,
+    write_case,
+)
 
 from kreduce.case.facts import Facts
 from kreduce.case.launch import KernelCall, Write
@@ -20,7 +30,6 @@ from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
 from kreduce.execution.requests import Request
 from kreduce.inputs.files import Inputs
-from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
 from kreduce.passes import steps
 from kreduce.reducer.engine import shrink
@@ -28,7 +37,6 @@ from kreduce.reducer.schedule import Pass
 from kreduce.report.experiments import names
 from kreduce.report.repro import Terms, repro_files
 from kreduce.syntax.linking import joined
-from kreduce.validity.oclgrind.validator import OclgrindGuard
 
 LIMITS = Limits(20, 60, 4 << 30)
 SOURCE = """
@@ -98,17 +106,16 @@ def test_a_search_leaves_sequences_that_can_be_read_back(before, last, random):
 
 def test_a_write_to_part_of_a_buffer_leaves_the_rest_initialised(oclgrind):
     case = case_of(SOURCE, text_of([("write", "b", 3), ("bump", "b", 1)]))
-    assert OclgrindGuard(oclgrind, LIMITS, 0).calibrate(case).expected == {
-        "b": np.uint32([6, 7, 8, 78]).tobytes()
-    }
+    _, approval = validator_on(oclgrind, LIMITS, 0).calibrated(case)
+    assert approval.expected == {"b": np.uint32([6, 7, 8, 78]).tobytes()}
 
 
 def test_a_step_is_replaced_by_its_data(oclgrind):
     listed = [("bump", "b", 2), ("write", "a", 1), ("blend", "c", "b"), ("blend", "a", "c")]
-    case, guard = case_of(SOURCE, text_of(listed)), OclgrindGuard(oclgrind, LIMITS, 0)
-    guard.calibrate(case)
-    assert guard.facts(case).values
-    edited = [case.edited(e) for e in steps.replace_steps_by_data(case, guard.facts(case))]
+    case = case_of(SOURCE, text_of(listed))
+    validator, _ = validator_on(oclgrind, LIMITS, 0).calibrated(case)
+    assert validator.facts(case).values
+    edited = [case.edited(e) for e in steps.replace_steps_by_data(case, validator.facts(case))]
     kinds = [[type(step) for step in each.launch.steps] for each in edited]
     assert kinds[0] == [Write, KernelCall]
     assert kinds[3] == [Write, Write, KernelCall]
@@ -236,5 +243,5 @@ def test_each_program_calls_its_own_linked_function(tmp_path, pocl):
     source = "int f(void); kernel void k(global int *out, int at) { out[at] = f(); }"
     kernel = write_case(tmp_path, source, launch)
     (tmp_path / "f.cl").write_text("int f(void) { return V; }")
-    (case,) = Inputs.read(Settings(kernel)).cases(Prober(pocl, ()))
+    (case,) = Inputs.read(Settings(kernel)).cases(prober_on(pocl))
     assert output(pocl, case) == [2, 1]

@@ -1,16 +1,15 @@
 import tomllib
-from dataclasses import replace
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import case_of, copy_case, judge, kreduce, result_of, write_case
 
-from kreduce import system
-from kreduce.api.session import rigged
+from kreduce.api.session import Session, new_executor
 from kreduce.case.writer import write_launch
 from kreduce.cli.statuses import after_check
-from kreduce.examination.original import examine
+from kreduce.execution.budget import Budget
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.guesses import Guess
 from kreduce.inputs.hints import Hints
@@ -72,11 +71,12 @@ def test_if_nothing_fails_it_says_what_was_tried(tmp_path):
     assert result_of(kernel)["runs"]["device"] > 0
 
 
-def test_a_kernel_that_never_ran_has_not_passed(tmp_path):
+def test_a_kernel_that_never_ran_has_not_passed(tmp_path, scratch):
     kernel = write_case(tmp_path, "kernel void k(global int *out) { out[-1] = 1; }", launch=None)
-    with (
-        system.scratch_folder() as scratch,
-        rigged(Inputs.read(Settings(kernel)), scratch, ProgressTracker()) as rig,
-    ):
-        found = examine(replace(rig, search_seconds=2))
-    assert (found.tried.valid, after_check(found.state)) == (0, 4)
+    settings = Settings(kernel)
+    progress = ProgressTracker()
+    budget = Budget(progress)
+    with closing(new_executor(settings, scratch, progress, budget)) as executor:
+        session = Session(Inputs.read(settings), executor, progress, budget)
+        found = session.examiner(search_seconds=2).examine()
+    assert (found.tried.valid, after_check(found.behaviour)) == (0, 4)

@@ -30,6 +30,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.opencl.launch_phases import LaunchPhases
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
+from kreduce.execution.recovery import Recovery
 from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
 from kreduce.inputs.files import Inputs
@@ -139,8 +140,12 @@ def test_a_device_whose_driver_is_removed_is_lost_and_no_other_takes_its_place(
 ):
     devices = catalog.find_devices(scratch)[:2]
     removed, other = devices[index], devices[1 - index]
-    with closing(Runner(removed, scratch)) as runner, closing(Runner(other, scratch)) as survivor:
-        runner.recovery.pause = lambda seconds: None
+    recovery = Recovery()
+    recovery.pause = lambda seconds: None
+    with (
+        closing(Runner(removed, scratch, recovery=recovery)) as runner,
+        closing(Runner(other, scratch)) as survivor,
+    ):
         assert runner.health_problem() is None
         runner.close()
         next(both_registered.glob("intel*" if "Intel" in removed.platform else "pocl*")).unlink()

@@ -10,14 +10,15 @@ import pytest
 from support import case_of, copy_case, kreduce, result_of
 
 import kreduce as api
+from kreduce.api import reduction
 from kreduce.cli.main import run
 from kreduce.errors import StorageError
 from kreduce.execution import transport
 from kreduce.execution.process import Limits
 from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
-from kreduce.reducer.problem import Trials
-from kreduce.validity.oclgrind.validator import OclgrindGuard
+from kreduce.reducer.rounds import search
+from kreduce.validity.oclgrind.validator import OclgrindValidator
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")
 BUILD_ERROR = "triggers/build-error-leaked-macro"
@@ -34,9 +35,13 @@ def test_a_full_disk_under_the_reference_ends_the_run_and_poisons_no_verdict(
 ):
     kernel = copy_case(BUILD_ERROR, tmp_path / "case")
     command = [str(kernel), "--device", "pocl", "--oracle", "compile", "--no-experiments"]
+
+    def search_on_a_full_disk(*terms):
+        fill_the_disk(patch)
+        return search(*terms)
+
     with monkeypatch.context() as patch:
-        begin = Trials.__init__
-        patch.setattr(Trials, "__init__", lambda *terms: (begin(*terms), fill_the_disk(patch))[0])
+        patch.setattr(reduction, "search", search_on_a_full_disk)
         assert run(command) == 2
     assert "No space left on device; free some space" in capsys.readouterr().err
     assert not (kernel.with_suffix(".reduced") / "result.json").exists()
@@ -56,7 +61,7 @@ def test_a_worker_that_cannot_write_its_files_has_not_crashed(pocl, tmp_path):
 def test_a_full_disk_ends_a_batch_and_is_an_input_error_in_the_api(tmp_path, monkeypatch, capsys):
     kernel = copy_case(BUILD_ERROR, tmp_path / "in")
     with monkeypatch.context() as patch:
-        patch.setattr(OclgrindGuard, "calibrate", Mock(side_effect=StorageError("it is full")))
+        patch.setattr(OclgrindValidator, "calibrated", Mock(side_effect=StorageError("it is full")))
         assert run(["batch", str(kernel.parent), "--check-only", "--device", "pocl"]) == 2
         assert "kreduce: it is full" in capsys.readouterr().err
         for call in (api.check, partial(api.reduce, output=tmp_path / "out")):

@@ -15,19 +15,29 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import case_of, copy_case, is_alive, judge, kreduce, result_of, wait_until, write_case
+from support import (
+    case_of,
+    copy_case,
+    executor_on,
+    is_alive,
+    judge,
+    kreduce,
+    result_of,
+    wait_until,
+    write_case,
+)
 
-from kreduce.cli.options import Oracle
 from kreduce.errors import DriverError, InputError
 from kreduce.execution import catalog, protocol, remote
 from kreduce.execution.failures import Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.recovery import Recovery
 from kreduce.execution.remote import split_address
-from kreduce.execution.requests import Request
+from kreduce.execution.requests import Request, Target
 from kreduce.execution.runner import Runner
-from kreduce.oracle.device_tester import DeviceBench
-from kreduce.oracle.tester import Verdict
+from kreduce.oracle.device_tester import DeviceTester
+from kreduce.oracle.signature import Signature
+from kreduce.oracle.tester import VerdictKind
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker
 
@@ -109,7 +119,9 @@ def test_a_reduction_with_include_files_runs_only_its_worker_there(host, tmp_pat
     wait_until(lambda: not any(map(is_alive, host.processes())))
 
 
-@pytest.mark.parametrize(("reboots", "verdict"), [(1, Verdict.PASSES), (2, Verdict.SAME_FAILURE)])
+@pytest.mark.parametrize(
+    ("reboots", "verdict"), [(1, VerdictKind.PASSES), (2, VerdictKind.SAME_FAILURE)]
+)
 def test_a_host_that_goes_down_is_waited_for_and_believed_the_second_time(
     host, scratch, reboots, verdict
 ):
@@ -124,16 +136,17 @@ def test_a_host_that_goes_down_is_waited_for_and_believed_the_second_time(
                 host.stop()
             return super().run(*terms)
 
+    progress = ProgressTracker()
     with closing(Rebooting(device, scratch, recovery=recovery)) as runner:
-        bench = DeviceBench(
-            Oracle(frozenset({Kind.HANG}), None),
+        tester = DeviceTester(
+            executor_on(runner, progress),
+            Signature(frozenset({Kind.HANG})),
             Timeouts(None, 4 << 30),
-            ProgressTracker(),
-            runner,
-            0,
+            Target(device),
+            tolerance=0,
         )
-        assert bench.test(case_of("kernel void k() {}", "global = [1]")).verdict == verdict
-    assert bench.progress.device_runs == 2
+        assert tester.test(case_of("kernel void k() {}", "global = [1]")).kind == verdict
+    assert progress.device_runs == 2
 
 
 def test_another_protocol_and_a_host_that_is_down_are_named(host, scratch, monkeypatch):

@@ -2,11 +2,10 @@ import struct
 
 import numpy as np
 import pytest
-from support import ROOT, case_of, source_of, words
+from support import ROOT, case_of, source_of, validator_on, words
 
 from kreduce.case.case import Case, Edit, Form
 from kreduce.case.facts import Facts
-from kreduce.execution.process import Limits
 from kreduce.passes import (
     aggregates,
     calls,
@@ -42,7 +41,6 @@ from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_va
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
 from kreduce.reducer.schedule import PASSES
 from kreduce.syntax import nodes as n
-from kreduce.validity.oclgrind.validator import OclgrindGuard
 from tests.case.test_steps import EXAMPLES as STEP_EXAMPLES
 from tests.passes.test_launch_passes import EXAMPLES as LAUNCH_EXAMPLES
 
@@ -190,8 +188,8 @@ def test_what_the_reference_never_enters_goes(oclgrind):
         f"kernel void k(global int *o, int n) {{ {dead} }}",
         "global = [1]\nargs = { o = [0], n = 2 }",
     )
-    guard = OclgrindGuard(oclgrind, Limits(20, 60, 1 << 30), 1e-3)
-    visits = guard.calibrate(case).visits
+    _, approval = validator_on(oclgrind).calibrated(case)
+    visits = approval.visits
     assert sorted(visits.values()) == [0, 0, 1, 2, 2]
     edits = statements.delete_unvisited(case, Facts(count_visits=lambda: visits))
     assert (

@@ -11,6 +11,7 @@ import pytest
 from support import case_of, kreduce, result_of, write_case
 
 from kreduce.api.reduction import reduce
+from kreduce.execution.budget import Budget
 from kreduce.inputs.settings import Settings
 from kreduce.progress import Listener, ProgressTracker
 from kreduce.report.experiments import privacy
@@ -155,7 +156,7 @@ def test_finding_the_needed_variables_takes_few_failing_runs(monkeypatch, needed
     monkeypatch.setattr(privacy, "still_failing", still_failing)
     variables = tuple((name, "1") for name in "ABCDEFGH")
     case = replace(case_of("kernel void k(void) { }"), environment=variables)
-    found = privacy.stripped(Experimenter(None, None, case, None))
+    found = privacy.stripped(Experimenter(case, *[None] * 8))
     assert "".join(dict(found.experimenter.case.environment)) == needed
     assert found.kept == [f"the variable {name}" for name in needed]
     assert len(failing) <= len(needed) + 1
@@ -231,9 +232,8 @@ def test_ctrl_c_leaves_no_bundle(tmp_path):
 
     kernel = write_case(tmp_path, WHOLE, WITH_DATA)
     settings = Settings(kernel, device="pocl", oracle="compile")
-    result = reduce(
-        settings, tmp_path / "out", ReportOptions(zip=True), ProgressTracker(Interrupter())
-    )
+    progress = ProgressTracker(Interrupter())
+    result = reduce(settings, tmp_path / "out", ReportOptions(zip=True), progress, Budget(progress))
     assert (result.interrupted, result.shared) == (True, None)
     assert (tmp_path / "out/report.md").exists()
     assert json.loads((tmp_path / "out/result.json").read_text())["status"] == "stopped"

@@ -7,15 +7,13 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from support import ROOT, kreduce
+from support import kreduce, name_in_pair, save_all, summary_of
 
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.records import Ledger
 from kreduce.inputs.saved_command import from_stored
 from kreduce.report.saved_report import SavedReport
 from kreduce.storage.folder import OutputFolder
-from tests.batch.test_triage import summary_of
-from tests.storage.test_folder import name_in_pair, save_all
 
 WRONG = (None, "x\0", -1, 1e999, [[]], {"x": []})
 
@@ -28,11 +26,6 @@ def damaged(value):
             yield from (value | {key: each} for each in damaged(part))
     elif isinstance(value, list) and value:
         yield from ([each, *value[1:]] for each in damaged(value[0]))
-
-
-@pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(ROOT / "tests/stored", tmp_path / "stored")
 
 
 @pytest.mark.parametrize("name", [".resume.json", ".attached.json"])

@@ -1,9 +1,17 @@
 import os
 import shutil
-import tomllib
 
 import pytest
-from support import OUT_16, case_of, kernel_with, kreduce
+from support import (
+    OUT_16,
+    case_named,
+    contents,
+    kernel_with,
+    kreduce,
+    name_in_pair,
+    save_all,
+    write_all,
+)
 
 import kreduce as api
 from kreduce import system
@@ -11,29 +19,6 @@ from kreduce.api.public_case import on_disk
 from kreduce.case.data_files import name_by_content
 from kreduce.errors import InputError
 from kreduce.storage.folder import OutputFolder, case_files
-
-
-def version(name):
-    launch = f'global = [1]\nargs.{name} = {{ count = 999, fill = "random", seed = {ord(name)} }}'
-    return case_of(f"kernel void k(global int *{name}) {{}}", launch)
-
-
-def name_in_pair(path):
-    """The parameter's name, once it is checked that all files agree on it."""
-    ((name, entry),) = tomllib.loads((path / "kernel.toml").read_text())["args"].items()
-    assert f"*{name})" in (path / "kernel.cl").read_text()
-    for launch in (path / "kernel.toml", (path / "kernel.toml").resolve()):
-        assert (launch.parent / entry["file"]).read_bytes() == version(name).launch.arguments[
-            0
-        ].data
-    return name
-
-
-def save_all(path, names, job="job", fresh=False, inputs=(), own_name=None):
-    with OutputFolder.opened(path, list(inputs), own_name, ["repro.c"]) as folder:
-        folder.begin(job, fresh, print)
-        for name in names:
-            folder.save(version(name), {})
 
 
 def test_the_pair_is_whole_after_every_step(tmp_path, monkeypatch):
@@ -108,19 +93,8 @@ def test_a_user_s_link_and_hidden_folder_stay(tmp_path):
 
 
 def data_of(name):
-    data = version(name).launch.arguments[0].data
+    data = case_named(name).launch.arguments[0].data
     return name_by_content(data), data
-
-
-def write_all(folder, files):
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 # All have names like those of kreduce's own files. The data is also that of version "b".
@@ -180,7 +154,7 @@ def test_data_of_both_the_user_and_the_result_stays_with_both(tmp_path):
     save_all(tmp_path, "b", fresh=True)
     with OutputFolder.opened(tmp_path, []) as folder:
         folder.begin("job", False, print)
-        folder.save(version("b"), {})
+        folder.save(case_named("b"), {})
         folder.attach(dict([data_of("b")]))
         folder.detach(lambda name: True)
         folder.withdraw()
@@ -223,7 +197,7 @@ def test_a_file_of_the_user_s_with_one_of_our_names_is_refused(tmp_path, name):
 @pytest.mark.parametrize("name", ["kernel.cl", "result.json", "repro.c"])
 def test_having_used_a_folder_once_gives_no_right_to_later_files(tmp_path, name):
     with OutputFolder.opened(tmp_path, []) as folder:
-        folder.save(version("a"), {})
+        folder.save(case_named("a"), {})
         folder.withdraw()
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="did not write it"):
@@ -241,8 +215,8 @@ def test_an_input_among_the_report_s_files_is_refused(tmp_path):
 def test_what_the_user_edits_during_a_run_is_set_aside(tmp_path, name):
     with OutputFolder.opened(tmp_path, [], "own.c") as folder:
         for each in "ab":
-            folder.save_found_launch(version(each))
-            folder.save(version(each), {})
+            folder.save_found_launch(case_named(each))
+            folder.save(case_named(each), {})
             folder.write_result('{"format": 1, "status": "stopped", "signature": null}')
             if each == "a":
                 (tmp_path / name).write_text("edited")
@@ -253,7 +227,7 @@ def test_what_the_user_edits_during_a_run_is_set_aside(tmp_path, name):
 def test_a_folder_that_release_0_1_0_was_killed_in_opens_whole(tmp_path):
     save_all(tmp_path, "a")
     (tmp_path / ".attached.json").unlink()
-    write_all(tmp_path / ".version-x1y2z3_4", case_files(version("a"), {}))
+    write_all(tmp_path / ".version-x1y2z3_4", case_files(case_named("a"), {}))
     (tmp_path / ".current").symlink_to(".version-x1y2z3_4")
     for name in ("kernel.cl", "kernel.toml"):
         (tmp_path / name).unlink()
@@ -261,7 +235,7 @@ def test_a_folder_that_release_0_1_0_was_killed_in_opens_whole(tmp_path):
     with OutputFolder.opened(tmp_path, []) as folder:
         folder.begin("job", False, print)
     assert folder.can_resume
-    assert contents(tmp_path).keys() == {".resume.json", *case_files(version("a"), {})}
+    assert contents(tmp_path).keys() == {".resume.json", *case_files(case_named("a"), {})}
     save_all(tmp_path, "b", fresh=True)
     assert name_in_pair(tmp_path / "previous-1") == "a"
 

@@ -1,14 +1,12 @@
 """What earlier releases stored still opens, whole."""
 
 import json
-import shutil
 from contextlib import closing
 
 import pytest
-from support import ROOT, kreduce
+from support import kreduce, prober_on
 
 import kreduce as api
-from kreduce.api.resume import saved_case
 from kreduce.batch import dedup_keys
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.records import Ledger, Stage
@@ -17,21 +15,16 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.execution.runs import Run
 from kreduce.inputs.files import Inputs
-from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
+from kreduce.reducer.store import load_case
 from kreduce.report.saved_report import SavedReport
 from kreduce.storage.attachments import Attachments
 from kreduce.storage.folder import OutputFolder
 from kreduce.storage.journal import RUN, Journal
 
 
-@pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(ROOT / "tests/stored", tmp_path / "stored")
-
-
 def case_in(folder, runner):
-    return Inputs.read(Settings(folder / "kernel.cl")).cases(Prober(runner, ()))[0]
+    return Inputs.read(Settings(folder / "kernel.cl")).cases(prober_on(runner))[0]
 
 
 @pytest.mark.parametrize(("name", "tokens"), [("without-report", 28), ("with-report", 11)])
@@ -39,7 +32,7 @@ def test_an_output_folder_gives_its_case_with_its_origins(stored, pocl, name, to
     with OutputFolder.opened(stored / name, []) as folder:
         state = json.loads((folder.path / ".resume.json").read_text())
         folder.begin(state["fingerprint"], False, print)
-        case = saved_case(folder, case_in(stored / "kernels", pocl))
+        case = load_case(folder, case_in(stored / "kernels", pocl))
     assert (folder.can_resume, case.tokens) == (True, tokens)
     assert case.source.place(case.source.text.index("twice")).line == 3
 
@@ -49,7 +42,7 @@ def test_a_journal_gives_its_runs(stored):
     with closing(Journal(path)) as journal:
         (job,) = journal.jobs
     with closing(Journal(path, job, "another boot")) as journal:
-        runs = [Run.from_answer(answer) for _, answer in journal.answers(RUN)]
+        runs = [Run.from_entry(entry) for _, entry in journal.entries(RUN)]
     assert [run.failure.kind for run in runs if run.failure] == [Kind.COMPILE] * 6
 
 

@@ -1,11 +1,9 @@
 """Decisions that go by a builtin's name: atomics, and the user's own names that look like one."""
 
 import pytest
-from support import OUT_16, case_of, kernel_with
+from support import OUT_16, case_of, kernel_with, validator_on
 
-from kreduce.execution.process import Limits
 from kreduce.validity.atomics import order_dependent_atomic
-from kreduce.validity.oclgrind.validator import OclgrindGuard
 from kreduce.validity.reference import Approval
 from kreduce.validity.static import misleads_uninitialized_check, reads_the_group_shape
 
@@ -114,6 +112,7 @@ def test_a_function_of_the_user_s_does_not_excuse_uninitialised_values():
     ],
 )
 def test_a_function_of_the_user_s_is_not_checked_as_a_builtin(oclgrind, body, helpers):
-    guard = OclgrindGuard(oclgrind, Limits(running=20, other=60, memory=1 << 30), 1e-3)
-    assert isinstance(guard.calibrate(case_of(kernel_with(body, helpers), OUT_16)), Approval)
-    assert not guard.inherited
+    case = case_of(kernel_with(body, helpers), OUT_16)
+    validator, outcome = validator_on(oclgrind).calibrated(case)
+    assert isinstance(outcome, Approval)
+    assert not validator.inherited

@@ -1,4 +1,4 @@
-"""Each check of the guard, against a reduction that slides into nonsense without it.
+"""Each check of the validator, against a reduction that slides into nonsense without it.
 
 The device is simulated. It fails on the kernel's real trigger, a call of `rotate`, and, as any
 device may, on whatever OpenCL leaves open. The reference is the real Oclgrind.
@@ -7,15 +7,13 @@ device may, on whatever OpenCL leaves open. The reference is the real Oclgrind.
 import re
 
 import pytest
-from support import SimulatedProblem, case_of, words
+from support import SimulatedProblem, case_of, validator_on, words
 
 from kreduce.execution.failures import Failure, Kind
-from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import PASSES
 from kreduce.report.wording import rounding_doubt
-from kreduce.validity.oclgrind.validator import OclgrindGuard
 from kreduce.validity.reference import Approval
 
 LAUNCH = "global = [2]\nlocal = [2]\nargs.out = [0, 0]"
@@ -29,13 +27,11 @@ def kernel(body, helpers=""):
     )
 
 
-def guard_for(runner, case, without=None):
-    guard = OclgrindGuard(runner, Limits(20, 60, 1 << 30), 1e-3)
-    assert isinstance(guard.calibrate(case), Approval)
-    assert not guard.inherited and not guard.dropped
-    if without:
-        guard.drop(without, "to see the slide")
-    return guard
+def calibrated(oclgrind, case):
+    validator, outcome = validator_on(oclgrind).calibrated(case)
+    assert isinstance(outcome, Approval)
+    assert not validator.inherited and not validator.dropped
+    return validator
 
 
 # The statement marked SAFE holds the trigger, and is all that keeps the rest valid.
@@ -62,36 +58,37 @@ def test_without_the_check_the_trigger_is_lost(oclgrind, check, body, helpers):
     original = kernel(re.sub(r"SAFE\((.*?)\);", r"\1, rotate(i, 1);", body), helpers)
     rest = original.code.partition("rotate ( i , 1 ) ;")[2]
 
-    def reduced(guard):
+    def reduced(validator):
         def is_failing(case):
             if not (
                 case.code.endswith(rest)
                 and words(helpers) in case.code
-                and isinstance(seen := guard.inspect(case), Approval)
+                and isinstance(seen := validator.check(case), Approval)
             ):
                 return False
             wrong = {"out": bytes(byte ^ 1 for byte in seen.expected["out"])}
             failure = Failure(Kind.WRONG, Phase.READ, output=wrong)
-            return guard.second_opinion(case, seen, failure) is None
+            return validator.second_opinion(case, seen, failure) is None
 
         problem = SimulatedProblem(original, is_failing)
         shrink(problem, DELETING)
         return problem.best.code
 
-    assert "rotate" not in reduced(guard_for(oclgrind, original, without=check))
-    assert "rotate" in reduced(guard_for(oclgrind, original))
+    validator = calibrated(oclgrind, original)
+    assert "rotate" not in reduced(validator.without(check, "to see the slide"))
+    assert "rotate" in reduced(validator)
 
 
 @pytest.mark.parametrize(("offset", "is_rounding"), [(0, False), (4, True)])
 def test_a_wrong_value_is_doubted_only_where_rounding_explains_it(oclgrind, offset, is_rounding):
     case = kernel("out[i] = i * 1e7f * sin(1.f);")
-    guard = guard_for(oclgrind, case)
-    seen = guard.inspect(case)
+    validator = calibrated(oclgrind, case)
+    seen = validator.check(case)
     wrong = bytearray(seen.expected["out"])
     wrong[offset] ^= 1
     failure = Failure(Kind.WRONG, Phase.READ, output={"out": wrong})
-    opinion = guard.second_opinion(case, seen, failure)
+    opinion = validator.second_opinion(case, seen, failure)
     assert (opinion and opinion.check) == ("precision" if is_rounding else None)
-    guard.calibrate_on(case, seen, failure)
-    guard.drop("precision", "trying other rounding takes too long")
-    assert bool(list(rounding_doubt(guard))) == is_rounding
+    validator = validator.calibrated_on(failure, case, seen)
+    validator = validator.without("precision", "trying other rounding takes too long")
+    assert bool(list(rounding_doubt(validator))) == is_rounding

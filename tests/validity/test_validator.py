@@ -1,18 +1,16 @@
-"""The validity guard on the real Oclgrind."""
+"""The validator on the real Oclgrind."""
 
 from dataclasses import replace
 
 import pytest
-from kreduce.validity.oclgrind.sampling import SampledGuard
-from support import OUT_16, case_of, kernel_with
+from support import OUT_16, REFERENCE_LIMITS, case_of, executor_on, kernel_with, validator_on
 
 from kreduce.execution.process import Limits
-from kreduce.execution.protocol import Phase
-from kreduce.validity.oclgrind.validator import OclgrindGuard
-from kreduce.validity.reference import Approval
-from kreduce.validity.validator import StandInGuard
+from kreduce.execution.requests import Target
+from kreduce.validity.oclgrind.reference import Findings
+from kreduce.validity.reference import Approval, Reference
+from kreduce.validity.validator import StandInValidator, Validator
 
-LIMITS = Limits(running=20, other=60, memory=1 << 30)
 BUSY = "for (int j = 0; j < 40; j++) out[i] += j;"
 FENCE = "barrier(CLK_LOCAL_MEM_FENCE);"
 
@@ -21,10 +19,20 @@ def case(body, helpers=""):
     return case_of(kernel_with(body, helpers), OUT_16)
 
 
-def calibrated(runner, body=BUSY):
-    guard = OclgrindGuard(runner, LIMITS, 1e-3)
-    assert isinstance(guard.calibrate(case(body)), Approval)
-    return guard
+def calibrated(oclgrind, body=BUSY):
+    return approving(validator_on(oclgrind), case(body))
+
+
+def approving(validator, original):
+    """Returns the validator calibrated on an original that must be valid."""
+    validator, outcome = validator.calibrated(original)
+    assert isinstance(outcome, Approval)
+    return validator
+
+
+def sampling(oclgrind, original, tolerance=1e-3):
+    validator = validator_on(oclgrind, tolerance=tolerance)
+    return approving(validator.sampling(original, Validator()), original)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +84,7 @@ def calibrated(runner, body=BUSY):
     ],
 )
 def test_invalid_candidates_are_refused(oclgrind, check, body, helpers):
-    assert calibrated(oclgrind).inspect(case(body, helpers)).check == check
+    assert calibrated(oclgrind).check(case(body, helpers)).check == check
 
 
 @pytest.mark.parametrize(
@@ -99,7 +107,7 @@ def test_invalid_candidates_are_refused(oclgrind, check, body, helpers):
     ],
 )
 def test_instrumentation_keeps_the_meaning(oclgrind, body, helpers, expected):
-    approval = calibrated(oclgrind).inspect(case(body, helpers))
+    approval = calibrated(oclgrind).check(case(body, helpers))
     assert int.from_bytes(approval.expected["out"][:4], "little", signed=True) == expected
 
 
@@ -111,58 +119,51 @@ def test_instrumentation_keeps_the_meaning(oclgrind, body, helpers, expected):
     ],
 )
 def test_the_originals_own_fault_has_its_line(oclgrind, body, check, line):
-    guard = OclgrindGuard(oclgrind, Limits(3, 60, 1 << 30), 1e-3)
-    fault = guard.calibrate(case(body))
+    _, fault = validator_on(oclgrind, Limits(3, 60, 1 << 30)).calibrated(case(body))
     assert (fault.check, fault.place.line) == (check, line)
 
 
-def test_an_endless_loop_keeps_its_line_on_a_machine_that_slows_down(oclgrind):
+def test_an_endless_loop_keeps_its_line_on_a_machine_that_slows_down(oclgrind, monkeypatch):
     """That is simulated by runs that seem to have taken no time."""
-
-    class Hopeful(OclgrindGuard):
-        def run(self, *terms):
-            report = super().run(*terms)
-            report.seen.seconds[Phase.RUNNING] = 0
-            return report
-
-    guard = Hopeful(oclgrind, Limits(2, 60, 8 << 30), 1e-3)
-    fault = guard.calibrate(case("while (!out[i]);"))
+    monkeypatch.setattr(Findings, "seconds", 0)
+    _, fault = validator_on(oclgrind, Limits(2, 60, 8 << 30)).calibrated(case("while (!out[i]);"))
     assert (fault.check, fault.place.line) == ("termination", 4)
 
 
 def test_a_long_loop_is_not_called_endless(oclgrind):
     body = "if (i == 0) for (int j = 0; j < 5000; j++) out[i]++;"
-    assert isinstance(calibrated(oclgrind, body).inspect(case(body)), Approval)
+    assert isinstance(calibrated(oclgrind, body).check(case(body)), Approval)
 
 
 def test_what_the_original_has_is_tolerated_until_it_is_gone(oclgrind):
-    guard = calibrated(oclgrind, "out[0] = 1; for (int j = 0; j < 40; j++);")
-    assert isinstance(guard.inspect(case("out[0] = 1;")), Approval)
-    assert guard.inspect(case("out[0] = i;")).check == "race"
-    assert "uniform-write" not in guard.promises(case(""))
-    guard.tighten(case("out[i] = 1;"))
-    assert "uniform-write" in guard.promises(case(""))
-    assert guard.inspect(case("out[0] = 1;")).check == "race"
+    validator = calibrated(oclgrind, "out[0] = 1; for (int j = 0; j < 40; j++);")
+    assert isinstance(validator.check(case("out[0] = 1;")), Approval)
+    assert validator.check(case("out[0] = i;")).check == "race"
+    assert "uniform-write" not in validator.promises(case(""))
+    validator = validator.tightened(case("out[i] = 1;"))
+    assert "uniform-write" in validator.promises(case(""))
+    assert validator.check(case("out[0] = 1;")).check == "race"
 
 
 def test_overflow_is_tolerated_only_on_the_originals_line(oclgrind):
-    guard = calibrated(oclgrind, f"out[i] = i * 0x20000000;\n{BUSY}")
-    assert [(fault.check, fault.place.line) for fault in guard.inherited] == [
+    validator = calibrated(oclgrind, f"out[i] = i * 0x20000000;\n{BUSY}")
+    assert [(fault.check, fault.place.line) for fault in validator.inherited] == [
         ("signed-overflow", 4)
     ]
-    assert isinstance(guard.inspect(case("out[i] = i * 0x20000000;")), Approval)
-    assert guard.inspect(case("\nout[i] = i * 0x20000000;")).check == "signed-overflow"
+    assert isinstance(validator.check(case("out[i] = i * 0x20000000;")), Approval)
+    assert validator.check(case("\nout[i] = i * 0x20000000;")).check == "signed-overflow"
 
 
 def test_a_loop_that_only_counts_is_never_called_endless(oclgrind):
-    guard = OclgrindGuard(oclgrind, Limits(1, 60, 1 << 30), 1e-3)
-    assert guard.calibrate(case("for (int j = 0; j < 1000000000; j++);")).check == "too-big"
+    validator = validator_on(oclgrind, Limits(1, 60, 1 << 30))
+    _, fault = validator.calibrated(case("for (int j = 0; j < 1000000000; j++);"))
+    assert fault.check == "too-big"
 
 
 def test_a_warning_is_tolerated_only_where_the_original_has_it(oclgrind):
-    guard = calibrated(oclgrind, f"if (i < 0) i /= 0;\n{BUSY}")
-    assert isinstance(guard.inspect(case("if (i < 0) i /= 0;")), Approval)
-    assert guard.inspect(case("\nif (i < 0) i /= 0;")).check == "warnings"
+    validator = calibrated(oclgrind, f"if (i < 0) i /= 0;\n{BUSY}")
+    assert isinstance(validator.check(case("if (i < 0) i /= 0;")), Approval)
+    assert validator.check(case("\nif (i < 0) i /= 0;")).check == "warnings"
 
 
 @pytest.mark.parametrize(
@@ -179,9 +180,9 @@ def test_a_check_that_misfires_is_dropped_alone(oclgrind, body):
 
 
 def test_a_stand_in_refuses_endless_candidates(pocl):
-    guard = StandInGuard(pocl, LIMITS)
-    assert isinstance(guard.calibrate(case(BUSY)), Approval)
-    assert "timeout" in guard.inspect(case("while (!out[i]);")).text
+    reference = Reference(executor_on(pocl), Target(pocl.device), REFERENCE_LIMITS)
+    validator = approving(StandInValidator(reference), case(BUSY))
+    assert "timeout" in validator.check(case("while (!out[i]);")).text
 
 
 def test_values_are_seen_through_calls_and_loops(oclgrind):
@@ -204,13 +205,12 @@ def test_a_launch_that_has_shrunk_is_checked_in_full(oclgrind):
         body = f"if (get_group_id(0) == {group}) out[0] = i;"
         return case_of(kernel_with(body), f"global = [{size}]\nlocal = [4]\nargs.out = [0]")
 
-    guard = SampledGuard(oclgrind, LIMITS, 1e-3, frozenset(), None)
-    guard.calibrate(racing_in(-1, 1 << 20))
-    assert isinstance(guard.inspect(racing_in(1, 16)), Approval)
-    assert not guard.facts(racing_in(-1, 16)).are_bounds_checked
-    guard.tighten(racing_in(-1, 16))
-    assert guard.inspect(racing_in(1, 16)).check == "race"
-    assert {"race", "optimization"} <= set(guard.promises(racing_in(-1, 16)))
+    validator = sampling(oclgrind, racing_in(-1, 1 << 20))
+    assert isinstance(validator.check(racing_in(1, 16)), Approval)
+    assert not validator.facts(racing_in(-1, 16)).are_bounds_checked
+    validator = validator.tightened(racing_in(-1, 16))
+    assert validator.check(racing_in(1, 16)).check == "race"
+    assert {"race", "optimization"} <= set(validator.promises(racing_in(-1, 16)))
 
 
 @pytest.mark.parametrize(
@@ -233,24 +233,24 @@ def test_a_coordinate_past_the_width_is_refused(oclgrind, access, sampler, is_re
             a.size = [{width}, 2]\nb.size = [{width}, 2]""",
         )
 
-    guard = OclgrindGuard(oclgrind, LIMITS, 1e-3)
-    assert isinstance(guard.calibrate(with_width(2)), Approval)
-    assert getattr(guard.inspect(with_width(1)), "check", None) == (
+    validator = approving(validator_on(oclgrind), with_width(2))
+    assert getattr(validator.check(with_width(1)), "check", None) == (
         "image-bounds" if is_refused else None
     )
 
 
 def test_nan_is_refused_only_under_options_that_rule_it_out(oclgrind):
-    guard, nan = calibrated(oclgrind), case("float x = i; out[i] = x / x > 0;")
-    assert isinstance(guard.inspect(nan), Approval)
-    assert guard.inspect(replace(nan, options=("-cl-fast-relaxed-math",))).check == "finite-math"
+    validator = calibrated(oclgrind)
+    nan = case("float x = i; out[i] = x / x > 0;")
+    assert isinstance(validator.check(nan), Approval)
+    assert validator.check(replace(nan, options=("-cl-fast-relaxed-math",))).check == "finite-math"
 
 
 def test_unset_lanes_cost_only_the_traps_on_their_line(oclgrind):
     partly = "int4 v; v.x = i; v = v + 1; out[i] = v.x;"
-    guard = calibrated(oclgrind, f"{partly}\n{BUSY}")
-    assert set(guard.dropped) == {"signed-overflow"}
-    assert guard.inspect(case(f"{partly}\nout[i] += INT_MAX;")).check == "signed-overflow"
+    validator = calibrated(oclgrind, f"{partly}\n{BUSY}")
+    assert set(validator.dropped) == {"signed-overflow"}
+    assert validator.check(case(f"{partly}\nout[i] += INT_MAX;")).check == "signed-overflow"
 
 
 def test_a_launch_that_is_no_longer_sampled_still_has_an_expected_output(oclgrind):
@@ -258,7 +258,6 @@ def test_a_launch_that_is_no_longer_sampled_still_has_an_expected_output(oclgrin
         source = "kernel void k(global int *out) { if (!get_global_id(0)) *out = 7; }"
         return case_of(source, f"global = {count}\nlocal = 4\nargs.out.count = 1")
 
-    guard = SampledGuard(oclgrind, LIMITS, 0, frozenset(), None)
-    guard.calibrate(with_items(1 << 17))
-    guard.tighten(with_items(4))
-    assert guard.inspect(with_items(4)).expected == {"out": (7).to_bytes(4, "little")}
+    validator = sampling(oclgrind, with_items(1 << 17), tolerance=0)
+    validator = validator.tightened(with_items(4))
+    assert validator.check(with_items(4)).expected == {"out": (7).to_bytes(4, "little")}
