@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import effect_of, whole_access
+from kreduce.syntax.access import effect_of
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.types import Array, Number, Record
 
@@ -56,10 +56,10 @@ def _others(case: Case) -> Iterator[str]:
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item"):
             is_vector = isinstance(call.type, Number) and call.type.lanes > 1
             yield f"{call.callee.text}(){' of a vector' * is_vector}"
-    parameters = [each for entry in case.entries for each in entry.declarator.parameters]
-    if any(isinstance(each.symbol.type, Record) for each in parameters):
+    parameters = [each for entry in case.entries for each in entry.parameters]
+    if any(isinstance(each.type, Record) for each in parameters):
         yield "a struct passed by value"
-    for declarator in case.program.all(n.Declarator):
+    for declarator in case.program.declarators:
         type_ = declarator.symbol.type
         is_local = n.function_of(declarator)
         layout = layout_of(type_) if isinstance(type_, Array) and is_local else None
@@ -77,7 +77,7 @@ def _controls(node: n.Node) -> Iterator[n.If | n.Loop | n.Switch]:
         seen.add(node)
         yield from (each for each in node.ancestors() if isinstance(each, n.If | n.Loop | n.Switch))
         function = n.function_of(node)
-        node = next(iter(function.declarator.symbol.uses), node) if function else node
+        node = next(iter(function.symbol.uses), node) if function else node
 
 
 def _context(node: n.Node, varying: set[n.Symbol]) -> str:
@@ -112,18 +112,16 @@ def _varying_symbols(case: Case) -> set[n.Symbol]:
     """Returns the variables and functions whose values may differ between a group's work-items."""
     program = case.program
     flows = list[tuple[n.Symbol, n.Node | None]]()
-    for declarator in program.all(n.Declarator):
+    for declarator in program.declarators:
         symbol = declarator.symbol
         flows.append((symbol, declarator.initializer))
         for use in symbol.uses:
-            access = whole_access(use)
-            if access is use and use.parent and n.changed_by(use.parent) is use:
+            if n.changed_by(use.parent) is use:
                 flows += [(symbol, use.parent), *((symbol, c.condition) for c in _controls(use))]
     for call in program.all(n.Call):
         if function := program.functions.get(call.callee.text):
-            symbols = (each.symbol for each in function.declarator.parameters)
-            flows += zip(symbols, call.arguments, strict=False)
-            flows.append((function.declarator.symbol, function.body))
+            flows += zip(function.parameters, call.arguments, strict=False)
+            flows.append((function.symbol, function.body))
     varying: set[n.Symbol] = set()
     while new := {s for s, source in flows if s not in varying and _varies(source, varying)}:
         varying |= new

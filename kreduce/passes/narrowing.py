@@ -13,10 +13,11 @@ from kreduce.case.launch import Launch
 from kreduce.passes import splices as s
 from kreduce.passes.widths import Group
 from kreduce.syntax import nodes as n
-from kreduce.syntax import precedence, swizzles
+from kreduce.syntax import swizzles
 from kreduce.syntax.access import fields_of, is_written
 from kreduce.syntax.layout import LANES, layout_of
-from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
+from kreduce.syntax.precedence import ASSIGNMENT, PREFIX, fitted, precedence
+from kreduce.syntax.source import Lanes, Narrowed, Pieces, Span, Splice
 from kreduce.syntax.types import NUMBERS, Array, Number, Record, Type, dereferenced
 
 
@@ -24,7 +25,7 @@ class _CannotNarrowError(Exception):
     pass
 
 
-def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
+def narrowed(case: Case, group: Group, kept: Lanes) -> Edit | None:
     """Returns the edit that keeps these lanes of a group, or None if it cannot be written."""
     narrowing = _Narrowing(case, group, kept)
     try:
@@ -35,12 +36,12 @@ def narrowed(case: Case, group: Group, kept: tuple[int, ...]) -> Edit | None:
 
 def _is_transfer(node: n.Node | None, prefix: str) -> bool:
     """Tells whether a node calls `vloadN` or `vstoreN`, whichever `prefix` names."""
-    name = node.callee.text if isinstance(node, n.Call) and not node.callee.symbol else ""
+    name = n.builtin_called(node)
     return name.startswith(prefix) and swizzles.lanes_named_in(name) > 0
 
 
 class _Narrowing:
-    def __init__(self, case: Case, group: Group, kept: tuple[int, ...]) -> None:
+    def __init__(self, case: Case, group: Group, kept: Lanes) -> None:
         self.case = case
         self.program = case.program
         self.group = group
@@ -99,7 +100,7 @@ class _Narrowing:
             case _ if node in self.group.made_to_fit:
                 pass
             case _ if isinstance(node.type, Number) and not is_written(node):
-                yield Splice(*node.span, s.swizzled(node, self.kept))
+                yield node.replaced_by(*s.swizzled(node, self.kept))
             case _:
                 raise _CannotNarrowError
 
@@ -116,7 +117,7 @@ class _Narrowing:
             case n.Call() if _is_transfer(user, "vstore") and node is user.arguments[0]:
                 yield self._transfer(user)
             case _ if isinstance(node.type, Number) and not is_written(node):
-                yield Splice(*node.span, self._widened(node))
+                yield node.replaced_by(*self._widened(node))
             case _:
                 raise _CannotNarrowError
 
@@ -126,7 +127,7 @@ class _Narrowing:
 
     def _widened(self, node: n.Expression) -> Pieces:
         if len(self.kept) == 1:
-            return precedence.fitted((f"({node.type})(", node.span, ")"), precedence.PREFIX, node)
+            return fitted((f"({node.type})(", node.span, ")"), PREFIX, node)
         return s.swizzled(node, [self._position(lane) for lane in range(self.group.lanes)])
 
     def _swizzle(self, member: n.Member) -> Splice:
@@ -145,16 +146,16 @@ class _Narrowing:
             base_lanes = len(self.kept)
             origin = self.kept
         if positions == tuple(range(base_lanes)):
-            return Splice(*member.span, (base.span,))
+            return member.replaced_by(base.span)
         if base_lanes == 1:
             assert isinstance(base.type, Number)
             splat = f"({Number(base.type.scalar, len(lanes))})(", base.span, ")"
-            return s.rewrite(member, splat, precedence.PREFIX)
+            return s.rewrite(member, splat, PREFIX)
         text = swizzles.spelled(positions, member.name)
         piece = Narrowed(text, name.start, origin) if base in self.members else text
         return Splice(name.start, name.end, (piece,))
 
-    def _without_store(self, member: n.Member, lanes: tuple[int, ...]) -> Splice:
+    def _without_store(self, member: n.Member, lanes: Lanes) -> Splice:
         statement = member.parent and member.parent.parent
         if not (isinstance(statement, n.ExpressionStatement) and set(lanes).isdisjoint(self.kept)):
             raise _CannotNarrowError
@@ -176,19 +177,19 @@ class _Narrowing:
         item, pieces = items[0]
         scalar = item.type.scalar if isinstance(item.type, Number) else None
         if len(self.kept) == 1 and scalar == literal.type.scalar:
-            return s.rewrite(literal, pieces, precedence.precedence(item))
+            return s.rewrite(literal, pieces, precedence(item))
         name = Narrowed(self._narrow(literal.type), literal.type_name.start, self.kept)
-        return Splice(*literal.span, ("(", name, ")(", *s.listed(each for _, each in items), ")"))
+        return literal.replaced_by("(", name, ")(", *s.listed(each for _, each in items), ")")
 
     def _transfer(self, call: n.Call) -> Splice:
         self.transfers.append(call)
         name = swizzles.with_width(call.callee.text, len(self.kept))
         match name, call.arguments:
             case "vload", [offset, pointer]:
-                return Splice(*call.span, (*s.as_postfix(pointer), "[", offset.span, "]"))
+                return call.replaced_by(*s.as_postfix(pointer), "[", offset.span, "]")
             case "vstore", [value, offset, pointer]:
                 pieces = *s.as_postfix(pointer), "[", offset.span, "] =", value.span
-                return s.rewrite(call, pieces, precedence.ASSIGNMENT)
+                return s.rewrite(call, pieces, ASSIGNMENT)
         return self._renamed(call.callee.span, name)
 
     def changes(self) -> Iterator[Change]:
@@ -197,8 +198,7 @@ class _Narrowing:
         symbols = set(self.group.symbols)
         fields = {key for key, field in fields_of(self.program).items() if field in symbols}
         pointers = {call.arguments[-1] for call in self.transfers}
-        for parameter in function.declarator.parameters if function and self.case.launch else ():
-            symbol = parameter.symbol
+        for symbol in function.parameters if function and self.case.launch else ():
             type_ = dereferenced(symbol.type)
             if symbol in symbols or (fields and isinstance(type_, Record)):
                 apply = partial(_with_lanes_first, symbol.name, type_, fields, self.kept)
@@ -209,7 +209,7 @@ class _Narrowing:
 
 
 def _with_lanes_first(
-    name: str, type_: Type, fields: set[tuple[Record, str]], kept: tuple[int, ...], launch: Launch
+    name: str, type_: Type, fields: set[tuple[Record, str]], kept: Lanes, launch: Launch
 ) -> Launch:
     """Moves the kept lanes to the front of each vector in an argument.
 
@@ -235,9 +235,7 @@ def _with_lanes_first(
     return launch.having(replace(argument, data=bytes(data)))
 
 
-def _with_columns(
-    name: str, scalar: Number, lanes: int, kept: tuple[int, ...], launch: Launch
-) -> Launch:
+def _with_columns(name: str, scalar: Number, lanes: int, kept: Lanes, launch: Launch) -> Launch:
     """Keeps only some lanes of a scalar buffer that `vloadN` or `vstoreN` accesses."""
     argument = launch.argument(name)
     if not argument or not (rows := len(argument.data) // (scalar.dtype.itemsize * lanes)):

@@ -39,7 +39,7 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
             target: Pieces = (f"{output.symbol.name}[{own_index}]",)
             if store and isinstance(access, n.Index) and can_move(store.target, _end_of(statement)):
                 target = (access.span,)
-            stored = Splice(*statement.span, (statement.span, *target, f"= {variable.name};"))
+            stored = statement.replaced_by(statement.span, *target, f"= {variable.name};")
             yield _retyping(output, variable.type, stored, *_all_after(statement))
         if store and store.operator == "=":
             yield from _parts_of(store, output)
@@ -65,9 +65,8 @@ def _last_store_to(symbol: n.Symbol) -> n.Node | None:
 
 def _is_stored_through(use: n.Node) -> bool:
     access = whole_access(use)
-    calls = (outer for outer in use.ancestors() if isinstance(outer, n.Call))
-    is_assigned = access.parent is not None and n.changed_by(access.parent) is access
-    builtins = (call.callee.text for call in calls if not call.callee.symbol)
+    is_assigned = n.changed_by(access.parent) is access
+    builtins = map(n.builtin_called, use.ancestors())
     return is_assigned or any(name.startswith("vstore") for name in builtins)
 
 
@@ -79,9 +78,7 @@ def _definitions(kernel: n.Function, before: n.Node) -> Iterator[tuple[n.Stateme
     """Yields the statements that set a numeric variable, with that variable, earliest first."""
     for node in kernel.body.walk():
         match node:
-            case n.Declaration(declarators=[n.Declarator(initializer=value, symbol=symbol)]) if (
-                value
-            ):
+            case n.Declaration(declarators=[n.Declarator(initializer=n.Node(), symbol=symbol)]):
                 pass
             case n.ExpressionStatement(
                 expression=n.Assignment(target=n.Identifier(symbol=n.Symbol() as symbol))
@@ -107,7 +104,7 @@ def _retyping(output: n.Declarator, type_: Type, *splices: Splice) -> Edit:
         return s.edit(*splices)
     name = output.symbol.name
     change = Change(name, type_, partial(_with_output, name, type_))
-    return Edit((Splice(*output.span, (f"__global {type_} *{name}",)), *splices), (change,))
+    return Edit((output.replaced_by(f"__global {type_} *{name}"), *splices), (change,))
 
 
 def _with_output(name: str, type_: Number, launch: Launch) -> Launch:

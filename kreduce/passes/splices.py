@@ -1,13 +1,14 @@
 """Passes are made of these splices, each of which leaves the syntax valid."""
 
 from collections.abc import Container, Iterable, Sequence
-from itertools import count
 
 from kreduce.case.case import Case, Edit
 from kreduce.syntax import nodes as n
-from kreduce.syntax import precedence, swizzles
+from kreduce.syntax import swizzles
 from kreduce.syntax.access import is_written, whole_access
-from kreduce.syntax.source import Narrowed, Pieces, Span, Splice
+from kreduce.syntax.naming import unused_name
+from kreduce.syntax.precedence import POSTFIX, PREFIX, fitted, precedence
+from kreduce.syntax.source import Piece, Pieces, Span, Splice
 from kreduce.syntax.types import Number, Record, Type
 
 _OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
@@ -52,12 +53,12 @@ def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> lis
 
 def rewrite(place: n.Node, pieces: Pieces, level: int) -> Splice:
     """Puts an expression of precedence `level` in a node's place, in parentheses if needed."""
-    return Splice(*place.span, precedence.fitted(pieces, level, place))
+    return place.replaced_by(*fitted(pieces, level, place))
 
 
 def substitute(place: n.Node, expression: n.Expression) -> Splice:
     """Puts a copy of an expression in another's place, in parentheses if it needs them."""
-    return rewrite(place, (expression.span,), precedence.precedence(expression))
+    return rewrite(place, (expression.span,), precedence(expression))
 
 
 def constant(type_: Type, digit: int) -> str | None:
@@ -72,17 +73,15 @@ def constant(type_: Type, digit: int) -> str | None:
 
 def write(place: n.Node, text: str) -> Splice:
     """Puts a constant in an expression's place."""
-    level = precedence.PREFIX if text[0] in "(-" else precedence.POSTFIX
+    level = PREFIX if text[0] in "(-" else POSTFIX
     return rewrite(place, (text,), level)
 
 
 def is_a_flag(node: n.Expression) -> bool:
     """Tells whether it is a name such as CLK_LOCAL_MEM_FENCE, which says more than its number."""
-    match node:
-        case n.Binary(operator="|"):
-            return is_a_flag(node.left) and is_a_flag(node.right)
-        case n.Parenthesized():
-            return is_a_flag(node.inner)
+    node = n.bare(node)
+    if isinstance(node, n.Binary) and node.operator == "|":
+        return is_a_flag(node.left) and is_a_flag(node.right)
     return isinstance(node, n.Identifier) and not node.symbol and node.text.startswith("CLK_")
 
 
@@ -105,7 +104,7 @@ def as_is(expression: n.Expression) -> Pieces:
 
 def as_postfix(expression: n.Expression) -> Pieces:
     """Copies an expression, in parentheses if a subscript or a swizzle could not follow it."""
-    is_tight = precedence.precedence(expression) >= precedence.POSTFIX
+    is_tight = precedence(expression) >= POSTFIX
     return (expression.span,) if is_tight else ("(", expression.span, ")")
 
 
@@ -124,7 +123,7 @@ def negated(condition: n.Expression) -> Pieces:
             return (condition.operand.span,)
         case n.Binary() if condition.operator in _OPPOSITES:
             return condition.left.span, _OPPOSITES[condition.operator], condition.right.span
-    is_tight = precedence.precedence(condition) >= precedence.PREFIX
+    is_tight = precedence(condition) >= PREFIX
     return ("!", condition.span) if is_tight else ("!(", condition.span, ")")
 
 
@@ -133,8 +132,7 @@ def text_of(case: Case, node: n.Node) -> str:
 
 
 def fresh_name(name: str, taken: Container[str]) -> str:
-    numbered = (f"{name}{number}" for number in count(2))
-    return name if name not in taken else next(each for each in numbered if each not in taken)
+    return unused_name(name, taken, separator="")
 
 
 def statement_of(node: n.Node) -> n.Statement:
@@ -158,7 +156,7 @@ def neutralize(uses: Iterable[n.Node], digit: int) -> list[Splice]:
 
 def copy_with(span: Span, changes: Iterable[Splice]) -> Pieces:
     """Copies a span for use elsewhere, and applies those changes that lie in it."""
-    pieces: list[Span | str | Narrowed] = []
+    pieces: list[Piece] = []
     position = span.start
     for change in sorted(changes, key=lambda change: change.start):
         if position <= change.start and change.end <= span.end:

@@ -32,13 +32,13 @@ def nudge_results(
         if (ulps := _allowed_error(node, type_)) and not sites.must_be_constant(program, node):
             direction = next(signs)
             factor = _factor(type_, direction * max(ulps, least))
-            yield Splice(*node.span, _nudged(node, type_, factor, direction))
+            yield node.replaced_by(*_nudged(node, type_, factor, direction))
 
 
 def _allowed_error(node: n.Expression, type_: Number) -> int:
     """Returns the error, in ULPs, that a device may make in an expression's own operation."""
     match node:
-        case n.Call(callee=n.Identifier(symbol=None, text=name)):
+        case n.Call() if name := n.builtin_called(node):
             return grammar.allowed_ulps(name)
         case n.Binary(operator="/") | n.Assignment(operator="/=") if type_.scalar == "float":
             return _DIVISION_ULPS
