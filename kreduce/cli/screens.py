@@ -48,33 +48,33 @@ def _show_case(result: CommandResult) -> None:
     for line in result.unchecked:
         echo(f"Not guaranteed: {line}")
     if result.report:
-        _show_answer(result, result.report)
+        _show_findings(result, result.report)
 
 
-def _show_answer(result: CommandResult, answer: SavedReport) -> None:
-    sections = {
-        "Findings": [each["text"] for each in answer.findings],
-        "Workarounds, each verified on the original": [],
-        "Other failures met on the way": [
-            f"{result.folder / each['folder'] / KERNEL}: {each['text']}" for each in answer.others
-        ],
-    }
-    for each in answer.workarounds:
-        patch = str((result.folder / bundle.PATCH).absolute())
+def _show_findings(result: CommandResult, report: SavedReport) -> None:
+    patch = str((result.folder / bundle.PATCH).absolute())
+    workarounds = []
+    for each in report.workarounds:
         command = shlex.join(
             ["patch", "-p1", "--binary", "-d", each.get("directory", ""), "-i", patch]
         )
-        how = f"\n    {command}" * ("patch" in each)
-        sections["Workarounds, each verified on the original"].append(each["text"] + how)
+        workarounds.append(each["text"] + f"\n    {command}" * ("patch" in each))
+    sections = {
+        "Findings": [each["text"] for each in report.findings],
+        "Workarounds, each verified on the original": workarounds,
+        "Other failures met on the way": [
+            f"{result.folder / each['folder'] / KERNEL}: {each['text']}" for each in report.others
+        ],
+    }
     for title, lines in sections.items():
         if lines:
             echo("".join([f"\n{title}:", *(f"\n  {line.replace('`', '')}" for line in lines)]))
     echo()
-    if not answer.is_complete:
+    if not report.is_complete:
         command = shlex.join(["kreduce", "report", str(result.folder)])
         echo(f"For all findings and workarounds, run: {command}")
-    elif not answer.workarounds:
-        echo(answer.about_workarounds)
+    elif not report.workarounds:
+        echo(report.about_workarounds)
 
 
 def _show_files(result: CommandResult, options: ReportOptions) -> None:

@@ -17,8 +17,8 @@ from kreduce.execution.requests import Request
 from kreduce.execution.transport import Transport
 from kreduce.syntax.types import INT
 
-_BUILDS_PER_WORKER = 300  # drivers leak memory and fill their caches
-_STAGED_BYTES_PER_WORKER = 1 << 30  # besides the last job's
+_BUILDS_PER_WORKER = 300  # Drivers leak memory and fill their caches.
+_STAGED_BYTES_PER_WORKER = 1 << 30  # the limit on staged data, besides the last job's
 _FIRST_HEALTH_LIMITS = Limits(running=20, other=60, memory=4 << 30)
 _HEALTH_LIMITS = Limits(running=5, other=20, memory=4 << 30)
 
@@ -33,6 +33,8 @@ _KNOWN_GOOD_OUTPUT = {"out": struct.pack("4i", 1, 4, 7, 10)}
 
 
 class Supervisor:
+    """A supervisor starts one worker process, checks its health, and gives it jobs."""
+
     def __init__(
         self,
         device: Device,
@@ -48,14 +50,15 @@ class Supervisor:
         self._recovery = recovery
         self._environment = environment
         self._transport: Transport | None = None
-        self._staged: dict[str, int] = {}
+        self._staged: dict[str, int] = {}  # the size of each data file that the worker has
         self._builds = 0
-        self.is_fresh = True  # its worker has run nothing but the known-good kernel
-        self.is_starting = False  # that kernel's first answer has not been read
-        self._outages = 0  # that the device had had when it was last seen well here
+        self.is_fresh = True  # Its worker has run nothing but the known-good kernel.
+        self.is_starting = False  # That kernel's first answer has not been read.
+        self._outages = 0  # the device's count of outages when the worker was started
         sharing.register(self)
 
     def close(self) -> None:
+        """Stops the worker. The next run starts another."""
         with self.lock:
             transport = self._transport
             self._transport = None
@@ -68,6 +71,7 @@ class Supervisor:
 
     @property
     def is_cold(self) -> bool:
+        """Tells whether it has no worker."""
         return self._transport is None
 
     def warm_up(self) -> Transport:
@@ -91,7 +95,10 @@ class Supervisor:
         return _HEALTH_LIMITS if self._recovery.has_worked else _FIRST_HEALTH_LIMITS
 
     def problem(self, anew: bool = False) -> HealthProblem | None:
-        """Why the known-good kernel fails. With `anew`, only a run that begins now counts."""
+        """Returns why the known-good kernel fails, or None if it passes.
+
+        With `anew`, only a run that begins now counts.
+        """
         with self.lock:
             if self._outages != self._recovery.outages:
                 self.close()
@@ -117,22 +124,22 @@ class Supervisor:
         )
 
     def run(self, request: Request, limits: Limits, fresh: bool) -> Observation:
-        is_worn = self._builds > _BUILDS_PER_WORKER or sum(
-            self._staged.values()
-        ) > _STAGED_BYTES_PER_WORKER + (request.launch.data_bytes if request.launch else 0)
+        """Runs a request once, in a healthy worker. `fresh` asks for one that has run no case."""
+        room = _STAGED_BYTES_PER_WORKER + (request.launch.data_bytes if request.launch else 0)
+        is_worn = self._builds > _BUILDS_PER_WORKER or sum(self._staged.values()) > room
         if is_worn or (fresh and not self.is_fresh):
             self.close()
         while True:
             self._recovery.ensure(self.problem)
             with self.lock:
-                if not self.is_cold:  # another thread may have stopped the worker meanwhile
+                if not self.is_cold:  # Another thread may have stopped the worker meanwhile.
                     return self._run(request, limits)
 
     def _run(self, request: Request, limits: Limits) -> Observation:
         self._submit(request, limits)
         seen = self._collect()
         self.is_fresh = False
-        self._builds = self._builds + (not request.reuses_build)
+        self._builds += not request.reuses_build
         is_simulator = self.device.is_oclgrind
         is_clean = seen.ending == Ending.DONE or seen.phase == Phase.BUILD or is_simulator
         if not (self.warm_up().is_alive and is_clean):
@@ -150,6 +157,7 @@ class Supervisor:
             raise
 
     def _submit(self, request: Request, limits: Limits) -> None:
+        """Sends a job to the worker, with the data files that it does not have yet."""
         launch = request.launch
         files = {
             protocol.input_file(argument.digest): argument.data
@@ -157,7 +165,7 @@ class Supervisor:
             if argument.kind != "local"
         }
         new = {name: data for name, data in files.items() if name not in self._staged}
-        # Oclgrind gets the guard's options only, so it runs all steps from one program.
+        # Oclgrind gets the validator's options only, so it runs all steps from one program.
         calls = launch.calls if launch and not self.device.is_oclgrind else []
         others = list(dict.fromkeys(call.program for call in calls if call.program))
         job = Job(

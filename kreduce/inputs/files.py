@@ -1,4 +1,4 @@
-"""The user's files, read into a case."""
+"""Reads the user's source and launch file, and makes cases of them."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from kreduce.errors import InputError, suggest
 from kreduce.execution.catalog import Driver
 from kreduce.execution.remote import split_address
 from kreduce.execution.requests import Request
-from kreduce.inputs.pairing import launch_file_beside as launch_file_beside
+from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
 from kreduce.syntax import nodes as n
@@ -31,23 +31,25 @@ _DEFINE = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?")
 
 @dataclass(frozen=True)
 class Inputs:
+    """The inputs are the user's source, launch file and settings, before any preprocessing."""
+
     settings: Settings  # with the launch file's defaults
     launch_file: LaunchFile | None
     unit: Unit
     options: tuple[str, ...]  # for the compiler, without -D and -I
     text: str
-    # Only if there are other sources than `unit`: linked ones, or those of earlier steps.
+    # This is empty unless there are other sources than `unit`: linked ones, or those of steps.
     programs: tuple[Recipes, ...] = ()
 
     @classmethod
     def read(cls, settings: Settings, use_launch_file: bool = True) -> "Inputs":
-        """Does all that needs no device, so that most bad input is refused at once."""
+        """Reads and checks all that needs no device, so that most bad input is refused at once."""
         text = read_text(settings.source)
         if settings.source.suffix.lower() == ".toml":
             raise InputError(f"{settings.source}: this is a launch file; give the kernel's source")
         path = settings.launch or launch_file_beside(settings.source)
         if settings.script and not settings.launch and settings.source.suffix.lower() != ".cl":
-            path = None  # a file of that name beside other code is not ours
+            path = None  # A file of that name beside other code is not a launch file.
         launch_file = LaunchFile.load(path) if path and use_launch_file else None
         for folder in settings.include_dirs:
             if not folder.is_dir():
@@ -70,7 +72,7 @@ class Inputs:
         return [self.unit.path, *([self.launch_file.table.path] if self.launch_file else [])]
 
     def origin_of(self, setting: str) -> str:
-        """For a message: the launch file's entry that gave the value, or else its flag."""
+        """Names the launch file's entry that gave a setting, or else its flag, for a message."""
         failure = self.launch_file.table.table("failure") if self.launch_file else None
         if failure and failure.text(setting) == getattr(self.settings, setting):
             return f"{failure.path}: failure.{setting}"
@@ -90,7 +92,10 @@ class Inputs:
         return self._joined(prober)[0]
 
     def _joined(self, prober: Prober | None) -> tuple[Program, dict[Recipes, dict[str, str]]]:
-        """Each program is linked first, so that a new name reaches all of its sources."""
+        """Preprocesses all sources into one program, and returns it with the names that changed.
+
+        Each program is linked first, so that a new name reaches all of its sources.
+        """
         cpp = self.settings.cpp_words
         probe = _macros_of(prober)
         units = [[unit_of(self.settings, recipe) for recipe in each] for each in self.programs]
@@ -102,8 +107,8 @@ class Inputs:
         return Program(source), dict(zip(self.programs, renamed, strict=False))
 
     def cases(self, prober: Prober) -> list[Case]:
-        """The launch file's case, or else one without a launch for each kernel."""
-        (program, renamed) = self._joined(prober)
+        """Returns the launch file's case, or else one without a launch for each kernel."""
+        program, renamed = self._joined(prober)
         file = self.launch_file
         if file:
             table = file.last_launch
@@ -123,18 +128,21 @@ class Inputs:
         return cases
 
     def files(self, prober: Prober | None) -> list[Path]:
-        """The source, and all that it includes."""
+        """Returns the source file, and all that it includes."""
         included = included_files(self.unit, _macros_of(prober)).values()
         return [self.unit.path, *map(Path, dict.fromkeys(included))]
 
     def as_text(self) -> Case:
-        source = verbatim(
-            lines_of(read_verbatim(self.unit.path), str(self.unit.path)), self.unit.path
-        )
+        """Returns the source as it is, as a case in any language for a script."""
+        path = self.unit.path
+        source = verbatim(lines_of(read_verbatim(path), str(path)), path)
         return Case(source, "", None, form=Form.TEXT)
 
     def with_macros(self, case: Case, prober: Prober | None) -> Case:
-        """The case before preprocessing, in one file. Several sources are joined only after it."""
+        """Returns the case before preprocessing, with its includes inlined into one file.
+
+        A case of several sources stays as it is, since those are joined only after preprocessing.
+        """
         if self.programs:
             return case
         flags, preamble = self._macro_flags()
@@ -146,10 +154,10 @@ class Inputs:
         return replace(case, source=source, options=options, form=Form.MACROS, expander=expander)
 
     def as_written(self, case: Case, prober: Prober | None) -> Request | None:
-        """The case as the application builds it: the driver does the preprocessing."""
-        if self.settings.script or self.programs:  # these get only the one file that kreduce makes
+        """Returns the request that leaves preprocessing to the driver, as the application does."""
+        if self.settings.script or self.programs:  # These get only the one file that kreduce makes.
             return None
-        if self.driver.host:  # which does not have the include files
+        if self.driver.host:  # Another machine does not have the include files.
             whole = self.with_macros(case, prober)
             return Request(whole.source.text, case.kernel, case.launch, whole.options)
         flags, preamble = self._macro_flags()
@@ -158,13 +166,16 @@ class Inputs:
         return Request(text, case.kernel, case.launch, (*case.options, *flags), {}, folders)
 
     def _macro_flags(self) -> tuple[list[str], str]:
-        """Drivers differ on quotes and spaces in options, so such macros go into the text."""
+        """Returns the user's macros, some as -D flags and the rest as #define lines.
+
+        Drivers differ on quotes and spaces in options, so macros with those go into the text.
+        """
         pairs = list(zip(self.unit.defines, self.unit.define_lines(), strict=True))
         flags = [f"-D{define}" for define, _ in pairs if not re.search(r"""[\s"'\\]""", define)]
         return flags, "".join(f"#define {line}\n" for d, line in pairs if f"-D{d}" not in flags)
 
     def flags(self) -> list[str]:
-        """-I and -D, for a launch file of the original that may lie in any folder."""
+        """Returns -I and -D, for a launch file of the original that may lie in any folder."""
         folders = (f"-I{folder.absolute()}" for folder in self.unit.include_dirs)
         return [*folders, *(f"-D{define}" for define in self.unit.defines)]
 
@@ -175,7 +186,10 @@ class Inputs:
 def choose_kernels(
     program: Program, name: str | None, where: object, remedy: str | None
 ) -> list[n.Function]:
-    """The named one. If several may be meant, all of them, unless there is a `remedy` to offer."""
+    """Returns the kernel of that name, or all kernels if no name is given.
+
+    With a `remedy` to offer, several kernels are an error, which is reported at `where`.
+    """
     kernels = program.kernels
     if name in kernels:
         return [kernels[name]]
@@ -198,7 +212,7 @@ def choose_kernels(
 
 
 def unit_of(settings: Settings, recipe: Recipe) -> Unit:
-    """Flags come last, so that they win."""
+    """Combines a recipe with the command's flags, whose macros come last so that they win."""
     folders = (*settings.include_dirs, *recipe.folders)
     defines = recipe.defines + settings.defines
     return Unit(recipe.path or settings.source, folders, defines)

@@ -1,1 +1,1 @@
-"""What a run found, for people and for programs."""
+"""Writes what a command found, for people and for programs."""

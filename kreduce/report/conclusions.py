@@ -49,7 +49,7 @@ def note_checks(result: CommandResult, tester: Tester, is_opencl: bool, waited: 
 def summarize(
     result: CommandResult, tester: Tester, settings: Settings, first: Failure
 ) -> Fault | None:
-    """Sets the status and the summary. Returns the kernel's own fault, if that is the cause."""
+    """Sets the status and the summary, and returns the kernel's own fault if that is the cause."""
     case = result.case
     failure = result.failure
     assert case and failure

@@ -1,6 +1,7 @@
-"""Which of the user's lanes the narrowed vectors of a case stand for."""
+"""Finds which of the user's lanes the narrowed vectors of a case stand for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
@@ -9,16 +10,15 @@ from kreduce.syntax.source import Place
 
 @dataclass(frozen=True)
 class LaneOrigin:
-    name: str  # of a variable, or of a builtin with its parentheses
+    """This says which lanes of the original one narrowed variable or call still holds."""
+
+    name: str  # a variable's name, or a builtin's with its parentheses
     place: Place
     lanes: tuple[int, ...]  # in the original's numbering
 
     def __str__(self) -> str:
         lanes = ", ".join(f".s{lane:x}" for lane in self.lanes)
         return f"{self.name} holds {lanes} of the original's at {self.place}"
-
-    def as_entry(self) -> dict[str, object]:
-        return {"name": self.name, **self.place._asdict(), "lanes": self.lanes, "text": str(self)}
 
 
 def lane_origins(case: Case) -> list[LaneOrigin]:
@@ -31,7 +31,15 @@ def lane_origins(case: Case) -> list[LaneOrigin]:
         elif isinstance(node, n.Declarator) and (name := program.name_of(node)):
             before = program.tokens[program.index_at(name.start) - 1]
             # A declaration that a pass wrote in one piece has no lanes of the user's.
-            is_the_users = source.mark(name.start) != source.mark(before.start)
-            found += [(node.symbol.name, name.start)] if is_the_users else []
+            if source.mark(name.start) != source.mark(before.start):
+                found.append((node.symbol.name, name.start))
     origins = (LaneOrigin(name, source.place(at), source.lanes(at)) for name, at in found)
     return [origin for origin in dict.fromkeys(origins) if origin.lanes]
+
+
+def lane_entries(case: Case) -> list[Any]:
+    """Returns the origins as result.json and .report.json hold them."""
+    return [
+        {"name": each.name, **each.place._asdict(), "lanes": each.lanes, "text": str(each)}
+        for each in lane_origins(case)
+    ]

@@ -8,13 +8,13 @@ from kreduce.storage.file_names import ANONYMIZED_ARCHIVE, ARCHIVE
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """What the user wants of a report."""
+    """These options say what the user wants of a report."""
 
     experiments: bool = True
     anonymize: bool = False
     zip: bool = False
-    fresh: bool = False  # nothing that an earlier command has found is used
-    packs_if_stopped: bool = False  # a bundle is written even if the budget ends the experiments
+    fresh: bool = False  # Nothing that an earlier command has found is used.
+    packs_if_stopped: bool = False  # A bundle is written even if the budget ends the experiments.
 
     @property
     def is_for_a_vendor(self) -> bool:
@@ -22,7 +22,7 @@ class ReportOptions:
 
     @property
     def files(self) -> list[str]:
-        """The names that the report takes in an output folder."""
+        """Returns the names that the report takes in an output folder."""
         names = [saved_report.FILE, pages.MARKDOWN, pages.HTML, repro.FILE]
         if self.experiments:
             names.append(bundle.PATCH)

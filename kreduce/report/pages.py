@@ -1,16 +1,24 @@
-"""report.md and report.html."""
+"""Writes report.md and report.html."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from kreduce.case.case import Case
 from kreduce.case.writer import write_launch
-from kreduce.report.data import ReportData
-from kreduce.report.rendering import render
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device
+from kreduce.oracle.flakiness import Rate
+from kreduce.report.experiments.finding import lane_names
+from kreduce.report.lanes import lane_origins
+from kreduce.report.rendering import CODE_SPAN, render
 from kreduce.report.saved_report import SavedReport
 from kreduce.syntax.files import encoded
+from kreduce.validity.checks import PROMISES, SAMPLED
 
 MARKDOWN = "report.md"
 HTML = "report.html"
@@ -19,6 +27,102 @@ _LEAST_FOLDED_LINES = 6
 _MOST_DRIVER_LINES = 20
 _PLOT_WIDTH = 640
 _PLOT_HEIGHT = 180
+_OTHER_CHECKS = {
+    "long-wait": "hung, and not just slow: it was given the long limit",
+    "watchdog": "ended by the device's watchdog",
+}
+_TITLES = {
+    Kind.HANG: "hangs",
+    Kind.CRASH: "crashes the driver",
+    Kind.WRONG: "gives a wrong result",
+    Kind.COMPILE: "fails to build",
+    Kind.BINARY: "compiles to a bad pattern",
+}
+_EXPECTED = {
+    Kind.HANG: "The kernel ends",
+    Kind.CRASH: "The kernel builds and runs to its end",
+    Kind.WRONG: "The output agrees with the reference's",
+    Kind.COMPILE: "The program builds",
+    Kind.BINARY: "The compiled program does not hold the pattern",
+}
+
+
+@dataclass(frozen=True)
+class ReportData:
+    """This is all that the templates know about a case, its failure and its experiments."""
+
+    case: Case
+    failure: Failure
+    failure_table: Mapping[str, str | float]  # for the launch file
+    device: Device
+    reference: Device | None
+    rate: Rate | None
+    checks: list[str]
+    unchecked: list[str]
+    caveats: list[str]
+    tokens_before: int
+    is_minimal: bool
+    saved: SavedReport
+    is_private: bool = True  # whether it is for the user, and so may show the original
+
+    @property
+    def title(self) -> str:
+        findings = self.saved.findings
+        # A stored finding names its call only in its text, as the code span that begins it.
+        calls = (each["text"] for each in findings if each["topic"] in ("builtin", "call"))
+        call = CODE_SPAN.match(next(calls, ""))
+        has_barrier = any(each["topic"] == "barrier" for each in findings)
+        cause = " with a barrier" if has_barrier else f" with {call[0]}" if call else ""
+        symptom = _TITLES[self.failure.kind]
+        return f"A kernel of {self.case.tokens:,} tokens{cause} {symptom} on {self.device.name}"
+
+    @property
+    def system(self) -> str:
+        if self.device.host is not None:
+            return "not known: the device is on another machine"
+        name = ""
+        with suppress(OSError):
+            name = platform.freedesktop_os_release().get("PRETTY_NAME", "") + ", "
+        return f"{name}{platform.system()} {platform.release()}, {platform.machine()}"
+
+    @property
+    def expected(self) -> str:
+        where = f", as on {self.reference.name}" if self.reference else ""
+        is_seen = self.failure.kind not in (Kind.WRONG, Kind.BINARY)
+        return f"{_EXPECTED[self.failure.kind]}{where * is_seen}."
+
+    @property
+    def actual(self) -> str:
+        text = str(self.failure).replace("`", "'")
+        return f"{text[0].upper()}{text[1:]}"
+
+    @property
+    def frequency(self) -> str | None:
+        if not (rate := self.rate):
+            return None
+        if rate.is_flaky:
+            return f"Not every launch fails: {rate}."
+        return f"Every run failed ({rate.failures:,} of {rate.launches:,})."
+
+    @property
+    def lane_notes(self) -> list[str]:
+        """Says which of the original's lanes each narrowed call still holds."""
+        return [
+            f"Here `{each.name}` holds only the original's {lane_names(each.lanes)}, as "
+            f"{lane_names(range(len(each.lanes)))}."
+            for each in lane_origins(self.case)
+            if each.name.endswith("()")
+        ]
+
+    @property
+    def guarantees(self) -> list[str]:
+        """Says in words each check that holds for the case."""
+        known = PROMISES | _OTHER_CHECKS
+        sampled = " (in the first and last work-group)"
+        return [
+            known.get(check.removesuffix(SAMPLED), check) + sampled * check.endswith(SAMPLED)
+            for check in self.checks
+        ]
 
 
 class _Line(NamedTuple):
@@ -30,42 +134,48 @@ class _Line(NamedTuple):
 
 class _Plot(NamedTuple):
     path: str
-    sizes: list[tuple[float, int]]  # ticks: where, and what
+    sizes: list[tuple[float, int]]  # the position and the value of each tick
     times: list[tuple[float, str]]
 
 
-def page_files(dossier: ReportData) -> dict[str, bytes]:
-    answer = dossier.answer
+def page_files(data: ReportData) -> dict[str, bytes]:
+    saved = data.saved
     values = {
-        "d": dossier,
-        "answer": answer,
-        "launch": _launch_text(dossier),
-        "driver_words": "\n".join(dossier.failure.driver_words.splitlines()[:_MOST_DRIVER_LINES]),
-        "listings": {file: list(_listing(answer, file)) for file in answer.sources},
-        "plot": _plot(answer.sizes) if len(answer.sizes) > 1 else None,
+        "data": data,
+        "saved": saved,
+        "launch": _launch_text(data),
+        "driver_words": "\n".join(data.failure.driver_words.splitlines()[:_MOST_DRIVER_LINES]),
+        "listings": {file: list(_listing(saved, file)) for file in saved.sources},
+        "plot": _plot(saved.sizes) if len(saved.sizes) > 1 else None,
     }
     # A patch keeps the bytes of the user's file, which need not be UTF-8.
     texts = {name: encoded(render(name, **values)) for name in (MARKDOWN, HTML)}
     return {name: text.decode(errors="replace").encode() for name, text in texts.items()}
 
 
-def _launch_text(dossier: ReportData) -> str:
-    """The user's own pages get pasted into trackers, so they do not show a variable's value."""
-    case = dossier.case
-    if dossier.is_private:
+def _launch_text(data: ReportData) -> str:
+    """Returns the launch file.
+
+    The user's own pages hide the values of its variables, since those pages get pasted into
+    trackers.
+    """
+    case = data.case
+    if data.is_private:
         hidden = tuple((name, "(see kernel.toml)") for name, _ in case.environment)
         case = replace(case, environment=hidden)
-    return write_launch(case, dossier.failure_table).text
+    return write_launch(case, data.failure_table).text
 
 
-def _listing(answer: SavedReport, file: str) -> Iterator[tuple[bool, list[_Line]]]:
-    """Runs of lines, each with whether it is folded away."""
-    left = {line for name, line, _ in answer.survivors if name == file}
+def _listing(saved: SavedReport, file: str) -> Iterator[tuple[bool, list[_Line]]]:
+    """Yields a file's lines in runs, each with whether it is folded away."""
+    left = {line for name, line, _ in saved.survivors if name == file}
     near = {line + step for line in left for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
-    notes = [(e["line"], e["name"], e["lanes"]) for e in answer.lanes if e["file"] == file]
+    notes: list[Any] = [
+        (e["line"], e["name"], e["lanes"]) for e in saved.lanes if e["file"] == file
+    ]
     notes += [
         (each["line"], "needed:", each["lanes"])
-        for each in answer.findings
+        for each in saved.findings
         if each["file"] == file and each["topic"] == "lanes" and each["lanes"]
         if not any(line == each["line"] for line, *_ in notes)
     ]
@@ -80,7 +190,7 @@ def _listing(answer: SavedReport, file: str) -> Iterator[tuple[bool, list[_Line]
                 if at == number
             ],
         )
-        for number, text in enumerate(answer.sources[file].removesuffix("\n").split("\n"), 1)
+        for number, text in enumerate(saved.sources[file].removesuffix("\n").split("\n"), 1)
     ]
     for is_near, group in groupby(lines, lambda line: line.number in near):
         run = list(group)
@@ -88,7 +198,7 @@ def _listing(answer: SavedReport, file: str) -> Iterator[tuple[bool, list[_Line]
 
 
 def _plot(points: Sequence[tuple[float, int]]) -> _Plot:
-    """Steps, with the size on a logarithmic scale."""
+    """Plots the size against time as steps, with the size on a logarithmic scale."""
     end = max(points[-1][0], 1)
     counts = [max(tokens, 1) for _, tokens in points]
     low = math.floor(math.log10(min(counts)))

@@ -10,12 +10,14 @@ from kreduce.execution.driver_messages import without_paths
 from kreduce.execution.protocol import Device
 
 _GAP = "..."
-# The folders of an absolute path, in the form of either system.
+# This matches the folders of an absolute path, in the form of POSIX or of Windows.
 _FOLDERS = re.compile(r"(?<![\w.)\]/\\])(?:[A-Za-z]:|~|\\)?(?:[/\\][^\s/\\:'\"`]+)+[/\\]")
 _INNER_FOLDERS = r"(?:[/\\][^\s/\\]+(?=[/\\]))*"
 
 
 class Redactor:
+    """A redactor removes folders, and the name of the device's host, from a text."""
+
     def __init__(self, device: Device) -> None:
         known = sorted({text for text in _known_texts(device) if text}, key=len)
         # Longer ones come first, so that a path goes whole, whatever characters it has.
@@ -27,9 +29,9 @@ class Redactor:
 
 
 def _known_texts(device: Device) -> Iterator[str]:
-    """What no pattern can tell: folders that may have spaces, and names."""
+    """Yields what no pattern can recognize: folders that may have spaces, and host names."""
     paths = [Path(tempfile.gettempdir())]
-    with suppress(RuntimeError):  # a container's user may have no home
+    with suppress(RuntimeError):  # A container's user may have no home.
         paths.append(Path.home())
     if device.icd:
         paths += Path(device.icd).parents

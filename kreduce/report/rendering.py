@@ -1,7 +1,6 @@
-"""The templates, and the filters that keep other people's text from becoming markup or code."""
+"""Renders the templates, whose filters keep other people's text from becoming markup or code."""
 
 import re
-from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -14,52 +13,30 @@ _C_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"}
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("kreduce.report"),
-        autoescape=select_autoescape(["html"]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {
-        "c_string": c_string,
-        "markdown": markdown,
-        "literal": literal,
-        "fenced": fenced,
-        "link": lambda path: quote(path, errors="surrogateescape"),
-        "prose": prose,
-        "grouped": "{:,}".format,
-    }
-    return environment
+    return _TEMPLATES.get_template(template).render(values)
 
 
 def c_string(text: str) -> str:
-    """In ASCII, and without a trigraph."""
+    """Writes a text as a C string literal in ASCII, without a trigraph."""
     raw = text.encode(errors="surrogateescape").decode("latin-1")
     escaped = (_C_ESCAPES.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in raw)
     return '"{}"'.format(re.sub(r"(?<=\?)\?", r"\\?", "".join(escaped)))
 
 
 def printable(text: str) -> str:
-    """With escapes for what XML forbids or a terminal obeys, and for bytes that are not UTF-8."""
+    """Escapes what XML forbids or a terminal obeys, and bytes that are not UTF-8."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def literal(text: str) -> str:
-    """One line of Markdown in which nothing means anything, a bare address included."""
+    """Writes a text as one Markdown code span, so that not even a bare address becomes a link."""
     line = " ".join(text.split())
-    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", line))])
+    fence = _fence(line, 1)
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
 
 
 def markdown(text: str) -> str:
-    """One line, in which only code spans mean something."""
+    """Writes a text as one line of Markdown, in which only its code spans are markup."""
     parts = CODE_SPAN.split(" ".join(text.split()))
     parts[::2] = [re.sub(r"[\\`*_\[\]<>&|~#!@$]", r"\\\g<0>", part) for part in parts[::2]]
     # Two spans in a row would read as one with a longer delimiter.
@@ -69,11 +46,36 @@ def markdown(text: str) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = _fence(text, 3)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+def _fence(text: str, shortest: int) -> str:
+    """Returns a run of backticks that is longer than any in the text."""
+    return max(["`" * shortest, *(f"{run}`" for run in re.findall("`+", text))])
+
+
 def prose(text: str) -> Markup:
+    """Writes a text as HTML, in which only its code spans are markup."""
     parts = [escape(part) for part in CODE_SPAN.split(text)]
     parts[1::2] = [Markup("<code>{}</code>").format(part) for part in parts[1::2]]
     return Markup().join(parts)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("kreduce.report"),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {
+    "c_string": c_string,
+    "markdown": markdown,
+    "literal": literal,
+    "fenced": fenced,
+    "link": lambda path: quote(path, errors="surrogateescape"),
+    "prose": prose,
+    "grouped": "{:,}".format,
+}

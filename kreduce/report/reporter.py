@@ -1,4 +1,4 @@
-"""From a confirmed case to its report. Whatever ends the experiments, what is known is written."""
+"""Takes a confirmed case to its report, and writes what is known even if the work is stopped."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,24 +8,21 @@ from pathlib import Path
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError, OutOfTimeError
-from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.failures import Kind
 from kreduce.inputs.files import Inputs
-from kreduce.report import bundle
-from kreduce.report.data import ReportData
-from kreduce.report.experiments.anonymity import anonymized
+from kreduce.report import bundle, others
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.findings import findings
-from kreduce.report.experiments.privacy import Shareable, stripped
+from kreduce.report.experiments.privacy import SanitizedCase, anonymized, stripped
 from kreduce.report.experiments.private_parts import private_parts
 from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
-from kreduce.report.lanes import lane_origins
+from kreduce.report.lanes import lane_entries
 from kreduce.report.options import ReportOptions
-from kreduce.report.others import FOLDER as OTHERS
-from kreduce.report.others import other_bugs
+from kreduce.report.pages import ReportData
 from kreduce.report.result import CommandResult
 from kreduce.report.saved_report import SavedReport
 from kreduce.report.vendor import for_a_vendor
-from kreduce.report.verification import Verification, Verifier, repro_files
+from kreduce.report.verification import NOT_RUN, Verification, Verifier, repro_files
 from kreduce.storage.file_names import ANONYMIZED, ANONYMIZED_ARCHIVE, ARCHIVE
 from kreduce.storage.folder import OutputFolder
 from kreduce.syntax.files import read_text
@@ -33,59 +30,61 @@ from kreduce.syntax.files import read_text
 
 @dataclass(frozen=True)
 class Original:
+    """This is the user's case before the reduction, with the files that it was read from."""
+
     inputs: Inputs
     case: Case
-    has_failed: bool  # in this command
+    has_failed: bool  # whether this command has seen it fail
 
 
 @dataclass(frozen=True)
 class _VendorsCase:
-    shareable: Shareable
+    """This is the case that a vendor gets, with its own repro.c."""
+
+    sanitized: SanitizedCase
     repro_files: dict[str, bytes]
     verification: Verification
 
 
+@dataclass
 class Reporter:
-    def __init__(
-        self,
-        experimenter: Experimenter,
-        folder: OutputFolder,
-        result: CommandResult,
-        original: Original | None,
-        verifier: Verifier,
-    ) -> None:
-        self._experimenter = experimenter
-        self._folder = folder
-        self._result = result
-        self._original = original
-        self._verifier = verifier
-        self._answer = result.report = SavedReport.load(folder.path)
+    """A reporter runs the experiments that a case still lacks, and writes its report."""
 
-    def report(self, options: ReportOptions, others: Mapping[str, Case]) -> None:
-        experimenter = self._experimenter
-        result = self._result
+    experimenter: Experimenter
+    folder: OutputFolder
+    result: CommandResult
+    original: Original | None
+    verifier: Verifier
+
+    def __post_init__(self) -> None:
+        self._case = self.experimenter.case
+        self._saved = self.result.report = SavedReport.load(self.folder.path)
+
+    def report(self, options: ReportOptions, other_bugs: Mapping[str, Case]) -> None:
+        """Writes the report. `other_bugs` has a case for each other family of failure.
+
+        Any run may take the machine down, so what is known is written before each stage.
+        """
         self._begin(options.fresh)
-        has_ended = result.is_finished and not result.interrupted
+        saved = self._saved
+        has_ended = self.result.is_finished and not self.result.interrupted
         may_run = options.experiments and has_ended
-        files = repro_files(self._lab_for_repro())
+        files = repro_files(self._for_repro())
         shared = None
         try:
-            if (
-                may_run
-                and dict(experimenter.case.environment).keys() - self._answer.variables.keys()
-            ):
-                self._write(files)  # the next runs may take the machine down
+            if may_run and dict(self._case.environment).keys() - saved.variables.keys():
+                self._write(files)
                 files = self._without_needless_variables(files)
-            if may_run and not self._answer.repro["verified"]:
-                self._answer.repro = self._verifier.verify(self._lab_for_repro(), files)
+            if may_run and not saved.repro["verified"]:
+                saved.repro = self.verifier.verify(self._for_repro(), files)
             if has_ended and options.is_for_a_vendor:
-                self._write(files)  # as may these
+                self._write(files)
                 shared = self._prepare_for_a_vendor(options, files)
-            if may_run and not self._answer.is_complete:
-                self._write(files)  # as may these
+            if may_run and not saved.is_complete:
+                self._write(files)
                 self._experiment()
-            elif may_run and self._answer.no_workaround and self._original:
-                self._look_for_workarounds()  # what was missing may be there now
+            elif may_run and saved.no_workaround and self.original:
+                self._look_for_workarounds()  # What was missing may be there now.
         except OutOfTimeError:
             if options.packs_if_stopped and options.zip and not (shared or options.anonymize):
                 shared = self._as_it_is(files)
@@ -94,119 +93,101 @@ class Reporter:
             raise
         finally:
             try:
-                self._save_others(others, confirms=may_run and self._answer.is_complete)
+                confirms = may_run and saved.is_complete
+                others.save_other_bugs(self.experimenter, other_bugs, self.folder, saved, confirms)
             finally:
                 self._write(files)
         if shared:
             self._share(shared, options)
 
     @cached_property
-    def _stripped(self) -> Shareable:
-        return stripped(self._experimenter)
+    def _stripped(self) -> SanitizedCase:
+        return stripped(self.experimenter)
 
-    def _lab_for_repro(self) -> Experimenter:
-        """Users send the folder's repro.c too, so it sets no variable known to be needless."""
-        case = self._experimenter.case
-        is_needed = self._answer.variables
-        kept = tuple(pair for pair in case.environment if is_needed.get(pair[0], True))
+    def _for_repro(self) -> Experimenter:
+        """Leaves out the variables known to be needless, since users send this repro.c too."""
+        case = self._case
+        kept = tuple(pair for pair in case.environment if self._saved.variables.get(pair[0], True))
         if kept == case.environment:
-            return self._experimenter
-        return replace(self._experimenter, case=replace(case, environment=kept))
+            return self.experimenter
+        return replace(self.experimenter, case=replace(case, environment=kept))
 
     def _without_needless_variables(self, before: dict[str, bytes]) -> dict[str, bytes]:
+        """Finds out which variables the failure needs, and returns the files of a new repro.c."""
         needed = dict(self._stripped.experimenter.case.environment)
-        self._answer.variables = {
-            name: name in needed for name, _ in self._experimenter.case.environment
-        }
-        if (files := repro_files(self._lab_for_repro())) != before:
-            self._answer.repro = SavedReport().repro
+        self._saved.variables = {name: name in needed for name, _ in self._case.environment}
+        if (files := repro_files(self._for_repro())) != before:
+            self._saved.repro = NOT_RUN
         return files
 
     def _begin(self, fresh: bool) -> None:
-        """Keeps what is known of this very case on this very device."""
-        experimenter = self._experimenter
-        old = self._answer
-        subject = f"{experimenter.case.digest} on {experimenter.tester.device}"
-        source = experimenter.case.source
-        tokens = experimenter.case.program.tokens
-        firsts = {source.place(t.start): index for index, t in reversed(list(enumerate(tokens)))}
-        texts = _texts({place.file for place in firsts}) if self._original else {}
+        """Starts a new report, unless the saved one is about this very case on this device."""
+        case = self._case
+        old = self._saved
+        subject = f"{case.digest} on {self.experimenter.device}"
+        tokens = list(enumerate(case.program.tokens))
+        firsts = {case.source.place(token.start): index for index, token in reversed(tokens)}
+        texts = _texts({place.file for place in firsts}) if self.original else {}
         # Even a new comment moves the lines that findings and the patch name.
         has_moved = texts and sorted(texts.values()) != sorted(old.sources.values())
         if old.subject == subject and not has_moved and not fresh:
             return
-        is_same_case = old.subject.startswith(experimenter.case.digest)
-        progress = experimenter.progress
-        sizes = [
-            (0, progress.tokens_before),
-            *progress.sizes,
-            (round(progress.seconds, 1), experimenter.case.tokens),
-        ]
-        self._answer = self._result.report = SavedReport(
+        progress = self.experimenter.progress
+        sizes = old.sizes
+        if progress.sizes and not old.subject.startswith(case.digest):
+            last = round(progress.seconds, 1), case.tokens
+            sizes = [(0, progress.tokens_before), *progress.sizes, last]
+        self._saved = self.result.report = SavedReport(
             job=old.job,
             subject=subject,
             others=old.others,
-            sizes=old.sizes if is_same_case or not progress.sizes else sizes,
+            sizes=sizes,
             survivors=[(*place, index) for place, index in sorted(firsts.items())],
             sources=texts,
-            lanes=[origin.as_entry() for origin in lane_origins(experimenter.case)],
+            lanes=lane_entries(case),
         )
-        if not self._original:  # so no new patch can be made
-            self._folder.set_attachment_aside(bundle.PATCH)
-        self._folder.detach(lambda name: not name.startswith((f"{OTHERS}/", ".")))
+        if not self.original:  # No new patch can be made without it.
+            self.folder.set_attachment_aside(bundle.PATCH)
+        self.folder.detach(lambda name: not name.startswith((f"{others.FOLDER}/", ".")))
 
     def _experiment(self) -> None:
-        answer = self._answer
+        saved = self._saved
         new = []
-        for found in findings(self._experimenter):
+        for found in findings(self.experimenter):
             new.append(found)
-            answer.findings = max(
-                new, answer.findings, key=len
-            )  # an earlier try may have got further
-        answer.findings = new
+            # An earlier command may have got further.
+            saved.findings = max(new, saved.findings, key=len)
+        saved.findings = new
         self._look_for_workarounds()
 
     def _look_for_workarounds(self) -> None:
-        experimenter = self._experimenter
-        answer = self._answer
-        answer.workarounds = []
-        answer.no_workaround = ""
-        answer.is_complete = False
+        saved = self._saved
+        saved.workarounds = []
+        saved.no_workaround = ""
+        saved.is_complete = False
         try:
-            if not self._original:
+            if not (original := self.original):
                 raise NoBaselineError("the original source is not at hand, or has changed")
             search = WorkaroundSearch(
-                experimenter, self._original.inputs, self._original.case, self._verifier.scratch
+                self.experimenter, original.inputs, original.case, self.verifier.scratch
             )
-            answer.tried = search.tried
-            if not self._original.has_failed:
+            saved.tried = search.tried
+            if not original.has_failed:
                 search.require_the_failure()
             for workaround in search.workarounds():
-                answer.workarounds.append(workaround)
+                saved.workarounds.append(workaround)
         except NoBaselineError as why:
-            answer.no_workaround = str(why)
-        answer.is_complete = True
+            saved.no_workaround = str(why)
+        saved.is_complete = True
 
-    def _save_others(self, seen: Mapping[str, Case], confirms: bool) -> None:
-        known = {each["signature"]: each for each in self._answer.others}
-        new = {
-            family: case
-            for family, case in seen.items()
-            if not (old := known.get(family)) or case.tokens < old["tokens"] or not old["confirmed"]
-        }
-        for entry, files in other_bugs(self._experimenter, new, confirms):
-            self._folder.attach(files)
-            known[entry["signature"]] = entry
-            self._answer.others = list(known.values())
-
-    def _dossier(self) -> ReportData:
-        experimenter = self._experimenter
-        result = self._result
+    def _data(self) -> ReportData:
+        experimenter = self.experimenter
+        result = self.result
         return ReportData(
-            experimenter.case,
+            self._case,
             experimenter.failure,
-            experimenter.inputs.settings.as_failure_table(experimenter.failure.kind),
-            experimenter.tester.device,
+            experimenter.failure_table(experimenter.failure.kind),
+            experimenter.device,
             experimenter.references.device,
             result.rate,
             result.checks,
@@ -214,71 +195,70 @@ class Reporter:
             result.caveats,
             result.progress.tokens_before,
             result.is_minimal,
-            self._answer,
+            self._saved,
         )
 
     def _write(self, files: Mapping[str, bytes]) -> None:
-        self._folder.attach(bundle.own_files(self._dossier(), files) | self._answer.as_file())
+        self.folder.attach(bundle.own_files(self._data(), files) | self._saved.as_file())
 
     def _as_it_is(self, files: dict[str, bytes]) -> _VendorsCase | None:
-        """None if it takes runs to tell what can be left out."""
-        experimenter = self._experimenter
-        original = self._original
-        if private_parts(experimenter.case):
+        """Returns the unchanged case, or None if it takes runs to tell what it can lose."""
+        if private_parts(self._case):
             return None
-        if original and original.has_failed and original.case.digest == experimenter.case.digest:
-            # The driver may have spoken of the user's own files, and quoted their comments.
-            experimenter = replace(
-                experimenter,
-                failure=replace(experimenter.failure, evidence=_match_of(experimenter.failure)),
-            )
-        return _VendorsCase(Shareable(experimenter), files, self._answer.repro)
+        failure = self.experimenter.failure
+        original = self.original
+        is_the_original = (
+            original and original.has_failed and original.case.digest == self._case.digest
+        )
+        # The driver may have spoken of the user's own files, and quoted their comments.
+        # For a binary, the evidence is only the match.
+        if is_the_original and failure.kind != Kind.BINARY:
+            failure = replace(failure, evidence="")
+        sanitized = SanitizedCase(replace(self.experimenter, failure=failure))
+        return _VendorsCase(sanitized, files, self._saved.repro)
 
     def _prepare_for_a_vendor(
         self, options: ReportOptions, own: dict[str, bytes]
     ) -> _VendorsCase | None:
+        """Removes what a vendor does not need, and verifies repro.c again if that changes it."""
         if options.anonymize:
-            shareable = anonymized(self._experimenter)
+            sanitized = anonymized(self.experimenter)
         elif as_it_is := self._as_it_is(own):
             return as_it_is
         elif options.experiments:
-            shareable = self._stripped
+            sanitized = self._stripped
         else:
-            self._result.not_shared = (
+            self.result.not_shared = (
                 "only runs can tell which of the case's variables, options and paths can be left "
                 "out, and --no-experiments allows none"
             )
             return None
-        files = repro_files(shareable.experimenter)
-        verification = self._answer.repro if files == own else SavedReport().repro
+        files = repro_files(sanitized.experimenter)
+        verification = self._saved.repro if files == own else NOT_RUN
         if files != own and options.experiments:
-            verification = self._verifier.verify(shareable.experimenter, files)
-        return _VendorsCase(shareable, files, verification)
+            verification = self.verifier.verify(sanitized.experimenter, files)
+        return _VendorsCase(sanitized, files, verification)
 
     def _share(self, shared: _VendorsCase, options: ReportOptions) -> None:
-        result = self._result
-        dossier = for_a_vendor(self._dossier(), shared.shareable, shared.verification)
-        files = bundle.vendors_files(dossier, shared.repro_files)
+        """Writes the vendor's folder or archive, and notes in the result what it holds."""
+        data = for_a_vendor(self._data(), shared.sanitized, shared.verification)
+        files = bundle.vendors_files(data, shared.repro_files)
         name = ANONYMIZED if options.anonymize else ARCHIVE
         if options.anonymize:
-            self._folder.detach(lambda old: old.startswith(f"{name}/"))
-            self._folder.attach({f"{name}/{file}": data for file, data in files.items()})
+            self.folder.detach(lambda old: old.startswith(f"{name}/"))
+            self.folder.attach({f"{name}/{file}": content for file, content in files.items()})
         if options.zip:
             name = ANONYMIZED_ARCHIVE if options.anonymize else name
-            self._folder.attach({name: bundle.zipped(files)})
-        result.shared = name
-        result.shared_amounts = bundle.amounts(dossier)
-        result.kept_private = shared.shareable.kept
-
-
-def _match_of(failure: Failure) -> str:
-    """What the binary holds; nothing for other failures."""
-    return failure.evidence if failure.kind == Kind.BINARY else ""
+            self.folder.attach({name: bundle.zipped(files)})
+        self.result.shared = name
+        self.result.shared_amounts = bundle.amounts(data)
+        self.result.kept_private = shared.sanitized.kept
 
 
 def _texts(files: set[str]) -> dict[str, str]:
+    """Returns the text of each of these files that can be read."""
     texts = {}
     for file in sorted(files):
-        with suppress(InputError):  # a `#line` directive may name any file
+        with suppress(InputError):  # A `#line` directive may name any file.
             texts[file] = read_text(Path(file))
     return texts

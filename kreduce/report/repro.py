@@ -1,18 +1,19 @@
 """Writes repro.c: a host program for one case, which needs only OpenCL."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from kreduce.case import contents
 from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Launch, SeparateBuild, Step, Write
 from kreduce.case.sequences import as_a_call
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device, Phase
-from kreduce.report.c_data import CData
 from kreduce.report.rendering import render
 from kreduce.syntax import grammar
 from kreduce.syntax.layout import leaves
@@ -21,37 +22,78 @@ from kreduce.validity import outputs
 
 FILE = "repro.c"
 REPRODUCES = 1
-PASSES = 0
+# More would take a compiler many seconds, and make the file too large to attach.
+_MOST_INLINE_BYTES = 1 << 20
+_SCALAR_NAMES = {np.dtype(code): name for name, code in reversed(grammar.SCALARS.items())}
 
 
 @dataclass(frozen=True)
-class Terms:
-    """How the failure is told."""
+class _CData:
+    """This holds an argument's bytes for C, in the shortest form that is still legible."""
+
+    name: str
+    size: int  # in bytes, once the array has been repeated
+    scalar: str = ""
+    lines: tuple[str, ...] = ()  # the initializer's lines, unless the data is zeros or in a file
+    file: str = ""
+    content: bytes = b""
+
+    @classmethod
+    def of(cls, name: str, argument: Argument, data: bytes) -> "_CData":
+        if not data.strip(b"\0"):
+            return cls(name, len(data))
+        element = argument.declared if isinstance(argument.declared, Number) else argument.element
+        cycle = contents.cycle_in(data, element)
+        if cycle.nbytes > _MOST_INLINE_BYTES:
+            file = f"data-{replace(argument, data=data).digest[:12]}.bin"
+            return cls(name, len(data), file=file, content=data)
+        if cycle.dtype.kind == "f" and cycle.itemsize > 2 and np.isfinite(cycle).all():
+            items = [f"{number!s}{'f' * (cycle.itemsize == 4)}" for number in cycle]
+        elif element and cycle.dtype.kind != "f" and np.abs(cycle.astype(float)).max() < 2**62:
+            items = list(map(str, cycle.tolist()))
+        else:  # C has no literal that keeps all the bits of such a number.
+            cycle = cycle.view(f"u{cycle.itemsize}")
+            items = [f"{number:#0{2 + 2 * cycle.itemsize}x}" for number in cycle.tolist()]
+        lines = tuple(textwrap.wrap(", ".join(items), 92))
+        return cls(name, len(data), _SCALAR_NAMES[cycle.dtype], lines)
+
+    @property
+    def loaded(self) -> str:
+        """Returns a C expression that gives the data on the heap."""
+        if self.file:
+            return f'from_file("{self.file}", {self.size})'
+        pattern = f"{self.name}, sizeof {self.name}" if self.lines else "NULL, 0"
+        return f"filled({self.size}, {pattern})"
+
+
+@dataclass(frozen=True)
+class FailureCriteria:
+    """These criteria tell repro.c how to recognize the failure."""
 
     failure: Failure
     device: Device
     expected: Mapping[str, bytes]
     tolerance: float
-    seconds: float  # after which it is hung
+    seconds: float  # the time after which a launch is hung
     tries: int
-    is_disassembled: bool  # the pattern is in a tool's output, not in the binary's bytes
+    is_disassembled: bool  # The pattern is in a tool's output, not in the binary's bytes.
 
 
 class _Parameter(NamedTuple):
     argument: Argument
     variable: str
-    data: CData
+    data: _CData
 
 
 class _Step(NamedTuple):
     step: Step
     parameters: list[_Parameter]  # for a write, its content
-    prefix: str  # of its variables
+    prefix: str  # the start of its variables' names
     kernel: str = ""  # the variable that holds it
 
 
 class _Field(NamedTuple):
-    """Numbers that lie side by side in each element of a buffer."""
+    """A field is a run of numbers that lie side by side in each element of a buffer."""
 
     scalar: str
     label: str
@@ -64,14 +106,14 @@ class _Field(NamedTuple):
 
 class _Output(NamedTuple):
     parameter: _Parameter
-    expected: CData
+    expected: _CData
     stride: int
     fields: list[_Field]
 
 
-def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
-    """repro.c, and any data that is too large to stand in it."""
-    failure = terms.failure
+def repro_files(case: Case, criteria: FailureCriteria) -> dict[str, bytes]:
+    """Returns repro.c, and a file for any data that is too large to stand in it."""
+    failure = criteria.failure
     launch = case.launch if failure.kind not in (Kind.COMPILE, Kind.BINARY) else None
     stored = {
         each.name: _parameter(str(index), each)
@@ -79,7 +121,7 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
         if each.is_stored
     }
     kernels, steps = _steps(case.kernel, launch) if launch else ({}, [])
-    compared = [_output(stored[name], terms) for name in sorted(failure.buffers)]
+    compared = [_output(stored[name], criteria) for name in sorted(failure.buffers)]
     written = [each.parameters[0].data for each in steps if not each.kernel]
     passed = [*stored.values(), *(p for each in steps if each.kernel for p in each.parameters)]
     data = [p.data for p in passed if p.argument.kind in ("buffer", "value", "image")] + written
@@ -90,9 +132,9 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
         FILE,
         case=case,
         lines=re.findall(r"[^\n]*\n|[^\n]+", case.source.text),
-        terms=terms,
+        criteria=criteria,
         kind=str(failure.kind),
-        is_an_error=": " in failure.code,  # a call, and what it returned
+        is_an_error=": " in failure.code,  # Such a code is a call and what it returned.
         launch=launch,
         stored=stored,
         steps=steps,
@@ -103,8 +145,8 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
         scalars=sorted({field.scalar for field in fields}),
         is_lenient=any(field.absolute or Number(field.scalar).is_float for field in fields),
         data=data,
-        starts=1 if is_late else terms.tries,
-        launches=terms.tries if is_late else 1,
+        starts=1 if is_late else criteria.tries,
+        launches=criteria.tries if is_late else 1,
         watchdogs=grammar.WATCHDOGS,
         cache_switches=grammar.DRIVER_CACHES["switches"],
         pattern=failure.evidence.encode("latin-1", "replace").decode("ascii", "surrogateescape"),
@@ -115,7 +157,7 @@ def repro_files(case: Case, terms: Terms) -> dict[str, bytes]:
 def _steps(
     kernel: str, launch: Launch
 ) -> tuple[dict[tuple[SeparateBuild | None, str], str], list[_Step]]:
-    """With the variable of each kernel, by its program and name."""
+    """Returns the C variable of each kernel by its program and name, and all steps in order."""
     kernels: dict[tuple[SeparateBuild | None, str], str] = {(None, kernel): "kernel"}
     steps = []
     for number, step in enumerate((*launch.steps, as_a_call(launch, kernel)), 1):
@@ -131,30 +173,28 @@ def _steps(
 
 def _parameter(fallback: str, argument: Argument, prefix: str = "") -> _Parameter:
     name = argument.name if re.fullmatch(r"[A-Za-z_]\w*", argument.name, re.ASCII) else fallback
-    data = CData.of(f"{prefix}data_{name}", argument, argument.data)
+    data = _CData.of(f"{prefix}data_{name}", argument, argument.data)
     return _Parameter(argument, f"{prefix}arg_{name}", data)
 
 
-def _output(parameter: _Parameter, terms: Terms) -> _Output:
+def _output(parameter: _Parameter, criteria: FailureCriteria) -> _Output:
     argument = parameter.argument
     name = parameter.variable.replace("arg_", "expected_", 1)
-    expected = CData.of(name, argument, terms.expected[argument.name])
+    expected = _CData.of(name, argument, criteria.expected[argument.name])
     stride = outputs.element_dtype(argument).itemsize
-    return _Output(parameter, expected, stride, list(_fields(argument, terms.tolerance)))
+    return _Output(parameter, expected, stride, list(_fields(argument, criteria.tolerance)))
 
 
 def _fields(argument: Argument, tolerance: float) -> Iterator[_Field]:
+    """Yields the fields of a buffer's element, each with the tolerances for comparing it."""
     element = np.zeros(1, outputs.element_dtype(argument))
     for path, numbers in leaves(element):
-        scalar = next(
-            name for name, code in grammar.SCALARS.items() if np.dtype(code) == numbers.dtype
-        )
+        scalar = _SCALAR_NAMES[numbers.dtype]
         slack = 0.0, float(outputs.is_rounded(argument))
         if numbers.dtype.kind == "f":
             slack = outputs.relative_tolerance(numbers.dtype, tolerance), tolerance
         is_vector = path.endswith(".s{:x}")
-        row = re.sub(r"(\.s\{:x\}|\[\{\}\])$", "", path.removeprefix("[{}]"))
-        is_row = row != path.removeprefix("[{}]")
+        row, is_row = re.subn(r"(\.s\{:x\}|\[\{\}\])$", "", path.removeprefix("[{}]"))
         for index in np.ndindex(numbers.shape[1 : -1 if is_row else None]):
             start = numbers[(slice(None), *index)].ctypes.data - element.ctypes.data
             count = numbers.shape[-1] if is_row else 1

@@ -1,4 +1,4 @@
-"""The outcome of a reduction, and result.json."""
+"""Holds the outcome of a command, and writes it as result.json."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -10,7 +10,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
-from kreduce.report.lanes import lane_origins
+from kreduce.report.lanes import lane_entries
 from kreduce.report.saved_report import SavedReport
 from kreduce.validity.checks import Fault
 
@@ -18,6 +18,8 @@ FORMAT = 1
 
 
 class ResultStatus(StrEnum):
+    """The status says how a command ended, in the words of result.json."""
+
     REDUCED = "reduced"
     STOPPED = "stopped"
     NOT_REPRODUCED = "not-reproduced"
@@ -28,43 +30,41 @@ class ResultStatus(StrEnum):
 
 @dataclass
 class CommandResult:
+    """A result gathers what `reduce` or `report` has found, while the command runs."""
+
     folder: Path
     oracle: str
     progress: ProgressTracker
     status: ResultStatus = ResultStatus.STOPPED
     summary: str = ""
     device: Device | None = None
-    case: Case | None = None  # the one in the folder
+    case: Case | None = None  # the case that is in the folder
     failure: Failure | None = None
-    rate: Rate | None = None  # of that case
+    rate: Rate | None = None  # how often that case fails
     checks: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)  # for people: what is not promised, and why
+    unchecked: list[str] = field(default_factory=list)  # what is not promised and why, for people
     kernel_faults: list[Fault] = field(default_factory=list)
-    is_finished: bool = False  # the search ran to its end
-    was_stopped: bool = False  # for `kreduce report`: the reduction's search did not
-    is_restricted: bool = False  # by --skip, or by code that is kept
+    is_finished: bool = False  # The search ran to its end.
+    was_stopped: bool = False  # `kreduce report` found that the reduction had been stopped.
+    is_restricted: bool = False  # The search was limited by --skip, or by code that is kept.
     passes: list[str] = field(default_factory=list)
     interrupted: bool = False
-    search: dict[str, float] = field(default_factory=dict)  # what it cost by itself
+    search: dict[str, float] = field(default_factory=dict)  # what the search alone cost
     caveats: list[str] = field(default_factory=list)  # what a vendor should know too
-    report: SavedReport | None = None  # once a report has been written
+    report: SavedReport | None = None  # It is set once a report has been written.
     shared: str | None = None  # the file or folder that is meant for a vendor
     shared_amounts: str = ""  # how much of the user's source and data is in it
-    kept_private: list[str] = field(default_factory=list)  # in it, since the failure needs them
-    not_shared: str = ""  # why nothing is, if the command came as far as that
-    own_name: str | None = None  # of the copy of kernel.cl that a script gets
+    kept_private: list[str] = field(default_factory=list)  # private parts that had to stay in it
+    not_shared: str = ""  # why nothing is shared, if the command came as far as that
+    own_name: str | None = None  # the name of the copy of kernel.cl that a script gets
 
     @property
     def is_settled(self) -> bool:
-        """Whether nothing is left to resume."""
-        is_cut_short = self.interrupted or self.status in (
-            ResultStatus.STOPPED,
-            ResultStatus.DEVICE_LOST,
-        )
-        return (self.is_finished and not is_cut_short) or self.status in (
-            ResultStatus.NOT_REPRODUCED,
-            ResultStatus.SLOW,
-        )
+        """Tells whether nothing is left to resume."""
+        if self.status in (ResultStatus.NOT_REPRODUCED, ResultStatus.SLOW):
+            return True
+        is_cut_short = self.status in (ResultStatus.STOPPED, ResultStatus.DEVICE_LOST)
+        return self.is_finished and not (is_cut_short or self.interrupted)
 
     @property
     def is_minimal(self) -> bool:
@@ -72,24 +72,23 @@ class CommandResult:
 
     def as_json(self) -> str:
         progress = self.progress
-        before = self.progress.tokens_before
+        case = self.case
+        failure = self.failure
+        rate = self.rate
+        before = progress.tokens_before
         document = {
             "format": FORMAT,
             "status": self.status,
             "summary": self.summary,
-            "oracle": self.failure.kind
-            if self.failure and self.failure.kind != Kind.FAULT
-            else self.oracle,
-            "signature": self.failure.signature if self.failure else None,
-            "device": str(self.device) if self.device else None,
-            "rate": (self.rate.share if self.rate else 1.0) if self.case else None,
-            "rate_measured": _rate_entry(self.rate)
-            if self.case and self.rate and self.rate.launches
-            else None,
+            "oracle": failure.kind if failure and failure.kind != Kind.FAULT else self.oracle,
+            "signature": failure and failure.signature,
+            "device": self.device and str(self.device),
+            "rate": (rate.share if rate else 1.0) if case else None,
+            "rate_measured": _rate_entry(rate) if case and rate and rate.launches else None,
             "checks": self.checks,
             "kernel_faults": [_fault_entry(fault) for fault in self.kernel_faults],
             "minimal": self.is_minimal,
-            "tokens": {"before": before, "after": self.case.tokens if self.case else before},
+            "tokens": {"before": before, "after": case.tokens if case else before},
             "runs": {
                 "tested": progress.tested,
                 "device": progress.device_runs,
@@ -101,7 +100,7 @@ class CommandResult:
                 name: {"tries": progress.tries[name], "wins": progress.wins[name]}
                 for name in (*self.passes, *progress.tries)
             },
-            "lanes": [origin.as_entry() for origin in lane_origins(self.case)] if self.case else [],
+            "lanes": lane_entries(case) if case else [],
             **(self.report or SavedReport()).entries,
         }
         return json.dumps(document, indent=2) + "\n"

@@ -1,23 +1,26 @@
-"""All that a report says besides the case, and .report.json, from which it is made again."""
+"""Stores what the experiments found in .report.json, so that a report can be made again."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
+from msgspec import Struct, field, structs
+
 from kreduce.errors import InputError
 from kreduce.inputs.saved_command import StoredSettings
-from kreduce.report.experiments.finding import Experiment, Finding, upgrade
+from kreduce.report.experiments.finding import Experiment, Finding, count_failures, upgrade
 from kreduce.report.experiments.workarounds import Workaround
-from kreduce.report.verification import Verification, unverified
+from kreduce.report.verification import NOT_RUN, Verification
 from kreduce.storage.documents import Count, Seconds, document_in, shaped
 
 FILE = ".report.json"
 FORMAT = 1
+# Every release has stored these, so a file that lacks one is damaged.
+_REQUIRED = {"job", "lanes", "sizes", "survivors"}
 
 
 class OtherFailure(TypedDict):
-    """Another bug that the search met."""
+    """This describes another bug that the search met."""
 
     folder: str  # within the output folder
     signature: str
@@ -27,71 +30,63 @@ class OtherFailure(TypedDict):
 
 
 class SavedCommand(TypedDict):
-    """What the reducing command was given. It holds no command to run."""
+    """This is what the reducing command was given. It holds no shell command."""
 
-    settings: dict[str, Any]
-    original: str  # its digest
+    settings: Any  # `SavedReport.load` checks that they are StoredSettings.
+    original: str  # the original's digest
     keeps_macros: bool
-    tokens: NotRequired[int]  # of the original
+    tokens: NotRequired[int]  # the original's size
 
 
-class _StoredJob(TypedDict):
-    settings: StoredSettings
+class LaneEntry(TypedDict):
+    """This is the part of a stored LaneOrigin that the pages read."""
 
-
-class _StoredLanes(TypedDict):
     name: str
     file: str
     line: int
     lanes: list[int]
 
 
-class _Details(TypedDict):
-    """What a sound file has in the parts of which `Answer` does not say enough."""
+class SavedReport(Struct):
+    """A saved report is all that a report says besides the case itself."""
 
-    job: _StoredJob | None
-    lanes: list[_StoredLanes]
-    sizes: list[tuple[Seconds, Count]]
-    survivors: list[tuple[str, int, Count]]
-
-
-@dataclass
-class SavedReport:
     job: SavedCommand | None = None
     subject: str = ""  # the case and device that all below is about
-    findings: list[Finding] = field(default_factory=list)
-    workarounds: list[Workaround] = field(default_factory=list)
-    tried: list[Experiment] = field(default_factory=list)  # as workarounds
+    findings: list[Finding] = []
+    workarounds: list[Workaround] = []
+    tried: list[Experiment] = []  # the changes tried as workarounds
     no_workaround: str = ""  # why none was looked for
-    is_complete: bool = False  # all experiments have run
-    others: list[OtherFailure] = field(default_factory=list)
-    repro: Verification = field(default_factory=lambda: unverified("it has not been run"))
-    sizes: list[tuple[float, int]] = field(default_factory=list)  # seconds and tokens
-    sources: dict[str, str] = field(default_factory=dict)  # the user's files
-    # For each of the user's lines that has left a token: its file, line, and that token's index.
-    survivors: list[tuple[str, int, int]] = field(default_factory=list)
-    lanes: list[dict[str, Any]] = field(default_factory=list)  # as in result.json
-    # For each variable of [env] that runs have been made for, whether the failure needs it.
-    variables: dict[str, bool] = field(default_factory=dict)
+    is_complete: bool = False  # whether all experiments have run
+    others: list[OtherFailure] = []
+    repro: Verification = field(default_factory=NOT_RUN.copy)
+    sizes: list[tuple[Seconds, Count]] = []  # tokens against time
+    sources: dict[str, str] = {}  # the text of each of the user's files
+    # Each of the user's lines that has left a token is here as its file, line and token index.
+    survivors: list[tuple[str, int, Count]] = []
+    lanes: list[LaneEntry] = []
+    # This says whether the failure needs a variable of [env], for each one that has been tested.
+    variables: dict[str, bool] = {}
 
     @classmethod
     def load(cls, folder: Path) -> "SavedReport":
-        """An empty one if the file is missing or damaged."""
+        """Reads a folder's report. Returns an empty one if the file is missing or damaged."""
         stored = document_in(folder / FILE)
         if (shaped(stored.get("format"), int) or 0) > FORMAT:
             raise InputError(f"{folder / FILE}: a newer kreduce wrote it; upgrade, or delete it")
-        if not (shaped(stored, cls) and shaped(stored, _Details)):
+        checked = shaped(stored, cls) if stored.keys() >= _REQUIRED else None
+        if not checked or (checked.job and not shaped(checked.job["settings"], StoredSettings)):
             return cls()
         for each in stored.get("findings", ()):
             upgrade(each)
-        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+        # The stored values are kept, since msgspec's copies lose unknown keys and turn 0 into 0.0.
+        return cls(**{name: stored[name] for name in cls.__struct_fields__ if name in stored})
 
     def as_file(self) -> dict[str, bytes]:
-        return {FILE: json.dumps({"format": FORMAT, **asdict(self)}).encode()}
+        return {FILE: json.dumps({"format": FORMAT, **structs.asdict(self)}).encode()}
 
     @property
     def entries(self) -> dict[str, object]:
-        """Its part of result.json."""
+        """Returns its part of result.json."""
         return {
             "findings": self.findings,
             "workarounds": self.workarounds,
@@ -102,10 +97,10 @@ class SavedReport:
 
     @property
     def about_workarounds(self) -> str:
-        """What to say when there is none."""
+        """Says why the report has no workaround."""
         if self.no_workaround:
             return f"No workaround was looked for: {self.no_workaround}."
         if not self.is_complete:
             return "The search for a workaround has not run to its end."
-        ran = sum(each["result"].startswith("fails") for each in self.tried)
+        ran = count_failures(self.tried)
         return f"No workaround was found; valid changes to the original that were run: {ran}."

@@ -1,6 +1,5 @@
 """Builds a case's repro.c, and runs it on the device and on the reference."""
 
-import hashlib
 import math
 import os
 import re
@@ -23,14 +22,17 @@ from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.validity.reference import Approval
 
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror")
-_PROGRAM = "repro.exe"  # Windows needs the suffix
+_PROGRAM = "repro.exe"  # Windows needs the suffix.
 _COMPILE_SECONDS = 120
 # The limits of repro.c itself come first: it has one for each of its phases.
 _PHASES = 5
+_VERIFIED = "repro.c is verified: it exits with 1 on the device"
 _INSTALL = "apt-get install gcc ocl-icd-opencl-dev, then run kreduce report on the folder"
 
 
 class Verification(TypedDict):
+    """A verification says whether repro.c has been seen to show the failure, or why not."""
+
     verified: bool
     text: str
 
@@ -39,10 +41,13 @@ def unverified(why: str) -> Verification:
     return Verification(verified=False, text=f"repro.c is not verified: {why}.")
 
 
+NOT_RUN = unverified("it has not been run")
+
+
 def repro_files(experimenter: Experimenter) -> dict[str, bytes]:
     """Returns repro.c and its data files, whatever the budget says."""
-    with experimenter.budget.limited_to(math.inf):  # a wrong result takes one run of the reference
-        return repro.repro_files(experimenter.case, _terms(experimenter))
+    with experimenter.budget.limited_to(math.inf):  # A wrong result takes a run of the reference.
+        return repro.repro_files(experimenter.case, _criteria(experimenter))
 
 
 class Verifier:
@@ -50,18 +55,19 @@ class Verifier:
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
-        # These go by a program's digest. Another failing run would be another reset.
+        # The key is the text of repro.c, which names its data files by their digests.
+        # A program is not run again, since another failing run would be another reset.
         self._objections: dict[bytes, str | None] = {}
 
     def reproduces(self, experimenter: Experimenter) -> bool | None:
-        """Whether repro.c fails on the device, each time if the failure is steady.
+        """Tells whether repro.c fails on the device, each time if the failure is steady.
 
-        It is None if repro.c cannot be run.
+        It returns None if repro.c cannot be run.
         """
         tester = experimenter.tester
         try:
             lacks_output = experimenter.failure.kind == Kind.WRONG and experimenter.expected is None
-            if lacks_output or tester.device.host or tester.disassembler is not None:
+            if lacks_output or experimenter.device.host or tester.disassembler is not None:
                 return None
             experimenter.progress.begin("verifying repro.c")
             files = repro_files(experimenter)
@@ -71,54 +77,49 @@ class Verifier:
                 runs = (
                     _objection(experimenter, Path(name)) for _ in range(1 + tester.repeats // 2)
                 )
-                said = self._objections[_digest(files)] = next(filter(None, runs), None)
+                said = self._objections[files[repro.FILE]] = next(filter(None, runs), None)
             return said is None
-        except OutOfTimeError:  # the case itself is confirmed, and the report says the rest
+        except OutOfTimeError:  # The case itself is confirmed, and the report says the rest.
             return None
 
     def verify(self, experimenter: Experimenter, files: dict[str, bytes]) -> Verification:
         """Checks that these files fail on the device, and pass on the reference."""
-        terms = _terms(experimenter)
+        tester = experimenter.tester
+        criteria = _criteria(experimenter)
         experimenter.progress.begin("verifying repro.c")
         folder = Path(mkdtemp(dir=self.scratch))
         if why := _build(files, folder):
             return unverified(why)
-        if terms.device.host:
+        if criteria.device.host:
             return unverified("it builds, but the device is on another machine")
-        if terms.is_disassembled:
+        if criteria.is_disassembled:
             return unverified("it builds, but only saves the binary for your disassembler")
         known = self._objections
-        digest = _digest(files)
-        said = known[digest] if digest in known else _objection(experimenter, folder)
+        program = files[repro.FILE]
+        said = known[program] if program in known else _objection(experimenter, folder)
         if said is not None:
             return unverified(f"it does not reproduce on the device ({said})")
-        if terms.failure.kind == Kind.BINARY:  # another compiler's binary is no control
-            text = "repro.c is verified: it exits with 1 on the device."
-            return Verification(verified=True, text=text)
+        if criteria.failure.kind == Kind.BINARY:  # Another compiler's binary is no control.
+            return Verification(verified=True, text=f"{_VERIFIED}.")
         reference = experimenter.references.first
-        if not reference or reference.device == terms.device:
+        if not reference or reference.device == criteria.device:
             return unverified(
                 "it exits with 1 on the device, but there is no reference to run it on"
             )
         name = reference.device.name
-        request = _request(experimenter, folder, reference.device, terms.seconds, tries=1)
-        seen = experimenter.executor.observe(reference, request, experimenter.tester.timeouts.long)
+        request = _request(experimenter, folder, reference.device, criteria.seconds, tries=1)
+        seen = experimenter.executor.observe(reference, request, tester.timeouts.long)
         if seen.ending != Ending.DONE:
             where = f"{name} ({_last_words(seen)})"
             return unverified(f"it exits with 1 on the device, but not with 0 on {where}")
-        text = f"repro.c is verified: it exits with 1 on the device, and with 0 on {name}."
-        return Verification(verified=True, text=text)
+        return Verification(verified=True, text=f"{_VERIFIED}, and with 0 on {name}.")
 
 
-def _digest(files: dict[str, bytes]) -> bytes:
-    return hashlib.sha256(b"".join(files.values())).digest()
-
-
-def _terms(experimenter: Experimenter) -> repro.Terms:
+def _criteria(experimenter: Experimenter) -> repro.FailureCriteria:
     tester = experimenter.tester
     flakiness = tester.flakiness
     is_flaky = flakiness.current.is_flaky or flakiness.given_tries
-    return repro.Terms(
+    return repro.FailureCriteria(
         experimenter.failure,
         tester.device,
         (experimenter.failure.kind == Kind.WRONG and experimenter.expected) or {},
@@ -132,27 +133,27 @@ def _terms(experimenter: Experimenter) -> repro.Terms:
 def _objection(experimenter: Experimenter, folder: Path) -> str | None:
     """Runs the built program on the device. Returns what it says, unless it shows the failure."""
     tester = experimenter.tester
-    terms = _terms(experimenter)
+    criteria = _criteria(experimenter)
     limits = tester.timeouts.checkpoint
-    seconds = limits.running if terms.failure.phase == Phase.RUNNING else terms.seconds
+    seconds = limits.running if criteria.failure.phase == Phase.RUNNING else criteria.seconds
 
     def classify(seen: Observation) -> Failure | None:
-        is_shown = seen.status == repro.REPRODUCES and not _another_device(seen, terms.device)
-        return terms.failure if is_shown else None
+        is_shown = seen.status == repro.REPRODUCES and not _another_device(seen, criteria.device)
+        return criteria.failure if is_shown else None
 
-    request = _request(experimenter, folder, terms.device, seconds, terms.tries)
+    request = _request(experimenter, folder, criteria.device, seconds, criteria.tries)
     policy = Policy(limits, is_fresh=False, purpose=repro.FILE)
     run = tester.run(experimenter.case, Approval(), policy, request, classify)
     if run.failure:
         return None
     if not (seen := run.observation):
         return "as before"
-    other = _another_device(seen, terms.device)
+    other = _another_device(seen, criteria.device)
     return f"it ran on {other}" if other else _last_words(seen)
 
 
 def _build(files: dict[str, bytes], folder: Path) -> str | None:
-    """Why it could not."""
+    """Writes the files into the folder and compiles them. Returns why that failed, if it did."""
     for name, content in files.items():
         (folder / name).write_bytes(content)
     compiler = system.split_command(os.environ.get("CC") or system.C_COMPILER)
@@ -168,9 +169,8 @@ def _build(files: dict[str, bytes], folder: Path) -> str | None:
     if "CL/cl.h" in done.stderr or "-lOpenCL" in done.stderr:
         return f"OpenCL's header or library is missing; {_INSTALL}"
     errors = (line for line in done.stderr.splitlines() if "error" in line)
-    return (
-        f"it does not build ({next(errors, last_line(done.stderr))})" if done.returncode else None
-    )
+    error = next(errors, last_line(done.stderr))
+    return f"it does not build ({error})" if done.returncode else None
 
 
 def _request(
@@ -178,6 +178,7 @@ def _request(
 ) -> Request:
     """Asks for a run of the built program, which calls each launch hung after `seconds`."""
     case = experimenter.case
+    tester = experimenter.tester
     # What repro.c leaves out of [env] must not come from the user's shell instead.
     left_out = dict(experimenter.inputs.environment).keys() - dict(case.environment).keys()
     variables = {name: value for name, value in os.environ.items() if name not in left_out}
@@ -186,13 +187,13 @@ def _request(
         load_only(Path(device.icd), variables, folder)
     run = system.join_command([str(folder / _PROGRAM), device.name, f"{seconds:g}"])
     command = f"cd {system.join_command([str(folder)])} && {run}"
-    long = experimenter.tester.timeouts.long
+    long = tester.timeouts.long
     limits = replace(long, running=_PHASES * long.running + tries)
     return replace(Request.of(case, case.options), program=HostProgram(command, variables, limits))
 
 
 def _another_device(seen: Observation, meant: Device) -> str | None:
-    """The device that repro.c says it chose, if that is not the one that was meant."""
+    """Returns the device that repro.c says it chose, if that is not the one that was meant."""
     chosen = re.search(r"^device: (.*), driver (.*)$", seen.stdout, re.MULTILINE)
     if not chosen or (chosen[1].strip(), chosen[2].strip()) == (meant.name, meant.driver_version):
         return None
@@ -200,6 +201,7 @@ def _another_device(seen: Observation, meant: Device) -> str | None:
 
 
 def _last_words(seen: Observation) -> str:
+    """Returns the last two lines that repro.c printed, or else how it ended."""
     lines = [
         line for line in seen.stdout.splitlines() if not line.startswith(("device:", "platform:"))
     ]

@@ -1,4 +1,4 @@
-"""What was found, in sentences."""
+"""Puts what an examination or a reduction has found into sentences."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -53,11 +53,12 @@ def describe(found: Examination, settings: Settings) -> str:
 
 
 def verdict(found: Examination, settings: Settings) -> str:
-    """`describe`, with all that speaks against it."""
-    faults = found.faults if found.behaviour != Behaviour.INVALID else ()
-    notes = [f"The reference also says: {fault}" for fault in faults]
-    if found.failure and found.behaviour != Behaviour.INVALID:
-        notes += doubts(found.failure, found.case, faults, settings.allowed_checks)
+    """Describes the examined case, and adds every doubt and every check that was not made."""
+    notes = []
+    if found.behaviour != Behaviour.INVALID:
+        notes += [f"The reference also says: {fault}" for fault in found.faults]
+        if found.failure:
+            notes += doubts(found.failure, found.case, found.faults, settings.allowed_checks)
     notes += [
         f"Not checked: {check} ({why})" for check, why in found.tester.validator.dropped.items()
     ]
@@ -109,6 +110,7 @@ def own_fault(faults: Sequence[Fault]) -> str:
 def possible_causes(
     failure: Failure, faults: Iterable[Fault], allowed: Iterable[str]
 ) -> list[Fault]:
+    """Returns those of the kernel's own faults that could explain the failure."""
     harmless = {*allowed, "uniform-write"}
     can_cause = failure.kind in (Kind.WRONG, Kind.HANG)
     return [fault for fault in faults if can_cause and fault.check not in harmless]
@@ -117,7 +119,7 @@ def possible_causes(
 def doubts(
     failure: Failure, case: Case, faults: Iterable[Fault], allowed: Iterable[str]
 ) -> Iterator[str]:
-    """Why the failure may not be the driver's."""
+    """Yields the reasons why the failure may not be the driver's."""
     for cause in possible_causes(failure, faults, allowed):
         yield f"This may be the kernel's own fault, not the driver's: {cause}"
     if failure.kind == Kind.WRONG and (place := order_dependent_atomic(case.expanded)):
@@ -132,6 +134,7 @@ def rounding_doubt(validator: Validator) -> Iterator[str]:
 def allowances(
     checks: Iterable[str], before: Sequence[Fault], after: Sequence[Fault]
 ) -> Iterator[str]:
+    """Says for each check given to --allow whether the result still has that fault."""
     for check in sorted(checks):
         if left := [fault for fault in after if fault.check == check]:
             yield f"The result still has what --allow {check} let through: {left[0]}"
@@ -140,6 +143,7 @@ def allowances(
 
 
 def unchecked(validator: Validator, held: list[str], offered: Iterable[str]) -> list[str]:
+    """Says which of the offered checks do not hold for the result, and why."""
     reasons = dict(validator.dropped) | {
         f.check: f"the original has it too: {f}" for f in validator.inherited
     }
@@ -153,6 +157,7 @@ def unchecked(validator: Validator, held: list[str], offered: Iterable[str]) -> 
 
 
 def label(found: Examination) -> str:
-    """One word for a table."""
-    is_failure = found.failure and found.behaviour != Behaviour.INVALID
-    return str(found.failure.kind) if found.failure and is_failure else found.behaviour.name.lower()
+    """Says in one word, for a table, what the examined case does."""
+    if found.failure and found.behaviour != Behaviour.INVALID:
+        return str(found.failure.kind)
+    return found.behaviour.name.lower()

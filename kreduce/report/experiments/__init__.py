@@ -1,1 +1,1 @@
-"""Controlled changes to a reduced case, and to the original: findings and workarounds."""
+"""Makes controlled changes to a case, to learn what its failure needs and what avoids it."""

@@ -1,6 +1,5 @@
 """Finds out which calls of builtins a failure needs, and which of their lanes."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,14 @@ from kreduce.passes.lanes import can_split, lane_by_lane
 from kreduce.passes.literals import literal
 from kreduce.report.experiments import isolation
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Finding, Picture, finding, joined, lane_names, passes
+from kreduce.report.experiments.finding import (
+    Findings,
+    Picture,
+    finding,
+    joined,
+    lane_names,
+    passes,
+)
 from kreduce.syntax import nodes as n
 from kreduce.syntax import precedence, swizzles
 from kreduce.syntax.access import effect_of
@@ -22,11 +28,11 @@ _MOST_CALLS = 6
 _ORDINALS = ("first", "second", "third", "fourth")
 
 
-def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
+def needed_calls(experimenter: Experimenter) -> Findings:
     """Removes each call or puts a constant in its place, and reports the needed ones."""
     calls = [
         call
-        for call in experimenter.case.program.all(n.Call)
+        for call in experimenter.program.all(n.Call)
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item")
     ]
     for call in calls[:_MOST_CALLS]:
@@ -34,11 +40,11 @@ def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
         what = f"`{call.callee.text}()` at {place}"
         if isinstance(call.parent, n.ExpressionStatement):
             how = "without it"
-            run = experimenter.run_with(f"without {what}", s.delete_statement(call.parent))
+            run = experimenter.run(f"without {what}", s.delete_statement(call.parent))
         elif isinstance(call.type, Number):
             value = s.write(call, literal(call.type, _value_of(experimenter, call, call.type)))
             how = "with a constant in its place"
-            run = experimenter.run_with(f"a constant for {what}", value)
+            run = experimenter.run(f"a constant for {what}", value)
         else:
             continue
         if passes(run):
@@ -51,17 +57,16 @@ def needed_calls(experimenter: Experimenter) -> Iterator[Finding]:
 
 def _value_of(experimenter: Experimenter, call: n.Call, type_: Number) -> NDArray[Any]:
     """Returns the call's first value on the reference, or else zero."""
-    return next(
-        iter(experimenter.facts.values.get(call.span, ())), np.zeros(type_.lanes, type_.dtype)
-    )
+    seen = experimenter.facts.values.get(call.span)
+    return seen[0] if seen else np.zeros(type_.lanes, type_.dtype)
 
 
-def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterator[Finding]:
+def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Findings:
     """Reports which lanes of a vector call the failure needs, and whether it must be one call."""
     numbers = isolation.users_lanes(experimenter, call)
     place = experimenter.place(call)
     runs = {
-        number: experimenter.run_with(
+        number: experimenter.run(
             f"{what} without {lane_names([number])}", _without(experimenter, call, lane)
         )
         for lane, number in enumerate(numbers)
@@ -81,11 +86,10 @@ def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Iterat
         ]
         picture = Picture(title=f"Lanes of `{call.callee.text}()`", cells=cells)
         yield finding("lanes", text, runs.values(), place, needed, picture)
-    split = experimenter.run_with(f"{what} lane by lane", lane_by_lane(call))
+    split = experimenter.run(f"{what} lane by lane", lane_by_lane(call))
     if passes(split):
-        yield finding(
-            "lanes", f"{what} must be one vector call: lane by lane, it passes.", [split], place
-        )
+        text = f"{what} must be one vector call: lane by lane, it passes."
+        yield finding("lanes", text, [split], place)
     elif split["result"] == "fails":
         yield finding("lanes", f"{what} fails lane by lane too.", [split], place)
 

@@ -5,10 +5,12 @@ from functools import cached_property
 
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
+from kreduce.case.launch import Launch
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Executor
 from kreduce.execution.failures import Failure
-from kreduce.execution.requests import Policy, RetryLimit, Target
+from kreduce.execution.protocol import Device
+from kreduce.execution.requests import RetryLimit, Target
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.inputs.probes import Prober
@@ -16,14 +18,22 @@ from kreduce.oracle.device_tester import DeviceTester
 from kreduce.oracle.signature import Signature
 from kreduce.oracle.tester import VerdictKind
 from kreduce.progress import ProgressTracker
-from kreduce.report.experiments.finding import Experiment, Shown
+from kreduce.report.experiments.finding import (
+    Experiment,
+    ExperimentResult,
+    Findings,
+    experiment,
+    finding,
+    passes,
+)
 from kreduce.syntax import nodes as n
+from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval
 from kreduce.validity.references import Calibrated, References
 
-_SHOWN: dict[VerdictKind, Shown] = {
+_RESULTS: dict[VerdictKind, ExperimentResult] = {
     VerdictKind.PASSES: "passes",
     VerdictKind.SAME_FAILURE: "fails",
     VerdictKind.OTHER_FAILURE: "fails in another way",
@@ -33,7 +43,7 @@ _SHOWN: dict[VerdictKind, Shown] = {
 
 @dataclass(frozen=True)
 class Experimenter:
-    """A case that has been confirmed to fail, with all that it takes to try changes to it."""
+    """An experimenter tries changes to one case that has been confirmed to fail."""
 
     case: Case
     failure: Failure
@@ -51,32 +61,59 @@ class Experimenter:
 
     @cached_property
     def expected(self) -> dict[str, bytes] | None:
-        """The reference's output for the case."""
+        """Returns the reference's output for the case, if it gives one."""
         approval = self.tester.validate(self.case)
         return approval.expected if isinstance(approval, Approval) else None
 
     @property
-    def is_launched(self) -> bool:
-        return bool(self.case.launch) and not self.tester.signature.only_builds
+    def program(self) -> Program:
+        return self.case.program
+
+    @property
+    def launch(self) -> Launch | None:
+        """Returns the case's launch, or None if the oracle only builds the case."""
+        return None if self.tester.signature.only_builds else self.case.launch
+
+    @property
+    def device(self) -> Device:
+        return self.tester.device
+
+    @property
+    def reads_binaries(self) -> bool:
+        return self.tester.signature.reads_binaries
+
+    def failure_table(self, kind: str) -> dict[str, str | float]:
+        """Returns the [failure] table of a launch file, for a failure of that kind."""
+        return self.inputs.settings.as_failure_table(kind)
 
     @property
     def retries(self) -> RetryLimit:
-        """Enough launches to believe a pass."""
+        """Returns how many launches it takes to believe a pass."""
         return RetryLimit(self.tester.flakiness.tries(is_final=True))
 
     @property
     def open_tester(self) -> DeviceTester:
-        """A tester that launches whatever the oracle is, and knows no failure yet."""
+        """Returns a tester that launches whatever the oracle is, and accepts any failure."""
         return replace(self.tester, signature=Signature())
 
     def place(self, node: n.Node) -> Place:
         return self.case.source.place(node.start)
 
-    def run_with(self, change: str, *splices: Splice) -> Experiment:
-        return self.run(change, self.case.edited(Edit(splices)))
+    def if_it_passes(
+        self, change: str, changed: Case | Splice, topic: str, text: str, place: Place | None = None
+    ) -> Findings:
+        """Runs one experiment, and yields the finding if the change makes the failure go away."""
+        if passes(run := self.run(change, changed)):
+            yield finding(topic, text, [run], place)
 
-    def run(self, change: str, case: Case, elsewhere: Target | None = None) -> Experiment:
-        """Tests a changed case, on the tested device or `elsewhere`. `change` says what it is."""
+    def run(
+        self, change: str, changed: Case | Splice, elsewhere: Target | None = None
+    ) -> Experiment:
+        """Tests a changed case, or the reduced one after a splice. `change` says it in words.
+
+        It runs on the tested device, unless `elsewhere` names another.
+        """
+        case = self.case.edited(Edit((changed,))) if isinstance(changed, Splice) else changed
         tester = self.tester
         purpose = "experiment"
         if elsewhere:
@@ -84,20 +121,18 @@ class Experimenter:
             purpose = f"on {elsewhere.device.identity}"
         self.progress.begin("looking for the trigger")
         if isinstance(approval := self.validate(case), Fault):
-            return Experiment(change=change, result="is invalid", detail=approval.text)
-        run = tester.run(case, approval, self.policy(approval, purpose))
+            return experiment(change, "is invalid", approval.text)
+        run = tester.run(case, approval, tester.search_policy(approval, self.retries, purpose))
         kind = tester.judge(case, approval, run).kind
-        detail = str(run.failure or "")
+        detail = run.failure or ""
         if run.failure and (refusal := launch_error(run.failure.code, case)):
-            return Experiment(change=change, result="could not run", detail=refusal)
+            return experiment(change, "could not run", refusal)
         if kind == VerdictKind.PASSES and run.launches > 1:
             detail = f"{run.launches:,} launches"
-        return Experiment(change=change, result=_SHOWN[kind], detail=detail)
-
-    def policy(self, approval: Approval, purpose: str) -> Policy:
-        return self.tester.search_policy(approval, self.retries, purpose)
+        return experiment(change, _RESULTS[kind], detail)
 
     def validate(self, case: Case) -> Approval | Fault:
+        """Validates a changed case, with a newly calibrated validator if the search's cannot."""
         approval = self.tester.validate(case)
         if isinstance(approval, Fault) and approval.check in (TOO_BIG, UNSUPPORTED):
             # Unlike a candidate, an experiment may grow, or be too much for one of the checks.

@@ -1,32 +1,31 @@
 """Defines what experiments show, in its stored form. Code in a text stands in backticks."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NotRequired, TypedDict
 
 from kreduce.syntax.source import Place
 
-Shown = Literal["passes", "fails", "fails in another way", "is invalid", "could not run"]
-_TONES = {"passes": "good", "fails": "bad", "fails in another way": "bad"}
+ExperimentResult = Literal["passes", "fails", "fails in another way", "is invalid", "could not run"]
 
 
 class Experiment(TypedDict):
-    """One change to the reduced case, and what the changed case did."""
+    """An experiment is one change to a case, with what the changed case did."""
 
     change: str
-    result: Shown
+    result: ExperimentResult
     detail: str  # the failure, or what the reference objects to
 
 
 class Picture(TypedDict):
-    """A row of coloured cells that illustrates a finding, such as one cell for each lane."""
+    """A picture is a row of coloured cells that illustrates a finding."""
 
     title: str
     cells: Sequence[tuple[str, str, str]]  # a label, a caption, and good, bad or idle
 
 
 class Finding(TypedDict):
-    """One statement about what the failure needs, with the experiments that show it."""
+    """A finding says one thing that the failure needs, with the experiments that show it."""
 
     topic: str
     text: str
@@ -36,6 +35,13 @@ class Finding(TypedDict):
     runs: list[Experiment]
     picture: Picture | None
     builtin: NotRequired[str]  # with the topic "builtin": the one that is wrong by itself
+
+
+Findings = Iterator[Finding]
+
+
+def experiment(change: str, result: ExperimentResult, detail: object = "") -> Experiment:
+    return Experiment(change=change, result=result, detail=str(detail))
 
 
 def finding(
@@ -68,9 +74,9 @@ def passes(run: Experiment) -> bool:
     return run["result"] == "passes"
 
 
-def tone_of(run: Experiment) -> str:
-    """Returns the colour of an experiment's cell in a picture: good, bad or idle."""
-    return _TONES.get(run["result"], "idle")
+def count_failures(runs: Iterable[Experiment]) -> int:
+    """Counts the experiments that failed on the device, in the case's own way or in another."""
+    return sum(run["result"] in ("fails", "fails in another way") for run in runs)
 
 
 def joined(items: Sequence[str], word: str = "and") -> str:

@@ -1,13 +1,11 @@
-"""The experiments on a reduced case, the most telling first."""
+"""Runs all experiments on a reduced case, the most telling ones first."""
 
-from collections.abc import Iterator
-
-from kreduce.report.experiments import calls, setting, sizes, steps, structure, values
+from kreduce.report.experiments import calls, setting, sizes, structure, values
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Finding
+from kreduce.report.experiments.finding import Findings
 
 _EXPERIMENTS = (
-    steps.needed_steps,
+    structure.needed_steps,
     structure.needed_names,
     calls.needed_calls,
     structure.needed_barriers,
@@ -25,7 +23,7 @@ _EXPERIMENTS = (
 )
 
 
-def findings(experimenter: Experimenter) -> Iterator[Finding]:
+def findings(experimenter: Experimenter) -> Findings:
     is_explained = False
     for experiment in _EXPERIMENTS:
         # A call that is wrong by itself needs no bulk, and has had its inputs swept.

@@ -1,6 +1,5 @@
 """Runs one call in a kernel of its own, since a wrong value there may be the cause of a hang."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,8 +12,8 @@ from kreduce.passes.widths import is_lanewise
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import (
     Experiment,
-    Finding,
-    Shown,
+    Findings,
+    experiment,
     finding,
     lane_names,
     passes,
@@ -30,26 +29,29 @@ from kreduce.validity.outputs import wrong_numbers
 _SCALES = 2.0 ** -np.arange(0, 32, 1 / 16)
 _MOST_SWEPT_LANES = 4
 
+Table = NDArray[Any]  # It has a row for each work-item, and a column for each lane.
+
 
 class _Values(NamedTuple):
-    """A row for each work-item, and a column for each lane."""
+    """These are the results of a call: which are wrong, what they are, and what they should be."""
 
     wrong: NDArray[np.bool_]
-    actual: NDArray[Any]
-    expected: NDArray[Any]
+    actual: Table
+    expected: Table
 
 
 def users_lanes(experimenter: Experimenter, call: n.Call) -> tuple[int, ...]:
-    """The original's number for each lane of a call."""
+    """Returns the number that each lane of a call had in the original."""
     lanes = swizzles.width(call.type)
     known = experimenter.case.source.lanes(call.start)
     return known if len(known) == lanes else tuple(range(lanes))
 
 
-def wrong_alone(experimenter: Experimenter, call: n.Call, what: str) -> Iterator[Finding]:
-    if not (experimenter.is_launched and is_lanewise(call) and isinstance(call.type, Number)):
+def wrong_alone(experimenter: Experimenter, call: n.Call, what: str) -> Findings:
+    """Reports a builtin that gives a wrong value by itself, and for which inputs it does."""
+    if not (experimenter.launch and is_lanewise(call) and isinstance(call.type, Number)):
         return
-    operands = [n.bare(each) for each in call.arguments if not isinstance(n.bare(each), n.Constant)]
+    operands = [each for each in map(n.bare, call.arguments) if not isinstance(each, n.Constant)]
     if not operands or any(each.span not in experimenter.facts.values for each in operands):
         return
     probe = _Probe(experimenter, call, call.type, operands)
@@ -60,17 +62,16 @@ def wrong_alone(experimenter: Experimenter, call: n.Call, what: str) -> Iterator
         return
     row, lane = np.argwhere(values.wrong)[0]
     tables = [table[row : row + 1] for table in tables]
-    runs = [alone]
     numbers = users_lanes(experimenter, call)
     is_vector = len(numbers) > 1 or bool(experimenter.case.source.lanes(call.start))
     text = f"{what} is wrong" + f" in {lane_names([numbers[lane]])}" * is_vector
-    runs_of_sweep, condition = probe.threshold(tables, lane)
+    sweep, condition = probe.threshold(tables, lane)
     inputs = ", ".join(str(table[0, min(lane, table.shape[1] - 1)]) for table in tables)
     text += (
         f"{condition}: for {inputs} it gives {values.actual[row, lane]!s}, "
         f"not {values.expected[row, lane]!s}."
     )
-    runs += runs_of_sweep
+    runs = [alone, *sweep]
     if len(numbers) > 1:
         scalar, _ = probe.run("the same values, lane by lane", tables, is_split=True)
         runs.append(scalar)
@@ -80,12 +81,14 @@ def wrong_alone(experimenter: Experimenter, call: n.Call, what: str) -> Iterator
 
 @dataclass
 class _Probe:
+    """A probe runs one call by itself, on a table of values for each operand."""
+
     experimenter: Experimenter
     call: n.Call
     result: Number
     operands: list[n.Expression]  # those that are not constants
 
-    def threshold(self, tables: list[NDArray[Any]], lane: int) -> tuple[list[Experiment], str]:
+    def threshold(self, tables: list[Table], lane: int) -> tuple[list[Experiment], str]:
         """Scales each input down by itself, to see below what size the wrong lane comes right."""
         swept = [
             (index, column)
@@ -100,8 +103,9 @@ class _Probe:
         for part, (index, column) in zip(parts, swept, strict=True):
             rows[index][part, column] *= _SCALES
         run, values = self.run(f"the same, with each input at {len(_SCALES)} smaller sizes", rows)
-        for part, (index, column) in zip(parts, swept, strict=True) if values else ():
-            assert values
+        if not values:
+            return [run], ""
+        for part, (index, column) in zip(parts, swept, strict=True):
             wrong = values.wrong[part, lane]
             # Only a clean edge is a threshold.
             if (edge := int(np.argmin(wrong))) > 0 and not wrong[edge:].any():
@@ -115,35 +119,33 @@ class _Probe:
         return [run], ""
 
     def run(
-        self, change: str, tables: list[NDArray[Any]], is_split: bool = False
+        self, change: str, tables: list[Table], is_split: bool = False
     ) -> tuple[Experiment, _Values | None]:
-        """The values come back only if some are wrong."""
-
-        def shown(result: Shown, detail: object = "") -> Experiment:
-            return Experiment(change=change, result=result, detail=str(detail))
-
+        """Runs the call on each row of the tables, and returns its values if some are wrong."""
         experimenter = self.experimenter
         case = self._case(tables, is_split)
         validator, approval = experimenter.calibrated(case)
         if isinstance(approval, Fault) or validator.inherited or not approval.expected:
-            return shown("is invalid"), None
-        policy = experimenter.policy(approval, "isolation")
-        failure = experimenter.open_tester.run(case, approval, policy).failure
+            return experiment(change, "is invalid"), None
+        tester = experimenter.open_tester
+        policy = tester.search_policy(approval, experimenter.retries, "isolation")
+        failure = tester.run(case, approval, policy).failure
         if failure is None:
-            return shown("passes"), None
+            return experiment(change, "passes"), None
         if not failure.output:
-            return shown("fails in another way", failure), None
+            return experiment(change, "fails in another way", failure), None
         if doubt := validator.second_opinion(case, approval, failure):
-            return shown("is invalid", doubt.text), None
+            return experiment(change, "is invalid", doubt.text), None
         assert case.launch
         outputs = failure.output["out"], approval.expected["out"]
-        wrong = wrong_numbers(case.launch.arguments[0], *outputs, experimenter.tester.tolerance)
+        wrong = wrong_numbers(case.launch.arguments[0], *outputs, tester.tolerance)
         numbers = (
             np.frombuffer(each, self.result.dtype).reshape(len(wrong), -1) for each in outputs
         )
-        return shown("fails", failure), _Values(wrong, *numbers)
+        return experiment(change, "fails", failure), _Values(wrong, *numbers)
 
-    def _case(self, tables: list[NDArray[Any]], is_split: bool) -> Case:
+    def _case(self, tables: list[Table], is_split: bool) -> Case:
+        """Writes the kernel in which each work-item makes the call on one row of the tables."""
         call = self.call
         count = len(tables[0])
         arguments = [_buffer("out", self.result, np.zeros((count, self.result.lanes)))]
@@ -152,40 +154,41 @@ class _Probe:
             arguments.append(_buffer(f"in{index}", operand.type, table))
 
         def called(name: str, swizzle: str) -> str:
-            terms = (
+            inputs = (
                 each.text
                 if isinstance(each, n.Constant)
                 else f"in{self.operands.index(each)}[i]{swizzle * (swizzles.width(each.type) > 1)}"
                 for each in map(n.bare, call.arguments)
             )
-            return f"{name}({', '.join(terms)})"
+            return f"{name}({', '.join(inputs)})"
 
         value = called(call.callee.text, "")
         if is_split:
             scalar = swizzles.with_width(call.callee.text, 1)
             lanes = (called(scalar, f".s{lane:x}") for lane in range(self.result.lanes))
             value = f"({self.result})({', '.join(lanes)})"
-        tokens = self.experimenter.case.program.tokens
-        source = self.experimenter.case.source
+        reduced = self.experimenter.case
+        tokens = reduced.program.tokens
+        source = reduced.source
         extensions = "".join(f"{t.text}\n" for t in tokens if t.text.startswith("#pragma OPENCL"))
         parameters = ", ".join(f"__global {each.declared} *{each.name}" for each in arguments)
         body = f"size_t i = get_global_id(0); out[i] = {value};"
         text = f"{extensions}__kernel void alone({parameters}) {{ {body} }}\n"
         return replace(
-            self.experimenter.case.expanded,
+            reduced.expanded,
             source=Source.join([(text, source.mark(call.start))], source.places),
             kernel="alone",
             launch=Launch((count,), (1,), tuple(arguments)),
         )
 
 
-def _buffer(name: str, type_: Number, table: NDArray[Any]) -> Argument:
+def _buffer(name: str, type_: Number, table: Table) -> Argument:
     padded = np.zeros((len(table), type_.slots), type_.dtype)
     padded[:, : type_.lanes] = table
     return Argument(name, "buffer", padded.tobytes(), type_, type_)
 
 
 def about(value: float) -> str:
-    """With two digits, as in 8.4e6."""
+    """Writes a number with two significant digits, as in 8.4e6."""
     head, _, exponent = f"{value:.2g}".partition("e")
     return f"{head}e{int(exponent)}" if exponent else head

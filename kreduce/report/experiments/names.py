@@ -1,4 +1,4 @@
-"""The user's own names in a case, and the case under other names."""
+"""Finds the user's own names in a case, and gives them other names."""
 
 import re
 from collections import Counter
@@ -17,11 +17,18 @@ from kreduce.syntax.source import Splice
 from kreduce.syntax.types import BUILTIN_TYPES, Array, Number, Record, Type
 
 _PREFIXES = {"function": "f", "typedef": "T", "tag": "S", "field": "m", "enumerator": "E"}
+_KEYWORDS = {
+    *BUILTIN_TYPES,
+    *grammar.KERNEL_WORDS,
+    *grammar.ACCESS_QUALIFIERS,
+    *grammar.ADDRESS_SPACES,
+    *grammar.SYNONYMS,
+}
 _C_WORDS = re.compile(
     "auto|break|case|const|continue|default|do|else|enum|extern|for|goto|if|inline|register"
     "|restrict|return|signed|sizeof|static|struct|switch|typedef|union|unsigned|volatile|while"
     "|true|false|define|defined|undef|ifdef|ifndef|elif|endif|pragma|error"
-    # The language's constants, and what compilers keep for themselves.
+    # These are the language's constants, and the names that compilers keep for themselves.
     r"|NULL|NAN|INFINITY|MAXFLOAT|HUGE_VALF?|(M|FLT|DBL|HALF|FP|CLK|CL|cl|memory|vec)_\w+"
     r"|[US]?(CHAR|SHRT|INT|LONG)_(MIN|MAX|BIT)|__\w+|_[A-Z]\w+"
 )
@@ -31,15 +38,15 @@ _FORMAT_OR_WORD = re.compile(r"(\\.|%[-+ #\d.]*(?:v\d+)?(?:hh|hl|h|l)?[a-zA-Z%])
 
 
 def clashing(program: Program, prober: Prober | None) -> list[n.Declarator]:
-    """Declarations of names that are macros in the device's compiler."""
+    """Returns the declarations of names that are macros in the device's compiler."""
     declared = {each.symbol.name: each for each in reversed(program.all(n.Declarator))}
     asked = {name: False for name in declared if name.isidentifier()}
     return [declared[name] for name in prober.macros(asked)] if prober and asked else []
 
 
 def substitutes(case: Case) -> dict[str, str]:
-    """For each of the user's names and strings, one that says nothing."""
-    kinds = {d.symbol.name: d.symbol.kind for d in case.expanded.program.all(n.Declarator)}
+    """Maps each of the user's names and strings to one that says nothing."""
+    kinds = {symbol.name: symbol.kind for symbol in case.expanded.program.symbols}
     taken = {token.text for token in tokenize(case.source.text)}
     counts = Counter[str]()
     found: dict[str, str] = {}
@@ -57,14 +64,15 @@ def substitutes(case: Case) -> dict[str, str]:
 
 
 def _own_tokens(case: Case) -> Iterator[Token]:
+    """Yields the names and strings that the user chose, and none that belong to the language."""
     program = case.program
-    declared = {each.symbol.name for each in case.expanded.program.all(n.Declarator)}
+    declared = {symbol.name for symbol in case.expanded.program.symbols}
     words = [token.text for token in tokenize(case.source.text) if token.kind != "space"]
     declared |= {name for word, name in pairwise(words) if word in _NAMING_WORDS}
-    labels = (program.tokens_in(each.span)[0].text for each in program.all(n.Label))
+    labels = (program.words_in(each.span)[0] for each in program.all(n.Label))
     declared |= set(labels) - {"case", "default"}
     declared -= {"__attribute__"}
-    spared: set[int] = set()  # the ends of tokens that are the language's here
+    spared: set[int] = set()  # the end offsets of swizzles and of the names of builtins
     for node in program.all(n.Expression):
         is_swizzle = isinstance(node, n.Member) and isinstance(node.base.type, Number)
         is_builtin = isinstance(node, n.Identifier) and not node.symbol and _is_reserved(node.text)
@@ -81,26 +89,16 @@ def _own_tokens(case: Case) -> Iterator[Token]:
 
 
 def _is_reserved(word: str) -> bool:
-    tables = (
-        BUILTIN_TYPES,
-        grammar.KERNEL_WORDS,
-        grammar.ACCESS_QUALIFIERS,
-        grammar.ADDRESS_SPACES,
-        grammar.SYNONYMS,
-    )
-    return bool(
-        any(word in each for each in tables)
-        or _C_WORDS.fullmatch(word)
-        or grammar.builtin_family(word)
-    )
+    return bool(word in _KEYWORDS or _C_WORDS.fullmatch(word) or grammar.builtin_family(word))
 
 
 def in_words(text: str, names: Mapping[str, str]) -> str:
+    """Replaces each whole word of a text that `names` has a new name for."""
     return re.sub(r"[\w$]+", lambda word: names.get(word[0], word[0]), text)
 
 
 def renamed(case: Case, names: Mapping[str, str]) -> Case:
-    """Its comments go too."""
+    """Returns the case with new names in its source and launch, and without its comments."""
     own = (Splice(t.start, t.end, (names[t.text],)) for t in _own_tokens(case) if t.text in names)
     comments = (t for t in tokenize(case.source.text) if t.kind == "comment")
     source = case.source.spliced([*own, *(Splice(t.start, t.end, (" ",)) for t in comments)])

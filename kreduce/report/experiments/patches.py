@@ -7,7 +7,7 @@ import shutil
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 from kreduce.inputs.files import Inputs
@@ -27,17 +27,20 @@ class UnpatchableError(Exception):
 
 @dataclass(frozen=True)
 class Patch:
-    texts: dict[Path, str]  # of the files that change, by absolute path
-    root: Path  # where `patch -p1` applies it
+    """A patch holds the new text of some of the user's files."""
+
+    texts: dict[Path, str]  # the new text of each file that changes, by its absolute path
+    root: Path  # the folder in which `patch -p1` applies it
 
     @property
     def diff(self) -> str:
+        """Returns the patch as a unified diff."""
         lines: list[str] = []
         for path, text in self.texts.items():
-            # After a tab, patch takes spaces as part of a name.
-            name = path.relative_to(self.root).as_posix() + "\t" * (
-                " " in str(path.relative_to(self.root))
-            )
+            name = path.relative_to(self.root).as_posix()
+            name += "\t" * (
+                " " in name
+            )  # If a tab ends the name, patch takes spaces as part of it.
             old = _LINE.findall(read_verbatim(path))
             new = _LINE.findall(text)
             lines += difflib.unified_diff(old, new, f"a/{name}", f"b/{name}")
@@ -45,14 +48,14 @@ class Patch:
         return "".join(line if line.endswith("\n") else line + unended for line in lines)
 
     def applied(self, inputs: Inputs, files: list[Path], folder: Path) -> Inputs:
-        """The user's inputs as they are after the patch, in a copy under `folder`."""
+        """Returns the user's inputs after the patch, in a copy under `folder`."""
 
         def mirrored(path: Path) -> Path:
-            path = absolute(path)
+            path = _absolute(path)
             return folder / path.relative_to(path.anchor)
 
         shutil.rmtree(folder, ignore_errors=True)
-        for path in map(absolute, files):
+        for path in map(_absolute, files):
             mirrored(path).parent.mkdir(parents=True, exist_ok=True)
             text = self.texts.get(path)
             mirrored(path).write_bytes(path.read_bytes() if text is None else encoded(text))
@@ -62,12 +65,16 @@ class Patch:
         return replace(inputs, unit=unit, text=read_text(main))
 
 
-def absolute(path: Path | str) -> Path:
+def _absolute(path: Path | str) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
 class _File:
+    """This is one of the user's files as it was written, with its tokens by line."""
+
     def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise UnpatchableError
         self.text = read_verbatim(path)
         self.newline = "\r\n" if "\r\n" in self.text else "\n"
         self.line_starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", self.text))]
@@ -82,22 +89,15 @@ class _File:
 
 
 class Patcher:
+    """A patcher turns rewrites of one preprocessed program into patches of its files."""
+
     def __init__(self, program: Program, main: Path) -> None:
         self._program = program
-        self._main = absolute(main)
-        self._files: dict[Path, _File] = {}
-
-    @cached_property
-    def _by_place(self) -> dict[Place, list[Token]]:
-        found = defaultdict(list)
-        for token in self._program.tokens:
-            found[self._program.source.place(token.start)].append(token)
-        return found
-
-    def _file(self, path: Path) -> _File:
-        if not path.is_file():
-            raise UnpatchableError
-        return self._files.get(path) or self._files.setdefault(path, _File(path))
+        self._main = _absolute(main)
+        self._file = cache(_File)
+        self._by_place: dict[Place, list[Token]] = defaultdict(list)
+        for token in program.tokens:
+            self._by_place[program.source.place(token.start)].append(token)
 
     def patch(self, rewrite: Rewrite) -> Patch:
         changes: dict[Path, set[tuple[int, int, str]]] = defaultdict(set)
@@ -117,6 +117,7 @@ class Patcher:
         return Patch(texts, Path(os.path.commonpath([p.parent for p in (self._main, *texts)])))
 
     def _text(self, splice: Splice, file: _File, at: int) -> str:
+        """Returns the new text of a splice, with the line ends and indentation of its site."""
         parts = []
         for piece in splice.pieces:
             if isinstance(piece, Span):
@@ -130,7 +131,10 @@ class Patcher:
         return "".join(parts)
 
     def _span(self, span: Span) -> tuple[Path, Span]:
-        """A span begins where a token begins or ends, and ends where one ends."""
+        """Returns the file and the span in it that a span of the program comes from.
+
+        A span begins where a token begins or ends, and ends where one ends.
+        """
         program = self._program
         first = program.tokens[program.index_at(span.start + 1) - 1]
         path, start = self._edge(first, is_start=first.start == span.start)
@@ -140,8 +144,9 @@ class Patcher:
         return path, Span(start, end)
 
     def _edge(self, token: Token, is_start: bool) -> tuple[Path, int]:
+        """Returns the file and the offset at which a token of the program starts or ends."""
         place = self._program.source.place(token.start)
-        path = absolute(place.file)
+        path = _absolute(place.file)
         ours = self._by_place[place]
         theirs = self._file(path).tokens[place.line]
         index = ours.index(token)
@@ -149,11 +154,10 @@ class Patcher:
             None, [t.text for t in ours], [t.text for t in theirs], autojunk=False
         )
         for kind, begin, end, their_begin, their_end in matcher.get_opcodes():
-            # The edge of an expansion is the edge of the macro's use.
-            is_edge = kind == "replace" and index == (begin if is_start else end - 1)
             if kind == "equal" and begin <= index < end:
                 match = theirs[their_begin + index - begin]
-            elif is_edge:
+            elif kind == "replace" and index == (begin if is_start else end - 1):
+                # The edge of an expansion is the edge of the macro's use.
                 match = theirs[their_begin if is_start else their_end - 1]
             else:
                 continue

@@ -1,4 +1,4 @@
-"""Finds out, by runs on the device, how little of the user's machine a failure needs."""
+"""Finds out, by runs on the device, how little of the user's machine and names a failure needs."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,17 +17,17 @@ _WORD = re.compile(r"[^\W\d]\w*")
 
 
 @dataclass(frozen=True)
-class Shareable:
-    """A case that has been seen to fail without what it could lose."""
+class SanitizedCase:
+    """This case has been seen to fail without the private parts and names that it has lost."""
 
-    experimenter: Experimenter  # with that case and its failure
+    experimenter: Experimenter  # It holds that case and its failure.
     kept: list[str] = field(default_factory=list)  # what the failure needs, for the screen
     removed: Sequence[PrivatePart] = ()
     names: Mapping[str, str] | None = None  # if it is anonymized, each new name by the old one
 
 
-def stripped(experimenter: Experimenter) -> Shareable:
-    """The case with only those private parts that the failure needs.
+def stripped(experimenter: Experimenter) -> SanitizedCase:
+    """Returns the case with only those private parts that the failure needs.
 
     A failing run may reset a GPU, so none is tried first, and then one more at a time. The part
     that brings the failure back is needed, those after it are not, and the search begins again
@@ -36,7 +36,7 @@ def stripped(experimenter: Experimenter) -> Shareable:
     parts = private_parts(experimenter.case)
     best = experimenter
     needed: list[PrivatePart] = []
-    open_parts = parts
+    open_parts = parts.copy()
     while open_parts:
         for count in range(len(open_parts)):
             kept = [*needed, *open_parts[:count]]
@@ -46,10 +46,44 @@ def stripped(experimenter: Experimenter) -> Shareable:
                 open_parts = open_parts[:count]
                 break
         if open_parts:
-            needed.insert(0, open_parts[-1])
-            open_parts = open_parts[:-1]
+            needed.insert(0, open_parts.pop())
     removed = [part for part in parts if part not in needed]
-    return Shareable(best, [part.label for part in needed], removed)
+    return SanitizedCase(best, [part.label for part in needed], removed)
+
+
+def anonymized(experimenter: Experimenter) -> SanitizedCase:
+    """Removes the user's private parts, names and comments, as far as the case still fails so."""
+    case = experimenter.case
+    if parts := private_parts(case):  # Most often all can go, which takes one failing run.
+        bare = without(case, parts)
+        wanted = names.substitutes(bare)
+        if found := still_failing(experimenter, names.renamed(bare, wanted), parts, wanted):
+            return SanitizedCase(found, [], parts, wanted)
+    return _renamed(stripped(experimenter))
+
+
+def _renamed(named: SanitizedCase) -> SanitizedCase:
+    """Changes all names at once, and halves each group of names that loses the failure."""
+    experimenter = best = named.experimenter
+    case = experimenter.case
+    wanted = names.substitutes(case)
+    done: dict[str, str] = {}
+    pending = [list(wanted)]
+    while pending:
+        group = pending.pop()
+        renames = done | {name: wanted[name] for name in group}
+        if found := still_failing(experimenter, names.renamed(case, renames), renames=renames):
+            best = found
+            done = renames
+        elif half := len(group) // 2:
+            pending += [group[half:], group[:half]]
+    kept = named.kept + [name for name in wanted if name not in done]
+    if best is experimenter:  # No name could go, but the comments may.
+        uncommented = names.renamed(case, {})
+        if uncommented.code != case.code:
+            best = still_failing(experimenter, uncommented) or experimenter
+            kept += ["its comments"] * (best is experimenter)
+    return SanitizedCase(best, kept, named.removed, done)
 
 
 def still_failing(
@@ -58,7 +92,7 @@ def still_failing(
     removed: Iterable[PrivatePart] = (),
     renames: Mapping[str, str] | None = None,
 ) -> Experimenter | None:
-    """None unless `case`, a changed copy of the lab's, fails in the same way."""
+    """Returns an experimenter for a changed copy of the case, if that fails in the same way."""
     first = experimenter.case
     executor = experimenter.executor
     experimenter.progress.begin("leaving out what a vendor does not need")
@@ -78,7 +112,8 @@ def still_failing(
             variables.update(case.environment)
             target = Target(tester.device, Role.TESTED, tuple(variables.items()))
             if executor.health_problem(target):
-                executor.check_health(tester.target)  # a lost device must not make one look needed
+                # A lost device must not make a variable look needed.
+                executor.check_health(tester.target)
                 return None
             tester = replace(tester, target=target)
             stack.callback(executor.release, target)
@@ -91,7 +126,7 @@ def still_failing(
 def _is_like(
     failure: Failure, first: Failure, removed: Iterable[PrivatePart], renames: Mapping[str, str]
 ) -> bool:
-    """A driver may quote a name or a path, which does not make it another failure."""
+    """Compares two failures, apart from the names and paths that a driver may quote in them."""
     back = {new: old for old, new in renames.items()}
     buffers = frozenset(back.get(name, name) for name in failure.buffers)
     failure = replace(failure.saying(names.in_words(failure.detail, back)), buffers=buffers)

@@ -1,4 +1,4 @@
-"""What a case holds of the user's machine: variables, options and paths in its text."""
+"""Finds what a case holds of the user's machine: variables, options and paths in its text."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from kreduce.case.launch import KernelCall
 from kreduce.syntax.lexer import code_tokens, tokenize
 from kreduce.syntax.source import Splice
 
-# A slash or a backslash before a name. In a C string, a backslash is doubled.
+# A path shows by a slash or a backslash before a name. In a C string, a backslash is doubled.
 _PATH = re.compile(r"[/\\]\.*[\w~]")
 _PATH_IN_A_STRING = re.compile(r"(/|\\\\)\.*[\w~]")
 # In a directive, one slash is more often a division, so a path has two, or stands in brackets.
@@ -23,9 +23,9 @@ _SPARED_OR_HIDDEN = re.compile(r'(\\\r?\n|\\[nt]|%[-+#\d.]*[a-zA-Z]|\.(?:cl|h)\b
 
 @dataclass(frozen=True)
 class PrivatePart:
-    """One thing that can be taken out of a case."""
+    """A private part is one variable, option or path that can be taken out of a case."""
 
-    label: str  # for the screen, where a variable's value must not stand
+    label: str  # This goes on the screen, so it never holds a variable's value.
     text: str
     variable: str | None = None
     options: tuple[str, ...] = ()
@@ -41,7 +41,10 @@ def private_parts(case: Case) -> list[PrivatePart]:
 
 
 def without(case: Case, parts: Collection[PrivatePart]) -> Case:
-    """The text keeps its lines and the number of its tokens, so that places in it still hold."""
+    """Returns the case without these parts.
+
+    The text keeps its lines and the number of its tokens, so that places in it still hold.
+    """
     variables = {part.variable for part in parts}
     dropped = {part.options for part in parts}
     splices = [splice for part in parts for splice in part.splices]
@@ -64,6 +67,7 @@ def without(case: Case, parts: Collection[PrivatePart]) -> Case:
 
 
 def _options(case: Case) -> Iterator[PrivatePart]:
+    """Yields the options that define a macro or hold a path."""
     calls = case.launch.calls if case.launch else []
     for options in (case.options, *(call.program.options for call in calls if call.program)):
         for words in _grouped(options):
@@ -72,7 +76,7 @@ def _options(case: Case) -> Iterator[PrivatePart]:
 
 
 def _grouped(options: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """Each option with its operands, as in `-s /home/me/kernel.cl`."""
+    """Groups each option with its operands, as in `-s /home/me/kernel.cl`."""
     groups: list[tuple[str, ...]] = []
     for word in options:
         if groups and not word.startswith("-"):
@@ -83,18 +87,19 @@ def _grouped(options: tuple[str, ...]) -> list[tuple[str, ...]]:
 
 
 def _paths(case: Case) -> Iterator[PrivatePart]:
-    """One part for each text, however often it occurs."""
+    """Yields one part for each text that holds a path, however often that text occurs."""
+    source = case.source
     found: dict[str, list[Splice]] = {}
-    for splice in _path_splices(case.source.text):
-        found.setdefault(case.source.text[splice.start : splice.end], []).append(splice)
+    for splice in _path_splices(source.text):
+        found.setdefault(source.text[splice.start : splice.end], []).append(splice)
     for text, splices in found.items():
-        label = f"{' '.join(text.split())} at {case.source.place(splices[0].start)}"
+        label = f"{' '.join(text.split())} at {source.place(splices[0].start)}"
         yield PrivatePart(label, text, splices=tuple(splices))
 
 
 def _path_splices(text: str) -> Iterator[Splice]:
-    """Each writes over a path in a string, a comment or a directive."""
-    code = []  # the text with line breaks over its strings and comments, where a path ends
+    """Yields splices that each write over a path in a string, a comment or a directive."""
+    code = []  # Strings and comments become line breaks here, so that a path ends before them.
     for token in tokenize(text):
         if token.kind == "string" and _PATH_IN_A_STRING.search(token.text):
             yield Splice(token.start, token.end, (_hidden(token.text),))
@@ -111,5 +116,5 @@ def _path_splices(text: str) -> Iterator[Splice]:
 
 
 def _hidden(text: str) -> str:
-    """As long as before, since code may read a string by index."""
+    """Writes over a text with x's. It keeps its length, since code may read a string by index."""
     return _SPARED_OR_HIDDEN.sub(lambda found: found[1] or "x", text)

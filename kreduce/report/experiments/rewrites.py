@@ -1,10 +1,8 @@
-"""Changes to the original that keep its meaning, aimed at the code that survived the reduction."""
+"""Proposes changes that keep the original's meaning, at the code that survived the reduction."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-from kreduce.case.case import Case
 from kreduce.inputs.probes import Prober
 from kreduce.passes import splices as s
 from kreduce.passes.lanes import can_split, lane_by_lane
@@ -13,75 +11,75 @@ from kreduce.report.experiments.finding import joined
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import changes_it, effect_of, whole_access
 from kreduce.syntax.dependencies import has_effects
-from kreduce.syntax.program import Program
+from kreduce.syntax.program import NodeT, Program
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Number, Record
 
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 _MOST_NAMED_SITES = 4
 
-NodeT = TypeVar("NodeT", bound=n.Node)
-
 
 @dataclass(frozen=True)
 class Rewrite:
-    summary: str  # holds none of the user's names or places
+    """A rewrite is a change to the preprocessed original that may avoid the failure."""
+
+    summary: str  # the text without the user's names and places
     text: str
-    splices: Sequence[Splice] = ()  # in which a line break takes the indentation of the site
-    preface: str = ""  # for the top of the kernel's file
+    splices: Sequence[Splice] = ()  # A line break in them takes the indentation of its site.
+    preface: str = ""  # text for the top of the kernel's file
     moves_barriers: bool = False
 
 
 @dataclass(frozen=True)
-class Sites:
-    program: Program  # the original
+class SurvivingCode:
+    """This finds the code of the original that has left something in the reduced program."""
+
+    original: Program
     reduced: Program
     prober: Prober | None
 
-    @classmethod
-    def of(cls, original: Case, reduced: Case, prober: Prober | None) -> "Sites":
-        return cls(original.expanded.program, reduced.expanded.program, prober)
-
     def surviving(self, kind: type[NodeT]) -> list[NodeT]:
-        """Nodes of the original on a line that has left one of their kind."""
+        """Returns the original's nodes of a kind, from the lines that have left such a node."""
         places = {self.reduced.source.place(node.start) for node in self.reduced.all(kind)}
-        return [n for n in self.program.all(kind) if self.program.source.place(n.start) in places]
+        return [n for n in self.original.all(kind) if self.original.source.place(n.start) in places]
 
     def at(self, *nodes: n.Node) -> str:
-        places = list(dict.fromkeys(str(self.program.source.place(node.start)) for node in nodes))
+        """Names the places of the nodes for a sentence, as in "at k.cl:3 and k.cl:8"."""
+        places = list(dict.fromkeys(str(self.original.source.place(node.start)) for node in nodes))
         more = [f"{len(places) - _MOST_NAMED_SITES} more"] * (len(places) > _MOST_NAMED_SITES)
         return f"at {joined(places[:_MOST_NAMED_SITES] + more)}"
 
     def before(self, node: n.Node, text: str) -> Splice:
-        first = self.program.tokens_in(node.span)[0]
+        """Returns the splice that inserts text before a node."""
+        first = self.original.tokens_in(node.span)[0]
         return Splice(first.start, first.end, (text, Span(first.start, first.end)))
 
 
-def rewrites(sites: Sites) -> Iterator[Rewrite]:
-    """The most specific first."""
-    for rewrite in (_undefine, _split_calls, _copy_structs, _free_barriers, _add_barriers):
-        yield from rewrite(sites)
-    for rewrite in (_make_volatile, _forbid_unrolling, _forbid_inlining):
-        yield from (each for each in rewrite(sites) if each.splices)
+def rewrites(code: SurvivingCode) -> Iterator[Rewrite]:
+    """Yields the rewrites that are worth a try, the most specific ones first."""
+    for rewrite in _REWRITES:
+        yield from (each for each in rewrite(code) if each.splices or each.preface)
 
 
-def _undefine(sites: Sites) -> Iterator[Rewrite]:
-    if clashes := [each.symbol.name for each in names.clashing(sites.reduced, sites.prober)]:
+def _undefine(code: SurvivingCode) -> Iterator[Rewrite]:
+    """Undefines the driver's macros that clash with the user's names."""
+    if clashes := [each.symbol.name for each in names.clashing(code.reduced, code.prober)]:
         lines = [f"#undef {name}" for name in clashes]
         text = f"Begin the source with {joined([f'`{line}`' for line in lines])}"
         yield Rewrite("Undefine the driver's macro", text, preface="\n".join([*lines, ""]))
 
 
-def _split_calls(sites: Sites) -> Iterator[Rewrite]:
-    for name in dict.fromkeys(call.callee.text for call in sites.reduced.all(n.Call)):
-        calls = [c for c in sites.surviving(n.Call) if c.callee.text == name and can_split(c)]
+def _split_calls(code: SurvivingCode) -> Iterator[Rewrite]:
+    """Replaces the vector calls of each builtin by one scalar call for each lane."""
+    for name in dict.fromkeys(call.callee.text for call in code.reduced.all(n.Call)):
+        calls = [c for c in code.surviving(n.Call) if c.callee.text == name and can_split(c)]
         if outer := [call for call in calls if not set(call.ancestors()) & set(calls)]:
-            text = f"Call `{name}()` {sites.at(*outer)} lane by lane"
+            text = f"Call `{name}()` {code.at(*outer)} lane by lane"
             yield Rewrite(f"Call `{name}()` lane by lane", text, [*map(lane_by_lane, outer)])
 
 
 def written_structs(kernel: n.Function) -> list[n.Declarator]:
-    """The arguments passed by value that the kernel may change."""
+    """Returns the structs that are passed by value, and that the kernel may change."""
     return [
         each
         for each in kernel.declarator.parameters
@@ -95,37 +93,34 @@ def _is_a_number(use: n.Node) -> bool:
     return isinstance(access, n.Expression) and isinstance(access.type, Number)
 
 
-def copied(program: Program, kernel: n.Function, parameter: n.Declarator) -> list[Splice]:
+def copied(program: Program, kernel: n.Function, parameter: n.Declarator) -> tuple[Splice, ...]:
+    """Returns the splices that make a kernel work on a private copy of a struct argument."""
     symbol = parameter.symbol
     brace = Span(kernel.body.start, kernel.body.start + 1)
     assert isinstance(symbol.type, Record)
     copy = s.fresh_name(f"{symbol.name}_copy", {token.text for token in program.tokens})
     declaration = f"\n    {symbol.type.spelling} {copy} = {symbol.name};"
-    return [
-        Splice(*brace, (brace, declaration)),
-        *(Splice(*use.span, (copy,)) for use in symbol.uses),
-    ]
+    uses = (Splice(*use.span, (copy,)) for use in symbol.uses)
+    return Splice(*brace, (brace, declaration)), *uses
 
 
-def _copy_structs(sites: Sites) -> Iterator[Rewrite]:
-    for name in sites.reduced.kernels.keys() & sites.program.kernels.keys():
-        kernel = sites.program.kernels[name]
+def _copy_structs(code: SurvivingCode) -> Iterator[Rewrite]:
+    for name in code.reduced.kernels.keys() & code.original.kernels.keys():
+        kernel = code.original.kernels[name]
         summary = "Work on a private copy of the argument"
-        left = {each.symbol.name for each in sites.reduced.kernels[name].declarator.parameters}
+        left = {each.symbol.name for each in code.reduced.kernels[name].declarator.parameters}
         for parameter in (each for each in written_structs(kernel) if each.symbol.name in left):
-            text = f"{summary} `{parameter.symbol.name}` {sites.at(parameter)}"
-            yield Rewrite(summary, text, copied(sites.program, kernel, parameter))
+            text = f"{summary} `{parameter.symbol.name}` {code.at(parameter)}"
+            yield Rewrite(summary, text, copied(code.original, kernel, parameter))
 
 
-def _barriers(sites: Sites) -> list[n.Statement]:
-    return [
-        s.statement_of(call) for call in sites.surviving(n.Call) if effect_of(call) == "barrier"
-    ]
+def _barriers(code: SurvivingCode) -> list[n.Statement]:
+    return [s.statement_of(call) for call in code.surviving(n.Call) if effect_of(call) == "barrier"]
 
 
-def _free_barriers(sites: Sites) -> Iterator[Rewrite]:
-    """`if (c) { A; barrier; B }` to `if (c) { A } barrier; if (c) { B }`."""
-    for barrier in _barriers(sites):
+def _hoist_barriers(code: SurvivingCode) -> Iterator[Rewrite]:
+    """Turns `if (c) { A; barrier; B }` into `if (c) { A } barrier; if (c) { B }`."""
+    for barrier in _barriers(code):
         block = barrier.parent
         branch = block.parent if isinstance(block, n.Block) else block
         if not isinstance(branch, n.If) or branch.otherwise or not s.stands_in_a_list(branch):
@@ -133,7 +128,7 @@ def _free_barriers(sites: Sites) -> Iterator[Rewrite]:
         items = block.items if isinstance(block, n.Block) else [barrier]
         before = items[: items.index(barrier)]
         after = items[items.index(barrier) + 1 :]
-        if not _can_ask_again(branch.condition, before):
+        if not _can_evaluate_again(branch.condition, before):
             continue
         head = Span(branch.start, branch.then.start + 1)
         pieces: Pieces = (barrier.span,)
@@ -141,17 +136,16 @@ def _free_barriers(sites: Sites) -> Iterator[Rewrite]:
             pieces = Span(branch.start, before[-1].end), "\n}\n", *pieces
         if after:
             pieces = *pieces, "\n", head, Span(barrier.end, branch.end)
-        text = f"Take the barrier {sites.at(barrier)} out of its `if`"
-        yield Rewrite(
-            "Make the barrier unconditional",
-            text,
-            [Splice(*branch.span, pieces)],
-            moves_barriers=True,
-        )
+        text = f"Take the barrier {code.at(barrier)} out of its `if`"
+        splice = Splice(*branch.span, pieces)
+        yield Rewrite("Make the barrier unconditional", text, [splice], moves_barriers=True)
 
 
-def _can_ask_again(condition: n.Expression, between: list[n.Statement]) -> bool:
-    """Only private values are sure to be the same on the other side of a barrier."""
+def _can_evaluate_again(condition: n.Expression, between: list[n.Statement]) -> bool:
+    """Tells whether a condition keeps its value across some statements and a barrier.
+
+    Only private values are sure to be the same on the other side of a barrier.
+    """
     if has_effects(condition) or any(isinstance(each, n.Declaration | n.Label) for each in between):
         return False
     read = {node.symbol for node in condition.walk() if isinstance(node, n.Name) and node.symbol}
@@ -161,13 +155,12 @@ def _can_ask_again(condition: n.Expression, between: list[n.Statement]) -> bool:
     )
 
 
-def _add_barriers(sites: Sites) -> Iterator[Rewrite]:
-    if not _barriers(sites):
+def _add_barriers(code: SurvivingCode) -> Iterator[Rewrite]:
+    if not _barriers(code):
         return
-    loops = sites.surviving(n.Loop)
-    branches = sites.surviving(n.If)
-    for node in (each for each in (*reversed(branches), *loops) if s.stands_in_a_list(each)):
-        what = f"the {'loop' if isinstance(node, n.Loop) else '`if`'} {sites.at(node)}"
+    nodes = *reversed(code.surviving(n.If)), *code.surviving(n.Loop)
+    for node in filter(s.stands_in_a_list, nodes):
+        what = f"the {'loop' if isinstance(node, n.Loop) else '`if`'} {code.at(node)}"
         if not (isinstance(node, n.If) and isinstance(node.then, n.Jump)):
             after = Splice(*node.span, (node.span, "\n", _BARRIER))
             yield Rewrite(
@@ -175,7 +168,7 @@ def _add_barriers(sites: Sites) -> Iterator[Rewrite]:
             )
 
 
-def _make_volatile(sites: Sites) -> Iterator[Rewrite]:
+def _make_volatile(code: SurvivingCode) -> Iterator[Rewrite]:
     def is_plain(symbol: n.Symbol) -> bool:
         is_pointed_to = any(
             isinstance(user := whole_access(use).parent, n.Unary) and user.operator == "&"
@@ -185,40 +178,48 @@ def _make_volatile(sites: Sites) -> Iterator[Rewrite]:
 
     found = [
         each
-        for each in sites.surviving(n.Declaration)
+        for each in code.surviving(n.Declaration)
         if n.function_of(each) and all(is_plain(d.symbol) for d in each.declarators)
-        if each.declarators
-        and all(t.text != "volatile" for t in sites.program.tokens_in(each.span))
+        if each.declarators and "volatile" not in code.original.words_in(each.span)
     ]
-    text = f"Make the variables {sites.at(*found)} `volatile`"
+    text = f"Make the variables {code.at(*found)} `volatile`"
     yield Rewrite(
-        "Make its variables `volatile`", text, [sites.before(each, "volatile ") for each in found]
+        "Make its variables `volatile`", text, [code.before(each, "volatile ") for each in found]
     )
 
 
-def _forbid_unrolling(sites: Sites) -> Iterator[Rewrite]:
-    loops = sites.surviving(n.Loop)
+def _forbid_unrolling(code: SurvivingCode) -> Iterator[Rewrite]:
+    loops = code.surviving(n.Loop)
     splices = []
     for loop in loops:
-        first = sites.program.tokens_in(loop.span)[0]
+        first = code.original.tokens_in(loop.span)[0]
         if first.kind == "directive":
             splices.append(Splice(first.start, first.end, ("#pragma unroll 1",)))
         elif first.text == loop.keyword:
-            splices.append(sites.before(loop, "#pragma unroll 1\n"))
-    yield Rewrite("Forbid unrolling", f"Forbid unrolling the loops {sites.at(*loops)}", splices)
+            splices.append(code.before(loop, "#pragma unroll 1\n"))
+    yield Rewrite("Forbid unrolling", f"Forbid unrolling the loops {code.at(*loops)}", splices)
 
 
-def _forbid_inlining(sites: Sites) -> Iterator[Rewrite]:
-    source = sites.reduced.source
-    places = {source.place(token.start) for token in sites.reduced.tokens}
+def _forbid_inlining(code: SurvivingCode) -> Iterator[Rewrite]:
+    original = code.original
+    places = {code.reduced.source.place(token.start) for token in code.reduced.tokens}
     found = [
         each
-        for each in sites.program.functions.values()
+        for each in original.functions.values()
         if not each.is_kernel
-        if any(
-            sites.program.source.place(t.start) in places
-            for t in sites.program.tokens_in(each.body.span)
-        )
+        if any(original.source.place(t.start) in places for t in original.tokens_in(each.body.span))
     ]
-    splices = [sites.before(each, "__attribute__((noinline)) ") for each in found]
-    yield Rewrite("Forbid inlining", f"Forbid inlining the functions {sites.at(*found)}", splices)
+    splices = [code.before(each, "__attribute__((noinline)) ") for each in found]
+    yield Rewrite("Forbid inlining", f"Forbid inlining the functions {code.at(*found)}", splices)
+
+
+_REWRITES = (
+    _undefine,
+    _split_calls,
+    _copy_structs,
+    _hoist_barriers,
+    _add_barriers,
+    _make_volatile,
+    _forbid_unrolling,
+    _forbid_inlining,
+)

@@ -1,64 +1,99 @@
-"""Which parts of the source a failure needs: barriers, jumps, branches, arguments and bulk."""
+"""Finds out which parts of a case its failure needs: steps, statements, arguments and names."""
 
-from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
 
+from kreduce.case.case import Edit
+from kreduce.case.launch import Write
 from kreduce.execution.failures import Kind
 from kreduce.passes import splices as s
 from kreduce.passes.expressions import replace_expressions
 from kreduce.passes.statements import delete_statements
+from kreduce.passes.steps import in_place_of
 from kreduce.report.experiments import names, rewrites
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Finding, finding, passes
+from kreduce.report.experiments.finding import Findings, finding, passes
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import effect_of
 from kreduce.syntax.source import Splice
 
 _MOST_OF_A_KIND = 4
-# Most failures come down to under half of this.
+_MOST_STEPS = 8
+# Most failures reduce to less than half as many tokens.
 _LEAST_BULKY_TOKENS = 150
 _SAMPLED_CUTS = 8
 
 
-def needed_barriers(experimenter: Experimenter) -> Iterator[Finding]:
-    statements = experimenter.case.program.all(n.ExpressionStatement)
-    barriers = (
-        each for each in statements if each.expression and effect_of(each.expression) == "barrier"
-    )
-    for barrier in islice(barriers, _MOST_OF_A_KIND):
-        place = experimenter.place(barrier)
-        run = experimenter.run_with(f"without the barrier at {place}", s.delete_statement(barrier))
-        if passes(run):
-            text = f"The barrier at {place} is needed: without it, the kernel passes."
-            yield finding("barrier", text, [run], place)
+def needed_steps(experimenter: Experimenter) -> Findings:
+    """Reports which of the steps before the launch are needed, and which need their own program."""
+    case = experimenter.case
+    if not (launch := experimenter.launch):
+        return
+    for number, step in list(enumerate(launch.steps, 1))[-_MOST_STEPS:]:
+        if isinstance(step, Write):
+            what = f"the write to `{step.content.name}`"
+            function = None
+        else:
+            what = f"the launch of `{step.kernel}`"
+            function = case.program.functions.get(step.kernel)
+        place = experimenter.place(function) if function else None
+        shorter = replace(case, launch=in_place_of(step, [], launch))
+        text = f"Step {number}, {what}, must come first: without it, `{case.kernel}` passes."
+        yield from experimenter.if_it_passes(f"without step {number}", shorter, "step", text, place)
+        if not isinstance(step, Write) and step.program:
+            merged = replace(case, launch=in_place_of(step, [replace(step, program=None)], launch))
+            change = f"step {number} from the same program"
+            text = f"Step {number} needs a program of its own: with a single one, all passes."
+            yield from experimenter.if_it_passes(change, merged, "step", text)
 
 
-def needed_control(experimenter: Experimenter) -> Iterator[Finding]:
-    program = experimenter.case.program
+def needed_barriers(experimenter: Experimenter) -> Findings:
+    barriers = [
+        each
+        for each in experimenter.program.all(n.ExpressionStatement)
+        if each.expression and effect_of(each.expression) == "barrier"
+    ]
+    for barrier in barriers[:_MOST_OF_A_KIND]:
+        yield from _needed_statement(experimenter, barrier, "barrier", "barrier")
+
+
+def needed_control(experimenter: Experimenter) -> Findings:
+    """Reports the jumps that cannot go, and the branches that cannot be made unconditional."""
+    program = experimenter.program
     for jump in [each for each in program.all(n.Jump) if not each.value][:_MOST_OF_A_KIND]:
-        what = f"`{jump.keyword}` at {experimenter.place(jump)}"
-        if passes(run := experimenter.run_with(f"without the {what}", s.delete_statement(jump))):
-            text = f"The {what} is needed: without it, the kernel passes."
-            yield finding("control", text, [run], experimenter.place(jump))
-    branches = (each for each in program.all(n.If) if not isinstance(each.then, n.Jump))
-    for branch in islice(branches, _MOST_OF_A_KIND):
-        what = f"`if` at {experimenter.place(branch)}"
-        taken = Splice(*branch.span, (branch.then.span,))
-        if passes(
-            run := experimenter.run_with(f"the branch of the {what} made unconditional", taken)
-        ):
-            text = f"The {what} is needed: with its branch made unconditional, the kernel passes."
-            yield finding("control", text, [run], experimenter.place(branch))
+        yield from _needed_statement(experimenter, jump, f"`{jump.keyword}`", "control")
+    branches = [each for each in program.all(n.If) if not isinstance(each.then, n.Jump)]
+    for branch in branches[:_MOST_OF_A_KIND]:
+        place = experimenter.place(branch)
+        what = f"`if` at {place}"
+        yield from experimenter.if_it_passes(
+            f"the branch of the {what} made unconditional",
+            Splice(*branch.span, (branch.then.span,)),
+            "control",
+            f"The {what} is needed: with its branch made unconditional, the kernel passes.",
+            place,
+        )
 
 
-def needed_arguments(experimenter: Experimenter) -> Iterator[Finding]:
-    if not (kernel := experimenter.case.function):
+def _needed_statement(
+    experimenter: Experimenter, statement: n.Statement, name: str, topic: str
+) -> Findings:
+    place = experimenter.place(statement)
+    text = f"The {name} at {place} is needed: without it, the kernel passes."
+    return experimenter.if_it_passes(
+        f"without the {name} at {place}", s.delete_statement(statement), topic, text, place
+    )
+
+
+def needed_arguments(experimenter: Experimenter) -> Findings:
+    """Reports whether unused arguments are needed, and which structs must be used in place."""
+    case = experimenter.case
+    if not (kernel := case.function):
         return
     parameters = kernel.declarator.parameters
     unused = [each for each in parameters if not each.symbol.uses]
     runs = [
-        experimenter.run_with(f"without the argument `{each.symbol.name}`", s.delete_item(each))
-        for each in dict.fromkeys([*unused[:1], *unused[-1:]])
+        experimenter.run(f"without the argument `{each.symbol.name}`", s.delete_item(each))
+        for each in dict.fromkeys(unused[:1] + unused[-1:])
     ]
     if runs and all(map(passes, runs)):
         text = (
@@ -67,33 +102,37 @@ def needed_arguments(experimenter: Experimenter) -> Iterator[Finding]:
         )
         yield finding("arguments", text, runs, experimenter.place(kernel))
     for parameter in rewrites.written_structs(kernel):
-        what = f"`{parameter.symbol.name}` at {experimenter.place(parameter)}"
-        copy = rewrites.copied(experimenter.case.program, kernel, parameter)
-        if passes(run := experimenter.run_with(f"a private copy of {what}", *copy)):
-            text = f"The argument {what} must be used in place: with a private copy, it passes."
-            yield finding("arguments", text, [run], experimenter.place(parameter))
+        place = experimenter.place(parameter)
+        what = f"`{parameter.symbol.name}` at {place}"
+        yield from experimenter.if_it_passes(
+            f"a private copy of {what}",
+            case.edited(Edit(rewrites.copied(case.program, kernel, parameter))),
+            "arguments",
+            f"The argument {what} must be used in place: with a private copy, it passes.",
+            place,
+        )
 
 
-def needed_names(experimenter: Experimenter) -> Iterator[Finding]:
-    """Only for a build error, where a name can clash with one of the driver's."""
+def needed_names(experimenter: Experimenter) -> Findings:
+    """Reports the names that cause a build error, since they clash with a macro of the driver."""
     if experimenter.failure.kind != Kind.COMPILE:
         return
-    program = experimenter.case.program
-    for declarator in names.clashing(program, experimenter.prober)[:_MOST_OF_A_KIND]:
+    case = experimenter.case
+    for declarator in names.clashing(case.program, experimenter.prober)[:_MOST_OF_A_KIND]:
         name = declarator.symbol.name
         place = experimenter.place(declarator)
-        renamed = names.renamed(
-            experimenter.case, {name: names.substitutes(experimenter.case)[name]}
+        yield from experimenter.if_it_passes(
+            f"another name for `{name}`",
+            names.renamed(case, {name: names.substitutes(case)[name]}),
+            "name",
+            f"The name `{name}` at {place} is needed: the driver defines a macro of that name, "
+            "and with another name, the kernel passes.",
+            place,
         )
-        if passes(run := experimenter.run(f"another name for `{name}`", renamed)):
-            text = (
-                f"The name `{name}` at {place} is needed: the driver defines a macro of that name, "
-                "and with another name, the kernel passes."
-            )
-            yield finding("name", text, [run], place)
 
 
-def needed_bulk(experimenter: Experimenter) -> Iterator[Finding]:
+def needed_bulk(experimenter: Experimenter) -> Findings:
+    """Reports that sheer size may matter, if a large case passes after any of several cuts."""
     case = experimenter.case
     if case.tokens < _LEAST_BULKY_TOKENS:
         return

@@ -1,4 +1,4 @@
-"""Changes under which the user's whole kernel passes, and gives the reference's output."""
+"""Looks for changes under which the user's whole kernel passes with the reference's output."""
 
 import math
 from collections.abc import Iterator
@@ -10,56 +10,59 @@ from kreduce.case.case import Case, Edit
 from kreduce.case.launch import Launch
 from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
-from kreduce.execution.requests import ONCE, Policy, Request
+from kreduce.execution.requests import ONCE, Policy
 from kreduce.inputs.files import Inputs
 from kreduce.passes.sizes import along
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Experiment, Shown, passes
+from kreduce.report.experiments.finding import Experiment, count_failures, experiment, passes
 from kreduce.report.experiments.patches import Patcher, UnpatchableError
-from kreduce.report.experiments.rewrites import Sites, rewrites
-from kreduce.report.experiments.setting import UNOPTIMIZED
-from kreduce.report.experiments.sizes import shown
+from kreduce.report.experiments.rewrites import SurvivingCode, rewrites
+from kreduce.report.experiments.setting import UNOPTIMIZED, unoptimized, without_option
+from kreduce.report.experiments.sizes import in_full_groups, shown
 from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import differences
 from kreduce.validity.static import reads_the_group_shape
 
-# Each that does not help is a failing run of the whole kernel.
+# Each patch that does not help costs a failing run of the whole kernel.
 _MOST_FAILING_PATCHES = 8
 _LARGEST_SAFE_GROUP = 256
 _ONLY_THIS_LAUNCH = " It was checked on this launch only: "
 
 
 class Workaround(TypedDict):
+    """A workaround is a change to the original that has been seen to avoid the failure."""
+
     kind: str  # patch, option or launch
     text: str
-    summary: str  # for a stranger: without the user's names and places
+    summary: str  # the text for a vendor, without the user's names and places
     patch: NotRequired[str]
-    directory: NotRequired[str]  # in which `patch -p1` applies it
+    directory: NotRequired[str]  # the folder in which `patch -p1` applies the patch
     options: NotRequired[list[str]]
     sizes: NotRequired[dict[str, list[int]]]
 
 
 class NoBaselineError(Exception):
-    """Nothing could be verified; the text says why."""
+    """This says why there is nothing to verify a workaround against."""
 
 
 class WorkaroundSearch:
+    """This search tries patches, build options and work sizes on the user's original."""
+
     def __init__(
         self, experimenter: Experimenter, inputs: Inputs, original: Case, scratch: Path
     ) -> None:
-        """`tried` gains an entry for each change."""
         self._experimenter = experimenter
         self._inputs = inputs
         self._scratch = scratch
         self._tester = experimenter.open_tester
-        self.tried = list[Experiment]()
+        self.tried = list[Experiment]()  # one entry for each change so far
         self._original = original = original.expanded
-        if experimenter.tester.signature.reads_binaries:
+        if experimenter.reads_binaries:
             raise NoBaselineError("under --oracle binary nothing is launched on the device")
         if original.launch is None:
             raise NoBaselineError("there is no launch to verify one with")
         self._launch = original.launch
-        self._experimenter.progress.begin("checking the original on the reference")
+        experimenter.progress.begin("checking the original on the reference")
         self._validator, approval = experimenter.calibrated(original)
         if isinstance(approval, Fault) or not (
             expected := self._tester.expected(original, approval)
@@ -69,18 +72,15 @@ class WorkaroundSearch:
         self._expected = expected
 
     def require_the_failure(self) -> None:
-        """For an original that this command has not seen fail."""
-        if self._run(self._original, self._as_written(self._original), "baseline") is None:
+        """Checks that the original fails, for a command that has not yet seen it do so."""
+        if not self._failure_of(self._original, "baseline"):
             raise NoBaselineError("the original passes on this device")
 
     def workarounds(self) -> Iterator[Workaround]:
-        """The first that works of each kind."""
+        """Yields the first change of each kind that works."""
         for kind in (self._patches, self._options, self._launches):
             if found := next(kind(), None):
                 yield found
-
-    def _failures(self) -> int:
-        return sum(run["result"].startswith("fails") for run in self.tried)
 
     def _patches(self) -> Iterator[Workaround]:
         inputs = self._inputs
@@ -88,25 +88,24 @@ class WorkaroundSearch:
         prober = self._experimenter.prober
         if inputs.programs:
             detail = "no patch is made for a case of several sources"
-            self.tried.append(Experiment(change="Patch it", result="could not run", detail=detail))
+            self.tried.append(experiment("Patch it", "could not run", detail))
             return
         patcher = Patcher(original.program, inputs.unit.path)
         files = inputs.files(prober)
-        for rewrite in rewrites(Sites.of(original, self._experimenter.case, prober)):
-            if self._failures() >= _MOST_FAILING_PATCHES:
+        reduced = self._experimenter.case.expanded
+        for rewrite in rewrites(SurvivingCode(original.program, reduced.program, prober)):
+            if count_failures(self.tried) >= _MOST_FAILING_PATCHES:
                 return
             case = original.edited(Edit(tuple(rewrite.splices)))
             try:
                 patch = patcher.patch(rewrite)
                 patched = patch.applied(inputs, files, self._scratch / "patched")
-                # Only then does the patch make the change that the reference is shown.
+                # The patch must make the very change that the reference is shown.
                 if replace(case, source=patched.program(prober).source).code != case.code:
                     raise UnpatchableError
             except (UnpatchableError, InputError):
                 detail = "that code comes out of a macro, so no patch was made"
-                self.tried.append(
-                    Experiment(change=rewrite.text, result="could not run", detail=detail)
-                )
+                self.tried.append(experiment(rewrite.text, "could not run", detail))
                 continue
             if self._works(rewrite.text, case, patched, patch.diff):
                 doubt = (
@@ -121,18 +120,18 @@ class WorkaroundSearch:
                 )
 
     def _options(self) -> Iterator[Workaround]:
-        options = self._original.options
+        original = self._original
         changes = {
-            f"Build without `{option}`": tuple(each for each in options if each != option)
+            f"Build without `{option}`": without_option(original, option)
             for option in self._experimenter.case.options
-            if option in options and not option.startswith("-D")
+            if option in original.options and not option.startswith("-D")
         }
-        if UNOPTIMIZED not in options:
-            changes[f"Build with `{UNOPTIMIZED}`"] = (*options, UNOPTIMIZED)
-        for text, chosen in changes.items():
-            if self._works(text, replace(self._original, options=chosen)):
+        if UNOPTIMIZED not in original.options:
+            changes[f"Build with `{UNOPTIMIZED}`"] = unoptimized(original)
+        for text, case in changes.items():
+            if self._works(text, case):
                 yield Workaround(
-                    kind="option", text=f"{text}.", summary=f"{text}.", options=list(chosen)
+                    kind="option", text=f"{text}.", summary=f"{text}.", options=list(case.options)
                 )
 
     def _launches(self) -> Iterator[Workaround]:
@@ -145,30 +144,29 @@ class WorkaroundSearch:
                 full = f"{text}." + doubt * reads_the_group_shape(self._original.program)
                 yield Workaround(kind="launch", text=full, summary=f"{text}.", sizes=sizes)
 
-    def _as_written(self, case: Case, inputs: Inputs | None = None) -> Request | None:
-        return (inputs or self._inputs).as_written(case, self._experimenter.prober)
-
     def _works(
         self, change: str, case: Case, patched: Inputs | None = None, diff: str = ""
     ) -> bool:
+        """Tells whether a changed original is valid, keeps its output and passes on the device."""
         self._experimenter.progress.begin("looking for a workaround")
-        result: Shown
         if isinstance(approval := self._validator.check(case), Fault):
-            result = "is invalid"
-            detail = approval.text
+            run = experiment(change, "is invalid", approval.text)
         elif differences(
             self._launch, approval.expected or {}, self._expected, self._tester.tolerance
         ):
-            result = "is invalid"
-            detail = "it changes the reference's output"
+            run = experiment(change, "is invalid", "it changes the reference's output")
         else:
-            detail = self._run(case, self._as_written(case, patched), diff) or ""
-            result = "fails" if detail else "passes"
-        self.tried.append(run := Experiment(change=change, result=result, detail=detail))
+            failure = self._failure_of(case, diff, patched)
+            run = experiment(change, "fails" if failure else "passes", failure)
+        self.tried.append(run)
         return passes(run)
 
-    def _run(self, case: Case, request: Request | None, label: str) -> str | None:
-        """How it fails. A pass counts only once a fresh worker has seen it too."""
+    def _failure_of(self, case: Case, label: str, patched: Inputs | None = None) -> str:
+        """Runs a case as the application builds it, and says how it fails, if it does.
+
+        A pass counts only once a fresh worker has seen it too.
+        """
+        request = (patched or self._inputs).as_written(case, self._experimenter.prober)
         tester = self._tester
         approval = self._approval
         quick = tester.search_policy(approval, ONCE, f"workaround {label}")
@@ -178,10 +176,11 @@ class WorkaroundSearch:
         for policy in (quick, Policy(tester.timeouts.checkpoint, retries, True, quick.purpose)):
             if failure := tester.run(case, approval, policy, request).failure:
                 return str(failure)
-        return None
+        return ""
 
 
 def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:
+    """Yields launches with a nearby local size or a padded global size, each with its text."""
     whole = launch.global_size
     local = launch.local_size
     if local:
@@ -190,11 +189,9 @@ def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:
         for sizes in dict.fromkeys([*nearby, (1,) * len(local)]):
             fits = 0 < math.prod(sizes) <= _LARGEST_SAFE_GROUP and sizes != local
             if fits and not any(size % each for size, each in zip(whole, sizes, strict=True)):
-                yield (
-                    f"Launch with the local size {shown(sizes)}",
-                    replace(launch, local_size=sizes),
-                )
+                text = f"Launch with the local size {shown(sizes)}"
+                yield text, replace(launch, local_size=sizes)
     padded = along(whole, 0, whole[0] + (local or (1,))[0])
     if local and not launch.is_uniform:
-        padded = tuple(count * each for count, each in zip(launch.group_counts, local, strict=True))
+        padded = in_full_groups(launch, local)
     yield f"Pad the global size to {shown(padded)}", replace(launch, global_size=padded)

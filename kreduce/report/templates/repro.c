@@ -43,9 +43,9 @@ static const char *source =
 
 static const char kernel_name[] = {{ case.kernel | c_string }};
 static const char build_options[] = {{ case.options | join(" ") | c_string }};
-static const char first_seen_on[] = {{ terms.device.name | c_string }};
-static const char first_seen_platform[] = {{ terms.device.platform | c_string }};
-static const char first_seen_driver[] = {{ terms.device.driver_version | c_string }};
+static const char first_seen_on[] = {{ criteria.device.name | c_string }};
+static const char first_seen_platform[] = {{ criteria.device.platform | c_string }};
+static const char first_seen_driver[] = {{ criteria.device.driver_version | c_string }};
 {% for each in steps if each.kernel %}
 {% set prefix = each.prefix %}
 
@@ -73,9 +73,9 @@ static const cl_{{ array.scalar }} {{ array.name }}[] = {
 {% endif %}
 {% endfor %}
 
-#define LONG_SECONDS {{ "%g" | format(terms.seconds) }}
+#define LONG_SECONDS {{ "%g" | format(criteria.seconds) }}
 {% if starts > 1 or launches > 1 %}
-#define TRIES {{ terms.tries }} /* it does not fail every time */
+#define TRIES {{ criteria.tries }} /* it does not fail every time */
 {% endif %}
 
 enum verdict { PASSES, REPRODUCES, CANNOT_RUN };
@@ -226,7 +226,7 @@ static void inspect(cl_program program)
     size_t size;
     unsigned char *binary = binary_of(program, &size);
     static const char pattern[] = {{ pattern | c_string }};
-{% if terms.is_disassembled %}
+{% if criteria.is_disassembled %}
     FILE *file = fopen("program.bin", "wb");
     if (file && fwrite(binary, 1, size, file) == size && fclose(file) == 0)
         printf("disassemble program.bin, and look for:\n%s\n", pattern);

@@ -1,4 +1,4 @@
-{% if data | selectattr("is_filled") | list %}
+{% if data | rejectattr("file") | list %}
 
 static unsigned char *filled(size_t size, const void *pattern, size_t pattern_size)
 {

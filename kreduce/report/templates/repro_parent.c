@@ -62,14 +62,14 @@ static struct outcome watch(const char *wanted, double launch_limit)
 
 static int reproduces(struct outcome seen)
 {
-{% if kind == "hang" and terms.failure.phase == "build" %}
+{% if kind == "hang" and criteria.failure.phase == "build" %}
     return seen.ending == HUNG && seen.phase == BUILDING;
-{% elif kind == "hang" and terms.device.isolates_failures and not terms.failure.is_by_a_watchdog %}
+{% elif kind == "hang" and criteria.device.isolates_failures and not criteria.failure.is_by_a_watchdog %}
     return seen.ending == HUNG && seen.phase >= RUNNING;
 {% elif kind == "hang" %}
     /* A watchdog may end the launch first, with an error or by ending the process. */
     const int is_cut_short = seen.ending == GOT_AN_ERROR || seen.ending == DIED;
-{% if terms.failure.is_by_a_watchdog %}
+{% if criteria.failure.is_by_a_watchdog %}
     return seen.phase >= RUNNING && (seen.ending == HUNG || is_cut_short);
 {% else %}
     return seen.phase >= RUNNING &&
@@ -78,7 +78,7 @@ static int reproduces(struct outcome seen)
 {% elif kind == "crash" and is_an_error %}
     return seen.ending == GOT_AN_ERROR && seen.phase > BUILDING;
 {% elif kind == "crash" %}
-    return seen.ending == DIED && seen.phase >= {{ "SETTING_UP" if terms.failure.phase == "init" else "BUILDING" }};
+    return seen.ending == DIED && seen.phase >= {{ "SETTING_UP" if criteria.failure.phase == "init" else "BUILDING" }};
 {% elif kind == "compile" %}
     return seen.ending == GOT_AN_ERROR && seen.phase == BUILDING;
 {% else %}
