@@ -3,7 +3,6 @@
 import io
 import time
 import zipfile
-from collections.abc import Mapping
 
 from kreduce.report.pages import ReportData, page_files
 from kreduce.storage.folder import case_files
@@ -13,14 +12,14 @@ PATCH = "workaround.patch"
 _TOP_FOLDER = "test-case"  # Unpacking must not overwrite anybody's kernel.cl.
 
 
-def own_files(data: ReportData, repro: Mapping[str, bytes]) -> dict[str, bytes]:
+def own_files(data: ReportData, repro: dict[str, bytes]) -> dict[str, bytes]:
     patch = "".join(each.get("patch", "") for each in data.saved.workarounds)
-    return {**repro, **page_files(data), **({PATCH: encoded(patch)} if patch else {})}
+    return repro | page_files(data) | ({PATCH: encoded(patch)} if patch else {})
 
 
-def vendors_files(data: ReportData, repro: Mapping[str, bytes]) -> dict[str, bytes]:
+def vendors_files(data: ReportData, repro: dict[str, bytes]) -> dict[str, bytes]:
     assert not data.is_private
-    return {**case_files(data.case, data.failure_table), **repro, **page_files(data)}
+    return case_files(data.case, data.failure_table) | repro | page_files(data)
 
 
 def amounts(data: ReportData) -> str:
@@ -33,7 +32,7 @@ def amounts(data: ReportData) -> str:
     )
 
 
-def zipped(files: Mapping[str, bytes]) -> bytes:
+def zipped(files: dict[str, bytes]) -> bytes:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         for name, content in files.items():

@@ -1,15 +1,13 @@
 """Finds which of the user's lanes the narrowed vectors of a case stand for."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place
 
 
-@dataclass(frozen=True)
-class LaneOrigin:
+class LaneOrigin(NamedTuple):
     """This says which lanes of the original one narrowed variable or call still holds."""
 
     name: str  # a variable's name, or a builtin's with its parentheses

@@ -149,8 +149,10 @@ def page_files(data: ReportData) -> dict[str, bytes]:
         "plot": _plot(saved.sizes) if len(saved.sizes) > 1 else None,
     }
     # A patch keeps the bytes of the user's file, which need not be UTF-8.
-    texts = {name: encoded(render(name, **values)) for name in (MARKDOWN, HTML)}
-    return {name: text.decode(errors="replace").encode() for name, text in texts.items()}
+    return {
+        name: encoded(render(name, **values)).decode(errors="replace").encode()
+        for name in (MARKDOWN, HTML)
+    }
 
 
 def _launch_text(data: ReportData) -> str:
@@ -205,12 +207,9 @@ def _plot(points: Sequence[tuple[float, int]]) -> _Plot:
     high = math.floor(math.log10(max(counts))) + 1
 
     def height(tokens: int) -> float:
-        return round(_PLOT_HEIGHT * (high - math.log10(tokens)) / (high - low), 1)
+        return round(_PLOT_HEIGHT * (high - math.log10(max(tokens, 1))) / (high - low), 1)
 
-    steps = (
-        f"H{_PLOT_WIDTH * seconds / end:.1f}V{height(tokens)}"
-        for (seconds, _), tokens in zip(points, counts, strict=True)
-    )
+    steps = (f"H{_PLOT_WIDTH * seconds / end:.1f}V{height(tokens)}" for seconds, tokens in points)
     units = (factor * 10**power for power in range(7) for factor in (1, 2, 5))
     unit = next((each for each in units if end / each < 7), math.ceil(end))
     return _Plot(

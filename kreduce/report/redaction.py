@@ -19,9 +19,9 @@ class Redactor:
     """A redactor removes folders, and the name of the device's host, from a text."""
 
     def __init__(self, device: Device) -> None:
-        known = sorted({text for text in _known_texts(device) if text}, key=len)
         # Longer ones come first, so that a path goes whole, whatever characters it has.
-        choices = "|".join(map(re.escape, reversed(known)))
+        known = sorted(filter(None, _known_texts(device)), key=len, reverse=True)
+        choices = "|".join(map(re.escape, known))
         self._known = re.compile(rf"(?<![\w-])(?:{choices})(?![\w-]){_INNER_FOLDERS}")
 
     def __call__(self, text: str) -> str:

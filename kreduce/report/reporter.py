@@ -174,8 +174,7 @@ class Reporter:
             saved.tried = search.tried
             if not original.has_failed:
                 search.require_the_failure()
-            for workaround in search.workarounds():
-                saved.workarounds.append(workaround)
+            saved.workarounds += search.workarounds()  # If it is stopped, those found so far stay.
         except NoBaselineError as why:
             saved.no_workaround = str(why)
         saved.is_complete = True
@@ -198,7 +197,7 @@ class Reporter:
             self._saved,
         )
 
-    def _write(self, files: Mapping[str, bytes]) -> None:
+    def _write(self, files: dict[str, bytes]) -> None:
         self.folder.attach(bundle.own_files(self._data(), files) | self._saved.as_file())
 
     def _as_it_is(self, files: dict[str, bytes]) -> _VendorsCase | None:
@@ -234,8 +233,10 @@ class Reporter:
             )
             return None
         files = repro_files(sanitized.experimenter)
-        verification = self._saved.repro if files == own else NOT_RUN
-        if files != own and options.experiments:
+        verification = NOT_RUN
+        if files == own:
+            verification = self._saved.repro
+        elif options.experiments:
             verification = self.verifier.verify(sanitized.experimenter, files)
         return _VendorsCase(sanitized, files, verification)
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kreduce.case import contents
 from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Launch, SeparateBuild, Step, Write
 from kreduce.case.sequences import as_a_call
@@ -26,6 +25,9 @@ REPRODUCES = 1
 _MOST_INLINE_BYTES = 1 << 20
 _SCALAR_NAMES = {np.dtype(code): name for name, code in reversed(grammar.SCALARS.items())}
 
+# This holds the C variable of each kernel, by its program and its name.
+_Kernels = dict[tuple[SeparateBuild | None, str], str]
+
 
 @dataclass(frozen=True)
 class _CData:
@@ -39,17 +41,18 @@ class _CData:
     content: bytes = b""
 
     @classmethod
-    def of(cls, name: str, argument: Argument, data: bytes) -> "_CData":
+    def of(cls, name: str, argument: Argument) -> "_CData":
+        data = argument.data
         if not data.strip(b"\0"):
             return cls(name, len(data))
-        element = argument.declared if isinstance(argument.declared, Number) else argument.element
-        cycle = contents.cycle_in(data, element)
+        cycle = argument.cycle
+        is_typed = isinstance(argument.declared, Number) or argument.element
         if cycle.nbytes > _MOST_INLINE_BYTES:
-            file = f"data-{replace(argument, data=data).digest[:12]}.bin"
+            file = f"data-{argument.digest[:12]}.bin"
             return cls(name, len(data), file=file, content=data)
         if cycle.dtype.kind == "f" and cycle.itemsize > 2 and np.isfinite(cycle).all():
             items = [f"{number!s}{'f' * (cycle.itemsize == 4)}" for number in cycle]
-        elif element and cycle.dtype.kind != "f" and np.abs(cycle.astype(float)).max() < 2**62:
+        elif is_typed and cycle.dtype.kind != "f" and np.abs(cycle.astype(float)).max() < 2**62:
             items = list(map(str, cycle.tolist()))
         else:  # C has no literal that keeps all the bits of such a number.
             cycle = cycle.view(f"u{cycle.itemsize}")
@@ -116,7 +119,7 @@ def repro_files(case: Case, criteria: FailureCriteria) -> dict[str, bytes]:
     failure = criteria.failure
     launch = case.launch if failure.kind not in (Kind.COMPILE, Kind.BINARY) else None
     stored = {
-        each.name: _parameter(str(index), each)
+        each.name: _parameter(index, each)
         for index, each in enumerate(launch.passed if launch else ())
         if each.is_stored
     }
@@ -133,7 +136,7 @@ def repro_files(case: Case, criteria: FailureCriteria) -> dict[str, bytes]:
         case=case,
         lines=re.findall(r"[^\n]*\n|[^\n]+", case.source.text),
         criteria=criteria,
-        kind=str(failure.kind),
+        kind=failure.kind,
         is_an_error=": " in failure.code,  # Such a code is a call and what it returned.
         launch=launch,
         stored=stored,
@@ -154,33 +157,31 @@ def repro_files(case: Case, criteria: FailureCriteria) -> dict[str, bytes]:
     return {FILE: text.encode(), **{each.file: each.content for each in data if each.file}}
 
 
-def _steps(
-    kernel: str, launch: Launch
-) -> tuple[dict[tuple[SeparateBuild | None, str], str], list[_Step]]:
-    """Returns the C variable of each kernel by its program and name, and all steps in order."""
-    kernels: dict[tuple[SeparateBuild | None, str], str] = {(None, kernel): "kernel"}
+def _steps(kernel: str, launch: Launch) -> tuple[_Kernels, list[_Step]]:
+    """Returns the kernels and all steps in order, with the last launch as the last step."""
+    kernels: _Kernels = {(None, kernel): "kernel"}
     steps = []
     for number, step in enumerate((*launch.steps, as_a_call(launch, kernel)), 1):
         prefix = f"step{number}_" * bool(launch.steps)
         if isinstance(step, Write):
-            steps.append(_Step(step, [_parameter("0", step.content, prefix)], prefix))
+            steps.append(_Step(step, [_parameter(0, step.content, prefix)], prefix))
         else:
             variable = kernels.setdefault((step.program, step.kernel), f"kernel_{len(kernels) + 1}")
-            own = [_parameter(str(i), a, prefix) for i, a in enumerate(step.launch.arguments)]
+            own = [_parameter(i, a, prefix) for i, a in enumerate(step.launch.arguments)]
             steps.append(_Step(step, own, prefix, variable))
     return kernels, steps
 
 
-def _parameter(fallback: str, argument: Argument, prefix: str = "") -> _Parameter:
-    name = argument.name if re.fullmatch(r"[A-Za-z_]\w*", argument.name, re.ASCII) else fallback
-    data = _CData.of(f"{prefix}data_{name}", argument, argument.data)
+def _parameter(index: int, argument: Argument, prefix: str = "") -> _Parameter:
+    name = argument.name if re.fullmatch(r"[A-Za-z_]\w*", argument.name, re.ASCII) else index
+    data = _CData.of(f"{prefix}data_{name}", argument)
     return _Parameter(argument, f"{prefix}arg_{name}", data)
 
 
 def _output(parameter: _Parameter, criteria: FailureCriteria) -> _Output:
     argument = parameter.argument
     name = parameter.variable.replace("arg_", "expected_", 1)
-    expected = _CData.of(name, argument, criteria.expected[argument.name])
+    expected = _CData.of(name, replace(argument, data=criteria.expected[argument.name]))
     stride = outputs.element_dtype(argument).itemsize
     return _Output(parameter, expected, stride, list(_fields(argument, criteria.tolerance)))
 

@@ -1,9 +1,11 @@
 """Holds the outcome of a command, and writes it as result.json."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
+
+from msgspec import Struct
 
 from kreduce.case.case import Case
 from kreduce.execution.failures import Failure, Kind
@@ -28,8 +30,7 @@ class ResultStatus(StrEnum):
     DEVICE_LOST = "device-lost"
 
 
-@dataclass
-class CommandResult:
+class CommandResult(Struct):
     """A result gathers what `reduce` or `report` has found, while the command runs."""
 
     folder: Path
@@ -41,20 +42,20 @@ class CommandResult:
     case: Case | None = None  # the case that is in the folder
     failure: Failure | None = None
     rate: Rate | None = None  # how often that case fails
-    checks: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)  # what is not promised and why, for people
-    kernel_faults: list[Fault] = field(default_factory=list)
+    checks: list[str] = []
+    unchecked: list[str] = []  # what is not promised and why, for people
+    kernel_faults: list[Fault] = []
     is_finished: bool = False  # The search ran to its end.
     was_stopped: bool = False  # `kreduce report` found that the reduction had been stopped.
     is_restricted: bool = False  # The search was limited by --skip, or by code that is kept.
-    passes: list[str] = field(default_factory=list)
+    passes: list[str] = []
     interrupted: bool = False
-    search: dict[str, float] = field(default_factory=dict)  # what the search alone cost
-    caveats: list[str] = field(default_factory=list)  # what a vendor should know too
+    search: dict[str, float] = {}  # what the search alone cost
+    caveats: list[str] = []  # what a vendor should know too
     report: SavedReport | None = None  # It is set once a report has been written.
     shared: str | None = None  # the file or folder that is meant for a vendor
     shared_amounts: str = ""  # how much of the user's source and data is in it
-    kept_private: list[str] = field(default_factory=list)  # private parts that had to stay in it
+    kept_private: list[str] = []  # private parts that had to stay in it
     not_shared: str = ""  # why nothing is shared, if the command came as far as that
     own_name: str | None = None  # the name of the copy of kernel.cl that a script gets
 
@@ -76,6 +77,9 @@ class CommandResult:
         failure = self.failure
         rate = self.rate
         before = progress.tokens_before
+        measured = None
+        if case and rate and rate.launches:
+            measured = asdict(rate) | {"interval": [round(end, 4) for end in rate.interval]}
         document = {
             "format": FORMAT,
             "status": self.status,
@@ -84,7 +88,7 @@ class CommandResult:
             "signature": failure and failure.signature,
             "device": self.device and str(self.device),
             "rate": (rate.share if rate else 1.0) if case else None,
-            "rate_measured": _rate_entry(rate) if case and rate and rate.launches else None,
+            "rate_measured": measured,
             "checks": self.checks,
             "kernel_faults": [_fault_entry(fault) for fault in self.kernel_faults],
             "minimal": self.is_minimal,
@@ -109,7 +113,3 @@ class CommandResult:
 def _fault_entry(fault: Fault) -> dict[str, str | int | None]:
     file, line = fault.place or (None, None)
     return {"check": fault.check, "text": str(fault), "file": file, "line": line}
-
-
-def _rate_entry(rate: Rate) -> dict[str, object]:
-    return {**asdict(rate), "interval": [round(end, 4) for end in rate.interval]}

@@ -1,6 +1,7 @@
 """Stores what the experiments found in .report.json, so that a report can be made again."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -8,7 +9,7 @@ from msgspec import Struct, field, structs
 
 from kreduce.errors import InputError
 from kreduce.inputs.saved_command import StoredSettings
-from kreduce.report.experiments.finding import Experiment, Finding, count_failures, upgrade
+from kreduce.report.experiments.finding import Experiment, Finding, count_failures
 from kreduce.report.experiments.workarounds import Workaround
 from kreduce.report.verification import NOT_RUN, Verification
 from kreduce.storage.documents import Count, Seconds, document_in, shaped
@@ -77,7 +78,9 @@ class SavedReport(Struct):
         if not checked or (checked.job and not shaped(checked.job["settings"], StoredSettings)):
             return cls()
         for each in stored.get("findings", ()):
-            upgrade(each)
+            # Earlier releases stored the name of a wrong builtin only in the finding's text.
+            if each["topic"] == "builtin" and (called := re.match(r"`(\w+)", each["text"])):
+                each.setdefault("builtin", called[1])
         # The stored values are kept, since msgspec's copies lose unknown keys and turn 0 into 0.0.
         return cls(**{name: stored[name] for name in cls.__struct_fields__ if name in stored})
 

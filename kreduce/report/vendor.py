@@ -31,8 +31,6 @@ def for_a_vendor(own: ReportData, sanitized: SanitizedCase, repro: Verification)
         text = CODE_SPAN.sub(lambda code: names.in_words(code[0], sanitized.names or {}), text)
         return redacted(moved(text))
 
-    # What follows a caveat's colon may quote the user's names.
-    caveats = [line.partition(":")[0] if is_anonymous else line for line in own.caveats]
     saved = _shared_report(own.saved, sanitized)
     saved.findings = _each_text(saved.findings, cleaned)
     saved.workarounds = _each_text(saved.workarounds, cleaned)
@@ -47,13 +45,14 @@ def for_a_vendor(own: ReportData, sanitized: SanitizedCase, repro: Verification)
         device=replace(own.device, host=own.device.host and ""),
         saved=saved,
         unchecked=[*map(_without_its_reason, own.unchecked)],
-        caveats=[*map(cleaned, caveats)],
+        # What follows a caveat's colon may quote the user's names.
+        caveats=[cleaned(line.partition(":")[0] if is_anonymous else line) for line in own.caveats],
         is_private=False,
     )
 
 
 def _shared_report(saved: SavedReport, sanitized: SanitizedCase) -> SavedReport:
-    """Copies a report without the original, the patch, and all about options that are gone."""
+    """Copies a report without the original, the patch, and any mention of a removed option."""
     # What was said in runs of a case that held more is left out, since it may quote that.
     keeps_details = sanitized.names is None and not sanitized.removed
     gone = [f"`{word}`" for part in sanitized.removed for word in part.options]
@@ -109,9 +108,13 @@ def _place_mover(saved: SavedReport, case: Case) -> Callable[[str], str]:
         for file, line, index in reversed([*saved.survivors, *now])
         if index < len(tokens)
     }
-    known = {*saved.sources, *(file for file, *_ in saved.survivors)}
-    files = sorted(known | {each.file for each in source.places}, key=len, reverse=True)
-    place = re.compile(rf"(?:{'|'.join(map(re.escape, files))}):\d+")
+    files = {
+        *saved.sources,
+        *(each[0] for each in saved.survivors),
+        *(each.file for each in source.places),
+    }
+    longest_first = sorted(files, key=len, reverse=True)
+    place = re.compile(rf"(?:{'|'.join(map(re.escape, longest_first))}):\d+")
     return lambda text: place.sub(lambda found: lines.get(found[0], "a line that is gone"), text)
 
 

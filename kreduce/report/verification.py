@@ -67,7 +67,7 @@ class Verifier:
         tester = experimenter.tester
         try:
             lacks_output = experimenter.failure.kind == Kind.WRONG and experimenter.expected is None
-            if lacks_output or experimenter.device.host or tester.disassembler is not None:
+            if lacks_output or tester.device.host or tester.disassembler is not None:
                 return None
             experimenter.progress.begin("verifying repro.c")
             files = repro_files(experimenter)

@@ -57,7 +57,7 @@ def needed_calls(experimenter: Experimenter) -> Findings:
 
 def _value_of(experimenter: Experimenter, call: n.Call, type_: Number) -> NDArray[Any]:
     """Returns the call's first value on the reference, or else zero."""
-    seen = experimenter.facts.values.get(call.span)
+    seen = experimenter.values.get(call.span)
     return seen[0] if seen else np.zeros(type_.lanes, type_.dtype)
 
 
@@ -105,8 +105,9 @@ def _without(experimenter: Experimenter, call: n.Call, lane: int) -> Splice:
 
     The call keeps its width, but that lane gets zeros, and a constant stands for its result.
     """
-    assert isinstance(call.type, Number)
-    lanes = range(call.type.lanes)
+    result = call.type
+    assert isinstance(result, Number)
+    lanes = range(result.lanes)
 
     def vector(type_: object, whole: Pieces, constant: str) -> Pieces:
         items = (
@@ -121,8 +122,6 @@ def _without(experimenter: Experimenter, call: n.Call, lane: int) -> Splice:
         else s.as_is(each)
         for each in call.arguments
     )
-    known = literal(
-        Number(call.type.scalar), _value_of(experimenter, call, call.type)[lane : lane + 1]
-    )
-    pieces = vector(call.type, (call.callee.span, "(", *s.listed(arguments), ")"), known)
+    known = literal(Number(result.scalar), _value_of(experimenter, call, result)[lane : lane + 1])
+    pieces = vector(result, (call.callee.span, "(", *s.listed(arguments), ")"), known)
     return Splice(*call.span, precedence.fitted(pieces, precedence.PREFIX, call))

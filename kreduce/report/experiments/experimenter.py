@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from kreduce.case.case import Case, Edit
-from kreduce.case.facts import Facts
+from kreduce.case.facts import Values
 from kreduce.case.launch import Launch
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Executor
@@ -56,8 +56,9 @@ class Experimenter:
     budget: Budget
 
     @cached_property
-    def facts(self) -> Facts:
-        return self.tester.validator.facts(self.case)
+    def values(self) -> Values:
+        """Returns the values that the case's expressions take on the reference."""
+        return self.tester.validator.facts(self.case).values
 
     @cached_property
     def expected(self) -> dict[str, bytes] | None:

@@ -1,6 +1,5 @@
 """Defines what experiments show, in its stored form. Code in a text stands in backticks."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NotRequired, TypedDict
 
@@ -62,12 +61,6 @@ def finding(
         runs=list(runs),
         picture=picture,
     )
-
-
-def upgrade(stored: Finding) -> None:
-    """Adds `builtin` to a finding of an earlier release, which had that name only in its text."""
-    if stored["topic"] == "builtin" and (called := re.match(r"`(\w+)", stored["text"])):
-        stored.setdefault("builtin", called[1])
 
 
 def passes(run: Experiment) -> bool:

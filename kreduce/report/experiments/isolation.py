@@ -52,10 +52,10 @@ def wrong_alone(experimenter: Experimenter, call: n.Call, what: str) -> Findings
     if not (experimenter.launch and is_lanewise(call) and isinstance(call.type, Number)):
         return
     operands = [each for each in map(n.bare, call.arguments) if not isinstance(each, n.Constant)]
-    if not operands or any(each.span not in experimenter.facts.values for each in operands):
+    seen = [experimenter.values.get(each.span, ()) for each in operands]
+    if not (seen and all(seen)):
         return
     probe = _Probe(experimenter, call, call.type, operands)
-    seen = [experimenter.facts.values[each.span] for each in operands]
     tables = [np.stack([values[0], values[-1]]) for values in seen]
     alone, values = probe.run(f"{what} in a kernel of its own, on the same values", tables)
     if values is None:
@@ -98,14 +98,15 @@ class _Probe:
         ]
         if not swept:
             return [], ""
-        rows = [np.repeat(table, len(swept) * len(_SCALES), axis=0) for table in tables]
-        parts = [np.s_[i * len(_SCALES) : (i + 1) * len(_SCALES)] for i in range(len(swept))]
-        for part, (index, column) in zip(parts, swept, strict=True):
+        steps = len(_SCALES)
+        rows = [np.repeat(table, len(swept) * steps, axis=0) for table in tables]
+        parts = [(np.s_[i * steps : (i + 1) * steps], *each) for i, each in enumerate(swept)]
+        for part, index, column in parts:
             rows[index][part, column] *= _SCALES
-        run, values = self.run(f"the same, with each input at {len(_SCALES)} smaller sizes", rows)
+        run, values = self.run(f"the same, with each input at {steps} smaller sizes", rows)
         if not values:
             return [run], ""
-        for part, (index, column) in zip(parts, swept, strict=True):
+        for part, index, column in parts:
             wrong = values.wrong[part, lane]
             # Only a clean edge is a threshold.
             if (edge := int(np.argmin(wrong))) > 0 and not wrong[edge:].any():

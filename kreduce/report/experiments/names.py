@@ -47,11 +47,10 @@ def clashing(program: Program, prober: Prober | None) -> list[n.Declarator]:
 def substitutes(case: Case) -> dict[str, str]:
     """Maps each of the user's names and strings to one that says nothing."""
     kinds = {symbol.name: symbol.kind for symbol in case.expanded.program.symbols}
-    taken = {token.text for token in tokenize(case.source.text)}
     counts = Counter[str]()
     found: dict[str, str] = {}
     buffers = [each.name for each in case.launch.buffers] if case.launch else []
-    taken.update(buffers)
+    taken = {*buffers, *(token.text for token in tokenize(case.source.text))}
     for token in (*_own_tokens(case), *(Token("word", name, 0) for name in buffers)):
         while token.text not in found:
             prefix = _PREFIXES.get(kinds.get(token.text, ""), "v")
@@ -66,8 +65,9 @@ def substitutes(case: Case) -> dict[str, str]:
 def _own_tokens(case: Case) -> Iterator[Token]:
     """Yields the names and strings that the user chose, and none that belong to the language."""
     program = case.program
+    text = case.source.text
     declared = {symbol.name for symbol in case.expanded.program.symbols}
-    words = [token.text for token in tokenize(case.source.text) if token.kind != "space"]
+    words = [token.text for token in tokenize(text) if token.kind != "space"]
     declared |= {name for word, name in pairwise(words) if word in _NAMING_WORDS}
     labels = (program.words_in(each.span)[0] for each in program.all(n.Label))
     declared |= set(labels) - {"case", "default"}
@@ -78,8 +78,8 @@ def _own_tokens(case: Case) -> Iterator[Token]:
         is_builtin = isinstance(node, n.Identifier) and not node.symbol and _is_reserved(node.text)
         if is_swizzle or is_builtin:
             spared.add(node.end)
-    hints = [s for s in program.annotations if _FOR_THE_COMPILER.match(case.source.text, s.start)]
-    for token in tokenize(case.source.text):
+    hints = [s for s in program.annotations if _FOR_THE_COMPILER.match(text, s.start)]
+    for token in tokenize(text):
         is_in_a_hint = any(span.start <= token.start < span.end for span in hints)
         is_foreign = _is_reserved(token.text) or is_in_a_hint
         if token.kind == "word" and token.end not in spared:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from kreduce.case.case import Case
 from kreduce.execution.failures import Failure, Kind
@@ -16,12 +18,11 @@ from kreduce.validity.checks import Fault
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
-@dataclass(frozen=True)
-class SanitizedCase:
+class SanitizedCase(Struct, frozen=True):
     """This case has been seen to fail without the private parts and names that it has lost."""
 
     experimenter: Experimenter  # It holds that case and its failure.
-    kept: list[str] = field(default_factory=list)  # what the failure needs, for the screen
+    kept: list[str] = []  # what the failure needs, for the screen
     removed: Sequence[PrivatePart] = ()
     names: Mapping[str, str] | None = None  # if it is anonymized, each new name by the old one
 
@@ -90,7 +91,7 @@ def still_failing(
     experimenter: Experimenter,
     case: Case,
     removed: Iterable[PrivatePart] = (),
-    renames: Mapping[str, str] | None = None,
+    renames: Mapping[str, str] = {},
 ) -> Experimenter | None:
     """Returns an experimenter for a changed copy of the case, if that fails in the same way."""
     first = experimenter.case
@@ -118,7 +119,7 @@ def still_failing(
             tester = replace(tester, target=target)
             stack.callback(executor.release, target)
         failure = tester.run(case, approval, policy).failure
-    if failure and _is_like(failure, experimenter.failure, removed, renames or {}):
+    if failure and _is_like(failure, experimenter.failure, removed, renames):
         return replace(experimenter, case=case, failure=failure, tester=tester)
     return None
 

@@ -63,19 +63,18 @@ def rewrites(code: SurvivingCode) -> Iterator[Rewrite]:
 
 def _undefine(code: SurvivingCode) -> Iterator[Rewrite]:
     """Undefines the driver's macros that clash with the user's names."""
-    if clashes := [each.symbol.name for each in names.clashing(code.reduced, code.prober)]:
-        lines = [f"#undef {name}" for name in clashes]
-        text = f"Begin the source with {joined([f'`{line}`' for line in lines])}"
-        yield Rewrite("Undefine the driver's macro", text, preface="\n".join([*lines, ""]))
+    lines = [f"#undef {each.symbol.name}" for each in names.clashing(code.reduced, code.prober)]
+    text = f"Begin the source with {joined([f'`{line}`' for line in lines])}"
+    yield Rewrite("Undefine the driver's macro", text, preface="\n".join([*lines, ""]))
 
 
 def _split_calls(code: SurvivingCode) -> Iterator[Rewrite]:
     """Replaces the vector calls of each builtin by one scalar call for each lane."""
     for name in dict.fromkeys(call.callee.text for call in code.reduced.all(n.Call)):
         calls = [c for c in code.surviving(n.Call) if c.callee.text == name and can_split(c)]
-        if outer := [call for call in calls if not set(call.ancestors()) & set(calls)]:
-            text = f"Call `{name}()` {code.at(*outer)} lane by lane"
-            yield Rewrite(f"Call `{name}()` lane by lane", text, [*map(lane_by_lane, outer)])
+        outer = [call for call in calls if set(calls).isdisjoint(call.ancestors())]
+        text = f"Call `{name}()` {code.at(*outer)} lane by lane"
+        yield Rewrite(f"Call `{name}()` lane by lane", text, [*map(lane_by_lane, outer)])
 
 
 def written_structs(kernel: n.Function) -> list[n.Declarator]:
@@ -109,9 +108,10 @@ def _copy_structs(code: SurvivingCode) -> Iterator[Rewrite]:
         kernel = code.original.kernels[name]
         summary = "Work on a private copy of the argument"
         left = {each.symbol.name for each in code.reduced.kernels[name].declarator.parameters}
-        for parameter in (each for each in written_structs(kernel) if each.symbol.name in left):
-            text = f"{summary} `{parameter.symbol.name}` {code.at(parameter)}"
-            yield Rewrite(summary, text, copied(code.original, kernel, parameter))
+        for parameter in written_structs(kernel):
+            if parameter.symbol.name in left:
+                text = f"{summary} `{parameter.symbol.name}` {code.at(parameter)}"
+                yield Rewrite(summary, text, copied(code.original, kernel, parameter))
 
 
 def _barriers(code: SurvivingCode) -> list[n.Statement]:
@@ -127,14 +127,13 @@ def _hoist_barriers(code: SurvivingCode) -> Iterator[Rewrite]:
             continue
         items = block.items if isinstance(block, n.Block) else [barrier]
         before = items[: items.index(barrier)]
-        after = items[items.index(barrier) + 1 :]
         if not _can_evaluate_again(branch.condition, before):
             continue
         head = Span(branch.start, branch.then.start + 1)
         pieces: Pieces = (barrier.span,)
         if before:
             pieces = Span(branch.start, before[-1].end), "\n}\n", *pieces
-        if after:
+        if barrier is not items[-1]:
             pieces = *pieces, "\n", head, Span(barrier.end, branch.end)
         text = f"Take the barrier {code.at(barrier)} out of its `if`"
         splice = Splice(*branch.span, pieces)

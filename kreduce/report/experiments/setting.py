@@ -1,5 +1,6 @@
 """Finds out where a failure shows: in which values, under which options, and on which devices."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Findings, Picture, experiment, finding
 from kreduce.validity.outputs import wrong_numbers
 
-UNOPTIMIZED = "-cl-opt-disable"
+_UNOPTIMIZED = "-cl-opt-disable"
 _MOST_CELLS = 64
 
 
@@ -42,26 +43,31 @@ def wrong_elements(experimenter: Experimenter) -> Findings:
         yield finding("output", text, [run], picture=picture)
 
 
-def without_option(case: Case, option: str) -> Case:
-    return replace(case, options=tuple(each for each in case.options if each != option))
+def option_changes(case: Case, removable: Iterable[str]) -> Iterator[tuple[str, str, Case]]:
+    """Drops each removable option but the macros, and then turns the optimiser off.
 
-
-def unoptimized(case: Case) -> Case:
-    return replace(case, options=(*case.options, UNOPTIMIZED))
+    Yields the option, the change in words, and the changed case.
+    """
+    for option in removable:
+        if option in case.options and not option.startswith("-D"):
+            rest = tuple(each for each in case.options if each != option)
+            yield option, f"without `{option}`", replace(case, options=rest)
+    if _UNOPTIMIZED not in case.options:
+        options = *case.options, _UNOPTIMIZED
+        yield _UNOPTIMIZED, f"with `{_UNOPTIMIZED}`", replace(case, options=options)
 
 
 def needed_options(experimenter: Experimenter) -> Findings:
     """Reports the build options that the failure needs, and whether it needs the optimiser."""
     case = experimenter.case
-    for option in case.options:
-        if not option.startswith("-D"):
+    for option, change, changed in option_changes(case, case.options):
+        if option in case.options:
             text = f"The option `{option}` is needed: without it, the kernel passes."
-            changed = without_option(case, option)
-            yield from experimenter.if_it_passes(f"without `{option}`", changed, "option", text)
-    if UNOPTIMIZED not in case.options:
-        run = experimenter.run(f"with `{UNOPTIMIZED}`", unoptimized(case))
+            yield from experimenter.if_it_passes(change, changed, "option", text)
+            continue
+        run = experimenter.run(change, changed)
         head = {"passes": "It needs the optimiser: it", "fails": "Optimising is not needed: it"}
-        text = f"{head.get(run['result'], 'It')} {run['result']} with `{UNOPTIMIZED}`."
+        text = f"{head.get(run['result'], 'It')} {run['result']} {change}."
         yield finding("optimization", text, [run])
 
 

@@ -150,25 +150,23 @@ def _listed(sizes: list[Sizes]) -> str:
 
 def _summary(subject: str, failing: Sizes, runs: Runs) -> Findings:
     """Reports at which sizes the case fails and passes, unless no other size was valid."""
-    if all(run["result"] == "is invalid" for run in runs.values()):
+    results = {sizes: run["result"] for sizes, run in runs.items()}
+    if set(results.values()) <= {"is invalid"}:
         return
+    results[failing] = "fails"
     good = _sizes_where(runs, "passes")
     bad = sorted([failing, *_sizes_where(runs, "fails")])
-    sides = [
-        f"{side} at {_listed(found)}"
-        for side, found in (
-            ("below", [sizes for sizes in good if sizes < failing]),
-            ("above", [sizes for sizes in good if sizes > failing]),
-        )
-        if found
-    ]
+    sides = []
+    if below := [sizes for sizes in good if sizes < failing]:
+        sides.append(f"below at {_listed(below)}")
+    if above := [sizes for sizes in good if sizes > failing]:
+        sides.append(f"above at {_listed(above)}")
     text = f"it fails at {_listed(bad)}"
     text = (
         f"The {subject} matters: {text}, and passes {joined(sides)}."
         if sides
         else f"No other {subject} that was tried helps: {text}."
     )
-    results = {sizes: run["result"] for sizes, run in runs.items()} | {failing: "fails"}
     cells = [
         (shown(sizes), each, _TONES.get(each, "idle")) for sizes, each in sorted(results.items())
     ]

@@ -137,7 +137,8 @@ def needed_bulk(experimenter: Experimenter) -> Findings:
     if case.tokens < _LEAST_BULKY_TOKENS:
         return
     cuts = list(delete_statements(case))
-    cuts += replace_expressions(case) if len(cuts) < 2 * _SAMPLED_CUTS else ()
+    if len(cuts) < 2 * _SAMPLED_CUTS:
+        cuts += replace_expressions(case)
     runs = []
     for cut in cuts[:: max(len(cuts) // _SAMPLED_CUTS, 1)][:_SAMPLED_CUTS]:
         if (lost := case.tokens - (smaller := case.edited(cut)).tokens) > 0:

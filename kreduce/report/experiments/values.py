@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
@@ -24,8 +23,6 @@ _MOST_CONSTANTS = 2
 _HALVINGS = 6  # About half of them are failing runs.
 _FLOAT_RANGE = 2.0**-32  # A float is followed down to this multiple of itself.
 
-Trial = Callable[[float], Experiment]
-
 
 def needed_values(experimenter: Experimenter) -> Findings:
     """Bisects the value of each scalar argument, and tries zeros for the data of the others."""
@@ -36,7 +33,7 @@ def needed_values(experimenter: Experimenter) -> Findings:
     places = {
         p.symbol.name: experimenter.place(p) for p in kernel.declarator.parameters if p.symbol.uses
     }
-    for argument in islice((a for a in launch.arguments if a.name in places), _MOST_ARGUMENTS):
+    for argument in [a for a in launch.arguments if a.name in places][:_MOST_ARGUMENTS]:
         what = f"`{argument.name}`"
         type_ = argument.declared
         place = places[argument.name]
@@ -52,13 +49,15 @@ def needed_values(experimenter: Experimenter) -> Findings:
 
 def needed_constants(experimenter: Experimenter) -> Findings:
     """Bisects the value of each floating-point constant that goes into a call."""
-    constants = (
+    if not experimenter.launch:
+        return
+    constants = [
         (node, node.type)
         for node in experimenter.program.all(n.Constant)
         if isinstance(node.type, Number) and node.type.is_float
         if any(isinstance(outer, n.Call) for outer in node.ancestors())
-    )
-    for node, type_ in islice(constants, _MOST_CONSTANTS if experimenter.launch else 0):
+    ]
+    for node, type_ in constants[:_MOST_CONSTANTS]:
         with suppress(ValueError):  # float() cannot read a hexadecimal constant.
             if value := float(node.text.rstrip("fFhH")):
                 what = f"the constant `{node.text}` at {experimenter.place(node)}"
@@ -81,13 +80,15 @@ def _with_constant(
     return experimenter.run(f"{_shown(value)} for {what}", s.write(node, text))
 
 
-def _threshold(what: str, place: Place, bad: float, trial: Trial) -> Findings:
+def _threshold(
+    what: str, place: Place, bad: float, trial: Callable[[float], Experiment]
+) -> Findings:
     """Bisects between the failing value and a harmless one, if the case passes with that one."""
     is_float = isinstance(bad, float)
     good = (bad * _FLOAT_RANGE if is_float else 0) if bad else type(bad)(1)
-    runs = [trial(good)] if math.isfinite(bad) else []
-    if not (runs and passes(runs[0])):
+    if not (math.isfinite(bad) and passes(run := trial(good))):
         return
+    runs = [run]
     for _ in range(_HALVINGS if bad else 0):
         middle = float(about(bad * math.sqrt(good / bad))) if is_float else (good + bad) // 2
         if not min(good, bad) < middle < max(good, bad):

@@ -17,7 +17,7 @@ from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Experiment, count_failures, experiment, passes
 from kreduce.report.experiments.patches import Patcher, UnpatchableError
 from kreduce.report.experiments.rewrites import SurvivingCode, rewrites
-from kreduce.report.experiments.setting import UNOPTIMIZED, unoptimized, without_option
+from kreduce.report.experiments.setting import option_changes
 from kreduce.report.experiments.sizes import in_full_groups, shown
 from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import differences
@@ -120,15 +120,9 @@ class WorkaroundSearch:
                 )
 
     def _options(self) -> Iterator[Workaround]:
-        original = self._original
-        changes = {
-            f"Build without `{option}`": without_option(original, option)
-            for option in self._experimenter.case.options
-            if option in original.options and not option.startswith("-D")
-        }
-        if UNOPTIMIZED not in original.options:
-            changes[f"Build with `{UNOPTIMIZED}`"] = unoptimized(original)
-        for text, case in changes.items():
+        removable = dict.fromkeys(self._experimenter.case.options)
+        for _, change, case in option_changes(self._original, removable):
+            text = f"Build {change}"
             if self._works(text, case):
                 yield Workaround(
                     kind="option", text=f"{text}.", summary=f"{text}.", options=list(case.options)
