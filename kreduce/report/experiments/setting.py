@@ -1,34 +1,33 @@
-"""Where a failure shows: in which values, under which options, and on which devices."""
+"""Finds out where a failure shows: in which values, under which options, and on which devices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from kreduce.case.case import Case
 from kreduce.errors import DeviceLostError, DriverError
 from kreduce.execution.failures import Kind
 from kreduce.execution.requests import Role, Target
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Experiment, Finding, Picture, finding, passes
+from kreduce.report.experiments.finding import Findings, Picture, experiment, finding
 from kreduce.validity.outputs import wrong_numbers
 
-UNOPTIMIZED = "-cl-opt-disable"
+_UNOPTIMIZED = "-cl-opt-disable"
 _MOST_CELLS = 64
 
 
-def wrong_elements(experimenter: Experimenter) -> Iterator[Finding]:
+def wrong_elements(experimenter: Experimenter) -> Findings:
+    """Reports which elements of each buffer are wrong. It needs no further run."""
     launch = experimenter.case.launch
-    output = experimenter.failure.output
-    if not (launch and output and experimenter.expected):
+    failure = experimenter.failure
+    if not (launch and failure.output and (expected := experimenter.expected)):
         return
-    run = Experiment(
-        change="the reduced case as it is", result="fails", detail=str(experimenter.failure)
-    )
-    for argument in (each for each in launch.passed if each.name in experimenter.failure.buffers):
+    run = experiment("the reduced case as it is", "fails", failure)
+    tolerance = experimenter.tester.tolerance
+    for argument in (each for each in launch.passed if each.name in failure.buffers):
         name = argument.name
-        wrong = wrong_numbers(
-            argument, output[name], experimenter.expected[name], experimenter.tester.tolerance
-        )
+        wrong = wrong_numbers(argument, failure.output[name], expected[name], tolerance)
         elements = np.flatnonzero(wrong.any(axis=1))
         count = len(wrong)
         first = int(elements[0])
@@ -40,43 +39,54 @@ def wrong_elements(experimenter: Experimenter) -> Iterator[Finding]:
             for index in range(start, min(start + _MOST_CELLS, count))
         ]
         note = ", as many as there are work-items" * (count == launch.work_items > 1)
-        yield finding(
-            "output", text, [run], picture=Picture(title=f"Elements of `{name}`{note}", cells=cells)
-        )
+        picture = Picture(title=f"Elements of `{name}`{note}", cells=cells)
+        yield finding("output", text, [run], picture=picture)
 
 
-def needed_options(experimenter: Experimenter) -> Iterator[Finding]:
+def option_changes(case: Case, removable: Iterable[str]) -> Iterator[tuple[str, str, Case]]:
+    """Drops each removable option but the macros, and then turns the optimiser off.
+
+    Yields the option, the change in words, and the changed case.
+    """
+    for option in removable:
+        if option in case.options and not option.startswith("-D"):
+            rest = tuple(each for each in case.options if each != option)
+            yield option, f"without `{option}`", replace(case, options=rest)
+    if _UNOPTIMIZED not in case.options:
+        options = *case.options, _UNOPTIMIZED
+        yield _UNOPTIMIZED, f"with `{_UNOPTIMIZED}`", replace(case, options=options)
+
+
+def needed_options(experimenter: Experimenter) -> Findings:
+    """Reports the build options that the failure needs, and whether it needs the optimiser."""
     case = experimenter.case
-    for option in (each for each in case.options if not each.startswith("-D")):
-        rest = tuple(each for each in case.options if each != option)
-        if passes(run := experimenter.run(f"without `{option}`", replace(case, options=rest))):
+    for option, change, changed in option_changes(case, case.options):
+        if option in case.options:
             text = f"The option `{option}` is needed: without it, the kernel passes."
-            yield finding("option", text, [run])
-    if UNOPTIMIZED not in case.options:
-        run = experimenter.run(
-            f"with `{UNOPTIMIZED}`", replace(case, options=(*case.options, UNOPTIMIZED))
-        )
+            yield from experimenter.if_it_passes(change, changed, "option", text)
+            continue
+        run = experimenter.run(change, changed)
         head = {"passes": "It needs the optimiser: it", "fails": "Optimising is not needed: it"}
-        text = f"{head.get(run['result'], 'It')} {run['result']} with `{UNOPTIMIZED}`."
+        text = f"{head.get(run['result'], 'It')} {run['result']} {change}."
         yield finding("optimization", text, [run])
 
 
-def other_devices(experimenter: Experimenter) -> Iterator[Finding]:
-    tester = experimenter.tester
+def other_devices(experimenter: Experimenter) -> Findings:
+    """Reports what the case does on each other device on which it is safe to try."""
     executor = experimenter.executor
-    if tester.signature.reads_binaries:
+    if experimenter.reads_binaries:
         return
     is_harmless = experimenter.failure.kind not in (Kind.HANG, Kind.CRASH)
     for device in executor.devices(experimenter.inputs.driver):
         # Nobody asked for the reset of another GPU, which may drive a display.
         is_safe = device.isolates_failures or is_harmless
-        if device != tester.device and is_safe and not device.is_oclgrind:
+        if device != experimenter.device and is_safe and not device.is_oclgrind:
             name = replace(device, host=None)
             target = Target(device, Role.OTHER)
             try:
                 run = experimenter.run(f"on {name}", experimenter.case, target)
             except (DriverError, DeviceLostError) as error:
-                run = Experiment(change=f"on {name}", result="could not run", detail=str(error))
+                run = experiment(f"on {name}", "could not run", error)
             finally:
                 executor.release(target)
             yield finding("device", f"On {name}, it {run['result']}.", [run])
