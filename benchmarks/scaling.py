@@ -17,8 +17,8 @@ READ = """
 import sys
 from pathlib import Path
 from kreduce.errors import InputError
-from kreduce.prepare.inputs import Inputs
-from kreduce.prepare.settings import Settings
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.settings import Settings
 from kreduce.syntax.formatter import format_source
 try:
     inputs = Inputs.read(Settings(Path(sys.argv[1])))

@@ -140,7 +140,7 @@ class Session:
     def _choose_device(self) -> Device:
         offered = self.executor.devices(self.inputs.driver)
         name = split_address(self.settings.device)[1]
-        if self.settings.script and all(each.is_oclgrind for each in offered):
+        if self.settings.script and all(each.is_simulator for each in offered):
             name = name or "oclgrind"  # a script needs a device only for its macros
         return catalog.choose_device(offered, name, self.inputs.origin_of("device"))
 
@@ -153,7 +153,7 @@ class Session:
         if first is None and Kind.WRONG in (self.settings.signature().kinds or ()):
             raise InputError(f"{origin} none: the wrong oracle needs a reference; name one")
         here = self.executor.devices(None if driver.host else driver)
-        others = [each for each in here if not each.is_oclgrind]
+        others = [each for each in here if not each.is_simulator]
         fallback = None if name else catalog.choose_reference(others, None, tested.device)
 
         def target(device: Device | None) -> Target | None:

@@ -52,7 +52,7 @@ def check(
         devices = catalog.find_devices(scratch, inputs.driver)
     catalog.choose_device(devices, None)  # refuses a machine that has none
     results = []
-    for device in (device for device in devices if not device.is_oclgrind):
+    for device in (device for device in devices if not device.is_simulator):
         try:
             results.append(_check(inputs, progress, device))
         except (InputError, DriverError) as error:
@@ -108,7 +108,7 @@ def any_prober(settings: Settings) -> Iterator[Prober | None]:
     host, name = split_address(settings.device)
     with _executor(Settings(settings.source), ProgressTracker()) as executor:
         devices = executor.devices(Driver(settings.icd, host))
-        if not settings.device and all(device.is_oclgrind for device in devices):
+        if not settings.device and all(device.is_simulator for device in devices):
             yield None
         else:
             yield Prober(executor, Target(catalog.choose_device(devices, name)), ())

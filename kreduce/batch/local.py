@@ -15,7 +15,7 @@ from kreduce.progress import Listener, ProgressTracker
 
 
 @dataclass
-class _ToWatcher(Listener):
+class _ToBatchListener(Listener):
     _task: Task
     _listener: BatchListener
     _keep: Callable[[InputRecord], None]
@@ -74,7 +74,7 @@ class LocalBatchExecutor:
                 if record.deaths >= MOST_DEATHS:
                     outcomes.set_aside(record)
                 else:
-                    self._runner.perform(task, _ToWatcher(task, self._listener, self._keep))
+                    self._runner.perform(task, _ToBatchListener(task, self._listener, self._keep))
             except DeviceLostError as error:
                 self.loss = str(error)
             finally:

@@ -101,12 +101,12 @@ def devices(flags: Flags) -> Exit:
     for number, (device, problem) in enumerate(
         survey.try_devices(driver, ProgressTracker(_Warnings()))
     ):
-        role = "reference" if device.is_oclgrind else device.kind
+        role = "reference" if device.is_simulator else device.kind
         echo(f"{number}  {device}  [{role}]  {problem or 'ok'}")
         listed.append((device, problem))
-    if not any(device.is_oclgrind for device, _ in listed):
+    if not any(device.is_simulator for device, _ in listed):
         echo(f"The reference, Oclgrind, is missing: {INSTALL_OCLGRIND}")
-    tested = [problem for device, problem in listed if not device.is_oclgrind]
+    tested = [problem for device, problem in listed if not device.is_simulator]
     if not tested:
         raise InputError(f"no OpenCL device found; {INSTALL_DRIVER}")
     if ways:
@@ -127,8 +127,8 @@ def batch(flags: Flags) -> Exit:
         flags.update_baseline,
         flags.scheduler,
     )
-    with shown_batch() as watcher:
-        summary = running.run(_settings(flags), plan, watcher)
+    with shown_batch() as listener:
+        summary = running.run(_settings(flags), plan, listener)
     show_batch(summary)
     return statuses.after_batch(summary)
 

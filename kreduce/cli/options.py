@@ -59,70 +59,70 @@ def output(default: str) -> Parameter:
 
 time_limit = partial(option, float, parser=duration)
 
-Source = argument(Path, "source", "KERNEL.cl", "OpenCL C, or what `import` takes.")
-Launch = option(Path, "--launch", "FILE", "The launch file. Default: KERNEL.toml.")
-Oracle = option(
+SOURCE = argument(Path, "source", "KERNEL.cl", "OpenCL C, or what `import` takes.")
+LAUNCH = option(Path, "--launch", "FILE", "The launch file. Default: KERNEL.toml.")
+ORACLE = option(
     str,
     "--oracle",
     "NAME",
     "hang, crash, wrong, compile, binary, a list of them, or auto (the default).",
 )
-Match = option(str, "--match", "REGEX", "Count a failure only if its messages match.")
-Timeout = time_limit(
+MATCH = option(str, "--match", "REGEX", "Count a failure only if its messages match.")
+TIMEOUT = time_limit(
     "--timeout", "SECONDS", "When the search calls a launch hung. Default: calibrated."
 )
-Tolerance = option(
+TOLERANCE = option(
     float,
     "--tolerance",
     "X",
     "Relative plus absolute error allowed in floats. Default: 1e-3.",
     callback=_tolerance,
 )
-Budget = time_limit("--budget", "TIME", "End with the best case after this long: 90s, 10m, 2h.")
-Device = option(
+BUDGET = time_limit("--budget", "TIME", "End with the best case after this long: 90s, 10m, 2h.")
+DEVICE = option(
     str,
     "--device",
     "NAME",
     "A number or part of a name from `kreduce devices`, or ssh://HOST/NAME. "
     "Default: the first GPU, else CPU.",
 )
-Icd = option(Path, "--icd", "PATH", "Load only this driver: a library, .icd file or prefix.")
-Reference = option(
+ICD = option(Path, "--icd", "PATH", "Load only this driver: a library, .icd file or prefix.")
+REFERENCE = option(
     str,
     "--reference",
     "NAME",
     "The device that says what is valid and right, or none. Default: oclgrind.",
 )
-Includes = option(list[Path], "-I", "DIR", "An include folder.", name="include_dirs")
-Defines = option(list[str], "-D", "NAME=VALUE", "A macro.", name="defines")
-Script = option(str, "--script", "CMD", "Keep whatever makes this command exit with 0.")
-Cpp = option(str, "--cpp", "COMMAND", "Preprocess with this, as in 'cpp -undef'.")
-Allow = option(
+INCLUDES = option(list[Path], "-I", "DIR", "An include folder.", name="include_dirs")
+DEFINES = option(list[str], "-D", "NAME=VALUE", "A macro.", name="defines")
+SCRIPT = option(str, "--script", "CMD", "Keep whatever makes this command exit with 0.")
+CPP = option(str, "--cpp", "COMMAND", "Preprocess with this, as in 'cpp -undef'.")
+ALLOW = option(
     list[str],
     "--allow",
     "CHECK",
     "Tolerate the original's own race, uninitialized, bounds or barrier finding.",
 )
-Keep = option(list[str], "--keep", "PATTERN", "Leave the code on lines that match this regex.")
-Skip = option(list[str], "--skip", "PASS", "Turn a pass off.")
-Jobs = option(
+KEEP = option(list[str], "--keep", "PATTERN", "Leave the code on lines that match this regex.")
+SKIP = option(list[str], "--skip", "PASS", "Turn a pass off.")
+JOBS = option(
     int, "--jobs", "N", "Candidates to test at once.", short="-j", default=1, min=1, max=64
 )
-Tries = option(int, "--tries", "N", "Launches before a pass is believed. Default: measured.", min=1)
-MaxFailures = option(
+TRIES = option(int, "--tries", "N", "Launches before a pass is believed. Default: measured.", min=1)
+MAX_FAILURES = option(
     int, "--max-failures", "N", "End with the best case after N failing runs.", min=1
 )
-Recover = option(str, "--recover", "COMMAND", "Run this to revive a dead device.")
-ResetsPerMinute = option(
+RECOVER = option(str, "--recover", "COMMAND", "Run this to revive a dead device.")
+RESETS_PER_MINUTE = option(
     int, "--resets-per-minute", "N", "The most on a GPU; 0 for no limit. Default: 5.", min=0
 )
-Disassemble = option(str, "--disassemble", "COMMAND", "Match --oracle binary against its output.")
-Anonymize = switch("--anonymize", "Also write the case and report without your names and paths.")
-Zip = switch("--zip", "Pack what a vendor needs, and nothing else.", name="zip_")
-NoExperiments = switch("--no-experiments", "Write the report without further runs on the device.")
-Fresh = switch("--fresh", "Start anew; do not resume.")
-Kernel = option(str, "--kernel", "NAME", "Take this kernel's launch.")
-LaunchNumber = option(
+DISASSEMBLE = option(str, "--disassemble", "COMMAND", "Match --oracle binary against its output.")
+ANONYMIZE = switch("--anonymize", "Also write the case and report without your names and paths.")
+ZIP = switch("--zip", "Pack what a vendor needs, and nothing else.", name="zip_")
+NO_EXPERIMENTS = switch("--no-experiments", "Write the report without further runs on the device.")
+FRESH = switch("--fresh", "Start anew; do not resume.")
+KERNEL = option(str, "--kernel", "NAME", "Take this kernel's launch.")
+LAUNCH_NUMBER = option(
     int,
     "--launch-number",
     "N",
@@ -132,5 +132,5 @@ LaunchNumber = option(
 )
 
 # Several commands take these flags together, in this order.
-Judging = Device, Icd, Reference, Match, Timeout, Tolerance
-Reporting = Anonymize, Zip, NoExperiments
+JUDGING = DEVICE, ICD, REFERENCE, MATCH, TIMEOUT, TOLERANCE
+REPORTING = ANONYMIZE, ZIP, NO_EXPERIMENTS

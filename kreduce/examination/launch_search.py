@@ -69,7 +69,7 @@ class LaunchSearch:
 
     def failing_launches(self, cases: list[Case], tried: Tried) -> Iterator[Case]:
         """Yields the cases that fail. One without a launch does not build on the reference."""
-        if not self.references.has_oclgrind:
+        if not self.references.has_simulator:
             raise InputError(
                 f"{self.inputs.settings.source}: there is no launch file, and guessing one needs "
                 f"Oclgrind as the reference; write one with kreduce init, or {INSTALL_OCLGRIND}"
@@ -132,7 +132,7 @@ class LaunchSearch:
 
 def with_any_valid_launch(references: References, case: Case) -> Case:
     """Adds a launch to a case that needs none to fail, so that the result can be run too."""
-    if references.has_oclgrind and case.function:
+    if references.has_simulator and case.function:
         kernel = _Kernel(case, Hints.of(case.program, case.function))
         with suppress(InputError):  # it takes an argument that cannot be passed
             for number in range(_GUESSES_FOR_A_BUILD):

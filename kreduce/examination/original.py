@@ -223,7 +223,7 @@ class Examiner:
                 raise InputError(f"{place}: {fault.text}; both compilers reject it, so correct it")
             fault = replace(fault, check=UNSUPPORTED)
         remedy = f"install Oclgrind ({INSTALL_OCLGRIND})"
-        if references.has_oclgrind:
+        if references.has_simulator:
             remedy = "name another device with --reference"
             if (second := references.fall_back(case, fault)) is None:
                 raise InputError(

@@ -103,13 +103,13 @@ def find_devices(
             raise DriverError(found.text)
     # A driver that is registered twice lists its devices twice.
     devices = list({(d.identity, d.host): d for d in (*listed.devices, *found.devices)}.values())
-    simulators = [device for device in devices if device.is_oclgrind and not device.host]
-    return [device for device in devices if not device.is_oclgrind] + simulators[-1:]
+    simulators = [device for device in devices if device.is_simulator and not device.host]
+    return [device for device in devices if not device.is_simulator] + simulators[-1:]
 
 
 def _require_a_device(path: Path, listed: Listed) -> None:
     # pyopencl's wheel may bring an Oclgrind, which is then listed whatever --icd says.
-    if listed.load_errors and all(device.is_oclgrind for device in listed.devices):
+    if listed.load_errors and all(device.is_simulator for device in listed.devices):
         reasons = "; ".join(listed.load_errors)
         raise DriverError(f"--icd {path}: it does not load ({reasons}); repair it, or {_ICD_FORMS}")
     if not listed.devices:
@@ -139,7 +139,7 @@ def _listing(driver: Driver, scratch: Path, recovery: Recovery, awaited: str | N
 def choose_device(devices: list[Device], name: str | None, flag: str = "--device") -> Device:
     """Returns the device with that number or name. The default is the first GPU, else a CPU."""
     if name is None:
-        real = [device for device in devices if not device.is_oclgrind]
+        real = [device for device in devices if not device.is_simulator]
         if not real:
             raise InputError(f"no OpenCL device found; {INSTALL_DRIVER}")
         return min(real, key=lambda device: ("GPU", "CPU", "other").index(device.kind))
@@ -169,5 +169,5 @@ def choose_reference(
     """Returns the named reference. The default is Oclgrind, else a CPU, else the tested device."""
     if name is not None:
         return None if name.lower() == "none" else choose_device(devices, name, flag)
-    candidates = [d for d in devices if d.is_oclgrind] + [d for d in devices if d.kind == "CPU"]
+    candidates = [d for d in devices if d.is_simulator] + [d for d in devices if d.kind == "CPU"]
     return candidates[0] if candidates else tested

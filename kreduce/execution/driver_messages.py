@@ -31,6 +31,8 @@ _LONGEST_LINE = 600
 
 
 class Reason(NamedTuple):
+    """The line in which a driver says why it has failed."""
+
     line: str  # for people
     key: str  # for a signature
 
@@ -40,7 +42,7 @@ def build_error(seen: Observation) -> Reason:
 
 
 def crash_reason(seen: Observation) -> Reason:
-    """The line is empty if the driver gave no reason. A kernel's own printf() is never one."""
+    """Returns an empty line if the driver gave no reason. A kernel's printf() is never one."""
     said = _WARNING_LINE.sub("", seen.stderr)
     if place := _ABORT_PLACE.search(f"{seen.stdout}\n{said}"):
         # The line's number stays, since one file of the runtime has many such places.

@@ -155,13 +155,14 @@ class Device:
         return f"{self.name} ({self.platform})"
 
     @property
-    def is_oclgrind(self) -> bool:
+    def is_simulator(self) -> bool:
+        """Whether it is Oclgrind, which serves as a reference and is not tested by default."""
         return self.platform == OCLGRIND
 
     @property
     def isolates_failures(self) -> bool:
         """Says whether a failure stays in its own worker. A GPU's reset ends every worker's run."""
-        return self.kind == "CPU" or self.is_oclgrind
+        return self.kind == "CPU" or self.is_simulator
 
 
 class Listing(TypedDict):

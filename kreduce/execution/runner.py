@@ -31,7 +31,7 @@ class Runner:
         self._recovery = recovery or Recovery(heartbeat=heartbeat)
         # A spare vouches for the device after a failure, and takes over while a successor starts.
         # A GPU has none; sharing.py says why.
-        count = jobs + (not device.is_oclgrind) if device.isolates_failures else 1
+        count = jobs + (not device.is_simulator) if device.isolates_failures else 1
         terms = device, scratch, heartbeat, self._recovery, environment or {}
         self._pool = Pool([Supervisor(*terms) for _ in range(count)])
 

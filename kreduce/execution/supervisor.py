@@ -81,7 +81,7 @@ class Supervisor:
                 device = self.device
                 sharing.vacate(device)
                 # Oclgrind reads its checks from the environment once, and forks safely.
-                arguments = ["fork" if device.is_oclgrind else "warm", json.dumps(device.identity)]
+                arguments = ["fork" if device.is_simulator else "warm", json.dumps(device.identity)]
                 variables = dict(self._environment)
                 start = Start(icd=device.icd, environment=variables, arguments=arguments)
                 self._transport = transport_to(device.host, self._scratch, start)
@@ -140,12 +140,12 @@ class Supervisor:
         seen = self._collect()
         self.is_fresh = False
         self._builds += not request.reuses_build
-        is_simulator = self.device.is_oclgrind
+        is_simulator = self.device.is_simulator
         is_clean = seen.ending == Ending.DONE or seen.phase == Phase.BUILD or is_simulator
         if not (self.warm_up().is_alive and is_clean):
             self.close()
         elif seen.ending == Ending.DONE and request.launch and not is_simulator:
-            # A sick device may report success and do nothing.
+            # A broken device may report success and do nothing.
             seen = replace(seen, is_doubtful=bool(self.problem(anew=True)))
         return seen
 
@@ -166,7 +166,7 @@ class Supervisor:
         }
         new = {name: data for name, data in files.items() if name not in self._staged}
         # Oclgrind gets the validator's options only, so it runs all steps from one program.
-        calls = launch.calls if launch and not self.device.is_oclgrind else []
+        calls = launch.calls if launch and not self.device.is_simulator else []
         others = list(dict.fromkeys(call.program for call in calls if call.program))
         job = Job(
             source=request.source,

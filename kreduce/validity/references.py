@@ -40,15 +40,15 @@ class References:
         return self.first and self.first.device
 
     @property
-    def has_oclgrind(self) -> bool:
-        return self.device is not None and self.device.is_oclgrind
+    def has_simulator(self) -> bool:
+        return self.device is not None and self.device.is_simulator
 
     def calibrated(self, case: Case, needs_output: bool, is_quick: bool = False) -> Calibrated:
         """`is_quick` leaves out the checks that matter only for a case that fails."""
         if self.first is None:
             self.warn("with no reference, nothing keeps the result from being an invalid kernel")
             return SourceValidator().calibrated(case)
-        if not self.has_oclgrind:
+        if not self.has_simulator:
             cause = f"Oclgrind is missing ({INSTALL_OCLGRIND}); " if self.fallback else ""
             return self._on_a_stand_in(self.first, case, cause)
         validator = self._on_oclgrind(case, self.limits.running)

@@ -11,7 +11,6 @@ from kreduce.syntax.source import Place
 from kreduce.syntax.types import Array, Number, Pointer, Record, dereferenced
 from kreduce.validity.checks import Fault
 
-_UNTRACKED = re.compile(r"vstorea?_half.*|fract|frexp|lgamma_r|modf|remquo|sincos|read_image.*")
 _GROUP_SHAPE = re.compile(r"get_(.*local_.*|.*group.*)|(sub|work)_group_.*|(__)?local")
 
 
@@ -42,19 +41,6 @@ def _shows_an_address(node: n.Expression) -> bool:
             )
             return any(isinstance(field, Pointer) for field in fields)
     return False
-
-
-def misleads_uninitialized_check(program: Program) -> str | None:
-    """Names a construct in the program that Oclgrind wrongly takes for uninitialised."""
-    for node in program.all(n.Expression):
-        match node:
-            case n.Member(
-                base=n.Expression(type=Number(lanes=16)), type=Number(lanes=2 | 3 | 4 | 8)
-            ):
-                return "swizzles of 16 lanes"
-            case n.Call(callee=n.Identifier(symbol=None, text=name)) if _UNTRACKED.fullmatch(name):
-                return f"the results of {name}"
-    return None
 
 
 def output_is_up_to_the_driver(case: Case) -> bool:

@@ -99,7 +99,8 @@ def test_the_finding_for_a_simulated_failure_that_needs_them():
     def run(change, case):
         return {"change": change, "result": "passes" if case.launch.is_uniform else "fails"}
 
-    experimenter = SimpleNamespace(is_launched=True, case=mirror([10], [4]), run=run)
+    case = mirror([10], [4])
+    experimenter = SimpleNamespace(launch=case.launch, program=case.program, case=case, run=run)
     assert [each["text"] for each in needed_global_size(experimenter)] == [
         "No other global size that was tried helps: it fails at 2, 6, 10 and 14.",
         "It needs non-uniform work-groups: it passes at the global size 8 and 12, "

@@ -35,7 +35,7 @@ from kreduce.passes import steps
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.schedule import Pass
 from kreduce.report.experiments import names
-from kreduce.report.repro import Terms, repro_files
+from kreduce.report.repro import FailureCriteria, repro_files
 from kreduce.syntax.linking import joined
 
 LIMITS = Limits(20, 60, 4 << 30)
@@ -169,7 +169,7 @@ def test_repro_c_runs_every_step(tmp_path, pocl):
     failure = Failure(Kind.WRONG, Phase.READ, buffers=frozenset("b"))
     for error in (0, 1):
         expected = {"b": (np.uint32(modelled(listed)) + error).tobytes()}
-        files = repro_files(case, Terms(failure, pocl.device, expected, 0, 20, 1, False))
+        files = repro_files(case, FailureCriteria(failure, pocl.device, expected, 0, 20, 1, False))
         (tmp_path / "repro.c").write_bytes(files["repro.c"])
         flags = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"
         subprocess.run(["cc", *flags, "repro.c", "-lOpenCL"], cwd=tmp_path, check=True)

@@ -36,7 +36,7 @@ from kreduce.execution.runner import Runner
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.classification import failure_in
-from kreduce.report.repro import Terms, repro_files
+from kreduce.report.repro import FailureCriteria, repro_files
 from kreduce.report.verification import _build
 
 LIMITS = Limits(running=30, other=60, memory=4 << 30)
@@ -156,7 +156,7 @@ def test_a_device_whose_driver_is_removed_is_lost_and_no_other_takes_its_place(
 
 def test_repro_c_finds_its_device_among_others_of_a_like_name(both_registered, scratch, tmp_path):
     for device in catalog.find_devices(scratch)[:2]:
-        terms = Terms(Failure(Kind.COMPILE, Phase.BUILD), device, {}, 0, 20, 1, False)
+        terms = FailureCriteria(Failure(Kind.COMPILE, Phase.BUILD), device, {}, 0, 20, 1, False)
         assert _build(repro_files(case_of(GOOD), terms), tmp_path) is None
         for words in ([], [device.name]):
             done = subprocess.run([tmp_path / "repro.exe", *words], capture_output=True, text=True)

@@ -11,7 +11,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
 from kreduce.execution.requests import Request
-from kreduce.report.repro import Terms, repro_files
+from kreduce.report.repro import FailureCriteria, repro_files
 
 EVERY_KIND = """
 typedef struct { char tag; float3 at; short code[2]; } Point;
@@ -68,7 +68,7 @@ def test_every_kind_of_argument_is_passed_and_compared(tmp_path, pocl):
     case = case_of(EVERY_KIND, LAUNCH)
     seen = pocl.run(Request(case.source.text, "k", case.launch), Limits(20, 60, 4 << 30)).buffers
     failure = Failure(Kind.WRONG, Phase.READ, buffers=frozenset(seen))
-    terms = Terms(failure, pocl.device, seen, 1e-3, 20, 1, False)
+    terms = FailureCriteria(failure, pocl.device, seen, 1e-3, 20, 1, False)
     status, said = built(tmp_path, case, terms)("PoCL")
     assert (status, pocl.device.name in said) == (0, True), said
 
@@ -94,7 +94,7 @@ def test_each_kind_of_failure_exits_with_1_and_its_absence_with_0(
 ):
     """The kernels' own faults stand in for a driver's."""
     case = case_of(f"kernel void needle(global int *a) {{ {body} }}", "global = [1]\nargs.a = [0]")
-    terms = Terms(
+    terms = FailureCriteria(
         Failure(kind, phase, "SIGSEGV", evidence="needle"), pocl.device, {}, 0, 20, 3, False
     )
     assert built(tmp_path, case, terms)("pocl", "1")[0] == 1
@@ -103,7 +103,7 @@ def test_each_kind_of_failure_exits_with_1_and_its_absence_with_0(
 
 
 def test_another_failure_is_no_verdict(tmp_path, pocl):
-    terms = Terms(Failure(Kind.HANG, Phase.RUNNING), pocl.device, {}, 0, 20, 1, False)
+    terms = FailureCriteria(Failure(Kind.HANG, Phase.RUNNING), pocl.device, {}, 0, 20, 1, False)
     status, said = built(tmp_path, case_of("kernel void k() { a; }", "global = [1]"), terms)("pocl")
     assert (status, "undeclared identifier" in said) == (2, True)
 
@@ -111,4 +111,7 @@ def test_another_failure_is_no_verdict(tmp_path, pocl):
 def test_a_launch_that_the_device_cannot_take_is_no_verdict(tmp_path, pocl):
     failure = Failure(Kind.CRASH, Phase.RUNNING, "clFinish: OUT_OF_RESOURCES")
     case = case_of("kernel void k() {}", "global = [65536]\nlocal = [65536]")
-    assert built(tmp_path, case, Terms(failure, pocl.device, {}, 0, 20, 1, False))("pocl")[0] == 2
+    assert (
+        built(tmp_path, case, FailureCriteria(failure, pocl.device, {}, 0, 20, 1, False))("pocl")[0]
+        == 2
+    )

@@ -9,7 +9,7 @@ from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
 from kreduce.report.experiments import names
 from kreduce.report.experiments.patches import Patcher, UnpatchableError
-from kreduce.report.experiments.rewrites import Sites, rewrites
+from kreduce.report.experiments.rewrites import SurvivingCode, rewrites
 
 MAIN = """#include "my lib/wave.h"
 #define N 4
@@ -32,7 +32,7 @@ def patches(folder, newline="\n", header=WAVE):
     (folder / "my lib/wave.h").write_text(header, newline=newline)
     (folder / "k.cl").write_text(MAIN, newline=newline, encoding="utf-8-sig")
     program = Inputs.read(Settings(folder / "k.cl")).program(None)
-    found = {each.summary: each for each in rewrites(Sites(program, program, None))}
+    found = {each.summary: each for each in rewrites(SurvivingCode(program, program, None))}
     return Patcher(program, folder / "k.cl"), found
 
 

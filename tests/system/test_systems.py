@@ -12,7 +12,7 @@ from support import OUT_16, case_of, is_alive, kernel_with, kreduce, wait_until,
 from kreduce import system
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device, Phase
-from kreduce.report.repro import Terms, repro_files
+from kreduce.report.repro import FailureCriteria, repro_files
 
 
 def test_a_sentry_ends_a_worker_whose_controller_is_gone():
@@ -49,7 +49,9 @@ def test_repro_c_compiles_for_windows(tmp_path, kind):
         frozenset({"out"} if kind == Kind.WRONG else ()),
     )
     failure = replace(failure, output={"out": b"1" * 64})
-    terms = Terms(failure, Device("d", "p", "1", "GPU"), {"out": bytes(64)}, 0, 20, 3, False)
+    terms = FailureCriteria(
+        failure, Device("d", "p", "1", "GPU"), {"out": bytes(64)}, 0, 20, 3, False
+    )
     source = repro_files(case, terms)["repro.c"]
     assert (b"seen.ending == DIED && seen.phase" in source) == (kind == Kind.CRASH)
     (tmp_path / "CL").symlink_to("/usr/include/CL")

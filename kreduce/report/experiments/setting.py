@@ -80,7 +80,7 @@ def other_devices(experimenter: Experimenter) -> Findings:
     for device in executor.devices(experimenter.inputs.driver):
         # Nobody asked for the reset of another GPU, which may drive a display.
         is_safe = device.isolates_failures or is_harmless
-        if device != experimenter.device and is_safe and not device.is_oclgrind:
+        if device != experimenter.device and is_safe and not device.is_simulator:
             name = replace(device, host=None)
             target = Target(device, Role.OTHER)
             try:

@@ -1,14 +1,18 @@
 """Finds out which of Oclgrind's checks suit the original, and how long its loops may run."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from kreduce.case.case import Case
 from kreduce.execution.protocol import Ending
+from kreduce.syntax import nodes as n
+from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place
+from kreduce.syntax.types import Number
 from kreduce.validity.checks import ARITHMETIC, TOLERATED, UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.inspection import Checklist, traps_in
 from kreduce.validity.oclgrind.reference import Findings, OclgrindReference
-from kreduce.validity.static import misleads_uninitialized_check, only_counts
+from kreduce.validity.static import only_counts
 
 # A loop is called endless only after the last. Oclgrind does about 170,000 trips a second.
 TRIP_LIMITS = (256, 4096, 65_536, 1_048_576)
@@ -16,6 +20,8 @@ _NO_TRIP_LIMIT = 1 << 30
 _MOST_EXEMPT_LINES = 20  # each costs a run to find; past this, the whole check is turned off
 # These checks can themselves keep Oclgrind from building or running a kernel.
 _FRAGILE = ("uninitialized", *ARITHMETIC, "barrier-path", "termination")
+# Oclgrind does not see that these builtins set their results.
+_UNTRACKED = re.compile(r"vstorea?_half.*|fract|frexp|lgamma_r|modf|remquo|sincos|read_image.*")
 
 
 @dataclass
@@ -75,7 +81,7 @@ class Calibration:
             self._tolerate(fault)
             return True
         if fault.check == "uninitialized":
-            if cause := misleads_uninitialized_check(self.original.program):
+            if cause := _misleads_uninitialized_check(self.original.program):
                 return self._drop("uninitialized", f"Oclgrind misreads {cause}")
             if self._is_gone_without(fault, *ARITHMETIC):
                 self._spare_unset_lanes(fault.place)
@@ -124,3 +130,16 @@ class Calibration:
         self.checklist = self.checklist.without(check)
         self.dropped.setdefault(check, reason)
         return was_on
+
+
+def _misleads_uninitialized_check(program: Program) -> str | None:
+    """Names a construct in the program that Oclgrind wrongly takes for uninitialised."""
+    for node in program.all(n.Expression):
+        match node:
+            case n.Member(
+                base=n.Expression(type=Number(lanes=16)), type=Number(lanes=2 | 3 | 4 | 8)
+            ):
+                return "swizzles of 16 lanes"
+            case n.Call(callee=n.Identifier(symbol=None, text=name)) if _UNTRACKED.fullmatch(name):
+                return f"the results of {name}"
+    return None
