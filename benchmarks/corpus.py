@@ -21,7 +21,7 @@ from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.errors import InputError
 from kreduce.passes import text
-from kreduce.reducer.schedule import CLEAN_UP, PASSES
+from kreduce.reducer.pass_list import CLEAN_UP, PASSES
 from kreduce.syntax import nodes as n
 from kreduce.syntax.lexer import code_tokens, tokenize
 from kreduce.syntax.preprocessor import Unit, preprocess

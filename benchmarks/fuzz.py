@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["kreduce", "pycparser", "pcpp"]):
     from kreduce.case.reader import LaunchFile
     from kreduce.case.writer import write_launch
     from kreduce.errors import InputError
-    from kreduce.reducer.schedule import PASSES
+    from kreduce.reducer.pass_list import PASSES
     from kreduce.syntax.lexer import tokenize
     from kreduce.syntax.preprocessor import Unit, preprocess
     from kreduce.syntax.program import Program

@@ -24,9 +24,9 @@ from kreduce.progress import Listener, ProgressTracker
 from kreduce.reducer import rounds
 from kreduce.reducer.best_case import BestCase
 from kreduce.reducer.cache import VerdictCache
+from kreduce.reducer.pass_list import PASSES
 from kreduce.reducer.prefetch import Prefetcher
 from kreduce.reducer.problem import ReductionProblem
-from kreduce.reducer.schedule import PASSES
 from kreduce.reducer.store import Store
 from kreduce.storage.journal import Journal
 from kreduce.validity.reference import Approval
@@ -114,10 +114,8 @@ class SimulatedRunner:
             case Observation():
                 return what
             case "passes" | "does nothing":
-                is_doubtful = what == "does nothing"
-                return Observation(
-                    Ending.DONE, Phase.READ, seconds=seconds, is_doubtful=is_doubtful
-                )
+                is_suspect = what == "does nothing"
+                return Observation(Ending.DONE, Phase.READ, seconds=seconds, is_suspect=is_suspect)
             case "hangs" | "wedges":
                 return Observation(Ending.TIMEOUT, Phase.RUNNING, seconds=seconds)
             case "crashes":
@@ -213,7 +211,7 @@ class Simulation(Listener):
         failure=HANG,
         rate=None,
         earlier=None,
-        fails_alone=lambda tester, case, failure: None,
+        standalone_check=lambda tester, case, failure: None,
         is_enough=lambda case: False,
     ):
         """`earlier` is the case that an earlier command has left in the folder."""
@@ -234,7 +232,7 @@ class Simulation(Listener):
             *parts,
             self.journal,
             *limits,
-            fails_alone,
+            standalone_check,
         )
         self.problem = ReductionProblem(self.best, *parts, *limits, on_accepted)
         return self

@@ -209,7 +209,7 @@ class SimulatedProblem:
     def prefetch(self, candidates, pass_name, will_run=None):
         assert len(candidates) <= self.prefetch_depth
 
-    def visits(self, case, pass_name=""):
+    def validate(self, case, pass_name=""):
         return {} if self.verdicts.get(case.digest, True) else None
 
     def leave_untested(self, case):

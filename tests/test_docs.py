@@ -22,7 +22,7 @@ from kreduce.inputs.settings import Settings
 from kreduce.passes import expressions
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.engine import shrink
-from kreduce.reducer.schedule import Pass
+from kreduce.reducer.pass_list import Pass
 from kreduce.validity import reference, validator
 from kreduce.validity.oclgrind import inspection
 from kreduce.validity.oclgrind.instrument import arithmetic

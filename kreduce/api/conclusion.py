@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kreduce.api.session import Session
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
-from kreduce.execution.failures import Failure
+from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.tester import Tester
 from kreduce.report import conclusions
 from kreduce.report.options import ReportOptions
@@ -25,7 +25,10 @@ def noting_a_stop(result: CommandResult, goal: str) -> Iterator[None]:
         yield
     except OutOfTimeError:
         result.status = ResultStatus.STOPPED if result.report else result.status
-        what = "the hang was waited out" if result.case else goal
+        what = goal
+        if result.failure:
+            is_hang = result.failure.kind == Kind.HANG
+            what = "the hang was waited out" if is_hang else "the search began"
         result.summary = result.summary or f"The budget ran out before {what}."
     except KeyboardInterrupt:
         result.summary = result.summary or "Interrupted."
@@ -42,7 +45,7 @@ class Concluder:
     options: ReportOptions
     verifier: Verifier
 
-    def fails_alone(self, tester: Tester, case: Case, failure: Failure) -> bool | None:
+    def standalone_check(self, tester: Tester, case: Case, failure: Failure) -> bool | None:
         """Whether the case fails as repro.c. It is None if that cannot be tried."""
         experimenter = self.session.experimenter(tester, case, failure)
         if not (experimenter and self.options.experiments):

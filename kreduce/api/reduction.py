@@ -24,10 +24,10 @@ from kreduce.oracle.fault_tester import FaultTester
 from kreduce.oracle.tester import Tester
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.best_case import BestCase
+from kreduce.reducer.pass_list import DATA, Pass, all_but
 from kreduce.reducer.problem import IsEnough
 from kreduce.reducer.rounds import SearchEnd, search
-from kreduce.reducer.schedule import DATA, Pass, all_but
-from kreduce.reducer.store import Checkpoint, Store, fault_label
+from kreduce.reducer.store import SavedCase, Store, fault_label
 from kreduce.report import conclusions, wording
 from kreduce.report.options import ReportOptions
 from kreduce.report.reporter import Original
@@ -51,14 +51,15 @@ def reduce(
     options: ReportOptions,
     progress: ProgressTracker,
     budget: Budget,
-    is_persistent: bool = True,
-    is_waited_out: bool = False,
+    retries_a_pass: bool = True,
+    skips_long_wait: bool = False,
     is_enough: IsEnough = lambda case, failure: False,
     resets: Resets | None = None,
 ) -> CommandResult:
-    """Reduces the user's case, and writes result.json however that ends.
+    """Reduces the user's case, and writes result.json unless the input is refused.
 
-    The two flags are those of `Examiner`. The last three parameters are for a batch.
+    `Examiner` describes `retries_a_pass` and `skips_long_wait`. With `is_enough` a batch ends the
+    search at a known bug, and with `resets` it paces the device across its inputs.
     """
     inputs = Inputs.read(settings)
     settings = inputs.settings
@@ -90,9 +91,9 @@ def reduce(
                 examiner = replace(
                     session.examiner(journal),
                     store=store,
-                    is_persistent=is_persistent,
+                    retries_a_pass=retries_a_pass,
                     # Without a launch file, the search for a launch may find another one.
-                    is_waited_out=is_waited_out and bool(inputs.launch_file),
+                    skips_long_wait=skips_long_wait and bool(inputs.launch_file),
                 )
                 parts = session, folder, result, options, Verifier(scratch)
                 _Reduction(*parts, store, journal, is_enough).run(examiner, passes)
@@ -174,12 +175,12 @@ class _Reduction(Concluder):
         original = protected(original, session.settings)
         result.passes = [each.name for each in passes]
         result.is_restricted = bool(original.kept or session.settings.skip)
-        self.store.resume(Checkpoint.of(tester, original, failure, tester.flakiness.original))
+        self.store.resume(SavedCase.of(tester, original, failure, tester.flakiness.original))
         if session.device and failure.kind != Kind.FAULT:
             self._save_the_command(original, tester)
         before = progress.costs
         with session.problem(
-            tester, original, failure, self.store, journal, self.fails_alone, self.is_enough
+            tester, original, failure, self.store, journal, self.standalone_check, self.is_enough
         ) as (problem, best):
             end = search(problem, best, passes, progress, session.budget)
         result.search = {name: round(now - before[name], 2) for name, now in progress.costs.items()}

@@ -45,11 +45,11 @@ def report(
         raise InputError(
             f"{path}: no {KERNEL} and {LAUNCH} in it; give a reduction's output folder"
         )
-    job = SavedReport.load(path).job
+    command = SavedReport.load(path).job
     earlier = result_in(path)
     if (path / RESULT).exists() and not ("signature" in earlier or (path / STATE).exists()):
         raise InputError(f"{path / RESULT}: kreduce did not write it; move it")
-    first = saved_command.from_stored(job["settings"]) if job else given
+    first = saved_command.from_stored(command["settings"]) if command else given
     if first.launch and first.launch.name == FOUND_LAUNCH and (path / FOUND_LAUNCH).is_file():
         first = replace(first, launch=path / FOUND_LAUNCH)  # the folder may have been moved
     defaults = {each.name: each.default for each in fields(Settings)}
@@ -71,13 +71,16 @@ def report(
     ):
         session = Session(inputs, executor, progress, budget)
         assert session.prober
-        again = job and saved_command.original_again(
-            replace(first, cpp=given.cpp), session.prober, job["original"], job["keeps_macros"]
+        again = command and saved_command.original_again(
+            replace(first, cpp=given.cpp),
+            session.prober,
+            command["original"],
+            command["keeps_macros"],
         )
         original = Original(*again, has_failed=False) if again else None
         is_same = folder.saved_marks() and earlier.get("device") == str(session.device)
         known = {key: value for key, value in earlier.items() if is_same or key in _OF_THE_SEARCH}
-        known |= _of_the_reduction(earlier, job, original, session.cases[0])
+        known |= _of_the_reduction(earlier, command, original, session.cases[0])
         options = replace(options, packs_if_stopped=True)
         concluder = Concluder(session, folder, result, options, Verifier(scratch))
         try:
@@ -97,10 +100,10 @@ def report(
 
 
 def _of_the_reduction(
-    earlier: dict[str, Any], job: SavedCommand | None, original: Original | None, case: Case
+    earlier: dict[str, Any], command: SavedCommand | None, original: Original | None, case: Case
 ) -> dict[str, Any]:
     """Returns entries for result.json that hold even if the reduction never wrote one."""
-    tokens = job and job.get("tokens")
+    tokens = command and command.get("tokens")
     before = tokens or (original.case if original else case).tokens
     entries: dict[str, Any] = {"tokens": earlier.get("tokens") or {"before": before}}
     if not (earlier.get("status") == ResultStatus.REDUCED or earlier.get("minimal")):
@@ -114,7 +117,7 @@ def _confirm_and_conclude(
     """Does for the folder's case what a search has done for its result."""
     session = concluder.session
     result = concluder.result
-    found = replace(session.examiner(), is_persistent=True).examine()
+    found = replace(session.examiner(), retries_a_pass=True).examine()
     if not (found.failure and found.behaviour == Behaviour.FAILS):
         conclusions.give_up(result, found, session.settings)
         return

@@ -1,4 +1,8 @@
-"""Opens an output folder's journal, so that a command goes on where the last one stopped."""
+"""Opens an output folder's journal, so that a command goes on where the last one stopped.
+
+A resumed search starts from the original again, and takes its verdicts from the journal. Where the
+journal ends, `BestCase.end_replay` jumps to the saved case if that is further on.
+"""
 
 import shlex
 import time
@@ -43,6 +47,7 @@ def reduction_journal(
         return
     if fresh:
         (folder.path / FILE).unlink(missing_ok=True)
+    # The fingerprint says whether the saved case still counts. The journal's runs depend on more.
     changed_at = icd.changed_at(settings.icd)
     job = keys.digest(fingerprint, settings.timeout, settings.reference, changed_at)
     with closing(Journal(folder.path / FILE, job, system.boot_id())) as journal:

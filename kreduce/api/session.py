@@ -95,7 +95,7 @@ class Session:
             self.cases = [inputs.as_text()]
         else:
             target = Target(device or self._choose_device(), Role.TESTED, inputs.environment)
-            first, fallback = self._choose_references(target)
+            first, stand_in = self._choose_references(target)
             for each in filter(None, (target, first)):
                 executor.warm_up(each)
             self.prober = new_prober(executor, target, inputs.options)
@@ -105,7 +105,7 @@ class Session:
             self.references = References(
                 executor,
                 first,
-                fallback,
+                stand_in,
                 timeouts.long,
                 settings.float_tolerance,
                 settings.allowed_checks,
@@ -154,13 +154,13 @@ class Session:
             raise InputError(f"{origin} none: the wrong oracle needs a reference; name one")
         here = self.executor.devices(None if driver.host else driver)
         others = [each for each in here if not each.is_simulator]
-        fallback = None if name else catalog.choose_reference(others, None, tested.device)
+        stand_in = None if name else catalog.choose_reference(others, None, tested.device)
 
         def target(device: Device | None) -> Target | None:
             variables = tested.environment if device == tested.device else ()
             return Target(device, Role.REFERENCE, variables) if device else None
 
-        return target(first), target(fallback)
+        return target(first), target(stand_in)
 
     def examiner(
         self, journal: Journal | None = None, search_seconds: float | None = None
@@ -195,7 +195,7 @@ class Session:
         failure: Failure,
         store: Store,
         journal: Journal,
-        fails_alone: StandaloneCheck,
+        standalone_check: StandaloneCheck,
         is_enough: IsEnough,
     ) -> Iterator[tuple[ReductionProblem, BestCase]]:
         """Sets up the search for a case that has been seen to fail."""
@@ -203,7 +203,15 @@ class Session:
         limits = self.progress, self.budget
         with closing(Prefetcher(self.settings.jobs, self.budget)) as prefetcher:
             best = BestCase(
-                tester, original, failure, store, cache, prefetcher, journal, *limits, fails_alone
+                tester,
+                original,
+                failure,
+                store,
+                cache,
+                prefetcher,
+                journal,
+                *limits,
+                standalone_check,
             )
             yield ReductionProblem(best, cache, prefetcher, *limits, is_enough), best
 

@@ -122,7 +122,7 @@ class TaskRunner:
                         examiner = replace(examiner, cases=[screened.case])
                     if not screened.tried:
                         # What has failed once may be flaky, so one pass does not clear it.
-                        found = replace(examiner, is_persistent=bool(screened.failure)).examine()
+                        found = replace(examiner, retries_a_pass=bool(screened.failure)).examine()
                     self.close()  # a stray write must not be put down to the next input
         finally:
             if inputs.environment or inputs.settings.device != self._settings.device:
@@ -146,7 +146,7 @@ class TaskRunner:
             ReportOptions(experiments=task.step == Step.EXPLAIN, fresh=task.is_fresh),
             progress,
             Budget(progress, task.seconds),
-            is_waited_out=True,
+            skips_long_wait=True,
             is_enough=history.add,
             resets=self._resets,
         )

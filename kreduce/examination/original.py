@@ -17,7 +17,7 @@ from kreduce.oracle.flakiness import FOR_AN_ORIGINAL, Rate
 from kreduce.oracle.tester import Tester
 from kreduce.oracle.timeouts import CHECKPOINT_SECONDS
 from kreduce.progress import ProgressTracker
-from kreduce.reducer.store import Checkpoint, Store
+from kreduce.reducer.store import SavedCase, Store
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval
 from kreduce.validity.references import Calibrated, References
@@ -68,9 +68,9 @@ class Examiner:
     prober: Prober | None = None
     launch_search: LaunchSearch | None = None
     store: Store | None = None  # gets what is known before a run that may take the machine down
-    is_persistent: bool = False  # an original that passes is launched again, as it may be flaky
+    retries_a_pass: bool = False  # an original that passes is launched again, as it may be flaky
     is_a_screening: bool = False  # a first look in a used worker, of which only a pass is trusted
-    is_waited_out: bool = False  # the original has been seen to fail under the long limit
+    skips_long_wait: bool = False  # the original has been seen to fail under the long limit
 
     def examine(self) -> Examination:
         case = self.cases[0]
@@ -101,7 +101,7 @@ class Examiner:
         settings = self.inputs.settings
         tries = settings.tries or 1
         is_launched = not (settings.script or self.tester.signature.reads_binaries)
-        if self.is_persistent and is_launched and tries < FOR_AN_ORIGINAL.launches:
+        if self.retries_a_pass and is_launched and tries < FOR_AN_ORIGINAL.launches:
             return FOR_AN_ORIGINAL._replace(seconds=FOR_AN_ORIGINAL.seconds * tries)
         return RetryLimit(tries)
 
@@ -172,14 +172,16 @@ class Examiner:
             failure = run.failure
             if failure and failure.kind == Kind.HANG and tester.signature.accepts(failure):
                 rate = Rate(1, run.launches)
-                store.save_unless_resuming(Checkpoint.of(tester, case, failure, rate))
+                store.save_unless_resuming(SavedCase.of(tester, case, failure, rate))
                 return rate
         return None
 
     def _run(self, tester: Tester, case: Case, approval: Approval) -> Examination:
         """Runs a case as the application builds it."""
         timeouts = tester.timeouts
-        limits = timeouts.checkpoint if self.is_a_screening or self.is_waited_out else timeouts.long
+        limits = (
+            timeouts.checkpoint if self.is_a_screening or self.skips_long_wait else timeouts.long
+        )
         self.progress.begin(f"running the original, for up to {limits.running:.0f} s")
         policy = Policy(limits, self.retries, is_fresh=not self.is_a_screening)
         run = tester.run(case, approval, policy, self.inputs.as_written(case, self.prober))
@@ -191,7 +193,7 @@ class Examiner:
             if tester.signature.accepts(failure):
                 behaviour = Behaviour.FAILS
                 tester = tester.pinning(failure)
-            validator = tester.validator.calibrated_on(failure, case, approval)
+            validator = tester.validator.after_failure(failure, case, approval)
             tester = replace(tester, validator=validator)  # its approval of the case still holds
         else:
             is_slow = run.seconds > (timeouts.timeout or CHECKPOINT_SECONDS)
@@ -225,7 +227,7 @@ class Examiner:
         remedy = f"install Oclgrind ({INSTALL_OCLGRIND})"
         if references.has_simulator:
             remedy = "name another device with --reference"
-            if (second := references.fall_back(case, fault)) is None:
+            if (second := references.on_the_stand_in(case, fault)) is None:
                 raise InputError(
                     f"{place}: Oclgrind cannot run this kernel ({fault.text}); {remedy}"
                 )
@@ -248,7 +250,7 @@ class Examiner:
         if found.behaviour == Behaviour.SLOW:
             return found
         # Either the loop is only long, or the device's optimiser has removed an endless one.
-        if (second := references.fall_back(case, replace(loop, check=TOO_BIG))) is None:
+        if (second := references.on_the_stand_in(case, replace(loop, check=TOO_BIG))) is None:
             raise InputError(f"{loop}, though it does on the device; name another --reference")
         validator, approval = second
         if isinstance(approval, Fault):

@@ -6,7 +6,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.flakiness import Rate
 from kreduce.oracle.measuring import measured_anew
 from kreduce.oracle.tester import Tester
-from kreduce.reducer.store import Checkpoint, Store
+from kreduce.reducer.store import SavedCase, Store
 
 
 def starting_point(
@@ -17,14 +17,17 @@ def starting_point(
     The examination has run the case as the application builds it, with its includes and macros.
     This returns None if it does not fail without them.
     """
-    tester = found.tester if failure.kind == Kind.HANG else found.tester.allowing(found.seconds)
+    tester = (
+        found.tester if failure.kind == Kind.HANG else found.tester.waiting_at_least(found.seconds)
+    )
     case = found.case
-    rate = found.early_rate or Rate()
-    if case.form != Form.TEXT and not found.early_rate:  # or else that very text has just failed
+    # If the early run hung under its short limit, that very text has just shown the failure.
+    rate = (failure.kind == Kind.HANG and found.early_rate) or Rate()
+    if case.form != Form.TEXT and not rate.failures:
         if not (form := _failing_form(examiner, tester, case)):
             return None
         case, rate = form
-    store.save_unless_resuming(Checkpoint.of(tester, case, failure, rate))
+    store.save_unless_resuming(SavedCase.of(tester, case, failure, rate))
     rate += Rate(1, found.launches)
     if rate.is_flaky or tester.are_failures_cheap:
         rate = measured_anew(tester, examiner.progress, case, rate)

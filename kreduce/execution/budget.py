@@ -43,10 +43,11 @@ class Budget:
         All that waits calls this several times a second, so that a run can be abandoned.
         """
         self._progress.show()
-        if self.remaining <= (self._reserve and self._reserve + self.test_seconds):
+        kept_back = self._reserve + self.test_seconds if self._reserve else 0
+        if self.remaining <= kept_back:
             raise OutOfTimeError("the budget")
 
-    def require_a_failure(self) -> None:
+    def raise_if_no_failure_left(self) -> None:
         """Raises OutOfTimeError unless one more failing run is allowed."""
         spent = self._earlier_failures + self._progress.failing_runs + bool(self._reserve)
         if self.max_failures and spent >= self.max_failures:
@@ -66,14 +67,16 @@ class Budget:
             self._reserve = 0
 
     @contextmanager
-    def limited_to(self, seconds: float) -> Iterator[None]:
+    def limited_to(self, seconds: float, counts_failures: bool = True) -> Iterator[None]:
         """Within the block, exactly so many more seconds may be spent."""
-        usual = self.seconds
+        usual = self.seconds, self.max_failures
         self.seconds = self._progress.seconds + seconds
+        if not counts_failures:
+            self.max_failures = None
         try:
             yield
         finally:
-            self.seconds = usual
+            self.seconds, self.max_failures = usual
 
     @contextmanager
     def timing(self, step: TimedStep) -> Iterator[None]:

@@ -97,7 +97,7 @@ class Executor:
                 seen = self._launch(target, each, policy.limits, policy.is_fresh and not number)
                 self._progress.driver_seconds += seen.driver_seconds
                 if seen.ending == Ending.LOST:
-                    return Run.frozen("the host stopped answering", bool(request.launch))
+                    return Run.machine_down("the host stopped answering", bool(request.launch))
                 return _as_run(seen, classify)
 
             run = self._repeat(launch, policy.retries)
@@ -147,6 +147,7 @@ class Executor:
             self._journal.record_later(key, _timing_of(seen, device))
             return seen
         # On a GPU, a reference's run can reset the device or take the machine down, like any other.
+        self._budget.raise_if_no_failure_left()
         self._pace(target)
         with self._journal.in_flight(key) as flight:
             seen = launch()
@@ -162,15 +163,15 @@ class Executor:
     def _launch(
         self, target: Target, request: Request, limits: Limits, is_fresh: bool = False
     ) -> Observation:
-        if request.program:
-            return self._runners.run_program(target.device, request.program)
+        if request.host_program:
+            return self._runners.run_program(target.device, request.host_program)
         return self._runners.runner(target).run(request, limits, is_fresh)
 
     def _repeat(self, launch: Callable[[int], Run], retries: RetryLimit) -> Run:
         """Calls `launch` with 0, 1, 2 and so on, until one fails or the retries are spent."""
         progress = self._progress
         end = progress.seconds + retries.seconds
-        self._budget.require_a_failure()
+        self._budget.raise_if_no_failure_left()
         launches = 0
         while True:
             run = launch(launches)
@@ -198,7 +199,7 @@ class Executor:
             pacer.applies |= failure.is_by_a_watchdog
 
     @property
-    def limits_failures(self) -> bool:
+    def has_max_failures(self) -> bool:
         """Whether --max-failures is given."""
         return self._budget.max_failures is not None
 
@@ -236,7 +237,7 @@ class Executor:
 
 
 def _as_run(seen: Observation, classify: Classifier) -> Run:
-    return Run(classify(seen), seen.seconds.get(Phase.RUNNING, 0), 1, seen.is_doubtful, seen)
+    return Run(classify(seen), seen.seconds.get(Phase.RUNNING, 0), 1, seen.is_suspect, seen)
 
 
 def _is_final(seen: Observation, device: Device) -> bool:

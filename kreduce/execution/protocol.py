@@ -187,7 +187,7 @@ class Observation:
     last_launch_seconds: float = 0
     status: int | None = None  # the OpenCL error as a number
     binary: bytes = b""  # the compiled program, if it was asked for
-    is_doubtful: bool = False  # The known-good kernel failed in the same worker just after it.
+    is_suspect: bool = False  # The known-good kernel failed in the same worker just after it.
 
     @property
     def driver_seconds(self) -> float:

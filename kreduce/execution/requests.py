@@ -51,7 +51,7 @@ class Request:
     wants_binary: bool = False
     reuses_build: bool = False  # if the worker has just built this source
     launches_per_build: float = 1  # when it is launched again and again
-    program: HostProgram | None = None
+    host_program: HostProgram | None = None
 
     @classmethod
     def of(cls, case: Case, options: tuple[str, ...], **environment: str) -> "Request":

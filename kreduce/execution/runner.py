@@ -47,8 +47,9 @@ class Runner:
         self._recovery.pause(seconds)
 
     def warm_up(self) -> Transport:
+        """Starts the worker for the next run, and does not wait for it."""
         with self._pool.borrowed(_unreadiness) as supervisor:
-            return supervisor.warm_up()
+            return supervisor.worker()
 
     def health_problem(self) -> str | None:
         """Says why the device cannot run a known-good kernel, with the remedy, if it cannot."""
@@ -61,7 +62,7 @@ class Runner:
     def make_ready(self, fresh: bool) -> None:
         """Returns once the worker for the next run has run the known-good kernel."""
         with self._pool.borrowed(_staleness if fresh else _unreadiness) as supervisor:
-            self._recovery.ensure(supervisor.problem)
+            self._recovery.ensure(supervisor.health_problem)
 
     def run(self, request: Request, limits: Limits, fresh: bool = False) -> Observation:
         """Runs a kernel once. `fresh` asks for a worker that no candidate can have corrupted."""
@@ -69,7 +70,7 @@ class Runner:
             seen = supervisor.run(request, limits, fresh)
             self.driver_seconds += seen.driver_seconds
             if supervisor.is_cold and self.device.isolates_failures:
-                supervisor.warm_up()
+                supervisor.worker()
             return seen
 
     def check_health(self) -> None:
@@ -80,7 +81,7 @@ class Runner:
         with self._pool.borrowed(_staleness) as supervisor:
             if not supervisor.is_fresh and self.device.isolates_failures:
                 supervisor.close()
-            self._recovery.ensure(lambda: supervisor.problem(anew=True))
+            self._recovery.ensure(lambda: supervisor.health_problem(anew=True))
 
 
 def _unreadiness(supervisor: Supervisor) -> tuple[bool, ...]:

@@ -25,7 +25,7 @@ class Run:
     observation: Observation | None = None  # of the last launch; the journal does not keep it
 
     @classmethod
-    def frozen(cls, detail: str, has_launch: bool, launches: int = 1) -> "Run":
+    def machine_down(cls, detail: str, has_launch: bool, launches: int = 1) -> "Run":
         """Returns a run that has taken its whole machine down."""
         phase = Phase.RUNNING if has_launch else Phase.BUILD
         return cls(Failure(Kind.HANG, phase, detail=detail), 0, launches, is_suspect=True)
@@ -43,7 +43,7 @@ class Run:
         """Raises an error if the entry is damaged."""
         if WENT_DOWN in entry:
             launches = msgspec.convert(entry[WENT_DOWN], int)
-            return cls.frozen("the machine went down", has_launch, launches)
+            return cls.machine_down("the machine went down", has_launch, launches)
         run = msgspec.convert(entry, cls)
         return replace(run, failure=_with_output(run.failure, zlib.decompress))
 

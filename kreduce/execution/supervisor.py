@@ -74,8 +74,8 @@ class Supervisor:
         """Tells whether it has no worker."""
         return self._transport is None
 
-    def warm_up(self) -> Transport:
-        """Starts a worker on the known-good kernel, if there is none, without waiting for it."""
+    def worker(self) -> Transport:
+        """Returns its worker. If there is none, it starts one on the known-good kernel."""
         with self.lock:
             if self._transport is None:
                 device = self.device
@@ -94,7 +94,7 @@ class Supervisor:
     def _health_limits(self) -> Limits:
         return _HEALTH_LIMITS if self._recovery.has_worked else _FIRST_HEALTH_LIMITS
 
-    def problem(self, anew: bool = False) -> HealthProblem | None:
+    def health_problem(self, anew: bool = False) -> HealthProblem | None:
         """Returns why the known-good kernel fails, or None if it passes.
 
         With `anew`, only a run that begins now counts.
@@ -103,7 +103,7 @@ class Supervisor:
             if self._outages != self._recovery.outages:
                 self.close()
             is_older = anew and not self.is_cold
-            self.warm_up()
+            self.worker()
             problem = self._known_good_problem() if self.is_starting else None
             if is_older and not problem:
                 self._submit(_KNOWN_GOOD, self._health_limits)
@@ -130,7 +130,7 @@ class Supervisor:
         if is_worn or (fresh and not self.is_fresh):
             self.close()
         while True:
-            self._recovery.ensure(self.problem)
+            self._recovery.ensure(self.health_problem)
             with self.lock:
                 if not self.is_cold:  # Another thread may have stopped the worker meanwhile.
                     return self._run(request, limits)
@@ -142,16 +142,16 @@ class Supervisor:
         self._builds += not request.reuses_build
         is_simulator = self.device.is_simulator
         is_clean = seen.ending == Ending.DONE or seen.phase == Phase.BUILD or is_simulator
-        if not (self.warm_up().is_alive and is_clean):
+        if not (self.worker().is_alive and is_clean):
             self.close()
         elif seen.ending == Ending.DONE and request.launch and not is_simulator:
             # A broken device may report success and do nothing.
-            seen = replace(seen, is_doubtful=bool(self.problem(anew=True)))
+            seen = replace(seen, is_suspect=bool(self.health_problem(anew=True)))
         return seen
 
     def _collect(self) -> Observation:
         try:
-            return self.warm_up().collect(self._heartbeat)
+            return self.worker().collect(self._heartbeat)
         except BaseException:
             self.close()
             raise
@@ -178,7 +178,7 @@ class Supervisor:
             wants_binary=request.wants_binary,
             reuses_build=request.reuses_build,
         )
-        self.warm_up().submit(job, new, limits)
+        self.worker().submit(job, new, limits)
         self._staged |= {name: len(data) for name, data in new.items()}
 
 

@@ -32,7 +32,7 @@ class DeviceTester(Tester):
     tolerance: float
     disassembler: str | None = None
     # The signatures of failures that have been seen to take the device down. Copies share it.
-    disabling: set[str] = field(default_factory=set)
+    fatal_signatures: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:
         return str(self.device)
@@ -57,13 +57,13 @@ class DeviceTester(Tester):
         request = as_written or Request.of(case, case.options)
         classify = classify or partial(self._failure_in, case, approval)
         run = self._run_once(case, request, policy, classify)
-        if run.is_suspect and not (run.failure and run.failure.signature in self.disabling):
+        if run.is_suspect and not (run.failure and run.failure.signature in self.fatal_signatures):
             if not policy.is_fresh:
                 policy = replace(policy, limits=self.timeouts.checkpoint, is_fresh=True)
             run = self._run_once(case, request, policy, classify)
         if run.is_suspect:
             failure = run.failure or Failure(Kind.CRASH, Phase.READ, "the device fails after it")
-            self.disabling.add(failure.signature)
+            self.fatal_signatures.add(failure.signature)
             run = replace(run, failure=failure)
         if not policy.purpose:  # an experiment may run the same case in another setting
             self.garbage.note(case.digest, run.failure)
@@ -134,14 +134,14 @@ class DeviceTester(Tester):
         is_delicate = (
             self.executor.is_reset_by_failures(self.device)
             or self.executor.has_had_an_outage(self.target)
-            or self.disabling
+            or self.fatal_signatures
         )
         return super().can_run_in_parallel and self.device.isolates_failures and not is_delicate
 
     @property
     def are_failures_cheap(self) -> bool:
         pinned = self.signature.pinned
-        if pinned.keys() <= {Kind.WRONG, Kind.PREDICATE} and not self.executor.limits_failures:
+        if pinned.keys() <= {Kind.WRONG, Kind.PREDICATE} and not self.executor.has_max_failures:
             return True
         # A hang in any other phase has to be waited out with the long limit.
         is_quick = Kind.HANG not in pinned or pinned[Kind.HANG].phase == Phase.RUNNING
@@ -161,4 +161,4 @@ class DeviceTester(Tester):
 
     @property
     def takes_the_device_down(self) -> bool:
-        return bool(self.disabling)
+        return bool(self.fatal_signatures)

@@ -18,7 +18,7 @@ def measured(
     tester: Tester, progress: ProgressTracker, case: Case, rate: Rate, most_launches: int
 ) -> Rate:
     """Adds launches to a rate until it is known. Under --max-failures it adds none."""
-    while rate.launches < most_launches and not tester.executor.limits_failures:
+    while rate.launches < most_launches and not tester.executor.has_max_failures:
         if rate.failures >= (MEASURED_FAILURES if rate.is_flaky else STEADY_FAILURES):
             break
         progress.begin("measuring how often it fails")

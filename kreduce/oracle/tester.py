@@ -57,7 +57,7 @@ class Tester:
     timeouts: Timeouts
     validator: Validator = field(default_factory=Validator, kw_only=True)
     flakiness: Flakiness = field(default=Flakiness(), kw_only=True)
-    # All copies share these two. They only remember what was seen.
+    # These two only remember what was seen. Copies share them, but a new validator approves anew.
     garbage: GarbageDetector = field(default_factory=GarbageDetector, kw_only=True)
     last_approved: dict[Case, Approval] = field(default_factory=dict, kw_only=True)
 
@@ -121,9 +121,9 @@ class Tester:
         """Returns a copy that accepts only failures like this one, if it is its kind's first."""
         return replace(self, signature=self.signature.pinning(failure))
 
-    def allowing(self, seconds: float) -> Self:
+    def waiting_at_least(self, seconds: float) -> Self:
         """Returns a copy that does not call a launch of this length hung."""
-        return replace(self, timeouts=self.timeouts.allowing(seconds))
+        return replace(self, timeouts=self.timeouts.waiting_at_least(seconds))
 
     def failing_at(self, rate: Rate) -> Self:
         """Returns a copy that takes this for the original's rate, and for that of candidates."""
@@ -136,7 +136,7 @@ class Tester:
     @property
     def can_run_in_parallel(self) -> bool:
         """Whether cases may be run side by side, and before they are known to be needed."""
-        return not self.executor.limits_failures
+        return not self.executor.has_max_failures
 
     @property
     def are_failures_cheap(self) -> bool:
@@ -146,7 +146,7 @@ class Tester:
     @property
     def are_failures_costly(self) -> bool:
         """Whether each failure resets the device or counts toward --max-failures."""
-        return self.executor.limits_failures
+        return self.executor.has_max_failures
 
     @property
     def repeats(self) -> int:

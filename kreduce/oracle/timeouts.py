@@ -38,7 +38,7 @@ class Timeouts:
             return self._running(self.timeout or CHECKPOINT_SECONDS)
         return self._running(min(_LEAST_SECONDS + 2 * reference_seconds, CHECKPOINT_SECONDS))
 
-    def allowing(self, seconds: float) -> Self:
+    def waiting_at_least(self, seconds: float) -> Self:
         """Returns a copy for after a launch has been seen to end after so many seconds."""
         return replace(self, floor=max(self.floor, 2 * seconds))
 

@@ -1,6 +1,7 @@
 """Keeps the best case: confirms it, saves it, and goes back if it does not hold."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from kreduce.case.case import Case
 from kreduce.execution.budget import Budget
@@ -14,46 +15,39 @@ from kreduce.reducer.cache import VerdictCache
 from kreduce.reducer.checkpoints import CheckpointSchedule
 from kreduce.reducer.history import Confirmation, History
 from kreduce.reducer.prefetch import Prefetcher
-from kreduce.reducer.store import Checkpoint, Store
+from kreduce.reducer.store import SavedCase, Store
 from kreduce.storage.journal import Journal
 
 # Says whether a case fails in the same way as a program of its own; None if that cannot be tried.
 StandaloneCheck = Callable[[Tester, Case, Failure], bool | None]
 
 
+@dataclass
 class BestCase:
-    """The smallest case that has failed, with the tester by which its successors are judged."""
+    """The smallest case that has failed, with the tester by which its successors are judged.
 
-    def __init__(
-        self,
-        tester: Tester,
-        original: Case,
-        failure: Failure,
-        store: Store,
-        cache: VerdictCache,
-        prefetcher: Prefetcher,
-        journal: Journal,
-        progress: ProgressTracker,
-        budget: Budget,
-        fails_alone: StandaloneCheck,
-    ) -> None:
-        """`original` has been seen to fail under the long limit."""
-        self.case = original
-        self.failure = failure  # of the last case that was confirmed
-        self.tester = tester  # only this class replaces it
-        self._store = store
-        self._cache = cache
-        self._prefetcher = prefetcher
-        self._journal = journal
-        self._progress = progress
-        self._budget = budget
-        self._fails_alone = fails_alone
-        self._schedule = CheckpointSchedule(original, progress.clock)
-        first = Confirmation(failure, tester.flakiness.original, tester.timeouts.long.running)
-        self._history = History(original, first)
-        self._is_replaying = store.earlier is not None
-        self._needs_repeats = False
-        self._needs_standalone_check = False
+    At first it is the original, which has been seen to fail under the long limit.
+    """
+
+    tester: Tester  # only this class replaces it
+    case: Case
+    failure: Failure  # of the last case that was confirmed
+    _store: Store
+    _cache: VerdictCache
+    _prefetcher: Prefetcher
+    _journal: Journal
+    _progress: ProgressTracker
+    _budget: Budget
+    _standalone_check: StandaloneCheck
+    _needs_repeats: bool = False
+    _needs_standalone_check: bool = False
+
+    def __post_init__(self) -> None:
+        tester = self.tester
+        self._schedule = CheckpointSchedule(self.case, self._progress.clock)
+        first = Confirmation(self.failure, tester.flakiness.original, tester.timeouts.long.running)
+        self._history = History(self.case, first)
+        self._is_replaying = self._store.earlier is not None
 
     def pin(self, failure: Failure) -> None:
         """Under an oracle of several kinds, the first failure of each kind sets its signature."""
@@ -82,9 +76,9 @@ class BestCase:
         is_counted = schedule.is_due_by_count(self.case is candidate, len(self._history.cases))
         is_due = is_time or is_review or is_counted or self._needs_standalone_check
         if is_due and self.confirm() and is_review:
-            self._tighten()
+            self._review()
 
-    def _tighten(self) -> None:
+    def _review(self) -> None:
         """Holds candidates to the checks that the best case, which is confirmed, now passes."""
         self._prefetcher.drain()
         self._cache.forget_failures()
@@ -127,7 +121,7 @@ class BestCase:
         limits = limits or self.tester.timeouts.checkpoint
         seconds = limits.running if Kind.HANG in self.tester.signature.pinned else 0
         good = self._history.last_confirmed(seconds, self._needs_repeats)
-        if good == self._history.last or self._holds(self._history.last, limits):
+        if good == self._history.last or self._confirm_and_save(self._history.last, limits):
             return True
         if not self._needs_standalone_check:  # with it, backtracking is routine
             self._progress.warn(
@@ -148,15 +142,15 @@ class BestCase:
         before = self._history.last
         self._history.accept(case)
         try:
-            if self._holds(before + 1, limits):
+            if self._confirm_and_save(before + 1, limits):
                 self._become(case)
             return self.case is case
         finally:
             if self.case is not case:
                 self._history.cut_after(before)
 
-    def stands_alone(self) -> bool:
-        """Whether the confirmed case fails outside a worker too, as far as the original does.
+    def require_standalone_failure(self) -> bool:
+        """Returns whether the confirmed case fails outside a worker too, if the original does.
 
         A stray write may be cut down until it hits something only in a worker's memory. Then this
         backtracks, and each later case needs the standalone check as well.
@@ -165,10 +159,10 @@ class BestCase:
         if self._needs_standalone_check or not history.last:
             return True
         self._prefetcher.drain()
-        if self._fails_alone(self.tester, self.case.formatted(), self.failure) is not False:
+        if self._standalone_check(self.tester, self.case.formatted(), self.failure) is not False:
             return True
         original = history.cases[0].formatted()
-        if not self._fails_alone(self.tester, original, history.confirmation(0).failure):
+        if not self._standalone_check(self.tester, original, history.confirmation(0).failure):
             return True
         self._needs_standalone_check = True
         self._progress.warn(
@@ -178,7 +172,7 @@ class BestCase:
         self._backtrack(0, self.tester.timeouts.checkpoint)
         return False
 
-    def _holds(self, index: int, limits: Limits) -> bool:
+    def _confirm_and_save(self, index: int, limits: Limits) -> bool:
         """Tests an accepted case again in a fresh worker, and saves it if it still fails."""
         case = self._history.cases[index].formatted()
         self._progress.begin("confirming")
@@ -189,13 +183,13 @@ class BestCase:
         failure = verdict.failure
         if not (failure and verdict.is_same_failure):
             if not (failure and failure.kind == Kind.HANG):
-                self.tester = self.tester.allowing(verdict.seconds)
+                self.tester = self.tester.waiting_at_least(verdict.seconds)
             return False
         self.pin(failure)
         tester = self.tester
         if verdict.is_by_chance:
             return False
-        if self._needs_standalone_check and self._fails_alone(tester, case, failure) is False:
+        if self._needs_standalone_check and self._standalone_check(tester, case, failure) is False:
             return False
         so_far = Rate(1, verdict.launches)
         if self._needs_repeats and not so_far.is_flaky:
@@ -211,9 +205,9 @@ class BestCase:
 
     def _backtrack(self, good: int, limits: Limits) -> None:
         """Goes back to the last case that holds. The best does not, and the one at `good` does."""
-        index = self._history.bisect(good, lambda middle: self._holds(middle, limits))
+        index = self._history.bisect(good, lambda middle: self._confirm_and_save(middle, limits))
         dropped = self._history.cut_after(index)
-        self._schedule.note_rollback()
+        self._schedule.note_backtrack()
         self._cache.forget_failures()
         self._cache.refuse(dropped[0])
         earlier = self._store.earlier
@@ -225,4 +219,4 @@ class BestCase:
 
     def _save(self, case: Case, confirmation: Confirmation) -> None:
         self.failure = confirmation.failure
-        self._store.save(Checkpoint.of(self.tester, case, confirmation.failure, confirmation.rate))
+        self._store.save(SavedCase.of(self.tester, case, confirmation.failure, confirmation.rate))

@@ -1,6 +1,7 @@
 """Remembers the verdicts on candidates, in memory and in the journal.
 
-One failure is proof. Passes are only evidence, so they are counted, and added to on demand.
+One failing launch is proof. Launches without the failure are only evidence, so they are counted,
+and added to on demand.
 """
 
 import sys
@@ -11,7 +12,7 @@ from kreduce.execution.requests import RetryLimit
 from kreduce.oracle.tester import Verdict, VerdictKind
 from kreduce.storage.journal import VALIDATION, VERDICT, Entry, Journal
 
-# These stand in the place of a count of passes: the case fails, or is not to be run again.
+# These stand in the place of a count of launches: the case fails, or is not to be run again.
 _FAILS = -1
 _REFUSED = sys.maxsize
 
@@ -21,23 +22,23 @@ class VerdictCache:
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._passes: dict[str, int] = {}  # how many launches each case has passed
+        self._clean_launches: dict[str, int] = {}  # that each case has had without failing
         self.visits: dict[str, Visits | None] = {}  # of each validated case; None if it is invalid
         self.others: dict[str, Case] = {}  # the smallest case of each other family of failure
 
     def fails(self, case: Case) -> bool:
-        return self._passes.get(case.digest) == _FAILS
+        return self._clean_launches.get(case.digest) == _FAILS
 
-    def has_passed(self, case: Case) -> bool:
+    def has_negative_verdict(self, case: Case) -> bool:
         """Whether it has been run without the failure, or has been refused."""
-        return self._passes.get(case.digest, _FAILS) != _FAILS
+        return self._clean_launches.get(case.digest, _FAILS) != _FAILS
 
-    def owed(self, case: Case, tries: int) -> RetryLimit | None:
-        """Returns the launches that a case still needs, if each candidate gets `tries`."""
-        passed = self._passes.get(case.digest, 0)
+    def owed(self, case: Case, launches: int) -> RetryLimit | None:
+        """Returns the launches that a case still needs, if each candidate gets so many."""
+        passed = self._clean_launches.get(case.digest, 0)
         # A few launches more are not worth another build.
-        is_settled = passed == _FAILS or 4 * passed >= 3 * tries
-        return None if is_settled else RetryLimit(tries - passed, after=passed)
+        is_settled = passed == _FAILS or 4 * passed >= 3 * launches
+        return None if is_settled else RetryLimit(launches - passed, after=passed)
 
     def is_journalled(self, case: Case, kind: str = VERDICT) -> bool:
         """Whether an earlier command has left the next entry of this kind for the case."""
@@ -56,7 +57,7 @@ class VerdictCache:
     def _note_validation(self, case: Case, visits: Visits | None) -> None:
         self.visits[case.digest] = visits
         if visits is None:
-            self._passes.setdefault(case.digest, _REFUSED)
+            self._clean_launches.setdefault(case.digest, _REFUSED)
 
     def recall_verdict(self, case: Case) -> bool:
         """Takes the case's next verdict from the journal. Returns whether it was there."""
@@ -67,7 +68,7 @@ class VerdictCache:
     def record_verdict(self, case: Case, verdict: Verdict) -> None:
         entry: Entry = {"passes": _REFUSED}
         if verdict.kind == VerdictKind.PASSES:
-            entry["passes"] = self._passes.get(case.digest, 0) + verdict.launches
+            entry["passes"] = self._clean_launches.get(case.digest, 0) + verdict.launches
         elif verdict.is_same_failure and not verdict.is_by_chance:
             entry["passes"] = _FAILS
         elif verdict.kind == VerdictKind.OTHER_FAILURE and verdict.failure:
@@ -78,13 +79,15 @@ class VerdictCache:
     def _note_verdict(self, case: Case, entry: Entry) -> None:
         if (family := entry.get("other")) and case.rank <= self.others.get(family, case).rank:
             self.others[family] = case
-        self._passes[case.digest] = entry["passes"]
+        self._clean_launches[case.digest] = entry["passes"]
 
     def refuse(self, case: Case) -> None:
         """Takes back a case's failure, for a replay too."""
-        self._passes[case.digest] = _REFUSED
+        self._clean_launches[case.digest] = _REFUSED
         self._journal.revise(f"{VERDICT} {case.digest}", {"passes": _REFUSED})
 
     def forget_failures(self) -> None:
         """Has cases that failed tested again, for when the test has become stricter."""
-        self._passes = {digest: count for digest, count in self._passes.items() if count != _FAILS}
+        self._clean_launches = {
+            digest: count for digest, count in self._clean_launches.items() if count != _FAILS
+        }

@@ -12,8 +12,8 @@ from kreduce.case.case import Case
 _INTERVAL_SECONDS = 60
 # There is one by count too, for a machine that never stays up that long.
 _CASES_PER_CHECKPOINT = 10
-# After this many rollbacks, warm workers are not trusted, and each accepted case is confirmed.
-_ROLLBACKS_BEFORE_CAUTION = 2
+# After this many backtracks, warm workers are not trusted, and each accepted case is confirmed.
+_BACKTRACKS_BEFORE_CAUTION = 2
 _SHRINKAGE_PER_REVIEW = 4
 
 
@@ -22,7 +22,7 @@ class CheckpointSchedule:
 
     def __init__(self, original: Case, clock: Callable[[], float]) -> None:
         self._clock = clock
-        self._rollbacks = 0
+        self._backtracks = 0
         self.note_checkpoint()
         self.note_review(original)
 
@@ -30,7 +30,7 @@ class CheckpointSchedule:
         return self._clock() - self._checkpoint_at > _INTERVAL_SECONDS
 
     def is_due_by_count(self, has_won: bool, accepted_cases: int) -> bool:
-        is_cautious = self._rollbacks >= _ROLLBACKS_BEFORE_CAUTION
+        is_cautious = self._backtracks >= _BACKTRACKS_BEFORE_CAUTION
         return is_cautious or (has_won and accepted_cases % _CASES_PER_CHECKPOINT == 0)
 
     def is_review_due(self, best: Case) -> bool:
@@ -43,8 +43,8 @@ class CheckpointSchedule:
     def note_review(self, best: Case) -> None:
         self._reviewed_cost = _cost(best)
 
-    def note_rollback(self) -> None:
-        self._rollbacks += 1
+    def note_backtrack(self) -> None:
+        self._backtracks += 1
 
 
 def _cost(case: Case) -> int:

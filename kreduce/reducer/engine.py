@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from kreduce.reducer.folding import Folding
+from kreduce.reducer.pass_list import LAUNCH, PASSES, STEPS, Pass
 from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.pumps import Pumps
 from kreduce.reducer.risks import Risks
-from kreduce.reducer.schedule import LAUNCH, PASSES, STEPS, Pass
 from kreduce.reducer.sweep import Sweep
 
 # Shares of the tokens. A large cut makes many small ones needless, each of which is a failing run.
@@ -22,15 +22,18 @@ def shrink(problem: ReductionProblem, passes: Sequence[Pass] = PASSES) -> None:
     on_source = [each for each in passes if each not in LAUNCH]
 
     def fold(folding: Folding, chosen: Sequence[Pass], *shares: float) -> None:
+        """Makes one sweep for each share, of the edits that take at least so much away."""
         with folding.settling():
             for share in shares:
-                Sweep(folding, chosen, True, on_success=pumps.note, least_share=share).run()
+                Sweep(folding, chosen, tidies=True, on_success=pumps.note, least_share=share).run()
 
     def sweep(tidies: bool) -> None:
         Sweep(problem, passes, tidies, on_success=pumps.note).run()
 
     shares = _LARGE_CUTS_IF_FRUGAL if problem.are_failures_costly else _LARGE_CUTS
+    # The steps of a sequence go first, since each takes its kernel along.
     Sweep(problem, [each for each in passes if each in STEPS], tidies=True).run()
+    # Then come large cuts, likely edits, the large cuts that those have freed, and all the rest.
     fold(Folding(problem, passes, risks), on_source, *shares)
     fold(Folding(problem, passes, risks, _LIKELY_EDITS_RISK), on_source, 0)
     fold(Folding(problem, passes, risks), on_source, shares[-1])

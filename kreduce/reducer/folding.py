@@ -1,8 +1,8 @@
 """Folds many edits into one run, as C-Vise does, since each failing run is costly.
 
 An edit that is valid and looks harmless is taken on trust, and the search goes on from it. Only
-when such a chain has become likely to pass is its end run on the device. If it fails, all of it is
-won. If it passes, which is cheap, the last edits come off.
+when such a chain has become likely to pass is its end run on the device. If that still shows the
+bug, all its edits are won. If it does not, which is cheap, the last edits come off.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
+from kreduce.reducer.pass_list import Pass
 from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.risks import Risks, RiskWeights, merged, risk
-from kreduce.reducer.schedule import Pass
 
 # A cut of this share is worth a run at any odds, unless it takes what is known to be needed.
 _LARGE_CUT = 0.1
@@ -69,7 +69,7 @@ class Folding:
         by = self._pass(pass_name)
         texts = {each.digest: self.risks.of_text(base, each, by) for each in candidates}
         wanted = [c for c in candidates if not self._is_for_later(texts[c.digest], base, c)]
-        before = self.inner.visits(base) or {} if wanted else {}
+        before = self.inner.validate(base) or {} if wanted else {}
 
         def will_run(case: Case, visits: Visits) -> bool:
             weights = merged([texts[case.digest], self.risks.of_visits(base, before, visits, by)])
@@ -80,9 +80,6 @@ class Folding:
     def facts(self, case: Case) -> Facts:
         return self.inner.facts(case)
 
-    def is_interesting(self, candidate: Case, pass_name: str) -> bool:
-        return self.inner.is_interesting(candidate, pass_name)
-
     def consider(self, candidate: Case, pass_name: str) -> bool:
         """Adds a valid candidate to the chain, and runs the chain if that is due."""
         base = self.best
@@ -90,8 +87,8 @@ class Folding:
         weights = self.risks.of_text(base, candidate, by)
         if self._is_for_later(weights, base, candidate):
             return False
-        before = self.inner.visits(base) or {}
-        if (visits := self.inner.visits(candidate, pass_name)) is None:
+        before = self.inner.validate(base) or {}
+        if (visits := self.inner.validate(candidate, pass_name)) is None:
             return False
         weights = merged([weights, self.risks.of_visits(base, before, visits, by)])
         if self._is_for_later(weights, base, candidate):
@@ -142,19 +139,19 @@ class Folding:
         return risk(self._weights())
 
     def _run(self, leaves_a_rest: bool) -> None:
-        """Runs ever shorter parts of the chain until one fails.
+        """Runs ever shorter parts of the chain until one still shows the bug.
 
-        With `leaves_a_rest`, it stops at a part that is likely to fail, which can be built on.
+        With `leaves_a_rest`, it stops at a part that is likely to show it, and builds on that.
         """
         while self._chain:
             start = self.inner.best
             top = self._chain[-1]
             chance = self._risk()
-            has_failed = self.inner.consider(top.case, top.pass_name)
-            if has_failed or self.inner.best is start:
+            shows_the_bug = self.inner.consider(top.case, top.pass_name)
+            if shows_the_bug or self.inner.best is start:
                 steps = [(step.pass_name, step.weights) for step in self._chain]
-                self.risks.note(start, steps, top.case if has_failed else None)
-            if has_failed:
+                self.risks.note(start, steps, top.case if shows_the_bug else None)
+            if shows_the_bug:
                 self.inner.credit([step.pass_name for step in self._chain[:-1]])
             if self.inner.best is not start:  # by this run, by a rollback, or by resuming
                 self._chain.clear()

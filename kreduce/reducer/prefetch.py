@@ -54,12 +54,12 @@ class Prefetcher:
     def _work_on(
         self, tester: Tester, case: Case, retries: RetryLimit, will_run: WillRun
     ) -> _Prefetched:
-        approval = tester.validate(case)
+        validation = tester.validate(case)
         may_run = self.jobs > 1 and tester.can_run_in_parallel
-        if isinstance(approval, Approval) and may_run and will_run(case, approval.visits):
-            run = tester.run(case, approval, tester.search_policy(approval, retries))
-            return _Prefetched(approval, retries, run)
-        return _Prefetched(approval, retries)
+        if isinstance(validation, Approval) and may_run and will_run(case, validation.visits):
+            run = tester.run(case, validation, tester.search_policy(validation, retries))
+            return _Prefetched(validation, retries, run)
+        return _Prefetched(validation, retries)
 
     def validate(self, tester: Tester, case: Case) -> Approval | Fault:
         """Returns what `tester.validate` would."""
@@ -69,13 +69,13 @@ class Prefetcher:
     def test(self, tester: Tester, case: Case, retries: RetryLimit) -> Verdict:
         """Returns what `tester.test` would, and makes only the steps that are not yet made."""
         if future := self._begun.get(case.digest):
-            approval, planned, run = future.result()
+            validation, planned, run = future.result()
             del self._begun[case.digest]  # only now, so that `drain` knows it after an interrupt
             if planned == retries:
-                if isinstance(approval, Fault):
+                if isinstance(validation, Fault):
                     return Verdict(VerdictKind.INVALID)
-                run = run or tester.run(case, approval, tester.search_policy(approval, retries))
-                return tester.judge(case, approval, run)
+                run = run or tester.run(case, validation, tester.search_policy(validation, retries))
+                return tester.judge(case, validation, run)
         return tester.test(case, None, retries)
 
     def drain(self) -> None:

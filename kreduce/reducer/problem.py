@@ -1,13 +1,12 @@
-"""Defines the reduction problem: the one object through which the search tests and keeps cases."""
+"""Defines the reduction problem, which is all that sweeps, folding and pumps see of the tests."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
 from kreduce.errors import EnoughError
-from kreduce.execution.budget import Budget, TimedStep
+from kreduce.execution.budget import Budget
 from kreduce.execution.failures import Failure
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.best_case import BestCase
@@ -26,27 +25,19 @@ _BUDGET_SHARE_FOR_REPLAY = 0.25
 IsEnough = Callable[[Case, Failure], bool]
 
 
+@dataclass
 class ReductionProblem:
     """Tests candidates, through the cache and the prefetcher, and hands winners to `BestCase`."""
 
-    def __init__(
-        self,
-        best: BestCase,
-        cache: VerdictCache,
-        prefetcher: Prefetcher,
-        progress: ProgressTracker,
-        budget: Budget,
-        is_enough: IsEnough,
-    ) -> None:
-        self._best = best
-        self._cache = cache
-        self._prefetcher = prefetcher
-        self._progress = progress
-        self._budget = budget
-        self._is_enough = is_enough
-        self._facts: tuple[tuple[Case, Validator], Facts] | None = None
-        self._is_final = False
-        self.untested: Case | None = None  # see `leave_untested`
+    _best: BestCase
+    _cache: VerdictCache
+    _prefetcher: Prefetcher
+    _progress: ProgressTracker
+    _budget: Budget
+    _is_enough: IsEnough
+    _facts: tuple[tuple[Case, Validator], Facts] | None = None
+    _is_final: bool = False
+    untested: Case | None = None  # see `leave_untested`
 
     @property
     def best(self) -> Case:
@@ -58,6 +49,7 @@ class ReductionProblem:
         Returns whether it is now the best. A checkpoint may also take the best back.
         """
         is_known = self._is_known(candidate)
+        # A resumed search replays the journal until that ends, or until it has taken too long.
         is_slow = self._progress.seconds > _BUDGET_SHARE_FOR_REPLAY * self._budget.seconds
         if (is_slow or not is_known) and self._best.end_replay():
             self._best.confirm()
@@ -73,39 +65,41 @@ class ReductionProblem:
     def is_interesting(self, case: Case, pass_name: str) -> bool:
         """Whether a case of any size is valid and fails in the same way."""
         cache = self._cache
-        with self._step("test", pass_name):
-            while retries := cache.owed(case, self.tries):
-                if cache.has_passed(case) or case.digest not in cache.visits:
-                    self._count_a_try(pass_name)
-                if not cache.recall_verdict(case):
+        self._begin(pass_name)
+        while retries := cache.owed(case, self.launches_per_candidate):
+            if cache.has_negative_verdict(case) or case.digest not in cache.visits:
+                self._count_a_try(pass_name)
+            if not cache.recall_verdict(case):
+                with self._budget.timing("test"):
                     verdict = self._prefetcher.test(self._best.tester, case, retries)
-                    if verdict.is_same_failure and verdict.failure:
-                        self._best.pin(verdict.failure)
-                    cache.record_verdict(case, verdict)
+                if verdict.is_same_failure and verdict.failure:
+                    self._best.pin(verdict.failure)
+                cache.record_verdict(case, verdict)
         return cache.fails(case)
 
-    def visits(self, case: Case, pass_name: str = "") -> Visits | None:
-        """Validates a case without running it on the device, and says how often its branches ran.
+    def validate(self, case: Case, pass_name: str = "") -> Visits | None:
+        """Runs a case on the reference alone, and says how often each of its branches ran.
 
         Returns None if the case is invalid, or is known not to fail.
         """
         cache = self._cache
-        with self._step("validation", pass_name):
-            if cache.has_passed(case) and not cache.owed(case, self.tries):
-                return None
-            if case.digest not in cache.visits:
-                self._count_a_try(pass_name)
-                if not cache.recall_validation(case):
+        self._begin(pass_name)
+        if cache.has_negative_verdict(case) and not cache.owed(case, self.launches_per_candidate):
+            return None
+        if case.digest not in cache.visits:
+            self._count_a_try(pass_name)
+            if not cache.recall_validation(case):
+                with self._budget.timing("validation"):
                     outcome = self._prefetcher.validate(self._best.tester, case)
-                    visits = outcome.visits if isinstance(outcome, Approval) else None
-                    cache.record_validation(case, visits)
+                visits = outcome.visits if isinstance(outcome, Approval) else None
+                cache.record_validation(case, visits)
         return cache.visits[case.digest]
 
     def facts(self, case: Case) -> Facts:
         """Returns what the reference can tell the passes about a case."""
         validator = self._best.tester.validator
         if self._facts is None or self._facts[0] != (case, validator):
-            facts = replace(validator.facts(case), count_visits=lambda: self.visits(case) or {})
+            facts = replace(validator.facts(case), count_visits=lambda: self.validate(case) or {})
             self._facts = (case, validator), facts
         return self._facts[1]
 
@@ -129,7 +123,10 @@ class ReductionProblem:
                 return False
             return not (cache.is_journalled(case) or cache.is_journalled(case, VALIDATION))
 
-        owed = ((case, cache.owed(case, self.tries)) for case in filter(needs_work, candidates))
+        owed = (
+            (case, cache.owed(case, self.launches_per_candidate))
+            for case in filter(needs_work, candidates)
+        )
         self._prefetcher.begin(self._best.tester, ((case, n) for case, n in owed if n), will_run)
 
     @property
@@ -144,12 +141,9 @@ class ReductionProblem:
         """Notes that the search was cut short at this case, which is valid but has not been run."""
         self.untested = case
 
-    @contextmanager
-    def _step(self, step: TimedStep, pass_name: str) -> Iterator[None]:
+    def _begin(self, pass_name: str) -> None:
         self._progress.activity = pass_name.replace("-", " ") or self._progress.activity
         self._budget.heartbeat()
-        with self._budget.timing(step):
-            yield
 
     def _count_a_try(self, pass_name: str) -> None:
         if pass_name:
@@ -157,14 +151,16 @@ class ReductionProblem:
             self._progress.tries[pass_name] += 1
 
     def _is_known(self, case: Case) -> bool:
-        return not self._cache.owed(case, self.tries) or self._cache.is_journalled(case)
+        return not self._cache.owed(case, self.launches_per_candidate) or self._cache.is_journalled(
+            case
+        )
 
     @property
-    def tries(self) -> int:
+    def launches_per_candidate(self) -> int:
         """How many launches a candidate gets before it is taken to pass."""
         return self._best.tester.flakiness.tries(self._is_final)
 
-    def choose_tries(self, is_final: bool) -> int:
+    def choose_launches(self, is_final: bool) -> int:
         """The final sweeps give a flaky failure more launches. Returns the number."""
         self._is_final = is_final
-        return self.tries
+        return self.launches_per_candidate

@@ -12,8 +12,9 @@ from kreduce.case.facts import Facts
 from kreduce.case.launch import Launch
 from kreduce.passes.sizes import keep_one_work_item
 from kreduce.reducer import edits
-from kreduce.reducer.schedule import LAUNCH, Pass
-from kreduce.reducer.sweep import ProblemView, Sweep
+from kreduce.reducer.pass_list import LAUNCH, Pass
+from kreduce.reducer.problem import ReductionProblem
+from kreduce.reducer.sweep import Sweep
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.source import Span
 
@@ -30,7 +31,7 @@ class _PumpOverError(Exception):
 class _SideProblem:
     """A view of the problem with a best case of its own, which is larger than the real one."""
 
-    inner: ProblemView
+    inner: ReductionProblem
     best: Case
     name: str
     tests_left: int
@@ -45,15 +46,12 @@ class _SideProblem:
     def facts(self, case: Case) -> Facts:
         return self.inner.facts(case)
 
-    def is_interesting(self, candidate: Case, pass_name: str) -> bool:
-        return self.inner.is_interesting(candidate, self.name)
-
     def consider(self, candidate: Case, pass_name: str) -> bool:
         self.tests_left -= 1
         start = self.inner.best
         if candidate.rank < start.rank and candidate.code != start.code:
             self.inner.consider(candidate, self.name)
-        elif candidate.code != start.code and self.is_interesting(candidate, pass_name):
+        elif candidate.code != start.code and self.inner.is_interesting(candidate, self.name):
             self.best = candidate
         if self.inner.best is not start or self.tests_left <= 0:
             raise _PumpOverError
@@ -63,7 +61,7 @@ class _SideProblem:
 class Pumps:
     """Tries an earlier, larger launch, and the edits that make the source grow."""
 
-    def __init__(self, problem: ProblemView, passes: Sequence[Pass]) -> None:
+    def __init__(self, problem: ReductionProblem, passes: Sequence[Pass]) -> None:
         self._problem = problem
         self._passes = passes
         self._before_launch_edits: list[Case] = []

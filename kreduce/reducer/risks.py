@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits
-from kreduce.reducer.schedule import Pass
+from kreduce.reducer.pass_list import Pass
 from kreduce.syntax import grammar
 
 RiskWeights = Mapping[Hashable, float]  # what an edit takes away or changes, each with its weight

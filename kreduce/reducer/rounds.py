@@ -12,8 +12,8 @@ from kreduce.execution.process import Limits
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.best_case import BestCase
 from kreduce.reducer.engine import shrink
+from kreduce.reducer.pass_list import Pass
 from kreduce.reducer.problem import ReductionProblem
-from kreduce.reducer.schedule import Pass
 
 # If results fail their confirmation this often, more searching will not cure that.
 _MAX_ROUNDS = 4
@@ -48,7 +48,11 @@ def search(
                 tries = _shrink_thoroughly(problem, best, passes)
             # The confirmation may show that the failure is rarer than the search took it to be.
             holds = best.confirm_as_the_result(final)
-            if holds and problem.tries < 2 * tries and best.stands_alone():
+            if (
+                holds
+                and problem.launches_per_candidate < 2 * tries
+                and best.require_standalone_failure()
+            ):
                 return SearchEnd.FINISHED
         progress.warn("results keep failing their confirmation, so the search ends early")
         return SearchEnd.STOPPED
@@ -93,11 +97,11 @@ def _confirm_what_was_found(
 
 
 def _shrink_thoroughly(problem: ReductionProblem, best: BestCase, passes: Sequence[Pass]) -> int:
-    """Makes quick sweeps, and for a flaky failure patient ones too. Returns the last's tries."""
-    quick = problem.choose_tries(is_final=False)
+    """Makes quick sweeps, and for a flaky failure patient ones too. Returns their launches."""
+    quick = problem.choose_launches(is_final=False)
     shrink(problem, passes)
     best.doubt_the_original()
-    tries = problem.choose_tries(is_final=True)
+    tries = problem.choose_launches(is_final=True)
     if best.end_replay() or tries > quick:
         shrink(problem, passes)
     return tries

@@ -19,8 +19,8 @@ from kreduce.syntax.files import read_verbatim
 from kreduce.syntax.source import Source
 
 
-class Checkpoint(NamedTuple):
-    """A case that has been confirmed to fail."""
+class SavedCase(NamedTuple):
+    """A case in the output folder, with what result.json says of it."""
 
     case: Case
     failure: Failure
@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
     checks: list[str]  # the validity checks that hold for it
 
     @classmethod
-    def of(cls, tester: Tester, case: Case, failure: Failure, rate: Rate) -> "Checkpoint":
+    def of(cls, tester: Tester, case: Case, failure: Failure, rate: Rate) -> "SavedCase":
         return cls(case, failure, rate, tester.validator.promises(case))
 
 
@@ -46,12 +46,12 @@ class Store:
         self._progress = progress
         self._failure_table = failure_table
         self._is_resuming = folder.can_resume
-        self.last: Checkpoint | None = None  # what the folder holds, once this command knows it
+        self.last: SavedCase | None = None  # what the folder holds, once this command knows it
         self.earlier: Case | None = None  # while it holds an earlier command's case
 
-    def save(self, checkpoint: Checkpoint) -> None:
+    def save(self, saved: SavedCase) -> None:
         """Writes the case, unless the folder still holds a smaller one of an earlier command."""
-        case, failure, *_ = checkpoint
+        case, failure, *_ = saved
         if self.earlier and case.rank >= self.earlier.rank and case.digest != self.earlier.digest:
             return
         self.earlier = None
@@ -62,10 +62,10 @@ class Store:
                 self._folder.save(case, {}, fault_label(failure.detail))
             else:
                 self._folder.save(case, self._failure_table(failure.kind))
-            self.last = checkpoint
+            self.last = saved
         self._progress.listener.saved()
 
-    def save_unless_resuming(self, original: Checkpoint) -> None:
+    def save_unless_resuming(self, original: SavedCase) -> None:
         """Saves the original early, but never over an earlier command's progress."""
         if not self._is_resuming:
             self.save(original)
@@ -74,11 +74,12 @@ class Store:
         path = self._folder.save_found_launch(case)
         self._progress.warn(f"a launch of {case.kernel} has failed; it is in {path}")
 
-    def resume(self, original: Checkpoint) -> None:
+    def resume(self, original: SavedCase) -> None:
         """Loads an earlier command's case, if that is smaller. If not, saves the original."""
         earlier = load_case(self._folder, original.case) if self._is_resuming else None
         if earlier and earlier.rank < original.case.rank:
             self.earlier = earlier
+            # Until it is confirmed again, it goes by the original's failure and rate.
             self.last = original._replace(case=earlier)
             self._progress.warn(f"resuming from {earlier.tokens:,} tokens; --fresh starts anew")
             return

@@ -11,7 +11,7 @@ from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.reducer import edits
 from kreduce.reducer.gains import Gains
-from kreduce.reducer.schedule import CLEAN_UP, Pass
+from kreduce.reducer.pass_list import CLEAN_UP, Pass
 
 # How often a pass may succeed before the coarser ones get another turn.
 _SUCCESSES_PER_TURN = 3
@@ -24,7 +24,7 @@ class ProblemView(Protocol):
 
     @property
     def best(self) -> Case:
-        """The smallest case that is known to fail. It may go back to an earlier one."""
+        """The case to edit, which fails or is trusted to. It may go back to an earlier one."""
 
     @property
     def prefetch_depth(self) -> int:
@@ -33,16 +33,13 @@ class ProblemView(Protocol):
     def prefetch(self, candidates: Sequence[Case], pass_name: str) -> None:
         """Announces the candidates that will be asked about next, unless one of them wins."""
 
-    def is_interesting(self, candidate: Case, pass_name: str) -> bool:
-        """Whether a case of any size fails in the same way."""
-
     def consider(self, candidate: Case, pass_name: str) -> bool:
         """Tests a smaller case, which becomes the best if it fails in the same way."""
 
     def facts(self, case: Case) -> Facts: ...
 
 
-class _Try(NamedTuple):
+class _Attempt(NamedTuple):
     candidate: Case | None  # None if it is not smaller
     size: int
     keys: list[Hashable]  # of the edits that are not tried again if it is refused
@@ -81,10 +78,10 @@ class Sweep:
         """Tries chunks of edits until one works: half as many after a miss, twice after a hit."""
         problem = self.problem
         case = self.problem.best
-        tries = self._tries(case, current)
-        window = deque[_Try]()
+        attempts = self._attempts(case, current)
+        window = deque[_Attempt]()
         while problem.best is case:
-            window.extend(islice(tries, problem.prefetch_depth - len(window)))
+            window.extend(islice(attempts, problem.prefetch_depth - len(window)))
             if not window:
                 break
             if problem.prefetch_depth > 1:
@@ -101,7 +98,7 @@ class Sweep:
         self._chunk_sizes[current] = self._size_after_a_refusal(current)
         return False
 
-    def _tries(self, case: Case, current: Pass) -> Iterator[_Try]:
+    def _attempts(self, case: Case, current: Pass) -> Iterator[_Attempt]:
         """Yields what to try while all is refused. That does not depend on the number of jobs."""
         offered = edits.keyed(case, edits.allowed(case, current.offer(case, self.problem.facts)))
         pending = {
@@ -110,12 +107,12 @@ class Sweep:
             if key not in self._refused and self.is_wanted(case, edit)
         }
         least = 0 if current.keeps_meaning else self.least_share * case.tokens
-        if least and not (current.starts_whole or current.is_safe):
+        if least and not (current.starts_whole or current.always_whole):
             gains = {key: self._gain(case, edit) for key, edit in pending.items()}
             order = sorted(pending, key=gains.__getitem__, reverse=True)
             pending = {key: pending[key] for key in order if gains[key] >= least}
         first = len(pending) if current.starts_whole else 1
-        size = len(pending) if current.is_safe else self._chunk_sizes.get(current, first)
+        size = len(pending) if current.always_whole else self._chunk_sizes.get(current, first)
         tidies = bool(pending) and self.tidies and self._is_tidy(case)
         last_gain = None
         while pending:
@@ -124,8 +121,8 @@ class Sweep:
             gain = self._gain(case, edit) if least else math.inf
             done = list(chunk) if len(chunk) == 1 or gain < least else []
             # Half a chunk that takes as much away as the whole is the same candidate.
-            is_new = not (gain == last_gain != math.inf)
-            yield _Try(
+            is_new = gain == math.inf or gain != last_gain
+            yield _Attempt(
                 self._made(case, edit, tidies) if gain >= least and is_new else None,
                 len(chunk),
                 done,
@@ -142,7 +139,11 @@ class Sweep:
         return candidate if candidate.rank < case.rank else None
 
     def _size_after_a_refusal(self, current: Pass) -> int:
-        return _RUN_LENGTH if self.least_share and (current.starts_whole or current.is_safe) else 1
+        return (
+            _RUN_LENGTH
+            if self.least_share and (current.starts_whole or current.always_whole)
+            else 1
+        )
 
     def _gain(self, case: Case, edit: Edit) -> float:
         """Estimates the tokens that an edit saves. An edit of the launch is always worth a try."""

@@ -46,7 +46,9 @@ NOT_RUN = unverified("it has not been run")
 
 def repro_files(experimenter: Experimenter) -> dict[str, bytes]:
     """Returns repro.c and its data files, whatever the budget says."""
-    with experimenter.budget.limited_to(math.inf):  # A wrong result takes a run of the reference.
+    with experimenter.budget.limited_to(
+        math.inf, counts_failures=False
+    ):  # A wrong result takes a run of the reference.
         return repro.repro_files(experimenter.case, _criteria(experimenter))
 
 
@@ -189,7 +191,9 @@ def _request(
     command = f"cd {system.join_command([str(folder)])} && {run}"
     long = tester.timeouts.long
     limits = replace(long, running=_PHASES * long.running + tries)
-    return replace(Request.of(case, case.options), program=HostProgram(command, variables, limits))
+    return replace(
+        Request.of(case, case.options), host_program=HostProgram(command, variables, limits)
+    )
 
 
 def _another_device(seen: Observation, meant: Device) -> str | None:

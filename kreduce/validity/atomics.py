@@ -1,4 +1,4 @@
-"""This check finds atomics whose order among work-items can show in the output."""
+"""Finds atomics whose order can show in the output, for a caveat. No candidate is refused."""
 
 from itertools import product
 from typing import NamedTuple

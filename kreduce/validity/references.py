@@ -29,7 +29,7 @@ class References:
 
     executor: Executor
     first: Target | None  # None under --reference none
-    fallback: Target | None  # for what Oclgrind cannot run; None if the user has named the first
+    stand_in: Target | None  # for what Oclgrind cannot run; None if the user has named the first
     limits: Limits
     tolerance: float
     allowed: frozenset[str]  # by --allow
@@ -49,7 +49,7 @@ class References:
             self.warn("with no reference, nothing keeps the result from being an invalid kernel")
             return SourceValidator().calibrated(case)
         if not self.has_simulator:
-            cause = f"Oclgrind is missing ({INSTALL_OCLGRIND}); " if self.fallback else ""
+            cause = f"Oclgrind is missing ({INSTALL_OCLGRIND}); " if self.stand_in else ""
             return self._on_a_stand_in(self.first, case, cause)
         validator = self._on_oclgrind(case, self.limits.running)
         if not is_too_big(case):
@@ -61,15 +61,17 @@ class References:
             if isinstance(outcome, Approval) or outcome.check != TOO_BIG or not can_sample:
                 return whole, outcome
         self.warn("the launch is too big for Oclgrind, so it checks the first and last work-group")
-        stand_in = self._stand_in(self.fallback) if self.fallback and needs_output else Validator()
-        return validator.sampling(case, stand_in).calibrated(case)
+        helper = (
+            self._validator_on(self.stand_in) if self.stand_in and needs_output else Validator()
+        )
+        return validator.sampling(case, helper).calibrated(case)
 
-    def fall_back(self, case: Case, why: Fault) -> Calibrated | None:
-        """Tries the fallback on a case that Oclgrind cannot run. Returns None if there is none."""
-        if self.fallback is None or why.check not in (TOO_BIG, UNSUPPORTED):
+    def on_the_stand_in(self, case: Case, why: Fault) -> Calibrated | None:
+        """Tries the stand-in on a case that Oclgrind cannot run. Returns None if there is none."""
+        if self.stand_in is None or why.check not in (TOO_BIG, UNSUPPORTED):
             return None
         return self._on_a_stand_in(
-            self.fallback, case, f"Oclgrind cannot run this kernel ({why}); "
+            self.stand_in, case, f"Oclgrind cannot run this kernel ({why}); "
         )
 
     def for_a_guess(self, case: Case) -> Calibrated:
@@ -89,7 +91,7 @@ class References:
             f"{cause}the reference is {target.device.name}, unoptimised, "
             "which cannot see races or reads out of bounds"
         )
-        return self._stand_in(target).calibrated(case)
+        return self._validator_on(target).calibrated(case)
 
-    def _stand_in(self, target: Target) -> Validator:
+    def _validator_on(self, target: Target) -> Validator:
         return StandInValidator(Reference(self.executor, target, self.limits))

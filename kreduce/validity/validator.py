@@ -24,14 +24,14 @@ class Validator:
     inherited: tuple[Fault, ...] = ()  # what the original has, and candidates may therefore keep
     # The checks that the reference gets wrong on the original, each with the reason.
     dropped: Mapping[str, str] = field(default_factory=dict)
-    # Whether `precision` was dropped because rounding could explain the original's failure.
+    # Whether rounding could explain the original's failure, for which `precision` was dropped.
     blames_rounding: bool = False
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
         """Checks the original, and returns the validator for its candidates with the outcome."""
         return self, Approval()
 
-    def calibrated_on(self, failure: Failure, original: Case, approval: Approval) -> Self:
+    def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
         """Returns a copy that has learnt what only the original's failure can show."""
         return self
 

@@ -17,7 +17,7 @@ from support import COMMAND, ROOT, kreduce, result_of, wait_until, write_case
 from kreduce.api import reduction
 from kreduce.cli.main import run
 from kreduce.errors import DeviceLostError
-from kreduce.reducer.schedule import LAUNCH
+from kreduce.reducer.pass_list import LAUNCH
 from kreduce.report import verification
 
 pytestmark = pytest.mark.usefixtures("pocl_3_1")

@@ -11,7 +11,7 @@ from kreduce.errors import InputError
 from kreduce.execution.process import Limits
 from kreduce.passes import sizes
 from kreduce.reducer.engine import shrink
-from kreduce.reducer.schedule import Pass
+from kreduce.reducer.pass_list import Pass
 from kreduce.report.experiments.sizes import needed_global_size
 from kreduce.validity.checks import Fault
 from kreduce.validity.validator import Validator

@@ -33,7 +33,7 @@ from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
 from kreduce.passes import steps
 from kreduce.reducer.engine import shrink
-from kreduce.reducer.schedule import Pass
+from kreduce.reducer.pass_list import Pass
 from kreduce.report.experiments import names
 from kreduce.report.repro import FailureCriteria, repro_files
 from kreduce.syntax.linking import joined

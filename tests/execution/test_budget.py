@@ -83,8 +83,8 @@ def test_earlier_failures_count_and_a_reserve_keeps_one_back(progress):
     budget.add_earlier_failures(2)
     progress.failing_runs = 1
     with budget.reserving(1):
-        assert not allows(budget.require_a_failure)
-    assert allows(budget.require_a_failure)
+        assert not allows(budget.raise_if_no_failure_left)
+    assert allows(budget.raise_if_no_failure_left)
     progress.failing_runs = 2
     with pytest.raises(OutOfTimeError, match="--max-failures"):
-        budget.require_a_failure()
+        budget.raise_if_no_failure_left()

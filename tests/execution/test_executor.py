@@ -160,3 +160,11 @@ def test_a_reference_s_run_that_took_the_machine_down_is_not_made_again(
 def test_a_reference_s_run_that_reset_a_gpu_is_not_made_again(tmp_path):
     before, after, launches = observed_twice(tmp_path / "journal", GPU, "crashes", "crashes")
     assert (after.code, after, launches) == ("SIGSEGV", before, 0)
+
+
+def test_max_failures_stops_a_reference_that_resets_the_gpu():
+    simulation = Simulation(lambda request: "hangs", device=GPU, max_failures=2)
+    with pytest.raises(OutOfTimeError, match="--max-failures"):
+        for size in range(5):
+            observe(simulation, GPU, size)
+    assert len(simulation.runner.launched) == 2

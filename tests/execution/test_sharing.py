@@ -11,7 +11,7 @@ from support import kreduce, result_of, write_case
 from kreduce.execution import catalog
 from kreduce.execution.recovery import HealthProblem, Recovery
 from kreduce.execution.runner import Runner
-from kreduce.reducer.schedule import LAUNCH
+from kreduce.reducer.pass_list import LAUNCH
 
 COUNT_WORKERS = """
 import psutil, sys

@@ -11,7 +11,7 @@ from support import case_of, words
 from kreduce.case.facts import Facts
 from kreduce.case.writer import write_launch
 from kreduce.passes import aggregates, arguments, lanes, outputs, sizes
-from kreduce.reducer.schedule import LAUNCH, Pass
+from kreduce.reducer.pass_list import LAUNCH, Pass
 
 EMPTY = "kernel void k(global int *o, int n) {}"
 ARGS = "\n[args]\no = [1, 2, 3, 4]\nn = 5"

@@ -39,7 +39,7 @@ from kreduce.passes.expressions import (
 )
 from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_variables
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
-from kreduce.reducer.schedule import PASSES
+from kreduce.reducer.pass_list import PASSES
 from kreduce.syntax import nodes as n
 from tests.case.test_steps import EXAMPLES as STEP_EXAMPLES
 from tests.passes.test_launch_passes import EXAMPLES as LAUNCH_EXAMPLES

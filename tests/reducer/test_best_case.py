@@ -131,8 +131,10 @@ def test_the_search_pins_the_first_failure_of_a_second_kind():
     assert list(map(size_of, simulation.best.others.values())) == [18]
 
 
-def shrunk_before(fails_alone):
-    simulation = started(fails_alone=lambda tester, case, failure: fails_alone(size_of(case)))
+def shrunk_before(standalone_check):
+    simulation = started(
+        standalone_check=lambda tester, case, failure: standalone_check(size_of(case))
+    )
     assert all(simulation.consider(18, 15, 12, 9, 6))
     assert simulation.best.confirm(LONG)
     return simulation
@@ -141,17 +143,17 @@ def shrunk_before(fails_alone):
 def test_a_case_that_does_not_fail_alone_is_rolled_back_and_so_are_later_ones():
     simulation = shrunk_before(lambda size: size >= 10)
     best = simulation.best
-    assert not best.stands_alone()
+    assert not best.require_standalone_failure()
     assert size_of(best.case) == simulation.folder.events[-1] == 12
     assert simulation.consider(8, 10, 7) == [False, True, False]
-    assert best.confirm(LONG) and best.stands_alone()
+    assert best.confirm(LONG) and best.require_standalone_failure()
     assert simulation.folder.events[-1] == 10
 
 
 @pytest.mark.parametrize("answer", [True, False, None])
 def test_a_standalone_check_that_says_the_same_of_the_original_changes_nothing(answer):
     simulation = shrunk_before(lambda size: answer)
-    assert simulation.best.stands_alone()
+    assert simulation.best.require_standalone_failure()
     assert simulation.folder.events[-1] == 6
 
 
@@ -205,3 +207,9 @@ def test_a_replay_is_cut_short_when_it_takes_much_of_the_budget(journal):
         simulation.start(sized(20), earlier=sized(5)).clock.sleep(30)
         assert simulation.consider(19) == [False]
     assert size_of(simulation.best.case) == 5
+
+
+def test_verdicts_from_the_cache_do_not_lower_the_estimate_of_a_test():
+    simulation = Simulation(lambda request: 0.25).start(sized(20))
+    simulation.consider(*[3] * 20)
+    assert (simulation.sizes_run, simulation.budget.test_seconds) == ([3], 0.25)

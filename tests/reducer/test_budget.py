@@ -24,7 +24,7 @@ def reduced_within(folder, budget, seconds_at):
     kernel.write_text(LARGE_CUT + kernel.read_text())
     settings = Settings(kernel, device="pocl", oracle="hang")
     limits = progress, Budget(progress, budget)
-    reduce(settings, folder / "out", ReportOptions(), *limits, is_waited_out=True)
+    reduce(settings, folder / "out", ReportOptions(), *limits, skips_long_wait=True)
     result = json.loads((folder / "out/result.json").read_text())
     assert (result["status"], result["minimal"]) == ("stopped", False)
     assert "long-wait" not in result["checks"]

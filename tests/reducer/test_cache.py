@@ -40,7 +40,11 @@ def test_passes_add_up_and_only_the_rest_is_owed(cache):
 def test_one_failure_outweighs_any_passes(cache):
     cache.record_verdict(CASE, passes(50))
     cache.record_verdict(CASE, FAILS)
-    assert (cache.fails(CASE), cache.has_passed(CASE), cache.owed(CASE, 999)) == (True, False, None)
+    assert (cache.fails(CASE), cache.has_negative_verdict(CASE), cache.owed(CASE, 999)) == (
+        True,
+        False,
+        None,
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,6 +107,6 @@ def test_a_refused_candidate_is_not_run_again_however_it_is_spaced():
 def test_the_final_sweeps_add_to_the_launches_of_a_flaky_candidate():
     simulation = Simulation(lambda request: "passes").start(sized(20), rate=Rate(8, 80))
     for is_final in (False, True):
-        tries = simulation.problem.choose_tries(is_final)
+        tries = simulation.problem.choose_launches(is_final)
         simulation.consider(3)
         assert len(simulation.runner.launched) == tries > 1

@@ -27,7 +27,7 @@ def test_only_a_win_counts_until_there_have_been_two_rollbacks():
             20,
         ]
         assert not schedule.is_due_by_count(False, 10)
-        schedule.note_rollback()
+        schedule.note_backtrack()
     assert schedule.is_due_by_count(False, 3)
 
 

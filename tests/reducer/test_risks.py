@@ -40,7 +40,7 @@ def test_the_chances_of_separate_edits_multiply_and_a_shared_token_counts_once()
     assert risk(merged([first, first])) == risk(first)
 
 
-def test_an_edit_that_keeps_the_meaning_is_safer_and_is_not_blamed_for_a_loss():
+def test_an_edit_that_keeps_the_meaning_always_wholer_and_is_not_blamed_for_a_loss():
     risks = Risks()
     tidying = replace(BY, keeps_meaning=True)
     assert risk_of(risks, "barrier(1);", tidying) < risk_of(risks, "(*o);") / 5

@@ -14,8 +14,8 @@ from kreduce.passes.inlining import inline_formulas
 from kreduce.passes.statements import delete_statements
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.gains import Gains
+from kreduce.reducer.pass_list import PASSES
 from kreduce.reducer.rounds import SearchEnd
-from kreduce.reducer.schedule import PASSES
 from kreduce.reducer.sweep import Sweep
 from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval

@@ -10,7 +10,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
-from kreduce.reducer.store import Checkpoint, Store
+from kreduce.reducer.store import SavedCase, Store
 from kreduce.storage.folder import OutputFolder
 from kreduce.syntax.source import Splice
 
@@ -21,7 +21,7 @@ def checkpoint(size, failure=HANG):
     """Returns a checkpoint of the original, cut down to this size."""
     start = ORIGINAL.source.text.index(";")
     case = ORIGINAL.edited(Edit((Splice(start, start + 20 - size),)))
-    return Checkpoint(case, failure, Rate(1, 1), [])
+    return SavedCase(case, failure, Rate(1, 1), [])
 
 
 @contextmanager

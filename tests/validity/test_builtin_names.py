@@ -4,8 +4,9 @@ import pytest
 from support import OUT_16, case_of, kernel_with, validator_on
 
 from kreduce.validity.atomics import order_dependent_atomic
+from kreduce.validity.oclgrind.calibration import misleads_uninitialized_check
 from kreduce.validity.reference import Approval
-from kreduce.validity.static import misleads_uninitialized_check, reads_the_group_shape
+from kreduce.validity.static import reads_the_group_shape
 
 HEAD = "kernel void k(global int *p, global atomic_int *a, global atomic_float *f) {\n"
 LAUNCH = (

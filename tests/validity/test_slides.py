@@ -12,7 +12,7 @@ from support import SimulatedProblem, case_of, validator_on, words
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.reducer.engine import shrink
-from kreduce.reducer.schedule import PASSES
+from kreduce.reducer.pass_list import PASSES
 from kreduce.report.wording import rounding_doubt
 from kreduce.validity.reference import Approval
 
@@ -89,6 +89,6 @@ def test_a_wrong_value_is_doubted_only_where_rounding_explains_it(oclgrind, offs
     failure = Failure(Kind.WRONG, Phase.READ, output={"out": wrong})
     opinion = validator.second_opinion(case, seen, failure)
     assert (opinion and opinion.check) == ("precision" if is_rounding else None)
-    validator = validator.calibrated_on(failure, case, seen)
+    validator = validator.after_failure(failure, case, seen)
     validator = validator.without("precision", "trying other rounding takes too long")
     assert bool(list(rounding_doubt(validator))) == is_rounding

@@ -118,7 +118,7 @@ class Experimenter:
         tester = self.tester
         purpose = "experiment"
         if elsewhere:
-            tester = replace(tester, target=elsewhere, disabling=set())
+            tester = replace(tester, target=elsewhere, fatal_signatures=set())
             purpose = f"on {elsewhere.device.identity}"
         self.progress.begin("looking for the trigger")
         if isinstance(approval := self.validate(case), Fault):

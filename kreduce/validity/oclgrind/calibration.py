@@ -81,7 +81,7 @@ class Calibration:
             self._tolerate(fault)
             return True
         if fault.check == "uninitialized":
-            if cause := _misleads_uninitialized_check(self.original.program):
+            if cause := misleads_uninitialized_check(self.original.program):
                 return self._drop("uninitialized", f"Oclgrind misreads {cause}")
             if self._is_gone_without(fault, *ARITHMETIC):
                 self._spare_unset_lanes(fault.place)
@@ -132,7 +132,7 @@ class Calibration:
         return was_on
 
 
-def _misleads_uninitialized_check(program: Program) -> str | None:
+def misleads_uninitialized_check(program: Program) -> str | None:
     """Names a construct in the program that Oclgrind wrongly takes for uninitialised."""
     for node in program.all(n.Expression):
         match node:

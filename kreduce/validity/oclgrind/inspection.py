@@ -208,7 +208,7 @@ def _instruction_counts(seen: Observation) -> Counter[str]:
 
 
 def instructions_run(seen: Observation) -> int:
-    return sum(_instruction_counts(seen).values())
+    return _instruction_counts(seen).total()
 
 
 def visits_in(seen: Observation, case: Case) -> Visits:

@@ -90,7 +90,7 @@ class OclgrindValidator(SourceValidator):
             validator = validator.without("optimization", fault.text)
         return validator, findings.approval
 
-    def calibrated_on(self, failure: Failure, original: Case, approval: Approval) -> Self:
+    def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
         if fault := self._rounding_fault(original, approval, failure):
             return replace(self.without("precision", fault.text), blames_rounding=True)
         return self

@@ -32,13 +32,13 @@ class Pass:
 
     # A function of the case, or of the case and `facts`.
     edits: Callable[..., Iterable[Edit]]
-    # Its edits seldom lose a failure, so all are tried at once before any is tried alone.
-    is_safe: bool = False
+    # Every turn begins with all its edits at once, since they seldom lose a failure.
+    always_whole: bool = False
     # Its edits that make a case larger are tried on a side copy, as they may open a way down.
     may_grow: bool = False
-    # Its edits leave what the kernel computes as it is, so they seldom lose a failure.
+    # Its edits leave what the kernel computes as it is, so folding takes them on trust.
     keeps_meaning: bool = False
-    # Its first try is all its edits at once, then half as many.
+    # Only its first turn begins with all its edits at once; later ones go by the last that won.
     starts_whole: bool = False
 
     @property
@@ -51,7 +51,7 @@ class Pass:
 
 
 def _tidying(edits: Callable[..., Iterable[Edit]]) -> Pass:
-    return Pass(edits, is_safe=True, keeps_meaning=True)
+    return Pass(edits, always_whole=True, keeps_meaning=True)
 
 
 # These delete only what nothing uses.
@@ -65,12 +65,12 @@ STEPS = (
     Pass(steps.delete_last_steps),
     Pass(steps.delete_steps, starts_whole=True),
     Pass(steps.replace_steps_by_data),
-    Pass(steps.merge_programs, is_safe=True),
+    Pass(steps.merge_programs, always_whole=True),
 )
 
 # These change the data, which is what a kernel's own fault may be about.
 DATA = (
-    Pass(arguments.zero_arguments, is_safe=True),
+    Pass(arguments.zero_arguments, always_whole=True),
     Pass(lanes.neutralize_lanes),
     Pass(arguments.simplify_data),
 )
@@ -91,7 +91,7 @@ PASSES = (
     *CLEAN_UP,
     Pass(declarations.keep_another_kernel),
     *STEPS,
-    Pass(sizes.delete_options, is_safe=True),
+    Pass(sizes.delete_options, always_whole=True),
     Pass(sizes.shrink_repeats),
     Pass(sizes.keep_one_work_item),
     Pass(sizes.delete_work_groups),
@@ -109,7 +109,7 @@ PASSES = (
     _tidying(expressions.unwrap_parentheses),
     _tidying(declarations.delete_annotations),
     _tidying(inlining.inline_typedefs),
-    Pass(declarations.delete_fields, is_safe=True),
+    Pass(declarations.delete_fields, always_whole=True),
     _tidying(aggregates.unwrap_structs),
     Pass(inlining.inline_formulas, keeps_meaning=True),
     Pass(inlining.inline_functions, may_grow=True, keeps_meaning=True),
@@ -131,7 +131,7 @@ PASSES = (
     Pass(loops.hoist_exits),
     Pass(loops.shorten_loops),
     Pass(calls.hoist_calls),
-    Pass(calls.delete_results, is_safe=True),
+    Pass(calls.delete_results, always_whole=True),
     Pass(calls.simplify_builtins),
     Pass(lanes.join_lanes),
     Pass(expressions.delete_initializers),

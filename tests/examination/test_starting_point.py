@@ -1,0 +1,46 @@
+"""From the examined original to the start of the search, on a simulated device."""
+
+from pathlib import Path
+
+import pytest
+from simulation import HANG, Simulation, sized
+
+from kreduce.api.conclusion import noting_a_stop
+from kreduce.errors import OutOfTimeError
+from kreduce.examination.original import Behaviour, Examination, Examiner
+from kreduce.examination.starting_point import starting_point
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Phase
+from kreduce.inputs.files import Inputs
+from kreduce.inputs.settings import Settings
+from kreduce.oracle.flakiness import Rate
+from kreduce.progress import ProgressTracker
+from kreduce.report.result import CommandResult
+
+CRASH = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")
+
+
+@pytest.mark.parametrize(("failure", "does", "runs"), [(HANG, "hangs", 1), (CRASH, "crashes", 2)])
+def test_an_early_hang_vouches_for_the_preprocessed_case_only_if_the_failure_is_a_hang(
+    failure, does, runs
+):
+    """A kernel that crashes late looks hung under the early run's short limit."""
+    simulation = Simulation(lambda request: does)
+    case = sized(5)
+    tester = simulation.tester.pinning(failure)
+    inputs = Inputs(Settings(Path("k.cl")), None, None, (), "")
+    examiner = Examiner(inputs, [case], tester, simulation.progress)
+    found = Examination(Behaviour.FAILS, case, tester, failure, early_rate=Rate(1, 1))
+    tester, _ = starting_point(examiner, found, failure, simulation.store)
+    assert (tester.flakiness.original, len(simulation.runner.launched)) == (Rate(3, 3), runs)
+
+
+@pytest.mark.parametrize(
+    ("failure", "goal"),
+    [(None, "it began"), (HANG, "the hang was waited out"), (CRASH, "the search began")],
+)
+def test_a_budget_that_ends_before_the_search_speaks_of_a_hang_only_for_one(failure, goal):
+    result = CommandResult(Path(), "auto", ProgressTracker(), failure=failure)
+    with noting_a_stop(result, "it began"):
+        raise OutOfTimeError
+    assert result.summary == f"The budget ran out before {goal}."
