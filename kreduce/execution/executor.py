@@ -32,6 +32,7 @@ Resets = defaultdict[Device, list[float]]
 
 # A reference's run that has ended in time before gets this many times as long on a replay.
 _REPLAY_SLACK = 10
+_MOST_KEPT_CHARACTERS = 1 << 16  # of its findings, which can come to 20 MB for each run
 
 
 class Executor:
@@ -249,10 +250,10 @@ def _is_final(seen: Observation, device: Device) -> bool:
 
 
 def _timing_of(seen: Observation, device: Device) -> Entry:
-    """A run that is not made again is kept whole. It has no buffers."""
+    """Keeps only the times of a run, unless a replay will not make it again."""
     if not _is_final(seen, device):
         seen = Observation(seen.ending, seen.phase, seconds=seen.seconds)
-    entry: Entry = msgspec.to_builtins(seen)
+    entry: Entry = msgspec.to_builtins(replace(seen, stderr=seen.stderr[:_MOST_KEPT_CHARACTERS]))
     return entry
 
 
