@@ -12,6 +12,7 @@ _OF_STATUS = {
     ResultStatus.NOT_REPRODUCED: Exit.NOT_REPRODUCED,
     ResultStatus.SLOW: Exit.NOT_REPRODUCED,
     ResultStatus.KERNEL_FAULT: Exit.KERNEL_FAULT,
+    ResultStatus.UNDECIDED: Exit.UNDECIDED,
     ResultStatus.DEVICE_LOST: Exit.DEVICE_LOST,
 }
 _OF_STATE = {
@@ -20,6 +21,7 @@ _OF_STATE = {
     Behaviour.UNTRIED: Exit.NOT_REPRODUCED,
     Behaviour.FAILS_OTHERWISE: Exit.FAILURE_FOUND,
     Behaviour.FAILS: Exit.FAILURE_FOUND,
+    Behaviour.UNDECIDED: Exit.UNDECIDED,
     Behaviour.INVALID: Exit.KERNEL_FAULT,
 }
 

@@ -21,6 +21,7 @@ from kreduce.inputs.probes import Prober
 from kreduce.oracle.tester import Tester
 from kreduce.progress import ProgressTracker
 from kreduce.storage.journal import Journal
+from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import TOLERATED, UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval
 from kreduce.validity.references import References
@@ -126,7 +127,8 @@ class LaunchSearch:
         _, shaken = self.references.for_a_guess(replace(case, launch=jittered(case.launch)))
         if isinstance(shaken, Fault):
             return None
-        steady = replace(approval, jittered=tuple(filter(None, [shaken.expected])))
+        nearby = Alternative("with inputs that differ by rounding", shaken.expected or {})
+        steady = replace(approval, alternatives=lambda: (*approval.alternatives(), nearby))
         return tester.run(case, steady, Policy(limits), as_written).failure
 
 

@@ -31,6 +31,7 @@ class Behaviour(Enum):
     PASSES = auto()
     SLOW = auto()
     INVALID = auto()
+    UNDECIDED = auto()  # it fails, but the evidence does not say whose fault that is
     UNTRIED = auto()  # no guessed launch was valid
 
 

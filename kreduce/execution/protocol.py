@@ -155,6 +155,11 @@ class Device:
         return f"{self.name} ({self.platform})"
 
     @property
+    def family(self) -> str:
+        """Names the driver, whatever its release. The drivers of one family share their bugs."""
+        return self.platform
+
+    @property
     def is_simulator(self) -> bool:
         """Whether it is Oclgrind, which serves as a reference and is not tested by default."""
         return self.platform == OCLGRIND

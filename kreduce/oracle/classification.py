@@ -1,12 +1,13 @@
 """Says what kind of failure one launch shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from kreduce.case.launch import Launch
 from kreduce.execution import driver_messages
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.oracle.watchdogs import sign_of_a_watchdog
+from kreduce.validity.alternatives import Alternative
 from kreduce.validity.outputs import differences, wrong_values
 
 
@@ -16,14 +17,14 @@ def failure_in(
     launch: Launch | None,
     expected: Mapping[str, bytes] | None,
     tolerance: float,
-    jittered: Sequence[Mapping[str, bytes]] = (),
+    alternatives: Callable[[], Sequence[Alternative]] = tuple,
 ) -> Failure | None:
     """Returns None if the launch passed. Without `expected`, any output passes."""
     evidence = f"{seen.code}\n{seen.build_log}\n{seen.stdout}\n{seen.stderr}"
     if seen.ending == Ending.DONE:
-        if not (launch and expected):
+        if not (launch and expected and differences(launch, seen.buffers, expected, tolerance)):
             return None
-        if not (wrong := differences(launch, seen.buffers, expected, tolerance, jittered)):
+        if not (wrong := differences(launch, seen.buffers, expected, tolerance, alternatives())):
             return None
         return Failure(
             Kind.WRONG,

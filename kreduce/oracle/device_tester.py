@@ -101,7 +101,9 @@ class DeviceTester(Tester):
         if self.signature.predicate and launch and seen.ending == Ending.DONE:
             return self._predicate_failure(launch, seen)
         expected = self.expected(case, approval)
-        failure = failure_in(seen, self.device, launch, expected, self.tolerance, approval.jittered)
+        failure = failure_in(
+            seen, self.device, launch, expected, self.tolerance, approval.alternatives
+        )
         if self.signature.reads_binaries and not failure:
             return self._pattern_in(seen)
         return failure

@@ -27,6 +27,7 @@ class ResultStatus(StrEnum):
     NOT_REPRODUCED = "not-reproduced"
     SLOW = "slow"
     KERNEL_FAULT = "kernel-fault"
+    UNDECIDED = "undecided"
     DEVICE_LOST = "device-lost"
 
 

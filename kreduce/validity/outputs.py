@@ -12,6 +12,8 @@ from kreduce.case.launch import Argument, Image, Launch
 from kreduce.execution.failures import WrongValues
 from kreduce.syntax.layout import LANES, layout_of, leaves
 from kreduce.syntax.types import Number, Record
+from kreduce.validity.alternatives import Alternative
+from kreduce.validity.printed import PRINTED, printed_difference
 
 Outputs = Mapping[str, NDArray[Any]]
 Predicate = Callable[[Outputs], object]
@@ -35,22 +37,28 @@ def differences(
     actual: Mapping[str, bytes],
     expected: Mapping[str, bytes],
     tolerance: float,
-    jittered: Sequence[Mapping[str, bytes]] = (),
+    alternatives: Sequence[Alternative] = (),
 ) -> list[Difference]:
     """Returns one difference for each wrong buffer.
 
-    Values on which any of the `jittered` runs disagrees with `expected` are left out.
+    Values on which any of the alternatives disagrees with `expected` are left out.
     """
+    others = [each.buffers for each in alternatives if each.buffers]
     found = (
         _compare(
             argument,
-            [run[argument.name] for run in (actual, expected, *jittered)],
+            [run[argument.name] for run in (actual, expected, *others)],
             tolerance,
         )
         for argument in launch.passed
         if argument.name in actual and actual[argument.name] != expected[argument.name]
     )
-    return [difference for difference in found if difference]
+    wrong = [difference for difference in found if difference]
+    if PRINTED in actual and PRINTED in expected:
+        texts = [each.get(PRINTED, b"") for each in others]
+        if lines := printed_difference(actual[PRINTED], expected[PRINTED], tolerance, texts):
+            wrong.append(Difference(PRINTED, "", *lines))
+    return wrong
 
 
 def _compare(argument: Argument, runs: list[bytes], tolerance: float) -> Difference | None:

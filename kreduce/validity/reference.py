@@ -1,6 +1,7 @@
 """Asks a device that is trusted what a case computes."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -16,6 +17,8 @@ from kreduce.execution.executor import Executor
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.requests import Request, Target
+from kreduce.syntax.source import Splice
+from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
 
 
@@ -26,7 +29,12 @@ class Approval:
     expected: dict[str, bytes] | None = None  # the reference's buffers
     seconds: float | None = None  # that a launch took there
     visits: Visits = field(default_factory=dict)
-    jittered: tuple[dict[str, bytes], ...] = ()  # its buffers for inputs that differ by rounding
+    # Finding these takes more runs, so they are asked for only when a device's output differs.
+    alternatives: Callable[[], Sequence[Alternative]] = field(default=tuple, compare=False)
+
+
+# Runs a case on the reference, with these splices made in its source.
+RunVariant = Callable[[Case, Sequence[Splice]], Approval | Fault]
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,10 @@ class Reference:
         if seen.ending != Ending.DONE:
             return Fault(UNSUPPORTED, f"{seen.code or seen.ending} in phase {seen.phase}")
         return Approval(seen.buffers, seen.seconds.get(Phase.RUNNING, 0))
+
+    def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
+        """Is like `outputs`, for the case with these splices made in its source."""
+        return self.outputs(replace(case, source=case.source.spliced(splices)))
 
     def profile(self, case: Case) -> Facts:
         """Returns what passes may ask about a run of the case. An ordinary device tells nothing."""

@@ -34,6 +34,7 @@ class References:
     tolerance: float
     allowed: frozenset[str]  # by --allow
     warn: Callable[[str], None]
+    witnesses: tuple[Target, ...] = ()  # the devices of other families than the tested one's
 
     @property
     def device(self) -> Device | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
@@ -10,16 +11,15 @@ from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.execution.requests import Request
 from kreduce.syntax.source import Place, Source, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.oclgrind.dialect import oclgrind_options
 from kreduce.validity.oclgrind.instrument import (
     accesses,
     arithmetic,
     control,
     repairs,
-    rounding,
     visits,
 )
 from kreduce.validity.oclgrind.instrument.traps import check_trapped_at
-from kreduce.validity.reference import portable_options
 
 # Undefined behaviour that clang can see and a run cannot.
 _FORBIDDEN_WARNINGS = (
@@ -85,7 +85,6 @@ class Checklist:
     finds_all: bool = False  # or only the first finding
     is_sampled: bool = False  # only the first and the last work-group run
     exempt: frozenset[tuple[str, Place | None]] = frozenset()  # arithmetic that gets no trap
-    nudge: tuple[int, ...] = ()  # how to move inexact results; only without arithmetic checks
 
     def without(self, *checks: str) -> "Checklist":
         return replace(self, checks=self.checks.difference(checks))
@@ -114,18 +113,17 @@ class Inspection:
     request: Request
 
     @classmethod
-    def of(cls, case: Case, checklist: Checklist) -> "Inspection":
+    def of(cls, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()) -> "Inspection":
         checks = checklist.checks
         prelude = _WARNING_PRAGMAS
-        options = [*portable_options(case), "-cl-opt-disable"]
+        options = [*oclgrind_options(case), "-cl-opt-disable"]
         splices = list(repairs.repair_builtins(case.program))
         if "termination" in checks:
             splices += visits.count_visits(case.program)
             splices += control.count_trips(case.program, checklist.trip_limit)
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
-        if checklist.nudge:
-            splices += rounding.nudge_results(case.program, case.options, checklist.nudge)
+        splices += variation
         splices += [
             splice
             for check, splice in traps_in(case)

@@ -1,5 +1,6 @@
 """Runs cases on Oclgrind: with checks, with optimisation, or to record their values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -9,11 +10,13 @@ from kreduce.case.launch import KernelCall
 from kreduce.case.sequences import up_to
 from kreduce.execution.protocol import Observation, Phase
 from kreduce.execution.requests import Request
+from kreduce.syntax.source import Splice
 from kreduce.validity.checks import Fault
+from kreduce.validity.oclgrind.dialect import oclgrind_options
 from kreduce.validity.oclgrind.inspection import Checklist, Inspection, visits_in
 from kreduce.validity.oclgrind.instrument.recording import BUFFER, ValueRecording
 from kreduce.validity.oclgrind.instrument.repairs import repair_builtins
-from kreduce.validity.reference import Approval, Reference, portable_options
+from kreduce.validity.reference import Approval, Reference
 
 _MOST_RECORDED_TOKENS = 5000  # recording makes a run about five times as slow
 
@@ -39,15 +42,17 @@ class Findings:
 class OclgrindReference(Reference):
     """Oclgrind, which also finds undefined behaviour and can say what each expression held."""
 
-    def inspect(self, case: Case, checklist: Checklist) -> Findings:
-        inspection = Inspection.of(case, checklist)
+    def inspect(
+        self, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()
+    ) -> Findings:
+        inspection = Inspection.of(case, checklist, variation)
         seen = self.run(inspection.request)
         visits = visits_in(seen, case) if "termination" in checklist.checks else {}
         return Findings(seen, inspection.faults(seen), inspection.warnings(seen), visits)
 
     def run_optimized(self, case: Case) -> Observation:
         repaired = replace(case, source=case.source.spliced(repair_builtins(case.program)))
-        return self.run(Request.of(repaired, portable_options(case), OCLGRIND_NUM_THREADS="1"))
+        return self.run(Request.of(repaired, oclgrind_options(case), OCLGRIND_NUM_THREADS="1"))
 
     def profile(self, case: Case) -> Facts:
         return Facts(
@@ -69,5 +74,5 @@ class OclgrindReference(Reference):
         return self._run_unchecked(shorter).buffers
 
     def _run_unchecked(self, case: Case) -> Observation:
-        options = (*portable_options(case), "-cl-opt-disable")
+        options = (*oclgrind_options(case), "-cl-opt-disable")
         return self.run(Request.of(case, options, **Checklist(frozenset(), 0).environment))

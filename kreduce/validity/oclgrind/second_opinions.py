@@ -1,37 +1,10 @@
 """Asks whether a failure is within a device's rights, by more runs on Oclgrind."""
 
-from collections.abc import Callable
-
 from kreduce.case.case import Case
-from kreduce.execution.failures import Failure
 from kreduce.execution.protocol import Ending, Observation
-from kreduce.validity.checks import UNSUPPORTED, Fault
-from kreduce.validity.oclgrind.instrument.rounding import DIRECTIONS, nudge_results
+from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import differences
 from kreduce.validity.reference import Approval
-
-
-def rounding_fault(
-    case: Case,
-    approval: Approval,
-    failure: Failure,
-    tolerance: float,
-    run_nudged: Callable[[tuple[int, ...]], tuple[Observation, Fault | None]],
-) -> Fault | None:
-    """Returns a fault if a device that rounds otherwise could fail in this way."""
-    if not (case.launch and any(nudge_results(case.program, case.options, DIRECTIONS[0]))):
-        return None
-    outputs = []
-    for seen, fault in map(run_nudged, DIRECTIONS):
-        if fault and fault.check not in ("build", UNSUPPORTED):
-            return Fault("precision", f"with other rounding, {fault}", fault.place)
-        outputs += [] if fault else [seen.buffers]
-    expected = approval.expected
-    if not (failure.output and expected) or differences(
-        case.launch, failure.output, expected, tolerance, outputs
-    ):
-        return None
-    return Fault("precision", "other rounding changes each of the wrong values")
 
 
 def optimized_fault(

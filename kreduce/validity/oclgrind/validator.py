@@ -1,20 +1,24 @@
 """Validates cases on Oclgrind, with each of its checks calibrated on the original."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Self
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts
 from kreduce.execution.failures import Failure
-from kreduce.execution.protocol import Observation
+from kreduce.syntax.source import Splice
 from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, WITHOUT_A_RUN, Fault
 from kreduce.validity.oclgrind.calibration import TRIP_LIMITS, Calibration
 from kreduce.validity.oclgrind.inspection import Checklist, instructions_run
 from kreduce.validity.oclgrind.reference import OclgrindReference
-from kreduce.validity.oclgrind.second_opinions import optimized_fault, rounding_fault
+from kreduce.validity.oclgrind.second_opinions import optimized_fault
 from kreduce.validity.oclgrind.sizes import checks_too_costly_for, is_too_big
 from kreduce.validity.reference import Approval
 from kreduce.validity.validator import SourceValidator, Validator
+from kreduce.validity.variants import freedoms
+from kreduce.validity.variants.unset import unset_fault
 
 _SECOND_OPINIONS = {"optimization", "precision"}
 _ALL_CHECKS = Checklist(frozenset(PROMISES), TRIP_LIMITS[0])
@@ -88,7 +92,8 @@ class OclgrindValidator(SourceValidator):
             return replace(validator, stand_in=stand_in), whole
         if fault := validator._optimized_fault(original, findings.approval):
             validator = validator.without("optimization", fault.text)
-        return validator, findings.approval
+        approval = validator._with_alternatives(original, findings.approval)
+        return validator, unset_fault(validator.variant, original, approval) or approval
 
     def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
         if fault := self._rounding_fault(original, approval, failure):
@@ -103,11 +108,27 @@ class OclgrindValidator(SourceValidator):
             return fault
         if instructions_run(findings.seen) > self.most_instructions:
             return Fault(TOO_BIG, "it does more than twice the original's work")
-        return self.stand_in.check(case) if self.checklist.is_sampled else findings.approval
+        if self.checklist.is_sampled:
+            return self.stand_in.check(case)
+        return self._with_alternatives(case, findings.approval)
+
+    def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
+        """Runs a rewritten case. It is checked only for stray accesses and endless loops."""
+        checklist = replace(self.checklist, checks=self.checklist.checks & {"termination"})
+        findings = self.reference.inspect(case, checklist, splices)
+        return self.first_new(findings.faults) or findings.approval
+
+    def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
+        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case)))
+        return replace(approval, alternatives=found)
 
     def second_opinion(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
         fault = self._optimized_fault(case, approval)
-        return fault or self._rounding_fault(case, approval, failure)
+        return (
+            fault
+            or self._rounding_fault(case, approval, failure)
+            or unset_fault(self.variant, case, approval)
+        )
 
     def _optimized_fault(self, case: Case, approval: Approval) -> Fault | None:
         if "optimization" not in self.checklist.checks:
@@ -115,15 +136,14 @@ class OclgrindValidator(SourceValidator):
         return optimized_fault(case, approval, self.tolerance, self.reference.run_optimized(case))
 
     def _rounding_fault(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
-        def run_nudged(directions: tuple[int, ...]) -> tuple[Observation, Fault | None]:
-            checks = self.checklist.checks & {"termination"}
-            nudged = replace(self.checklist, checks=checks, nudge=directions)
-            findings = self.reference.inspect(case, nudged)
-            return findings.seen, self.first_new(findings.faults)
-
         if "precision" not in self.checklist.checks:
             return None
-        return rounding_fault(case, approval, failure, self.tolerance, run_nudged)
+        faults = (
+            Fault("precision", f"{each.choice}, {each.fault}", each.fault.place)
+            for each in approval.alternatives()
+            if each.fault
+        )
+        return next(faults, None)
 
     def tightened(self, case: Case, failure: Failure | None = None) -> Self:
         best = self._whole_if_it_fits(case)._with_casts_of(case)

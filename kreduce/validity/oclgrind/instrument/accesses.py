@@ -13,8 +13,8 @@ from kreduce.syntax.source import Splice
 from kreduce.syntax.swizzles import lanes_named_in
 from kreduce.syntax.types import Array, Number, Other, Pointer
 from kreduce.validity.oclgrind.instrument.checking import Trap, checked
-from kreduce.validity.oclgrind.instrument.sites import around
 from kreduce.validity.oclgrind.instrument.traps import trap
+from kreduce.validity.sites import around
 
 _IMAGE_ACCESS = re.compile(r"(read|write)_image(f|i|ui|h)")
 _ADDRESSED = re.compile(r"CLK_ADDRESS_(?!NONE)")

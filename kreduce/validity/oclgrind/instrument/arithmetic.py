@@ -13,8 +13,8 @@ from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Number
 from kreduce.validity.oclgrind.instrument.checking import Trap, checked
-from kreduce.validity.oclgrind.instrument.sites import around, must_be_constant
 from kreduce.validity.oclgrind.instrument.traps import trap
+from kreduce.validity.sites import around, must_be_constant
 
 # clang's sanitizer sees the conversions that are implicit, but cannot say where. Its trap mode
 # uses an instruction that Oclgrind lacks, hence the handler.

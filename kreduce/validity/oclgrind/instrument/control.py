@@ -8,8 +8,8 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.access import effect_of
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Span, Splice
-from kreduce.validity.oclgrind.instrument.sites import add_parameter
 from kreduce.validity.oclgrind.instrument.traps import trap
+from kreduce.validity.sites import add_parameter
 
 _PATH = "kreduce_path"
 

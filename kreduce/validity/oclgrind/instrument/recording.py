@@ -13,7 +13,8 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.access import is_written
 from kreduce.syntax.source import Span, Splice
 from kreduce.syntax.types import Number
-from kreduce.validity.oclgrind.instrument import repairs, sites
+from kreduce.validity import sites
+from kreduce.validity.oclgrind.instrument import repairs
 
 BUFFER = "kreduce_seen"
 # Each expression has three cells: how many values it has shown, the first, and the last other.

@@ -10,7 +10,7 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Splice
 from kreduce.syntax.types import Number
-from kreduce.validity.oclgrind.instrument import sites
+from kreduce.validity import sites
 
 # Each pair gives the signs that successive results are moved in. Two errors can cancel each other
 # under some of the pairs, but not under all.

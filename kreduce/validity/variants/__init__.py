@@ -1,0 +1,1 @@
+"""Runs rewritten copies of a case, to see what its output depends on."""
