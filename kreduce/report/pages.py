@@ -4,7 +4,7 @@ import math
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -55,7 +55,7 @@ class ReportData:
     failure: Failure
     failure_table: Mapping[str, str | float]  # for the launch file
     device: Device
-    reference: Device | None
+    reference: Device | None  # the device whose run of the case the checks rest on
     rate: Rate | None
     checks: list[str]
     unchecked: list[str]
@@ -64,6 +64,8 @@ class ReportData:
     is_minimal: bool
     saved: SavedReport
     is_private: bool = True  # whether it is for the user, and so may show the original
+    expected_from: Device | None = None  # the device whose run of the case did what is expected
+    evidence: list[str] = field(default_factory=list)  # on witnesses, and that it is the same bug
 
     @property
     def title(self) -> str:
