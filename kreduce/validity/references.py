@@ -35,6 +35,9 @@ class References:
     allowed: frozenset[str]  # by --allow
     warn: Callable[[str], None]
     witnesses: tuple[Target, ...] = ()  # the devices of other families than the tested one's
+    releases: tuple[Target, ...] = ()  # the other devices of its own family
+    tested: Device | None = None
+    is_named: bool = False  # the user has chosen the first, and so vouches for it
 
     @property
     def device(self) -> Device | None:
