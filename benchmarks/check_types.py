@@ -196,12 +196,8 @@ def verdicts(program: Program, expected: dict[Span, Type]) -> dict[n.Expression,
 def _is_counted(node: n.Expression) -> bool:
     if isinstance(node.parent, n.Call) and node is node.parent.callee:
         return False
-    # These are a function's unread header and an item with a designator.
-    is_no_value = isinstance(node.parent, n.Function | n.InitializerList)
-    return not (
-        isinstance(node, n.InitializerList)
-        or (isinstance(node, n.OpaqueExpression) and is_no_value)
-    )
+    is_unread_header = isinstance(node.parent, n.Function)
+    return not (isinstance(node, n.InitializerList | n.Designated) or is_unread_header)
 
 
 def causes(

@@ -10,19 +10,26 @@ from kreduce.passes import splices as s
 from kreduce.passes.sizes import sizes_below
 from kreduce.syntax import grammar, precedence
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import fields_of, is_written, members_of, record_of, whole_access
+from kreduce.syntax.access import (
+    designators_of,
+    fields_of,
+    is_written,
+    members_of,
+    record_of,
+    whole_access,
+)
 from kreduce.syntax.constants import integer_value
+from kreduce.syntax.initializers import Path, Placement, placement_of
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Array, Number, Pointer, Record, Type
-
-Path = tuple[int | str, ...]  # indices and fields
 
 
 def unwrap_structs(case: Case) -> Iterator[Edit]:
     """Puts the only field of a struct in the struct's place."""
     program = case.program
     members = members_of(program)
+    designators = designators_of(program)
     for (record, _), field in reversed(fields_of(program).items()):
         declaration = field.declarators[0].parent
         name = program.name_of(field.declarators[0])
@@ -34,6 +41,7 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
             *(splice for symbol in names for splice in s.delete_symbol(symbol, names)),
             *(use.replaced_by(spelling) for symbol in names for use in symbol.uses),
             *map(_without_field, members[field]),
+            *map(_without_designator, designators[field]),
             *_without_braces(case, record),
         )
 
@@ -43,6 +51,13 @@ def _without_field(member: n.Member) -> Splice:
     if isinstance(member.base.type, Record):
         return member.replaced_by(member.base.span)
     return s.rewrite(member, ("*", member.base.span), precedence.PREFIX)
+
+
+def _without_designator(designator: n.Designator) -> Splice:
+    match designator.parent:
+        case n.Designated(designators=[_], value=value):
+            return Splice(designator.start, value.start)
+    return Splice(*designator.span)
 
 
 def _without_braces(case: Case, record: Record) -> Iterator[Splice]:
@@ -70,7 +85,9 @@ def unwrap_arrays(case: Case) -> Iterator[Edit]:
             splices = [Splice(opening.start, closing.end)]
             splices += (step.replaced_by(a.span) for step, a in zip(steps, accesses, strict=True))
             if depth == 0 and isinstance(value, n.InitializerList) and value.items:
-                splices.append(value.replaced_by(value.items[0].span))
+                first = value.items[0]
+                first = first.value if isinstance(first, n.Designated) else first
+                splices.append(value.replaced_by(first.span))
             yield s.edit(*splices)
             accesses = steps
 
@@ -144,9 +161,12 @@ def split_variables(case: Case) -> Iterator[Edit]:
                 (Change(symbol.name, "split", apply),),
             )
         elif isinstance(owner, n.Declaration) and len(owner.declarators) == 1:
+            value = declarator.initializer
+            if not (placement := placement_of(symbol.type, value) if value else Placement()):
+                continue
             words = case.program.words_in(Span(owner.start, declarator.start))
             space = "".join(f"{word} " for word in words if word in grammar.ADDRESS_SPACES)
-            each = ((f"{space}{types[p]} {names[p]}", *_initial(declarator, p), ";") for p in types)
+            each = ((f"{space}{types[p]} {names[p]}", *_initial(placement, p), ";") for p in types)
             yield s.edit(owner.replaced_by(*chain(*each)), *uses)
 
 
@@ -189,24 +209,16 @@ def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, st
     return names
 
 
-def _initial(declarator: n.Declarator, path: Path) -> Pieces:
+def _initial(placement: Placement, path: Path) -> Pieces:
     """Returns the `= value` that one element gets from its aggregate's initializer."""
-    value = declarator.initializer
-    type_ = declarator.symbol.type
-    while path and isinstance(value, n.InitializerList) and isinstance(type_, Record | Array):
-        step = path[0]
-        path = path[1:]
-        if isinstance(type_, Record):
-            index = list(type_.fields).index(str(step))
-            type_ = type_.fields[str(step)]
-        else:
-            index = int(step)
-            type_ = type_.element
-        if index >= len(value.items):
-            return ("= 0",)
-        value = value.items[index]
-    rest = "".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in path)
-    return ("=", *(s.as_postfix(value) if rest else s.as_is(value)), rest) if value else ()
+    for start, _, value in reversed(placement.values):
+        if path[: len(start)] == start:
+            steps = path[len(start) :]
+            if steps and isinstance(value, n.InitializerList):
+                break
+            rest = "".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in steps)
+            return "=", *(s.as_postfix(value) if rest else s.as_is(value)), rest
+    return ("= 0",) if placement.values else ()
 
 
 def _by_value(symbol: n.Symbol, elements: list[tuple[str, Path, Number]], launch: Launch) -> Launch:

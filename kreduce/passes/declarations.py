@@ -9,7 +9,7 @@ from kreduce.passes import splices as s
 from kreduce.passes.literals import literal
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import fields_of, members_of
+from kreduce.syntax.access import designators_of, fields_of, members_of
 from kreduce.syntax.dependencies import dependencies_of
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import Number, Record, Type
@@ -120,18 +120,21 @@ def _launch_value(case: Case, parameter: n.Symbol) -> str | None:
 
 def delete_fields(case: Case) -> Iterator[Edit]:
     members = members_of(case.program)
+    designators = designators_of(case.program)
     for (record, _), field in reversed(fields_of(case.program).items()):
         if len(record.fields) > 1:
-            yield s.edit(*s.delete_symbol(field), *s.neutralize(members[field], 0))
+            items = (s.delete_item(each.parent) for each in designators[field] if each.parent)
+            yield s.edit(*s.delete_symbol(field), *s.neutralize(members[field], 0), *items)
 
 
 def merge_fields(case: Case) -> Iterator[Edit]:
     """Lets the nearest earlier field of the same type do the work of a later one."""
     members = members_of(case.program)
+    designators = designators_of(case.program)
     latest: dict[tuple[Record, Type], n.Symbol] = {}
     for (record, _), field in fields_of(case.program).items():
         if earlier := latest.get((record, field.type)):
-            ends = (member.end for member in members[field])
+            ends = (use.end for use in (*members[field], *designators[field]))
             renamed = (Splice(end - len(field.name), end, (earlier.name,)) for end in ends)
             yield s.edit(*s.delete_symbol(field), *renamed)
         latest[record, field.type] = field

@@ -15,9 +15,9 @@ _COMPOUNDING = ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>")
 
 
 def _expressions(case: Case) -> Iterator[n.Expression]:
-    """Yields every expression but the names of called functions."""
+    """Yields every expression but designated items and the names of called functions."""
     for node in case.program.last_first(n.Expression):
-        if not n.is_callee(node):
+        if not (n.is_callee(node) or isinstance(node, n.Designated)):
             yield node
 
 
@@ -78,6 +78,7 @@ def _operands(node: n.Expression, depth: int = 2) -> Iterator[n.Expression]:
     It looks through nested calls and through a change of type, as in `convert_int(v).x`.
     """
     for child in node.arguments if isinstance(node, n.Call) else node.children():
+        child = child.value if isinstance(child, n.Designated) else child
         if isinstance(child, n.Expression) and not isinstance(child, n.InitializerList):
             yield (child := n.bare(child))
             if depth > 1 and isinstance(node, n.Call) and isinstance(child, n.Call):
@@ -146,10 +147,14 @@ def simplify_accesses(case: Case) -> Iterator[Edit]:
 
 
 def delete_initializers(case: Case) -> Iterator[Edit]:
-    """Shortens initializer lists from their end, then drops those of arrays and structs."""
+    """Shortens initializer lists from their end, then drops designators and whole lists."""
     for values in case.program.all(n.InitializerList):
         for item in reversed(values.items[1:]):
             yield s.edit(s.delete_item(item))
+        if len(values.items) > 1 and isinstance(values.items[1], n.Designated):
+            yield s.edit(s.delete_item(values.items[0]))
+    for item in case.program.all(n.Designated):
+        yield s.edit(Splice(item.start, item.value.start))
     for declarator in case.program.declarators:
         # A scalar keeps its own: a reader would suspect it even if no path reads it unset.
         if declarator.initializer and not isinstance(declarator.symbol.type, Number | Pointer):

@@ -18,7 +18,7 @@ def _is_in_a_condition(node: n.Node) -> bool:
     around = takewhile(lambda outer: isinstance(outer, n.Expression), node.ancestors())
     is_choosing = any(
         isinstance(outer, n.Conditional)
-        or (isinstance(outer, n.Binary) and outer.operator in ("&&", "||"))
+        or (isinstance(outer, n.Binary) and outer.operator in ("&&", "||", "?:"))
         for outer in around
     )
     return is_choosing or isinstance(s.statement_of(node), n.If | n.Loop | n.Switch)

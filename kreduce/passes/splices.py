@@ -144,7 +144,8 @@ def neutralize(uses: Iterable[n.Node], digit: int) -> list[Splice]:
     splices = []
     for use in uses:
         access = whole_access(use)
-        is_value = isinstance(access.parent, n.Expression | n.Declarator | n.Jump | n.If | n.Loop)
+        users = n.Expression | n.Declarator | n.Designator | n.Result | n.Jump | n.If | n.Loop
+        is_value = isinstance(access.parent, users)
         value = digit or int(is_a_divisor(access))
         text = constant(access.type, value) if isinstance(access, n.Expression) else None
         if text and is_value and not is_written(access):

@@ -35,7 +35,9 @@ def _is_needed_to_compile(statement: n.Statement) -> bool:
         case n.Declaration() if isinstance(parent, n.Declarator):
             return True  # a field, which delete_fields takes with its uses
         case n.Block():
-            return isinstance(parent, n.Function)
+            return isinstance(parent, n.Function | n.StatementExpression)
+        case n.Result():
+            return bool(parent and parent.parent and _is_used(parent.parent))
         case n.Jump(value=n.Expression()):
             return isinstance(parent, n.Block) and isinstance(parent.parent, n.Function)
         case n.Declaration():
@@ -47,6 +49,10 @@ def _is_needed_to_compile(statement: n.Statement) -> bool:
                 for use in symbol.uses
             )
     return False
+
+
+def _is_used(value: n.Node) -> bool:
+    return not isinstance(value.parent, n.ExpressionStatement)
 
 
 def unwrap_branches(case: Case) -> Iterator[Edit]:
@@ -82,9 +88,25 @@ def exits_of(owner: n.Loop | n.Switch) -> Iterator[Splice]:
 
 def unwrap_blocks(case: Case) -> Iterator[Edit]:
     for block in case.program.all(n.Block):
+        if isinstance(whole := block.parent, n.StatementExpression):
+            yield from _without_statement_expression(whole)
+            continue
         if isinstance(block.parent, n.Function) or not block.items:
             continue
         is_one_statement = len(block.items) == 1 and not isinstance(block.items[0], n.Declaration)
         if s.stands_in_a_list(block) or is_one_statement:
             inside = Span(block.items[0].start, block.items[-1].end)
             yield s.edit(Splice(block.start, inside.start), Splice(inside.end, block.end))
+
+
+def _without_statement_expression(whole: n.StatementExpression) -> Iterator[Edit]:
+    """Rewrites `x = ({ a; b; });` to `a; x = b;`, and `({ a; });` to `{ a; }`."""
+    statement = s.statement_of(whole)
+    if whole.parent is statement and not _is_used(whole):
+        yield s.edit(statement.replaced_by(whole.body.span))
+    elif whole.value and not isinstance(statement, n.Function):
+        before = Span(whole.body.items[0].start, s.statement_of(whole.value).start)
+        rest = s.copy_with(statement.span, [s.substitute(whole, whole.value)])
+        pieces = (before, *rest)
+        needs_braces = before.start < before.end and not s.stands_in_a_list(statement)
+        yield s.edit(statement.replaced_by(*(("{", *pieces, "}") if needs_braces else pieces)))

@@ -8,6 +8,7 @@ import networkx as nx
 from kreduce.syntax import grammar, swizzles
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import fields_of, record_of
+from kreduce.syntax.initializers import placement_of
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Record, Type
 
@@ -100,6 +101,8 @@ class _Links:
                 yield node, symbol
             case n.Binary(operator=","):
                 yield node, node.right
+            case n.StatementExpression(value=n.Expression() as value):
+                yield node, value
             case n.Index() if not isinstance(node.base.type, Number):
                 yield node, node.base
             case n.Member() if (record := record_of(node)) and (record, node.name) in self._fields:
@@ -133,14 +136,20 @@ class _Links:
     def _initialized(
         self, owner: Value, type_: Type, value: n.Expression
     ) -> Iterator[Sequence[Value]]:
-        if not isinstance(value, n.InitializerList):
-            yield owner, value
-        elif isinstance(type_, Array):
-            for item in value.items:
-                yield from self._initialized(owner, type_.element, item)
-        elif isinstance(type_, Record):
-            for name, item in zip(type_.fields, value.items, strict=False):
-                if field := self._fields.get((type_, name)):
-                    yield from self._initialized(field, field.type, item)
-        else:
+        placement = placement_of(type_, value)
+        if placement is None:
             self.fixed.add(owner)
+            return
+        for path, _, item in placement.values:
+            holder = owner
+            part = type_
+            for step in path:
+                if isinstance(part, Record):
+                    holder = self._fields[part, str(step)]
+                    part = holder.type
+                elif isinstance(part, Array):
+                    part = part.element
+            if isinstance(item, n.InitializerList):
+                self.fixed.add(holder)
+            else:
+                yield holder, item

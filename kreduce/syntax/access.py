@@ -2,6 +2,7 @@
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.initializers import placement_of
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import Array, Pointer, Record
 
@@ -47,7 +48,9 @@ def is_visible(symbol: n.Symbol, place: n.Node) -> bool:
 def can_move(expression: n.Expression, place: n.Node) -> bool:
     """Tells whether everything that an expression names is in scope at another place."""
     names = (node for node in expression.walk() if isinstance(node, n.Name))
-    return all(is_visible(name.symbol, place) for name in names if name.symbol)
+    own = {node.symbol for node in expression.walk() if isinstance(node, n.Declarator)}
+    symbols = (name.symbol for name in names if name.symbol not in own)
+    return all(is_visible(symbol, place) for symbol in symbols if symbol)
 
 
 def record_of(member: n.Member) -> Record | None:
@@ -75,6 +78,25 @@ def members_of(program: Program) -> dict[n.Symbol, list[n.Member]]:
     for member in program.all(n.Member):
         if (record := record_of(member)) and (field := fields.get((record, member.name))):
             uses[field].append(member)
+    return uses
+
+
+def designators_of(program: Program) -> dict[n.Symbol, list[n.Designator]]:
+    """Maps each field to the designators that name it."""
+    fields = fields_of(program)
+    uses: dict[n.Symbol, list[n.Designator]] = {field: [] for field in fields.values()}
+    for node in program.nodes if program.all(n.Designator) else ():
+        match node:
+            case n.Declarator(
+                symbol=n.Symbol(type=type_), initializer=n.InitializerList() as items
+            ):
+                placement = placement_of(type_, items)
+            case n.Cast(type=type_, operand=n.InitializerList() as items):
+                placement = placement_of(type_, items)
+            case _:
+                continue
+        for designator, record in placement.records.items() if placement else ():
+            uses[fields[record, designator.name]].append(designator)
     return uses
 
 

@@ -38,7 +38,7 @@ class _Builder(DeclarationBuilder):
         if parsed.rule == "function":
             return self.function_from_tokens(parsed)
         if parsed.rule == "label":
-            return n.Label(span, self._optional(value))
+            return n.Label(span, *map(self.expression, value))
         if parsed.rule != "statement" or isinstance(
             value,
             c_ast.Label | c_ast.Case | c_ast.Default | c_ast.StaticAssert | list,
@@ -99,7 +99,7 @@ class _Builder(DeclarationBuilder):
         return self._typed(self._operation(value))
 
     def _typed(self, expression: n.Expression) -> n.Expression:
-        expression.type = infer(expression, self.spaces)
+        expression.type = infer(expression)
         return expression
 
     def _delimited(self, parsed: Parsed) -> n.Expression:
@@ -113,11 +113,37 @@ class _Builder(DeclarationBuilder):
                 return identifier
             case "primary", c_ast.Constant():
                 return n.Constant(span, value.value)
-            case "parentheses", _ if not isinstance(value, c_ast.Compound):
+            case "parentheses", c_ast.Compound():
+                return n.StatementExpression(span, self._block_with_result(parsed))
+            case "parentheses", _:
                 return n.Parenthesized(span, self.expression(value))
             case "initializer", _:
                 return n.InitializerList(span, [self.expression(item) for item in value.exprs])
+            case "designated", _:
+                designators = [self._designator(each) for each in value.name]
+                return n.Designated(span, designators, self.expression(value.expr))
+            case "astype", (operand, type_name):
+                return n.Reinterpretation(span, self.expression(operand), self.type_name(type_name))
         return n.OpaqueExpression(span, self.names_between(parsed.first, parsed.stop))
+
+    def _block_with_result(self, parsed: Parsed) -> n.Block:
+        """Builds the block of a statement expression. Empty statements may follow its result."""
+        with self.scope():
+            block = self.block(self.span(parsed.first + 1, parsed.stop - 1), parsed.value)
+        for index, item in reversed(list(enumerate(block.items))):
+            if not isinstance(item, n.ExpressionStatement):
+                break
+            if item.expression:
+                block.items[index] = n.Result(item.span, item.expression)
+                break
+        return block
+
+    def _designator(self, parsed: Parsed) -> n.Designator:
+        span = self.span(parsed.first, parsed.stop)
+        if isinstance(parsed.value, c_ast.ID):
+            return n.Designator(span, parsed.value.name, None)
+        (_, index), *_ = parsed.value.children()
+        return n.Designator(span, "", self.expression(index))
 
     def _operation(self, value: Any) -> n.Expression:
         """Builds an expression whose extent follows from those of its operands."""

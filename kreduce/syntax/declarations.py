@@ -42,7 +42,6 @@ class DeclarationBuilder(ABC):
         self._starts = [token.start for token in parser.tokens]
         self._annotation_starts = [span.start for span in annotations]
         self._symbols: ChainMap[str, n.Symbol] = ChainMap()  # a tag's key includes its keyword
-        self.spaces: dict[n.Symbol, str] = {}  # of the variables and typedefs that have one
 
     @abstractmethod
     def expression(self, value: Any) -> n.Expression: ...
@@ -122,6 +121,7 @@ class DeclarationBuilder(ABC):
         ]
         if record:
             record.fields.update((d.symbol.name, d.symbol.type) for d in declarators)
+            record.has_unnamed_members |= not declarators
             record.is_plain &= bool(declarators) and not any(entry.bitsize for entry in entries)
         return n.Declaration(span, parts, declarators)
 
@@ -202,9 +202,11 @@ class DeclarationBuilder(ABC):
         is_static = len(self._symbols.maps) == 1 or "static" in getattr(entry, "storage", ())
         if kind == "variable" and is_static:
             space = space or "global"
-        symbol = self._declare(entry.name or "", kind, type_)
-        if space:
-            self.spaces[symbol] = space
+        symbol = self._declare(
+            entry.name or "", kind, Other("pipe") if "pipe" in entry.quals else type_
+        )
+        symbol.space = space
+        symbol.qualifiers = _own_qualifiers(entry, base_parts, kind)
         initializer = getattr(entry, "init", None)
         value = self.expression(initializer) if initializer else None
         if value:
@@ -248,9 +250,7 @@ class DeclarationBuilder(ABC):
 
     def _base_space(self, qualifiers: list[str], parts: list[n.Node]) -> str | None:
         """Returns the address space that specifiers give, directly or through a typedef."""
-        symbols = (part.symbol for part in parts if isinstance(part, n.Name))
-        inherited = (self.spaces.get(s) for s in symbols if s and s.kind == "typedef")
-        return _space(qualifiers) or next(inherited, None)
+        return _space(qualifiers) or next((each.space for each in _typedefs_in(parts)), None)
 
     def _derived_type(
         self, node: Any, base: Type, base_space: str | None, parts: list[n.Node]
@@ -278,6 +278,8 @@ class DeclarationBuilder(ABC):
             node = node.type
         if isinstance(node, c_ast.Struct | c_ast.Union | c_ast.Enum):
             return self._tagged_type(node)
+        if isinstance(node, c_ast.TypeOf):
+            return self._type_of(node)
         names = self.names_between(first, self.parser.specifiers_stop[first])
         if names and names[0].symbol:
             return names[0].symbol.type, list(names)
@@ -286,6 +288,13 @@ class DeclarationBuilder(ABC):
         if not words or words.count("long") + words.count("double") > 1:
             return UNKNOWN, []
         return type_from_words(words), []
+
+    def _type_of(self, node: Any) -> tuple[Type, list[n.Node]]:
+        ((_, inner),) = node.children()
+        is_type = isinstance(inner, Parsed) and inner.rule == "type"
+        operand = self.type_name(inner) if is_type else self.expression(inner)
+        span = self.span(*self.parser.extents[id(node)])
+        return operand.type, [n.TypeName(span, [operand], type=operand.type)]
 
     def _tagged_type(self, node: Any) -> tuple[Type, list[n.Node]]:
         first, stop = self.parser.extents[id(node)]
@@ -350,6 +359,25 @@ def _enum_type(enumerators: list[n.Declarator]) -> Type:
 def _space(qualifiers: list[str]) -> str | None:
     spaces = grammar.ADDRESS_SPACES
     return next((spaces[word] for word in qualifiers if word in spaces), None)
+
+
+def _typedefs_in(parts: list[n.Node]) -> list[n.Symbol]:
+    symbols = (part.symbol for part in parts if isinstance(part, n.Name))
+    return [symbol for symbol in symbols if symbol and symbol.kind == "typedef"]
+
+
+def _own_qualifiers(entry: Any, base_parts: list[n.Node], kind: n.SymbolKind) -> frozenset[str]:
+    """Returns the qualifiers of what is declared. An array has those of its elements."""
+    node = entry.type
+    while isinstance(node, c_ast.ArrayDecl) and kind != "parameter":
+        node = node.type
+    if isinstance(node, c_ast.ArrayDecl):
+        words = node.dim_quals or []
+    elif isinstance(node, c_ast.PtrDecl):
+        words = node.quals
+    else:
+        words = [*entry.quals, *(w for each in _typedefs_in(base_parts) for w in each.qualifiers)]
+    return frozenset(grammar.SYNONYMS.get(word, word) for word in words)
 
 
 def _defines_a_tag(parts: list[n.Node]) -> bool:

@@ -74,6 +74,8 @@ def has_effects(*expressions: n.Node) -> bool:
         match node:
             case n.Assignment() | n.Unary(operator="++" | "--") | n.OpaqueExpression():
                 return True
+            case n.Jump() | n.Label() | n.OpaqueStatement():  # in a statement expression
+                return True
             case n.Call() if name := n.builtin_called(node):
                 family = grammar.builtin_family(name)
                 if family is None or family.effect in _OBSERVABLE_EFFECTS:

@@ -101,6 +101,14 @@ class _Layout:
 
     def _expression(self, node: n.Expression) -> None:
         match node:
+            case n.StatementExpression():
+                starts = (outer.start for outer in node.ancestors())
+                depth = next(self.line_starts[at] for at in starts if at in self.line_starts)
+                self._statement(node.body, depth, same_line=True)
+            case n.Binary(operator="?:"):
+                self.infix |= {self._after(node.left.end), self._before(node.right.start)}
+            case n.Designated(value=right):
+                self.infix.add(self._before(right.start))
             case n.Binary(right=right) | n.Assignment(value=right) if node.operator != ",":
                 self.infix.add(self._before(right.start))
             case n.Conditional():
@@ -128,6 +136,8 @@ class _Layout:
         return " " if self._wants_space(left, right) or would_fuse(left.text, right.text) else ""
 
     def _wants_space(self, left: Token, right: Token) -> bool:
+        if (left.text, right.text) == ("?", ":"):
+            return False
         if left.start in self.infix or right.start in self.infix:
             return True
         if left.start in self.tight_after or right.start in self.tight_before:

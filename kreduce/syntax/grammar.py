@@ -21,6 +21,7 @@ DRIVER_CACHES = _load("driver_caches.toml")
 
 KERNEL_WORDS: frozenset[str] = frozenset(_DATA["kernel_words"])
 ACCESS_QUALIFIERS: frozenset[str] = frozenset(_DATA["access_qualifiers"])
+NEWER_QUALIFIERS: frozenset[str] = frozenset(_DATA["newer_qualifiers"])
 ADDRESS_SPACES: dict[str, str] = _DATA["address_spaces"]
 SYNONYMS: dict[str, str] = _DATA["synonyms"]
 LANES: tuple[int, ...] = tuple(_DATA["lanes"])

@@ -4,13 +4,13 @@ The expression is taken to compile. Where the language leaves a choice, the type
 """
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_literal, integer_value
+from kreduce.syntax.initializers import placement_of
 from kreduce.syntax.types import (
     BUILTIN_TYPES,
     INT,
@@ -26,8 +26,6 @@ from kreduce.syntax.types import (
     dereferenced,
 )
 
-Spaces = Mapping[n.Symbol, str]  # the address spaces of variables; one that is missing is private
-
 _RANKS = list(grammar.SCALARS)
 _SCALARS_BY_DTYPE = {dtype: scalar for scalar, dtype in grammar.SCALARS.items()}
 _COMPARISONS = {"<", ">", "<=", ">=", "==", "!=", "&&", "||"}
@@ -36,7 +34,7 @@ _ESCAPE = re.compile(r"\\([0-7]{1,3}|x[0-9a-fA-F]+|[abfnrtv\\'\"?])")
 _NULL = Pointer(VOID)
 
 
-def infer(node: n.Expression, spaces: Spaces) -> Type:
+def infer(node: n.Expression) -> Type:
     match node:
         case n.Identifier(symbol=n.Symbol() as symbol):
             return symbol.type
@@ -48,7 +46,10 @@ def infer(node: n.Expression, spaces: Spaces) -> Type:
             return node.inner.type
         case n.Cast():
             return completed(node.type_name.type, node.operand)
-        case n.VectorLiteral():
+        case n.StatementExpression():
+            is_opaque = any(isinstance(item, n.OpaqueStatement) for item in node.body.items[-1:])
+            return decayed(node.value) if node.value else UNKNOWN if is_opaque else VOID
+        case n.VectorLiteral() | n.Reinterpretation():
             return node.type_name.type
         case n.Assignment():
             return node.target.type
@@ -60,38 +61,34 @@ def infer(node: n.Expression, spaces: Spaces) -> Type:
         case n.Member():
             return _member(node.base.type, node.name)
         case n.Unary(operator="&"):
-            return Pointer(node.operand.type, _space_of(node.operand, spaces))
+            return Pointer(node.operand.type, space_of(node.operand))
         case n.Unary():
             return _unary(node.operator, node.operand.type)
+        case n.Binary(operator="?:"):
+            return _conditional(n.Conditional(node.span, node.left, node.left, node.right))
         case n.Binary():
-            return _binary(node.operator, _value(node.left, spaces), _value(node.right, spaces))
+            return _binary(node.operator, decayed(node.left), decayed(node.right))
         case n.Conditional():
-            return _conditional(node, spaces)
+            return _conditional(node)
         case n.Call():
-            return _call(node, [_value(argument, spaces) for argument in node.arguments])
+            return _call(node, [decayed(argument) for argument in node.arguments])
     return UNKNOWN
 
 
 def completed(type_: Type, initializer: n.Expression) -> Type:
-    """Gives an array without a length that of its initializer, where counting settles it."""
+    """Gives an array without a length that of its initializer, where the source settles it."""
     match type_, initializer:
         case Array(element, None), n.Constant(type=Array(_, length)):
             return Array(element, length)
-        case Array(element, None), n.InitializerList(items=items):
-            # A designator, a string or left-out braces would each upset the count.
-            is_scalar = isinstance(element, Number) and element.lanes == 1
-            if all(
-                isinstance(item, n.InitializerList)
-                or (is_scalar and not isinstance(item, n.OpaqueExpression) and not _is_array(item))
-                or item.type == element != UNKNOWN
-                for item in items
-            ):
+        case Array(element, None), n.InitializerList(items=[_, *_] as items):
+            if all(isinstance(item, n.InitializerList) for item in items):
                 return Array(element, len(items))
+            if placement := placement_of(type_, initializer):
+                first = placement.values[0]
+                if not first.path:  # a string in braces
+                    return completed(type_, n.bare(first.value))
+                return Array(element, 1 + max(int(each.path[0]) for each in placement.values))
     return type_
-
-
-def _is_array(node: n.Expression) -> bool:
-    return isinstance(node.type, Array)
 
 
 # Names and literals.
@@ -143,11 +140,11 @@ def _with_lanes(scalar: str, lanes: int) -> Type:
 # Objects and their parts.
 
 
-def _space_of(node: n.Expression, spaces: Spaces) -> str:
+def space_of(node: n.Expression) -> str:
     """Returns the address space of the object that an expression stands for."""
     match n.bare(node):
         case n.Identifier(symbol=n.Symbol() as symbol):
-            return spaces.get(symbol, "private")
+            return symbol.space or "private"
         case n.Constant():
             return "constant"
         case n.Index(index=whole) if isinstance(whole.type, Pointer | Array):
@@ -156,13 +153,13 @@ def _space_of(node: n.Expression, spaces: Spaces) -> str:
             pass
         case _:
             return "private"
-    return whole.type.space if isinstance(whole.type, Pointer) else _space_of(whole, spaces)
+    return whole.type.space if isinstance(whole.type, Pointer) else space_of(whole)
 
 
-def _value(node: n.Expression, spaces: Spaces) -> Type:
+def decayed(node: n.Expression) -> Type:
     """Returns an operand's type after an array has decayed to a pointer."""
     if isinstance(node.type, Array):
-        return Pointer(node.type.element, _space_of(node, spaces))
+        return Pointer(node.type.element, space_of(node))
     return node.type
 
 
@@ -265,10 +262,10 @@ def _binary(operator: str, left: Type, right: Type) -> Type:
     return _common(left, right)
 
 
-def _conditional(node: n.Conditional, spaces: Spaces) -> Type:
+def _conditional(node: n.Conditional) -> Type:
     condition = node.condition.type
-    then = _value(node.then, spaces)
-    otherwise = _value(node.otherwise, spaces)
+    then = decayed(node.then)
+    otherwise = decayed(node.otherwise)
     if vector := _vector_among(then, otherwise):
         return vector
     if isinstance(then, Number) and isinstance(otherwise, Number):
@@ -398,6 +395,10 @@ def _by_rule(rule: str, name: str, first: Type, last: Type) -> Type:
             return _with_lanes(scalar, _lanes_in(name))
         case "floats", _, _:
             return _with_lanes("float", _lanes_in(name))
+        case "block", _, _:
+            letter = re.search(r"_u([csil])", name)
+            size = 2 ** "csil".index(letter[1] if letter else "i")
+            return _number("u", size, _lanes_in(name))
         case "stored", Pointer(Other(atomic)), _:
             return BUILTIN_TYPES.get(atomic.removeprefix("atomic_"), UNKNOWN)
         case "respaced", Pointer(target), _:

@@ -91,6 +91,8 @@ class Symbol(_Entity):
     declarators: list["Declarator"] = field(default_factory=list, repr=False)
     uses: list[Node] = field(default_factory=list, repr=False)
     value: int | None = None  # an enumerator's
+    space: str | None = None  # the address space that it is declared in; None is private
+    qualifiers: frozenset[str] = frozenset()  # such as `const`: its own, not those of its target
 
     @property
     def calls(self) -> list["Call"]:
@@ -140,7 +142,7 @@ class Unary(Expression):
 class Binary(Expression):
     """This is an infix operator, other than an assignment, with its operands."""
 
-    operator: str  # the comma is one too
+    operator: str  # the comma is one too, and so is `?:` with nothing in between
     left: Expression
     right: Expression
 
@@ -209,8 +211,40 @@ class InitializerList(Expression):
     items: list[Expression]
 
 
+class Designator(Node):
+    """This is `.name` or `[index]` before a value in an initializer list."""
+
+    name: str
+    index: Expression | None
+
+
+class Designated(Expression):
+    """This is an item such as `.a[1] = value` in an initializer list. It has no type."""
+
+    designators: list[Designator]
+    value: Expression
+
+
+class Reinterpretation(Expression):
+    """This is `__builtin_astype(operand, type)`, which clang's `as_` macros expand to."""
+
+    operand: Expression
+    type_name: TypeName
+
+
+class StatementExpression(Expression):
+    """This is `({ ... })`. If it has a value, the last item of its block is a `Result`."""
+
+    body: "Block"
+
+    @property
+    def value(self) -> Expression | None:
+        results = (item.expression for item in self.body.items if isinstance(item, Result))
+        return next(results, None)
+
+
 class OpaqueExpression(Expression):
-    """This is an expression without a node of its own, such as a designated initializer."""
+    """This is an expression without a node of its own, such as `_Generic`."""
 
     names: list[Name]
 
@@ -261,6 +295,12 @@ class ExpressionStatement(Statement):
     expression: Expression | None
 
 
+class Result(Statement):
+    """This is the expression, followed by `;`, that gives a statement expression its value."""
+
+    expression: Expression
+
+
 class If(Statement):
     """This is an `if` statement, with or without `else`."""
 
@@ -296,7 +336,8 @@ class Jump(Statement):
 class Label(Statement):
     """This is `name:`, `case value:` or `default:`. It labels the next item of its block."""
 
-    value: Expression | None
+    value: Expression | None = None
+    last: Expression | None = None  # of the range in `case value ... last:`
 
 
 class File(Node):

@@ -5,6 +5,7 @@ This module alone touches pycparser's private methods, which is why its version 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from pycparser import c_ast, c_lexer, c_parser
@@ -16,9 +17,10 @@ from kreduce.syntax.types import BUILTIN_TYPES
 _TOKEN_TYPES: dict[str, str] = {
     **{fixed.literal: fixed.tok_type for fixed in c_lexer._fixed_tokens},
     **c_lexer._keyword_map,
+    "__typeof__": "TYPEOF",
     # To C's grammar these are a type qualifier and a function specifier.
     **dict.fromkeys([*grammar.ADDRESS_SPACES, *grammar.ACCESS_QUALIFIERS], "VOLATILE"),
-    **dict.fromkeys(grammar.CUDA_QUALIFIERS, "VOLATILE"),
+    **dict.fromkeys([*grammar.NEWER_QUALIFIERS, *grammar.CUDA_QUALIFIERS], "VOLATILE"),
     **dict.fromkeys([*grammar.KERNEL_WORDS, *grammar.CUDA_FUNCTION_WORDS], "INLINE"),
 }
 _TYPES_BY_KIND = {
@@ -34,8 +36,8 @@ class Parsed:
     """This is a construct that covers the tokens from `first` up to `stop`.
 
     `rule` is one of: statement, declaration, function, label, opaque, parameter, type, primary,
-    parentheses, initializer. `value` is what pycparser made of it, and may have other `Parsed`
-    objects as children.
+    parentheses, initializer, designated, designator, astype. `value` is what pycparser made of
+    it, and may have other `Parsed` objects as children.
     """
 
     rule: str
@@ -81,9 +83,18 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         return Parsed("function", item.first, item.stop, (opening, body)) if is_read else item
 
     def _pycparser_tokens(self) -> Iterator[Any]:
+        # A name is declared somewhere, and there it is followed by what cannot follow a qualifier.
+        names = {
+            token.text
+            for token, following in pairwise(self.tokens)
+            if token.text in grammar.NEWER_QUALIFIERS
+            and following.kind != "word"
+            and following.text != "*"
+        }
         for index, token in enumerate(self.tokens):
             text = grammar.SYNONYMS.get(token.text, token.text)
-            type_ = _TOKEN_TYPES.get(text) or _TYPES_BY_KIND.get(token.kind, "UNKNOWN")
+            fixed = None if text in names else _TOKEN_TYPES.get(text)
+            type_ = fixed or _TYPES_BY_KIND.get(token.kind, "UNKNOWN")
             yield c_lexer.Token(type_, token.text, index, 0, "")
 
     def _spanned(self, rule: str, parse: Any) -> Parsed:
@@ -130,11 +141,13 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
                 items.append(self._recovering("statement", super()._parse_statement))
         return items
 
-    # label: ('case' constant-expression | 'default' | identifier) ':'
-    def _parse_label(self) -> Any:
-        value = self._parse_constant_expression() if self._advance().type == "CASE" else None
+    # label: ('case' constant-expression ('...' constant-expression)? | 'default' | identifier) ':'
+    def _parse_label(self) -> list[Any]:
+        values = [self._parse_constant_expression()] if self._advance().type == "CASE" else []
+        if values and self._accept("ELLIPSIS"):
+            values.append(self._parse_constant_expression())
         self._expect("COLON")
-        return value
+        return values
 
     def _parse_statement(self) -> Parsed:
         return self._spanned("statement", super()._parse_statement)
@@ -168,6 +181,9 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
     def _parse_enum_specifier(self) -> Any:
         return self._with_extent(super()._parse_enum_specifier)
 
+    def _parse_typeof_specifier(self) -> Any:
+        return self._with_extent(super()._parse_typeof_specifier)
+
     def _with_extent(self, parse: Any) -> Any:
         """Parses a node and records its extent on the side.
 
@@ -186,11 +202,38 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         return self._spanned("initializer", super()._parse_initializer)
 
     def _parse_initializer_item(self) -> Any:
-        parsed = self._spanned("opaque", super()._parse_initializer_item)
+        parsed = self._spanned("designated", super()._parse_initializer_item)
         return parsed if isinstance(parsed.value, c_ast.NamedInitializer) else parsed.value
 
-    # primary-expression: vector-literal | C's
+    def _parse_designator(self) -> Parsed:
+        return self._spanned("designator", super()._parse_designator)
+
+    # conditional-expression: binary-expression ('?' expression? ':' conditional-expression)?
+    def _parse_conditional_expression(self) -> Any:
+        condition = self._parse_binary_expression()
+        if not self._accept("CONDOP"):
+            return condition
+        if self._accept("COLON"):
+            return c_ast.BinaryOp("?:", condition, self._parse_conditional_expression())
+        then = self._parse_expression()
+        self._expect("COLON")
+        return c_ast.TernaryOp(condition, then, self._parse_conditional_expression())
+
+    # primary-expression: vector-literal | astype | C's
     def _parse_primary_expression(self) -> Parsed:
+        token = self._peek()
+        if token and token.value == "__builtin_astype":
+            return self._spanned("astype", self._parse_astype)
         if self._peek_type() != "LPAREN":
             return self._spanned("primary", super()._parse_primary_expression)
         return self._spanned("parentheses", super()._parse_primary_expression)
+
+    # astype: '__builtin_astype' '(' assignment-expression ',' type-name ')'
+    def _parse_astype(self) -> tuple[Any, Parsed]:
+        self._advance()
+        self._expect("LPAREN")
+        operand = self._parse_assignment_expression()
+        self._expect("COMMA")
+        type_name = self._parse_type_name()
+        self._expect("RPAREN")
+        return operand, type_name

@@ -7,7 +7,7 @@ COMMA = 0
 ASSIGNMENT = 1
 CONDITIONAL = 2
 _BINARY_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
-_BINARY = {",": COMMA} | {
+_BINARY = {",": COMMA, "?:": CONDITIONAL} | {
     operator: level
     for level, operators in enumerate(_BINARY_LEVELS, CONDITIONAL + 1)
     for operator in operators.split()
@@ -35,6 +35,8 @@ def precedence(node: n.Expression) -> int:
 def required_at(place: n.Node) -> int:
     """Returns the least precedence that can stand where this node does."""
     match parent := place.parent:
+        case n.Binary(operator="?:"):
+            return CONDITIONAL + (place is parent.left)
         case n.Binary():
             return _BINARY[parent.operator] + (place is parent.right)
         case n.Assignment():
@@ -46,6 +48,8 @@ def required_at(place: n.Node) -> int:
         case n.Member() | n.Index() if place is parent.base:
             return POSTFIX
         case n.Call() | n.VectorLiteral() | n.InitializerList() | n.Declarator() | n.Label():
+            return ASSIGNMENT
+        case n.Designated() | n.Designator() | n.Reinterpretation():
             return ASSIGNMENT
     return COMMA
 

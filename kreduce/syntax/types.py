@@ -64,6 +64,7 @@ class Record:
     fields: dict[str, "Type"] = field(default_factory=dict)
     # This is false where attributes, bit fields or unnamed members may change the layout.
     is_plain: bool = True
+    has_unnamed_members: bool = False  # which `fields` leaves out
     # This holds the size and the fields' offsets, if a device has been asked for them.
     measured: tuple[int, list[int]] | None = None
 

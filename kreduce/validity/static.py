@@ -1,6 +1,7 @@
 """These checks find faults that show in the source alone."""
 
 import re
+from itertools import pairwise
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
@@ -41,6 +42,26 @@ def _shows_an_address(node: n.Expression) -> bool:
             )
             return any(isinstance(field, Pointer) for field in fields)
     return False
+
+
+def opaque_places(program: Program) -> list[Place]:
+    """Lists the code that may run but that the parser cannot read, so that it gets no traps.
+
+    That is any opaque part of a function's body, and any function that is opaque as a whole.
+    """
+    unread = (
+        node
+        for node in program.nodes
+        if isinstance(node, n.OpaqueStatement | n.OpaqueExpression) and _may_run(program, node)
+    )
+    return list(dict.fromkeys(program.source.place(node.start) for node in unread))
+
+
+def _may_run(program: Program, node: n.Node) -> bool:
+    words = program.words_in(node.span)
+    if any(isinstance(outer, n.Block) for outer in node.ancestors()):
+        return words[0] not in ("_Static_assert", "static_assert")
+    return (")", "{") in pairwise(words)
 
 
 def output_is_up_to_the_driver(case: Case) -> bool:

@@ -76,7 +76,7 @@ def test_every_candidate_of_the_examples_compiles():
 
 
 @pytest.mark.parametrize(
-    "body", ["union { float4 v; int i[4]; } u;", "float4 v = {1, 2, 3, 4};", "float4 v; ({ v; });"]
+    "body", ["union { float4 v; int i[4]; } u;", "float4 v = {1, 2, 3, 4};", "float4 v; ^{ v; }();"]
 )
 def test_what_holds_a_width_is_left(body):
     assert not list(narrow_vectors(case_of(whole(body))))

@@ -61,7 +61,7 @@ def test_the_users_own_preprocessor(tmp_path):
 
 def test_opaque_spans_are_reduced():
     case = case_of(
-        "__kernel void k(__global int *out, __typeof__(1) n) { int (^f)(int) = ^(int x) {"
+        "__kernel void k(__global int *out, vendor_t n) { int (^f)(int) = ^(int x) {"
         " out[0] = 1; return round(x + 2) ?: 3; }; out[1] = f(n); }",
         'global = [1]\n[args]\nout = [0, 0]\nn = { hex = "01000000" }',
     )

@@ -72,9 +72,9 @@ def test_names_resolve_by_scope():
 
 
 def test_unreadable_statements_are_opaque_and_keep_their_names_alive():
-    program = program_of("void f() { int a = 1, b; int c = a ?: 2; b = 3; }")
+    program = program_of("void f() { int a = 1, b; int c = ^{ a; }; b = 3; }")
     (opaque,) = program.all(n.OpaqueStatement)
-    assert text_of(program, opaque) == "int c = a ?: 2;"
+    assert text_of(program, opaque) == "int c = ^{ a; };"
     unneeded = dependencies_of(program).unneeded([program.functions["f"].declarator.symbol])
     assert [symbol.name for symbol in unneeded] == ["b"]
 

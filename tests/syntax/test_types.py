@@ -47,7 +47,7 @@ INT_MIN : int | UINT_MAX : uint | LONG_MAX : long | UCHAR_MAX : int | FLT_MAX_EX
 CLK_ADDRESS_CLAMP : int | CLK_UNORM_SHORT_565 : int | CLK_RGBA : int | NULL : void private*
 f3.hi : float2 | uc16.sAb : uchar2 | f4.wzy : float3 | f4[1] : float | (int2)(1, 2).y : int
 pair->w : float4 | 1[g] : int | extended : ? | sizeof f : ulong | __alignof__(S) : ulong
-vec_step(f4) : ? | table : int[3] | sparse : int[?] | rows : int2[2][3] | flat : int[2][?]
+vec_step(f4) : ? | table : int[3] | sparse : int[5] | rows : int2[2][3] | flat : int[2][2]
 word : char[4] | (int[]){1, 2} : int[2]
 &p->w : float4 global* | p->a + 1 : ushort global* | &tile[1] : int[8] local* | g : int global*
 *tile + 1 : int local* | &shared : int local* | &table[1] : int constant* | &i : int private*
