@@ -1,6 +1,7 @@
 """Offers the Python API. Drivers run in other processes, and leave the caller's OpenCL alone."""
 
 import json
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,13 +22,16 @@ from kreduce.report.options import ReportOptions
 from kreduce.report.result import ResultStatus
 from kreduce.validity.outputs import Outputs, Predicate
 
-OutcomeStatus = Literal["passes", "fails", "fails-otherwise", "slow", "kernel-fault", "not-run"]
+OutcomeStatus = Literal[
+    "passes", "fails", "fails-otherwise", "slow", "kernel-fault", "undecided", "not-run"
+]
 _STATUSES: dict[Behaviour | None, OutcomeStatus] = {
     Behaviour.PASSES: "passes",
     Behaviour.FAILS: "fails",
     Behaviour.FAILS_OTHERWISE: "fails-otherwise",
     Behaviour.SLOW: "slow",
     Behaviour.INVALID: "kernel-fault",
+    Behaviour.UNDECIDED: "undecided",
     Behaviour.UNTRIED: "not-run",
 }
 
@@ -46,7 +50,7 @@ class Outcome:
 class Result:
     """What `reduce` has come to. The file result.json in `folder` says more."""
 
-    status: str  # reduced, stopped, not-reproduced, slow or kernel-fault
+    status: str  # reduced, stopped, not-reproduced, slow, kernel-fault or undecided
     summary: str
     failure: str | None
     case: Case | None  # the smallest that fails
@@ -87,7 +91,8 @@ def check(
     *,
     device: str | None = None,
     icd: PathLike | None = None,
-    reference: str | None = None,
+    also: PathLike | Sequence[PathLike] = (),
+    reference: PathLike | None = None,
     match: str | None = None,
     timeout: float | None = None,
     tolerance: float | None = None,
@@ -97,7 +102,7 @@ def check(
     """Runs a case on the reference and on the device, as `kreduce check` does."""
     _require_a_case(case)
     with system.scratch_folder() as scratch:
-        terms = device, icd, reference, match, timeout, tolerance, tries, allow
+        terms = device, icd, also, reference, match, timeout, tolerance, tries, allow
         settings = _settings(on_disk(case, scratch), oracle, *terms)
         gone = f"{settings.source.parent}/" if settings.source.is_relative_to(scratch) else "\0"
         try:
@@ -125,7 +130,8 @@ def reduce(
     experiments: bool = True,
     device: str | None = None,
     icd: PathLike | None = None,
-    reference: str | None = None,
+    also: PathLike | Sequence[PathLike] = (),
+    reference: PathLike | None = None,
     match: str | None = None,
     timeout: float | None = None,
     tolerance: float | None = None,
@@ -137,7 +143,7 @@ def reduce(
     budget = _number("budget", budget)
     max_failures = _count("max_failures", max_failures)
     folder = Path(output or default_folder(case)).absolute()
-    terms = device, icd, reference, match, timeout, tolerance, tries, allow
+    terms = device, icd, also, reference, match, timeout, tolerance, tries, allow
     settings = _settings(on_disk(case, folder), oracle, *terms)
     listener = _Callback(on_progress) if on_progress else Listener()
     progress = ProgressTracker(listener)
@@ -170,7 +176,8 @@ def _settings(
     oracle: str | Predicate | None,
     device: str | None,
     icd: PathLike | None,
-    reference: str | None,
+    also: PathLike | Sequence[PathLike],
+    reference: PathLike | None,
     match: str | None,
     timeout: float | None,
     tolerance: float | None,
@@ -183,13 +190,19 @@ def _settings(
         predicate=oracle if callable(oracle) else None,
         device=None if device is None else str(device),
         icd=Path(icd) if icd else None,
-        reference=reference,
+        also=tuple(map(Path, [also] if isinstance(also, str | os.PathLike) else also)),
+        reference=_reference(reference),
         match=match,
         timeout=_number("timeout", timeout),
         tolerance=0.0 if tolerance == 0 else _number("tolerance", tolerance),
         tries=_count("tries", tries),
         allow=(allow,) if isinstance(allow, str) else tuple(allow),
     )
+
+
+def _reference(given: PathLike | None) -> str | None:
+    """A `Path` is always a driver, and a text may be a device's name too."""
+    return str(Path(given).absolute()) if isinstance(given, os.PathLike) else given
 
 
 def _require_a_case(case: object) -> None:

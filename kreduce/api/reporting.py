@@ -1,6 +1,7 @@
 """Does `kreduce report`: writes the report of a case that is already in an output folder."""
 
 import json
+import os
 from contextlib import closing
 from dataclasses import fields, replace
 from typing import Any
@@ -31,7 +32,7 @@ from kreduce.storage.folder import OutputFolder
 from kreduce.storage.saved_state import result_in
 
 # A folder's kernel stands alone, and needs only these of the first command's flags.
-_INHERITED = ("icd", "device", "reference", "tries", "resets_per_minute")
+_INHERITED = ("icd", "also", "device", "reference", "tries", "resets_per_minute")
 # What result.json keeps even if the case has been edited, or the device is another.
 _OF_THE_SEARCH = ("tokens", "runs", "seconds", "search", "passes")
 
@@ -52,6 +53,8 @@ def report(
     first = saved_command.from_stored(command["settings"]) if command else given
     if first.launch and first.launch.name == FOUND_LAUNCH and (path / FOUND_LAUNCH).is_file():
         first = replace(first, launch=path / FOUND_LAUNCH)  # the folder may have been moved
+    if not given.also:
+        first = _without_missing_witnesses(first, progress)
     defaults = {each.name: each.default for each in fields(Settings)}
     unset = {
         name: getattr(first, name) for name in _INHERITED if getattr(given, name) == defaults[name]
@@ -97,6 +100,14 @@ def report(
                 document = new | known | result.report.entries | {"tokens": new["tokens"]}
                 folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
     return result
+
+
+def _without_missing_witnesses(first: Settings, progress: ProgressTracker) -> Settings:
+    """Drops the first command's --also drivers that are gone, since no flag could do so."""
+    present = tuple(path for path in first.also if os.path.exists(path))  # noqa: PTH110
+    for path in (path for path in first.also if path not in present):
+        progress.warn(f"the reduction had --also {path}, which is gone and so is left out")
+    return replace(first, also=present)
 
 
 def _of_the_reduction(

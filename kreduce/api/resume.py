@@ -14,6 +14,7 @@ from kreduce.api.session import Session
 from kreduce.errors import StorageError, UserError
 from kreduce.execution import icd
 from kreduce.execution.executor import timing_in
+from kreduce.execution.other_devices import evidence_terms
 from kreduce.execution.protocol import Device
 from kreduce.execution.runs import Run
 from kreduce.inputs.protection import protected
@@ -49,7 +50,8 @@ def reduction_journal(
         (folder.path / FILE).unlink(missing_ok=True)
     # The fingerprint says whether the saved case still counts. The journal's runs depend on more.
     changed_at = icd.changed_at(settings.icd)
-    job = keys.digest(fingerprint, settings.timeout, settings.reference, changed_at)
+    others = evidence_terms(session.executor, session.inputs.driver, device)
+    job = keys.digest(fingerprint, settings.timeout, settings.reference, changed_at, *others)
     with closing(Journal(folder.path / FILE, job, system.boot_id())) as journal:
         if journal.went_down:
             warn("the machine went down during a run, so that case is the suspect")

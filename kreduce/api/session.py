@@ -1,7 +1,7 @@
 """Wires the parts together. No other module decides which executor, tester or reference is used."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,9 +12,9 @@ from kreduce.examination.launch_search import LaunchSearch
 from kreduce.examination.original import Examiner
 from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
-from kreduce.execution.catalog import Driver
 from kreduce.execution.executor import Executor, Resets
 from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.other_devices import choose_reference, choose_stand_in, witnesses
 from kreduce.execution.protocol import Device
 from kreduce.execution.recovery import Recovery
 from kreduce.execution.remote import split_address
@@ -58,17 +58,6 @@ def new_executor(
     return Executor(runners, progress, budget, settings.resets_per_minute, resets)
 
 
-def choose_reference(
-    executor: Executor, driver: Driver, name: str | None, tested: Device, flag: str = "--reference"
-) -> Device | None:
-    """A name that the --icd driver does not have may be that of a registered device."""
-    if driver.icd and not driver.host:
-        with suppress(InputError):
-            return catalog.choose_reference(executor.devices(driver), name, tested, flag)
-    registered = executor.devices(None if driver.host or driver.icd else driver)
-    return catalog.choose_reference(registered, name, tested, flag)
-
-
 class Session:
     """All that it takes to test the user's files: their cases, a tester and the references."""
 
@@ -110,6 +99,10 @@ class Session:
                 settings.float_tolerance,
                 settings.allowed_checks,
                 cache(progress.warn),
+                tuple(
+                    Target(each, Role.REFERENCE)
+                    for each in witnesses(executor, inputs.driver, target.device)
+                ),
             )
             if settings.script:
                 executor.release(target)  # the script may need the device to itself
@@ -152,9 +145,7 @@ class Session:
         first = choose_reference(self.executor, driver, name, tested.device, origin)
         if first is None and Kind.WRONG in (self.settings.signature().kinds or ()):
             raise InputError(f"{origin} none: the wrong oracle needs a reference; name one")
-        here = self.executor.devices(None if driver.host else driver)
-        others = [each for each in here if not each.is_simulator]
-        stand_in = None if name else catalog.choose_reference(others, None, tested.device)
+        stand_in = None if name else choose_stand_in(self.executor, driver, tested.device)
 
         def target(device: Device | None) -> Target | None:
             variables = tested.environment if device == tested.device else ()

@@ -12,7 +12,7 @@ from kreduce.errors import DriverError, InputError
 from kreduce.examination.original import Behaviour
 from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
-from kreduce.execution.catalog import Driver
+from kreduce.execution.catalog import ALSO, Driver
 from kreduce.execution.executor import Executor
 from kreduce.execution.failures import Failure
 from kreduce.execution.protocol import Device
@@ -48,11 +48,12 @@ def check(
     inputs = Inputs.read(settings)
     if not all_devices:
         return [_check(inputs, progress, None)]
-    with system.scratch_folder() as scratch:
-        devices = catalog.find_devices(scratch, inputs.driver)
+    with _executor(Settings(settings.source), progress) as executor:
+        drivers = inputs.driver, *inputs.driver.named_by(ALSO)
+        devices = [device for driver in drivers for device in executor.devices(driver)]
     catalog.choose_device(devices, None)  # refuses a machine that has none
     results = []
-    for device in (device for device in devices if not device.is_simulator):
+    for device in (device for device in dict.fromkeys(devices) if not device.is_simulator):
         try:
             results.append(_check(inputs, progress, device))
         except (InputError, DriverError) as error:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from kreduce.api import reduction
-from kreduce.api.session import Session, choose_reference, new_executor
+from kreduce.api.session import Session, new_executor
 from kreduce.batch import outcomes
 from kreduce.batch.records import InputStatus
 from kreduce.batch.tasks import Step, Task
@@ -22,8 +22,8 @@ from kreduce.errors import (
 from kreduce.examination.original import Behaviour
 from kreduce.execution import catalog, icd
 from kreduce.execution.budget import Budget
-from kreduce.execution.catalog import Driver
 from kreduce.execution.executor import Resets
+from kreduce.execution.other_devices import choose_reference, evidence_terms
 from kreduce.execution.remote import split_address
 from kreduce.execution.requests import Target
 from kreduce.inputs.files import Inputs
@@ -56,18 +56,20 @@ class TaskRunner:
         return self._executor.driver_seconds
 
     def devices(self) -> list[str]:
-        """Returns the device under test, and then all that tells this driver from another.
+        """Returns the device under test, and then all that tells these drivers from others.
 
         It returns only once that device has run the known-good kernel.
         """
         host, name = split_address(self._settings.device)
-        driver = Driver(self._settings.icd, host)
+        driver = self._settings.driver()
         offered = self._executor.devices(driver)
         device = catalog.choose_device(offered, name)
         choose_reference(self._executor, driver, self._settings.reference, device)
         self._executor.check_health(Target(device))
         self._is_in_doubt = False
-        return [*map(str, (device, *offered, None if host else icd.changed_at(self._settings.icd)))]
+        changed_at = None if host else icd.changed_at(self._settings.icd)
+        others = evidence_terms(self._executor, driver, device)
+        return [*map(str, (device, *offered, changed_at)), *others]
 
     def require_health(self) -> None:
         try:

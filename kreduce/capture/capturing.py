@@ -17,7 +17,6 @@ from kreduce.capture.hangs import BUILD_SECONDS, CaptureTimeouts
 from kreduce.capture.recording import Entry, LayerState, Recording
 from kreduce.capture.watching import CommandRun, watch
 from kreduce.errors import InputError, UserError, writing_to
-from kreduce.execution.catalog import Driver
 from kreduce.execution.failures import Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.timeouts import Timeouts
@@ -72,7 +71,7 @@ def capture(
 ) -> Captured:
     """Runs the command under the capture layer, and saves its failed or chosen call as a case."""
     settings.validate()
-    Driver(settings.icd).require_its_file()
+    replace(settings, device=None).driver().require_its_file()  # the program runs on this machine
     with system.scratch_folder() as scratch:
         library = layering.built(scratch)
         folder = CaseFolder.new(output, _DEFAULT_FOLDER)
@@ -235,6 +234,7 @@ def command_for(settings: Settings) -> str:
     }
     flags = [str(word) for pair in given.items() if pair[1] is not None for word in pair]
     flags += [
+        *settings.also_flags,
         *(f"-I{each}" for each in settings.include_dirs),
         *(f"-D{d}" for d in settings.defines),
     ]

@@ -11,6 +11,7 @@ import typer
 from kreduce.cli.helping import Command, CommandGroup
 from kreduce.cli.options import (
     ALLOW,
+    ALSO,
     ANONYMIZE,
     BUDGET,
     CPP,
@@ -173,6 +174,7 @@ _command(
     ORACLE,
     DEVICE,
     ICD,
+    ALSO,
     REFERENCE,
     MATCH,
     TOLERANCE,
@@ -246,6 +248,7 @@ _command(
     NO_EXPERIMENTS,
     DEVICE,
     ICD,
+    ALSO,
     REFERENCE,
     TIMEOUT,
     TOLERANCE,

@@ -87,11 +87,12 @@ DEVICE = option(
     "Default: the first GPU, else CPU.",
 )
 ICD = option(Path, "--icd", "PATH", "Load only this driver: a library, .icd file or prefix.")
+ALSO = option(list[Path], "--also", "PATH", "One more driver, as a witness. Repeatable.")
 REFERENCE = option(
     str,
     "--reference",
-    "NAME",
-    "The device that says what is valid and right, or none. Default: oclgrind.",
+    "NAME|PATH",
+    "The device or driver that says what is valid and right, or none. Default: oclgrind.",
 )
 INCLUDES = option(list[Path], "-I", "DIR", "An include folder.", name="include_dirs")
 DEFINES = option(list[str], "-D", "NAME=VALUE", "A macro.", name="defines")
@@ -132,5 +133,5 @@ LAUNCH_NUMBER = option(
 )
 
 # Several commands take these flags together, in this order.
-JUDGING = DEVICE, ICD, REFERENCE, MATCH, TIMEOUT, TOLERANCE
+JUDGING = DEVICE, ICD, ALSO, REFERENCE, MATCH, TIMEOUT, TOLERANCE
 REPORTING = ANONYMIZE, ZIP, NO_EXPERIMENTS

@@ -1,7 +1,7 @@
 """Finds the devices, and chooses the one under test and the reference."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +17,10 @@ from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.execution.transport import Transport
 
 INSTALL_DRIVER = "install your GPU's OpenCL driver, or for the CPU: apt-get install pocl-opencl-icd"
+
+ICD = "--icd"
+ALSO = "--also"
+REFERENCE = "--reference"
 
 _ICD_FORMS = f"give a driver's library, its .icd file, or a folder with {icd.VENDORS.as_posix()}"
 _LISTING_LIMITS = Limits(running=30, other=30, memory=4 << 30)
@@ -37,16 +41,26 @@ class Driver:
     icd: Path | None = None  # None stands for all registered drivers.
     host: str | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
+    # The flag that asks for it. None is for registered drivers that only serve as witnesses.
+    flag: str | None = ICD
+    # The command's other drivers. Each is loaded in processes of its own.
+    beside: tuple["Driver", ...] = field(default=(), repr=False)
+
+    def named_by(self, flag: str | None) -> list["Driver"]:
+        """Returns the drivers beside this one that a flag asks for."""
+        return [each for each in self.beside if each.flag == flag]
 
     @property
     def _icd_path(self) -> str | None:
         return str(self.icd if self.host else self.icd.absolute()) if self.icd else None
 
     def require_its_file(self) -> None:
-        """Raises InputError if a path on this machine names no driver."""
+        """Raises InputError if its path, or that of one beside it, names no driver here."""
         if self.icd and not self.host and not icd.libraries(self.icd.absolute()):
             cause = "no .icd file in it" if self.icd.is_dir() else "no such file or folder"
-            raise InputError(f"--icd {self.icd}: {cause}; {_ICD_FORMS}")
+            raise InputError(f"{self.flag} {self.icd}: {cause}; {_ICD_FORMS}")
+        for each in self.beside:
+            each.require_its_file()
 
     def start_listing(self, scratch: Path) -> Transport:
         """Starts a worker that lists the devices. `read_listing` waits for its answer."""
@@ -70,9 +84,14 @@ class Driver:
         if seen.ending == Ending.LOST:
             remedy = "ssh to it must work without a question or a password"
             return HealthProblem(f"ssh://{self.host}: {how}", remedy, is_unreachable=True)
+        culprit = str(self.icd or "an OpenCL driver")
+        remedy = "load another driver alone with --icd"
+        if self.flag != ICD:
+            culprit = f"{self.flag} {self.icd}: it" if self.icd else culprit
+            remedy = f"name another driver with {self.flag or ALSO}"
         return HealthProblem(
-            f"{self.icd or 'an OpenCL driver'} failed while listing devices ({how})",
-            "repair it, or load another driver alone with --icd",
+            f"{culprit} failed while listing devices ({how})",
+            f"repair it, or {remedy}",
             is_quick=seen.ending != Ending.TIMEOUT,
         )
 
@@ -94,10 +113,7 @@ def find_devices(
         # Both listings run at once, since each takes half a second.
         ahead = library and stack.enter_context(closing(Driver(library).start_listing(scratch)))
         listed = _listing(driver, scratch, recovery, awaited)
-        if driver.icd:
-            _require_a_device(driver.icd, listed)
-        for error in listed.load_errors:
-            recovery.warn(f"an OpenCL driver does not load, so its devices are missing: {error}")
+        _complain_of_missing_devices(driver, listed, recovery.warn)
         found = Driver(library).read_listing(ahead) if ahead else Listed([], [])
         if isinstance(found, HealthProblem):
             raise DriverError(found.text)
@@ -107,22 +123,64 @@ def find_devices(
     return [device for device in devices if not device.is_simulator] + simulators[-1:]
 
 
-def _require_a_device(path: Path, listed: Listed) -> None:
+def devices_beside(
+    driver: Driver, started: Transport, scratch: Path, warn: Callable[[str], None]
+) -> list[Device]:
+    """Returns the devices of a driver that is not the tested one, from a listing that has begun.
+
+    A driver that the user has named must work. Registered ones that do not are passed over.
+    """
+    try:
+        listed = _listing(driver, scratch, Recovery(), None, started)
+    except DriverError as error:
+        if driver.flag:
+            raise
+        warn(f"the registered drivers cannot serve as witnesses: {error}")
+        return []
+    _complain_of_missing_devices(driver, listed, warn)
+    # Only --reference can name an Oclgrind. If pyopencl's wheel adds its own, the newer one counts.
+    if real := [device for device in listed.devices if not device.is_simulator]:
+        return list({device.identity: device for device in real}.values())
+    if driver.flag == ALSO:
+        remedy = f"give it as {REFERENCE}, or name another driver"
+        raise InputError(f"{ALSO} {driver.icd}: its only device is Oclgrind; {remedy}")
+    return [max(listed.devices, key=lambda device: device.release)] if driver.flag else []
+
+
+def _complain_of_missing_devices(
+    driver: Driver, listed: Listed, warn: Callable[[str], None]
+) -> None:
+    if driver.icd:
+        _require_a_device(driver, listed)
+    for error in listed.load_errors:
+        warn(f"an OpenCL driver does not load, so its devices are missing: {error}")
+
+
+def _require_a_device(driver: Driver, listed: Listed) -> None:
+    named = f"{driver.flag} {driver.icd}"
     # pyopencl's wheel may bring an Oclgrind, which is then listed whatever --icd says.
     if listed.load_errors and all(device.is_simulator for device in listed.devices):
         reasons = "; ".join(listed.load_errors)
-        raise DriverError(f"--icd {path}: it does not load ({reasons}); repair it, or {_ICD_FORMS}")
+        raise DriverError(f"{named}: it does not load ({reasons}); repair it, or {_ICD_FORMS}")
     if not listed.devices:
         remedy = "check that its hardware is there, and that you may use it"
-        raise DriverError(f"--icd {path}: it loads, but offers no device; {remedy}")
+        raise DriverError(f"{named}: it loads, but offers no device; {remedy}")
 
 
-def _listing(driver: Driver, scratch: Path, recovery: Recovery, awaited: str | None) -> Listed:
+def _listing(
+    driver: Driver,
+    scratch: Path,
+    recovery: Recovery,
+    awaited: str | None,
+    started: Transport | None = None,
+) -> Listed:
     """Lists the driver's devices, with recovery if that fails or the awaited one is missing."""
     listings: list[Listed] = []
+    ahead = [started] if started else []
 
     def check() -> HealthProblem | None:
-        if isinstance(found := driver.read_listing(driver.start_listing(scratch)), HealthProblem):
+        transport = ahead.pop() if ahead else driver.start_listing(scratch)
+        if isinstance(found := driver.read_listing(transport), HealthProblem):
             return found
         # Oclgrind is never waited for, since it is listed apart from the driver's devices.
         if awaited and awaited not in (simulator.MODEL, *(each.model for each in found.devices)):
@@ -164,10 +222,15 @@ def choose_device(devices: list[Device], name: str | None, flag: str = "--device
 
 
 def choose_reference(
-    devices: list[Device], name: str | None, tested: Device, flag: str = "--reference"
+    devices: list[Device], name: str | None, tested: Device, flag: str = REFERENCE
 ) -> Device | None:
-    """Returns the named reference. The default is Oclgrind, else a CPU, else the tested device."""
+    """Returns the named reference.
+
+    The default is Oclgrind, else a CPU of another family, else any CPU, else the tested device.
+    """
     if name is not None:
         return None if name.lower() == "none" else choose_device(devices, name, flag)
-    candidates = [d for d in devices if d.is_simulator] + [d for d in devices if d.kind == "CPU"]
+    cpus = [device for device in devices if device.kind == "CPU"]
+    cpus.sort(key=lambda device: device.family == tested.family)
+    candidates = [device for device in devices if device.is_simulator] + cpus
     return candidates[0] if candidates else tested

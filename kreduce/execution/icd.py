@@ -6,6 +6,7 @@ such files, or by a prefix folder that has them in `etc/OpenCL/vendors`.
 
 import ctypes
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,7 @@ _LIBRARY_FOLDERS = (
     "usr/lib64",
     "usr/lib/*-linux-gnu",
 )
+_PATH = re.compile(r"^([.~]*[/\\]|[a-z]:[/\\])|\.(icd|dll|dylib|so(\.\d+)*)$", re.IGNORECASE)
 _ENTRY_POINT = "clGetExtensionFunctionAddress"  # the one function that every driver exports
 
 
@@ -49,6 +51,17 @@ def libraries(path: Path) -> list[str]:
         unpacked = prefix / name.lstrip("/") if prefix and name.startswith("/") else None
         names.append(str(unpacked) if unpacked and os.path.isfile(unpacked) else name)  # noqa: PTH113
     return names
+
+
+def is_a_path(text: str) -> bool:
+    """Tells a driver's path from a device's name, which may have a slash in it too."""
+    if _PATH.search(text):
+        return True
+    with suppress(OSError, ValueError):
+        path = Path(text)
+        has_a_slash = path.parent != Path() or text.endswith("/")
+        return path.exists() if has_a_slash else bool(text and _icd_files(path))
+    return False
 
 
 def changed_at(path: Path | None) -> int | None:

@@ -6,9 +6,12 @@ Bulky things (the job, data, the build log) are files in the worker's folder.
 
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypedDict, final
+
+from kreduce.execution.families import family_of
 
 VERSION = 3  # It covers this file and frames.py. Two machines must agree on it.
 OCLGRIND = "Oclgrind"  # the name of Oclgrind's platform
@@ -157,7 +160,12 @@ class Device:
     @property
     def family(self) -> str:
         """Names the driver, whatever its release. The drivers of one family share their bugs."""
-        return self.platform
+        return family_of(self.platform)
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """The numbers in the driver's version, by which the releases of a family are ordered."""
+        return tuple(int(number) for number in re.findall(r"\d+", self.driver_version))
 
     @property
     def is_simulator(self) -> bool:

@@ -1,7 +1,7 @@
 """Keeps the runners of an executor. A batch keeps them warm from one input to the next."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from kreduce.execution import catalog, sharing
@@ -41,11 +41,25 @@ class RunnerPool:
         return sum(runner.driver_seconds for runner in self._runners.values())
 
     def devices(self, driver: Driver | None) -> list[Device]:
-        """Lists a driver's devices; with None, those that are registered on this machine."""
-        if (key := repr(driver)) not in self._listings:
-            terms = (self._recovery, self._awaited) if driver else (None, None)
-            self._listings[key] = catalog.find_devices(self._scratch, driver, *terms)
-        return self._listings[key]
+        """Lists a driver's devices; with None, those that are registered on this machine.
+
+        The drivers beside it are listed at the same time, and can be asked for afterwards.
+        """
+        driver = driver or Driver()
+        beside = {repr(each): each for each in driver.beside if repr(each) not in self._listings}
+        with ExitStack() as stack:
+            started = {
+                key: stack.enter_context(closing(each.start_listing(self._scratch)))
+                for key, each in beside.items()
+            }
+            if repr(driver) not in self._listings:
+                terms = self._scratch, driver, self._recovery, self._awaited
+                self._listings[repr(driver)] = catalog.find_devices(*terms)
+            for key, each in beside.items():
+                self._listings[key] = catalog.devices_beside(
+                    each, started[key], self._scratch, self._recovery.warn
+                )
+        return self._listings[repr(driver)]
 
     def runner(self, target: Target) -> Runner:
         device = target.device

@@ -10,7 +10,6 @@ from kreduce.case.reader import LaunchFile
 from kreduce.case.recipes import Recipe, Recipes
 from kreduce.errors import InputError, suggest
 from kreduce.execution.catalog import Driver
-from kreduce.execution.remote import split_address
 from kreduce.execution.requests import Request
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.probes import Prober
@@ -84,9 +83,7 @@ class Inputs:
 
     @property
     def driver(self) -> Driver:
-        return Driver(
-            self.settings.icd, split_address(self.settings.device)[0], dict(self.environment)
-        )
+        return self.settings.driver(dict(self.environment))
 
     def program(self, prober: Prober | None) -> Program:
         return self._joined(prober)[0]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from msgspec import Meta
 
@@ -24,6 +24,7 @@ class StoredSettings(TypedDict):
     source: _Text
     launch: _Text | None
     icd: _Text | None
+    also: NotRequired[list[_Text]]
     device: str | None
     reference: str | None
     tries: Annotated[int, Meta(ge=1)] | None
@@ -34,10 +35,13 @@ class StoredSettings(TypedDict):
 
 def stored_form(settings: Settings) -> dict[str, Any]:
     """Leaves out the shell commands, so that a folder from a stranger cannot bring any."""
+    if reference := settings.reference_icd:
+        settings = replace(settings, reference=str(reference.absolute()))
     paths = {name: getattr(settings, name) for name in _PATHS}
     return {
         **{name: path and str(path.absolute()) for name, path in paths.items()},
         **{name: getattr(settings, name) for name in _WORDS},
+        "also": [str(path.absolute()) for path in settings.also],
         "include_dirs": [str(folder.absolute()) for folder in settings.include_dirs],
         "defines": list(settings.defines),
     }
@@ -48,6 +52,7 @@ def from_stored(stored: Mapping[str, Any]) -> Settings:
     return Settings(
         **paths,
         **{name: stored[name] for name in _WORDS},
+        also=tuple(map(Path, stored.get("also", ()))),
         include_dirs=tuple(map(Path, stored["include_dirs"])),
         defines=tuple(stored["defines"]),
     )

@@ -1,13 +1,16 @@
 """Holds what the user asked for, in flags and in the launch file's [failure] table."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kreduce import system
 from kreduce.case.tables import Table
 from kreduce.errors import InputError, suggest
+from kreduce.execution.catalog import ALSO, REFERENCE, Driver
 from kreduce.execution.failures import Kind
+from kreduce.execution.icd import is_a_path
 from kreduce.execution.pacing import RESETS_PER_MINUTE
 from kreduce.execution.remote import split_address
 from kreduce.oracle.signature import Signature
@@ -17,6 +20,8 @@ from kreduce.validity.outputs import Predicate
 DEFAULT_TOLERANCE = 1e-3
 _TEXT_DEFAULTS = ("oracle", "match", "device", "reference")
 _NUMBER_DEFAULTS = ("timeout", "build_timeout", "tolerance")
+# These stay names of a reference even beside a driver's folder that is called so.
+_REFERENCE_NAME = re.compile(r"none|oclgrind|pocl|\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,8 @@ class Settings:
     tolerance: float | None = None
     device: str | None = None
     icd: Path | None = None
-    reference: str | None = None
+    also: tuple[Path, ...] = ()
+    reference: str | None = None  # a device's name, or a driver's path
     include_dirs: tuple[Path, ...] = ()
     defines: tuple[str, ...] = ()
     script: str | None = None
@@ -100,6 +106,9 @@ class Settings:
             Settings(self.source, allow=() if self.allow else allow)._validate_allowed_checks()
         except InputError as error:
             raise InputError(f"{failure.path}: failure.{str(error).removeprefix('--')}") from None
+        if not self.reference and Settings(self.source, reference=given["reference"]).reference_icd:
+            # A launch file may be a stranger's, and must not choose a library to load.
+            failure.refuse("reference", "must be a device's name; give a path with --reference")
         if self.script or self.predicate:  # the flag wins over the file's oracle and its pattern
             given |= {"oracle": None, "match": None}
         if self.oracle and self.oracle.lower() != "binary" == (given["oracle"] or "").lower():
@@ -111,6 +120,29 @@ class Settings:
             key: value for key, value in (given | numbers).items() if getattr(self, key) is None
         }
         return replace(self, allow=allow, **unset)  # type: ignore[arg-type]
+
+    @property
+    def reference_icd(self) -> Path | None:
+        """The driver that --reference gives, if it is a path and not a device's name."""
+        given = self.reference
+        is_a_driver = given and not _REFERENCE_NAME.fullmatch(given) and is_a_path(given)
+        return Path(given) if given and is_a_driver else None
+
+    def driver(self, environment: Mapping[str, str] | None = None) -> Driver:
+        """Returns the tested driver, with the others beside it. Only it gets the variables."""
+        host, _ = split_address(self.device)
+        beside = [Driver(path, flag=ALSO) for path in self.also]
+        if path := self.reference_icd:
+            beside.append(Driver(path, flag=REFERENCE))
+        if self.icd or host:
+            beside.append(Driver(flag=None))
+        if self.icd and host:
+            beside.append(Driver(host=host, flag=None))
+        return Driver(self.icd, host, environment or {}, beside=tuple(beside))
+
+    @property
+    def also_flags(self) -> list[str]:
+        return [word for path in self.also for word in (ALSO, str(path))]
 
     @property
     def device_flags(self) -> list[str]:
