@@ -14,7 +14,12 @@ from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Executor, Resets
 from kreduce.execution.failures import Failure, Kind
-from kreduce.execution.other_devices import choose_reference, choose_stand_in, witnesses
+from kreduce.execution.other_devices import (
+    choose_reference,
+    choose_stand_in,
+    other_devices,
+    witnesses,
+)
 from kreduce.execution.protocol import Device
 from kreduce.execution.recovery import Recovery
 from kreduce.execution.remote import split_address
@@ -91,6 +96,8 @@ class Session:
             self.cases = inputs.cases(self.prober)
             memory = _DEVICE_MEMORY + _DEVICE_COPIES * self.cases[0].data_bytes
             timeouts = Timeouts(settings.timeout, memory, settings.build_timeout)
+            others = other_devices(executor, inputs.driver, target.device)
+            independent = witnesses(executor, inputs.driver, target.device)
             self.references = References(
                 executor,
                 first,
@@ -99,10 +106,12 @@ class Session:
                 settings.float_tolerance,
                 settings.allowed_checks,
                 cache(progress.warn),
-                tuple(
-                    Target(each, Role.REFERENCE)
-                    for each in witnesses(executor, inputs.driver, target.device)
+                witnesses=tuple(Target(each, Role.REFERENCE) for each in independent),
+                releases=tuple(
+                    Target(each, Role.OTHER) for each in others if each not in independent
                 ),
+                tested=target.device,
+                is_named=settings.reference is not None,
             )
             if settings.script:
                 executor.release(target)  # the script may need the device to itself

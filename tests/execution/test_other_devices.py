@@ -124,7 +124,8 @@ def test_real_releases_with_one_name_run_side_by_side(tmp_path, prefix_of, pocl)
         assert session.references.stand_in == new
         for target in targets:
             session.executor.check_health(target)
-        assert pocl.device in other_devices(session.executor, session.inputs.driver, session.device)
+        newer, registered = (each.device for each in session.references.releases)
+        assert (newer.driver_version, registered) == ("7.1", pocl.device)
 
 
 def test_a_registered_driver_that_crashes_is_passed_over(tmp_path, faulty_driver, monkeypatch):
