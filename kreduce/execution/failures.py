@@ -43,11 +43,25 @@ class Failure:
     output: Mapping[str, bytes] | None = field(default=None, compare=False, repr=False)  # if wrong
     is_by_a_watchdog: bool = field(default=False, compare=False)
     values: WrongValues | None = field(default=None, compare=False, repr=False)  # if wrong
+    # Of a slow compile: how long it was seen to take, and the time above which the case is slow.
+    compile_seconds: float = field(default=0, compare=False, repr=False)
+    compile_limit: float = field(default=0, compare=False, repr=False)
 
     def __str__(self) -> str:
         what = ", ".join(filter(None, (self.code, self.detail)))
         where = f" in phase {self.phase}" if self.kind in (Kind.HANG, Kind.CRASH) else ""
-        return f"{_NOUNS[self.kind]}{where}: {what}"
+        noun = "a slow compile" if self.is_a_slow_compile else _NOUNS[self.kind]
+        return f"{noun}{where}: {what}"
+
+    @property
+    def is_a_slow_compile(self) -> bool:
+        """Such a failure has the kind `hang`, but is never called one."""
+        return self.compile_seconds > 0
+
+    @property
+    def launch_settings(self) -> dict[str, float]:
+        """What the launch file's [failure] table must say, for the case to show this again."""
+        return {"build_timeout": self.compile_limit} if self.is_a_slow_compile else {}
 
     @property
     def signature(self) -> str:

@@ -9,14 +9,19 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from kreduce import system
+from kreduce.execution.clocks import Clock, WorkClock, cpu_seconds
 from kreduce.execution.icd import load_only
 from kreduce.execution.protocol import Ending, Message, Observation, Phase, Start
 from kreduce.execution.simulator import CAPACITY_VARIABLES
 from kreduce.syntax.grammar import DRIVER_CACHES
+
+COMPILING = Phase.BUILD, Phase.QUEUED  # the phases in which a driver may compile
+BLOCKED = "blocked"  # the code of a worker that was idle when its time in such a phase ran out
 
 _POLL_SECONDS = 0.05
 _KEPT_OUTPUT_BYTES = 32_768  # at each end of each stream
@@ -36,9 +41,12 @@ class Limits:
     running: float  # seconds for each launch, once it has started
     other: float  # seconds for each other phase
     memory: int  # bytes
+    # Seconds in the place of `other`, for a worker that is busy compiling in one of these phases.
+    compiling: Mapping[Phase, float] = field(default_factory=dict, hash=False)
 
-    def seconds(self, phase: Phase) -> float:
-        return self.running if phase == Phase.RUNNING else self.other
+    def are_exceeded(self, phase: Phase, seconds: float, idle_seconds: float) -> bool:
+        usual = self.running if phase == Phase.RUNNING else self.other
+        return seconds > self.compiling.get(phase, usual) or idle_seconds > usual
 
 
 def without_caches(folder: Path) -> dict[str, str]:
@@ -124,23 +132,27 @@ class WorkerProcess:
     def watch(self, limits: Limits, heartbeat: Callable[[], None]) -> Observation:
         """Waits for the job's end. The worker is dead afterwards if it broke a limit."""
         phase = Phase.INIT
-        since = time.monotonic()
+        clock = Clock()
         seconds: dict[Phase, float] = {}
-        next_check = since + _POLL_SECONDS
+        next_check = time.monotonic() + _POLL_SECONDS
         last_launch = 0.0
         may_be_running = False
         while True:
             message = self._next_message()
             now = time.monotonic()
-            seconds[phase] = max(seconds.get(phase, 0), now - since)
-            last_launch = now - since if phase == Phase.RUNNING else last_launch
+            spent = clock.seconds
+            seconds[phase] = max(seconds.get(phase, 0), spent)
+            last_launch = spent if phase == Phase.RUNNING else last_launch
             if "phase" in message:
                 phase = Phase(message["phase"])
-                since = now
+                cpu = partial(cpu_seconds, self._process.pid)
+                clock = WorkClock(cpu) if phase in COMPILING else Clock()
                 may_be_running = message.get("may_be_running", False)
             elif not message and now >= next_check:
                 heartbeat()
-                message = self._broken_limit(limits, now - since > limits.seconds(phase))
+                is_late = limits.are_exceeded(phase, spent, clock.idle_seconds)
+                message = self._broken_limit(limits, is_late, clock.idle_seconds > 0)
+                clock.update()
                 next_check = now + _POLL_SECONDS
             if "ending" in message:
                 self._drain()
@@ -177,12 +189,14 @@ class WorkerProcess:
         message: Message = json.loads(line)
         return message
 
-    def _broken_limit(self, limits: Limits, is_late: bool) -> Message:
+    def _broken_limit(self, limits: Limits, is_late: bool, is_idle: bool) -> Message:
         """Kills a worker that has broken a limit and returns its ending, or else an empty one."""
         if not is_late and system.resident_bytes(self._process.pid) <= limits.memory:
             return {}
         self._kill()
-        return {"ending": Ending.TIMEOUT if is_late else Ending.MEMORY}
+        if not is_late:
+            return {"ending": Ending.MEMORY}
+        return {"ending": Ending.TIMEOUT, "code": BLOCKED if is_idle else ""}
 
     def _read(self, timeout: float) -> bool:
         """Reads once from each pipe that is ready, and returns whether any was."""
