@@ -9,6 +9,7 @@ from msgspec import Struct, field, structs
 
 from kreduce.errors import InputError
 from kreduce.inputs.saved_command import StoredSettings
+from kreduce.report.experiments.drivers import DriverEntry
 from kreduce.report.experiments.finding import Experiment, Finding, count_failures
 from kreduce.report.experiments.workarounds import Workaround
 from kreduce.report.verification import NOT_RUN, Verification
@@ -54,6 +55,7 @@ class SavedReport(Struct):
     job: SavedCommand | None = None
     subject: str = ""  # the case and device that all below is about
     findings: list[Finding] = []
+    drivers: list[DriverEntry] = []  # the tested one first
     workarounds: list[Workaround] = []
     tried: list[Experiment] = []  # the changes tried as workarounds
     no_workaround: str = ""  # why none was looked for
@@ -92,6 +94,7 @@ class SavedReport(Struct):
         """Returns its part of result.json."""
         return {
             "findings": self.findings,
+            "drivers": self.drivers,
             "workarounds": self.workarounds,
             "experiments_complete": self.is_complete,
             "others": self.others,
