@@ -12,7 +12,12 @@ from kreduce.execution.protocol import Observation, Phase
 from kreduce.execution.requests import Request
 from kreduce.syntax.source import Splice
 from kreduce.validity.checks import Fault
-from kreduce.validity.oclgrind.dialect import oclgrind_options
+from kreduce.validity.oclgrind.dialect import (
+    met_generic_pointer,
+    oclgrind_options,
+    translations,
+    was_refused,
+)
 from kreduce.validity.oclgrind.inspection import Checklist, Inspection, visits_in
 from kreduce.validity.oclgrind.instrument.recording import BUFFER, ValueRecording
 from kreduce.validity.oclgrind.instrument.repairs import repair_builtins
@@ -41,6 +46,16 @@ class Findings:
 
 class OclgrindReference(Reference):
     """Oclgrind, which also finds undefined behaviour and can say what each expression held."""
+
+    def run(self, request: Request) -> Observation:
+        """Runs the request in the first form that Oclgrind can run, with its builtins repaired."""
+        first, *others = translations(request)
+        seen = super().run(first)
+        if met_generic_pointer(seen):
+            for other in others:
+                if not was_refused(again := super().run(other)):
+                    return again
+        return seen
 
     def inspect(
         self, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()
