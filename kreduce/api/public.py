@@ -44,6 +44,7 @@ class Outcome:
     summary: str
     failure: str | None  # hang, crash, wrong, compile, binary or predicate
     outputs: Outputs = field(repr=False)  # the device's buffers, if the launch ended
+    kernel_faults: tuple[str, ...] = ()  # a driver's bug may come with some too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,7 @@ class Result:
     tokens_after: int
     findings: tuple[str, ...]
     workarounds: tuple[str, ...]
+    kernel_faults: tuple[str, ...] = ()  # the original's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +116,7 @@ def check(
         summary=found.text.replace(gone, ""),
         failure=str(found.failure.kind) if found.failure else None,
         outputs=found.outputs,
+        kernel_faults=tuple(str(fault).replace(gone, "") for fault in found.faults),
     )
 
 
@@ -168,6 +171,7 @@ def reduce(
         tokens_after=written["tokens"]["after"],
         findings=tuple(each["text"] for each in written["findings"]),
         workarounds=tuple(each["text"] for each in written["workarounds"]),
+        kernel_faults=tuple(map(str, result.kernel_faults)),
     )
 
 

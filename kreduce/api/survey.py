@@ -26,6 +26,7 @@ from kreduce.inputs.template import launch_template
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
 from kreduce.report import wording
+from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import Outputs, as_arrays
 
 
@@ -40,6 +41,7 @@ class Checked:
     failure: Failure | None = None
     outputs: Outputs = field(default_factory=dict)  # of the last launch
     output_bytes: dict[str, bytes] = field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()  # the kernel's own
 
 
 def check(
@@ -78,7 +80,8 @@ def _check(inputs: Inputs, progress: ProgressTracker, device: Device | None) -> 
     text = wording.verdict(found, inputs.settings)
     raw = found.observation.buffers if found.observation else {}
     arrays = as_arrays(found.case.launch, raw) if found.case.launch else {}
-    return Checked(device, found.behaviour, wording.label(found), text, found.failure, arrays, raw)
+    label = wording.label(found)
+    return Checked(device, found.behaviour, label, text, found.failure, arrays, raw, found.faults)
 
 
 def driver_at(address: str | None, icd: Path | None) -> Driver:

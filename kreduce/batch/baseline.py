@@ -1,4 +1,4 @@
-"""Reads and updates the baseline, which is the user's file of known bugs."""
+"""Reads and updates the baseline, which is the user's file of known bugs and undecided inputs."""
 
 import json
 import re
@@ -68,6 +68,7 @@ class Baseline(Struct):
     """The known bugs, which tell a batch's new bugs from its old and its fixed ones."""
 
     bugs: list[Bug] = []
+    undecided: dict[str, str] = {}  # the key of each input that is known to be so, by its name
 
     @classmethod
     def load(cls, path: Path) -> "Baseline":
@@ -78,11 +79,20 @@ class Baseline(Struct):
             stored = json.loads(read_text(path, _MOST_BYTES))
             if stored["format"] > FORMAT:
                 raise InputError(f"{path}: a newer kreduce wrote it; upgrade kreduce")
-            return cls([_bug_from(each, path) for each in stored["bugs"]])
+            bugs = [_bug_from(each, path) for each in stored["bugs"]]
+            return cls(bugs, convert(stored.get("undecided", {}), dict[str, str]))
         except json.JSONDecodeError as error:
             raise InputError(f"{path}:{error.lineno}: not JSON ({error.msg}); {remedy}") from None
         except (KeyError, TypeError, AttributeError, RecursionError, ValidationError):
             raise InputError(f"{path}: not a baseline of kreduce; {remedy}") from None
+
+    def has(self, record: InputRecord) -> bool:
+        """Tells whether an input with these files and this signature is recorded, as a bug or not.
+
+        A bug's member is undecided at its check if it took a reduction to decide it.
+        """
+        recorded = self.undecided, *(bug.members for bug in self.bugs)
+        return any(_key_of(record) in each.values() for each in recorded)
 
     def mark(self, groups: list[BugGroup]) -> None:
         """Marks the groups that show a known bug. The first, and so largest, takes the bug's id."""
@@ -108,7 +118,10 @@ class Baseline(Struct):
         return list(filter(is_fixed, self.bugs))
 
     def updated(self, groups: list[BugGroup], records: Mapping[str, InputRecord]) -> "Baseline":
-        """Returns a baseline with the groups' bugs added and the fixed ones dropped."""
+        """Returns a baseline with the groups' bugs and the undecided inputs added.
+
+        The fixed bugs are dropped, as are the inputs that have been decided since.
+        """
         fixed = self.fixed(groups, records)
         bugs = [bug for bug in self.bugs if bug not in fixed]
         for group in groups:
@@ -118,8 +131,16 @@ class Baseline(Struct):
             bug.kernel = bug.kernel or group.smallest.kernel
             bug.dedup_keys = sorted({*bug.dedup_keys, *group.dedup_keys})
             bug.members |= {member.name: _key_of(member) for member in group.members}
-        return Baseline(sorted(bugs, key=lambda bug: bug.id))
+        undecided = dict(self.undecided)
+        for name, record in records.items():
+            if record.status == InputStatus.UNDECIDED:
+                undecided[name] = _key_of(record)
+            elif record.status not in (InputStatus.NOT_RUN, InputStatus.BROKEN):
+                undecided.pop(name, None)
+        return Baseline(sorted(bugs, key=lambda bug: bug.id), undecided)
 
     def as_json(self) -> str:
         document = {"format": FORMAT, "bugs": to_builtins(self.bugs)}
+        if self.undecided:
+            document["undecided"] = self.undecided
         return json.dumps(document, indent=2, sort_keys=True) + "\n"

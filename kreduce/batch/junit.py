@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 
+from kreduce.batch.baseline import Baseline
 from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.summary import Summary
 from kreduce.batch.triage import BugGroup
@@ -15,7 +16,7 @@ def junit(summary: Summary) -> bytes:
     group_of = {member.name: group for group in summary.groups for member in group.members}
     for name, record in summary.records.items():
         case = _add(suite, "testcase", name=name, classname="kreduce", time=f"{record.seconds:.2f}")
-        _add_verdict(case, record, group_of.get(name))
+        _add_verdict(case, record, group_of.get(name), summary.baseline)
     is_red = suite.findall("testcase/failure") or suite.findall("testcase/error")
     if not is_red and summary.status not in ("finished", "stopped"):
         case = _add(suite, "testcase", name="the batch", classname="kreduce", time="0.00")
@@ -31,7 +32,9 @@ def junit(summary: Summary) -> bytes:
     return bytes(ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True))
 
 
-def _add_verdict(case: ElementTree.Element, record: InputRecord, group: BugGroup | None) -> None:
+def _add_verdict(
+    case: ElementTree.Element, record: InputRecord, group: BugGroup | None, baseline: Baseline
+) -> None:
     """Marks an input's test case as a failure, an error or skipped, unless the input passes.
 
     Exactly what makes the command's exit status non-zero is a failure or an error.
@@ -47,6 +50,8 @@ def _add_verdict(case: ElementTree.Element, record: InputRecord, group: BugGroup
         _add(case, "failure", text, message=message, type=record.signature.partition(":")[0])
     elif record.status in (InputStatus.BROKEN, InputStatus.NOT_RUN):
         _add(case, "error", text, message=first_line, type=record.status)
+    elif record.status == InputStatus.UNDECIDED and not baseline.has(record):
+        _add(case, "error", text, message=f"undecided: {record.signature}", type=record.status)
     elif record.status != InputStatus.PASSING:
         _add(case, "skipped", text, message=f"{record.status}: {first_line}")
 

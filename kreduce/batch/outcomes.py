@@ -12,6 +12,7 @@ from kreduce.execution.failures import Failure
 from kreduce.inputs.settings import Settings
 from kreduce.report import result as reduced
 from kreduce.report import wording
+from kreduce.storage.file_names import KERNEL
 
 _MOST_SHOWN_CHARACTERS = 4000
 # A case up to this many times the size of a result is taken to hold only what its failure needs.
@@ -21,6 +22,7 @@ _OF_STATE = {
     Behaviour.PASSES: InputStatus.PASSING,
     Behaviour.SLOW: InputStatus.SLOW,
     Behaviour.INVALID: InputStatus.INVALID,
+    Behaviour.UNDECIDED: InputStatus.UNDECIDED,
     Behaviour.UNTRIED: InputStatus.NOT_RUN,
     Behaviour.FAILS: InputStatus.FAILING,
     Behaviour.FAILS_OTHERWISE: InputStatus.FAILING,
@@ -28,6 +30,7 @@ _OF_STATE = {
 _OF_RESULT = {
     reduced.ResultStatus.SLOW: InputStatus.SLOW,
     reduced.ResultStatus.KERNEL_FAULT: InputStatus.INVALID,
+    reduced.ResultStatus.UNDECIDED: InputStatus.UNDECIDED,
 }
 
 
@@ -37,12 +40,16 @@ def note_check(record: InputRecord, found: Examination, settings: Settings) -> N
     record.lacks_a_launch = found.behaviour == Behaviour.UNTRIED
     describe = wording.describe if record.status == InputStatus.PASSING else wording.verdict
     record.text = describe(found, settings)
-    failure = found.failure
-    if record.is_failing and failure:
+    if not (failure := found.failure):
+        return
+    record.signature = failure.family
+    record.tokens = found.case.tokens
+    if record.is_failing:
         record.stage = Stage.CHECKED if found.behaviour == Behaviour.FAILS else Stage.GIVEN_UP
-        record.signature = failure.family
-        record.tokens = found.case.tokens
         record.clues = dedup_keys.of_any_case(found.case, failure)
+    elif record.status in (InputStatus.UNDECIDED, InputStatus.INVALID):
+        # Only a reduction can show whether the driver is at fault too.
+        record.stage = Stage.CHECKED
 
 
 class ReductionHistory:
@@ -84,12 +91,13 @@ def note_result(task: Task, result: reduced.CommandResult, history: ReductionHis
     case = result.case
     failure = result.failure
     if result.status in _OF_RESULT:
-        record.status = _OF_RESULT[result.status]
-        record.stage = None
-        record.text = result.summary
+        _note_no_bug(record, result)
     elif result.status == reduced.ResultStatus.NOT_REPRODUCED:
         give_up(record, result.summary)
+    elif not (record.is_failing or result.report):  # it was stopped while still in doubt
+        record.stage = Stage.STOPPED
     elif case and failure and (result.is_finished or not record.is_reduced):
+        record.status = InputStatus.FAILING
         record.text = result.summary
         record.tokens = case.tokens
         record.has_a_folder = True
@@ -111,6 +119,18 @@ def note_result(task: Task, result: reduced.CommandResult, history: ReductionHis
                 record.stage = Stage.EXPLAINED
 
 
+def _note_no_bug(record: InputRecord, result: reduced.CommandResult) -> None:
+    """Records a reduction that does not blame the driver. Without keys, it matches no bug."""
+    record.status = _OF_RESULT[result.status]
+    record.stage = None
+    record.text = result.summary
+    record.clues = {}
+    if result.case and record.status == InputStatus.UNDECIDED:
+        record.tokens = result.case.tokens
+        record.text += f"\nThe reduced case is {record.folder}/{KERNEL}."
+        record.stage = None if result.is_finished else Stage.STOPPED
+
+
 def note_lack_of_time(task: Task) -> None:
     if task.step == Step.CHECK:
         task.record.text = "The budget ran out while it was being checked."
@@ -122,13 +142,13 @@ def note_loss(record: InputRecord, error: str, was_run: bool) -> None:
         record.status = InputStatus.FAILING
         record.stage = Stage.CHECKED
         record.signature = "crash: the device is lost after it"
-    record.has_lost_the_device = record.is_failing
+    record.has_lost_the_device = record.stage is not None
     record.text = f"The device was lost: {error}"
 
 
 def give_up(record: InputRecord, why: str) -> None:
-    """Records an error. A failing input keeps its status, and any other counts as broken."""
-    if not record.is_failing:
+    """Records an error. An input that has failed keeps its status, and any other is broken."""
+    if record.stage is None:
         record.status = InputStatus.BROKEN
         record.text = why
     else:
@@ -145,7 +165,7 @@ def note_own_bug(record: InputRecord) -> None:
 def set_aside(record: InputRecord) -> None:
     """Records that an input takes machines down, so that it is not run again."""
     said = f"Set aside: {record.deaths} times, the machine or worker that ran it went down."
-    if record.is_failing:
+    if record.stage:
         record.text += f"\n{said}"
     else:
         record.status = InputStatus.FAILING

@@ -14,10 +14,11 @@ CASES = "cases"
 
 
 class InputStatus(StrEnum):
-    """What checking an input has shown."""
+    """What an input's check has shown, or its reduction if it has had one."""
 
     PASSING = "passing"
-    FAILING = "failing"
+    FAILING = "failing"  # the driver's bug
+    UNDECIDED = "undecided"  # it fails, but the evidence does not say whose fault that is
     SLOW = "slow"
     INVALID = "invalid"  # the kernel's own fault
     BROKEN = "broken"  # it could not be read or launched
@@ -25,7 +26,7 @@ class InputStatus(StrEnum):
 
 
 class Stage(StrEnum):
-    """How far the work on a failing input has got."""
+    """How far the work on an input's failure has got, whoever's fault that is."""
 
     CHECKED = "checked"
     STOPPED = "stopped"
@@ -65,6 +66,10 @@ class InputRecord:
     @property
     def is_failing(self) -> bool:
         return self.status == InputStatus.FAILING
+
+    @property
+    def awaits_reduction(self) -> bool:
+        return self.stage in (Stage.CHECKED, Stage.STOPPED)
 
     @property
     def is_waiting(self) -> bool:

@@ -192,7 +192,8 @@ class _Batch:
         # A check's own limits bound it, and a verdict must not depend on --case-budget.
         seconds = min(seconds, self._remaining if step == Step.CHECK else self._allowance(record))
         others = (o for o in self._records.values() if o.is_reduced and o is not record)
-        is_due = step != Step.CHECK and not record.is_reduced
+        # An input that is in doubt is reduced to its end, since that decides its status.
+        is_due = step != Step.CHECK and record.is_failing and not record.is_reduced
         self._turns[record.name] += step != Step.CHECK
         return Task(
             step,
@@ -217,13 +218,17 @@ class _Batch:
     def _reductions(self, is_shared: bool) -> Iterator[Task]:
         """Yields a task for each failing input that is worth reducing, likely new bugs first.
 
-        With `is_shared`, each gets only its share of the time that is left.
+        Those whose failure may not be the driver's come last. With `is_shared`, each gets only
+        its share of the time that is left.
         """
         failing = (each for each in self._records.values() if each.is_failing)
         order = triage.likely_distinct_first(failing)
         known = {m.name for group in self.summary.groups if group.is_known for m in group.members}
-        order.sort(key=lambda each: (each[1].has_lost_the_device, each[1].name in known))
-        order = [each for each in order if each[1].stage in (Stage.CHECKED, Stage.STOPPED)]
+        order.sort(key=lambda each: each[1].name in known)
+        last_turn = 1 + max((turn for turn, _ in order), default=0)
+        order += [(last_turn, each) for each in self._in_doubt()]
+        order = [each for each in order if each[1].awaits_reduction]
+        order.sort(key=lambda each: each[1].has_lost_the_device)
         begun: set[str] = set()
         for index, (turn, record) in enumerate(order):
             case_keys = set(filter(dedup_keys.is_of_a_whole_case, record.clues))
@@ -237,6 +242,11 @@ class _Batch:
                 # The first of a signature is surely a bug of its own.
                 step = Step.EXPLAIN if self.plan.experiments and not turn else Step.REDUCE
                 yield self._task(step, record, share if is_shared else math.inf)
+
+    def _in_doubt(self) -> list[InputRecord]:
+        """Returns the inputs that fail but are undecided or invalid, the new and small first."""
+        found = (each for each in self._records.values() if each.stage and not each.is_failing)
+        return sorted(found, key=lambda each: (self.summary.baseline.has(each), each.tokens))
 
     def _has_a_reduced_copy(self, record: InputRecord, case_keys: set[str]) -> bool:
         return any(

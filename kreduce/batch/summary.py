@@ -62,6 +62,12 @@ class Summary:
         ]
 
     @property
+    def undecided(self) -> list[InputRecord]:
+        """The undecided inputs, with those that the baseline lacks first."""
+        found = (each for each in self.records.values() if each.status == InputStatus.UNDECIDED)
+        return sorted(found, key=self.baseline.has)
+
+    @property
     def counts(self) -> dict[InputStatus, int]:
         counted = Counter(record.status for record in self.records.values())
         return {status: counted[status] for status in InputStatus}
@@ -135,6 +141,9 @@ class Summary:
             "groups": [self._group_entry(group) for group in groups],
             "fixed": [*map(_bug_entry, self.fixed)],
             "unseen": [*map(_bug_entry, self.unseen)],
+            "undecided": [
+                {"path": each.name, "new": not self.baseline.has(each)} for each in self.undecided
+            ],
             "unused_launch_files": self.unused_launch_files,
             "inputs": [
                 self._input_entry(record) | {"group": group_of.get(record.name)}

@@ -119,13 +119,15 @@ class TaskRunner:
                 )
                 examiner = session.examiner(search_seconds=task.search_seconds)
                 found = screened = replace(examiner, is_a_screening=True).examine()
-                if screened.failure or screened.behaviour == Behaviour.SLOW:
+                if screened.failure or screened.behaviour in (Behaviour.SLOW, Behaviour.UNDECIDED):
                     if screened.case.launch and not session.cases[0].launch:
                         examiner = replace(examiner, cases=[screened.case])
                     if not screened.tried:
                         # What has failed once may be flaky, so one pass does not clear it.
                         found = replace(examiner, retries_a_pass=bool(screened.failure)).examine()
                     self.close()  # a stray write must not be put down to the next input
+                elif screened.behaviour == Behaviour.INVALID and screened.observation:
+                    self.close()  # it has run, and may have made such a write unseen
         finally:
             if inputs.environment or inputs.settings.device != self._settings.device:
                 self.close()  # or workers would pile up

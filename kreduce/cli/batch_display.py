@@ -117,6 +117,10 @@ def show_batch(summary: Summary) -> None:
             lines.append(f"  {label:<6} {bug.signature} ({bug.id}: {members})")
     broken = [each for each in summary.records.values() if each.status == InputStatus.BROKEN]
     lines += [f"  broken {each.name}" for each in broken[:_MOST_LISTED]]
+    lines += [
+        f"  undecided {each.name}: {each.signature}{' (known)' * summary.baseline.has(each)}"
+        for each in summary.undecided[:_MOST_LISTED]
+    ]
     notes = summary.notes
     lines += notes[:_MOST_LISTED]
     if len(notes) > _MOST_LISTED:

@@ -100,6 +100,9 @@ def _show_why_there_is_no_bundle(result: CommandResult, options: ReportOptions) 
     if result.status == ResultStatus.KERNEL_FAULT:
         echo("Nothing was written for a vendor, since the fault is the kernel's own.")
         return
+    if result.status == ResultStatus.UNDECIDED:
+        echo("Nothing was written for a vendor, since the fault is not shown to be the driver's.")
+        return
     why = result.not_shared or "the command was stopped early"
     if not result.is_finished:
         why = "the reduction was stopped early, so the case may hold much of your source and data"

@@ -1,5 +1,7 @@
 """Chooses the exit status for each outcome of a command."""
 
+from collections.abc import Iterable
+
 from kreduce.batch.records import InputStatus
 from kreduce.batch.summary import Summary
 from kreduce.cli.exits import Exit
@@ -24,14 +26,25 @@ _OF_STATE = {
     Behaviour.UNDECIDED: Exit.UNDECIDED,
     Behaviour.INVALID: Exit.KERNEL_FAULT,
 }
+# One driver's bug is not hidden by what stays open on another device.
+_MOST_TELLING_FIRST = (
+    Exit.FAILURE_FOUND,
+    Exit.KERNEL_FAULT,
+    Exit.UNDECIDED,
+    Exit.NOT_REPRODUCED,
+    Exit.BAD_INPUT,
+    Exit.DONE,
+)
 
 
 def after_reduction(result: CommandResult) -> Exit:
     return Exit.INTERRUPTED if result.interrupted else _OF_STATUS[result.status]
 
 
-def after_check(state: Behaviour | None) -> Exit:
-    return _OF_STATE[state] if state else Exit.BAD_INPUT
+def after_check(states: Iterable[Behaviour | None]) -> Exit:
+    """Takes what the case does on each device. None is for one that could not be tried."""
+    exits = (_OF_STATE[state] if state else Exit.BAD_INPUT for state in states)
+    return min(exits, key=_MOST_TELLING_FIRST.index)
 
 
 def after_batch(summary: Summary) -> Exit:
@@ -43,4 +56,6 @@ def after_batch(summary: Summary) -> Exit:
         return Exit.FAILURE_FOUND
     if summary.counts[InputStatus.BROKEN]:
         return Exit.BAD_INPUT
-    return Exit.UNDECIDED if summary.counts[InputStatus.NOT_RUN] else Exit.DONE
+    if summary.counts[InputStatus.NOT_RUN] or not all(map(summary.baseline.has, summary.undecided)):
+        return Exit.UNDECIDED
+    return Exit.DONE
