@@ -43,6 +43,7 @@ class Failure:
     output: Mapping[str, bytes] | None = field(default=None, compare=False, repr=False)  # if wrong
     is_by_a_watchdog: bool = field(default=False, compare=False)
     values: WrongValues | None = field(default=None, compare=False, repr=False)  # if wrong
+    gist: str = field(default="", compare=False, repr=False)  # the message, for any kernel
     # Of a slow compile: how long it was seen to take, and the time above which the case is slow.
     compile_seconds: float = field(default=0, compare=False, repr=False)
     compile_limit: float = field(default=0, compare=False, repr=False)
@@ -74,6 +75,11 @@ class Failure:
         return replace(self, buffers=frozenset()).signature
 
     @property
+    def generalized(self) -> "Failure":
+        """A copy whose message lacks the kernel's own types and names."""
+        return replace(self, message=self.gist or self.message)
+
+    @property
     def driver_words(self) -> str:
         """What the driver printed, without this machine's folders."""
         lines = (driver_messages.without_paths(line) for line in self.evidence.splitlines()[1:])
@@ -81,14 +87,16 @@ class Failure:
 
     def saying(self, line: str) -> "Failure":
         """Returns a copy whose message is this line, if the driver gave a message at all."""
-        return (
-            replace(self, message=driver_messages.without_numbers(line)) if self.message else self
-        )
+        message = driver_messages.without_numbers(line)
+        return replace(self, message=message, gist="") if self.message else self
 
     def is_like(self, pinned: "Failure") -> bool:
         """Whether it is the same bug. A wrong result must share a wrong buffer with `pinned`."""
         same_buffers = bool(self.buffers & pinned.buffers) or self.kind != Kind.WRONG
-        return same_buffers and replace(self, buffers=pinned.buffers) == pinned
+        this = replace(self, buffers=pinned.buffers)
+        if self.gist and pinned.gist:  # An earlier release has journalled none.
+            return this.generalized == pinned.generalized
+        return same_buffers and this == pinned
 
 
 _NOUNS = {

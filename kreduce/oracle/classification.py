@@ -1,11 +1,15 @@
 """Says what kind of failure one launch shows."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
+from kreduce.case.case import Case
 from kreduce.case.launch import Launch
+from kreduce.errors import InputError
 from kreduce.execution import driver_messages
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device, Ending, Observation, Phase
+from kreduce.oracle.gists import gist_of
 from kreduce.oracle.watchdogs import sign_of_a_watchdog
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.outputs import differences, wrong_values
@@ -55,3 +59,15 @@ def failure_in(
     is_delayed = seen.ending == Ending.DIED and seen.phase == Phase.READ
     phase = Phase.RUNNING if is_delayed else seen.phase
     return Failure(kind, phase, code, reason.key, detail=reason.line, evidence=evidence)
+
+
+def with_its_gist(failure: Failure, case: Case) -> Failure:
+    """Returns the failure with the part of its message that does not depend on the case."""
+    # Some messages are known by a key of their own.
+    if not failure.message or failure.message != driver_messages.without_numbers(failure.detail):
+        return failure
+    try:
+        names = {symbol.name for symbol in case.expanded.program.symbols}
+    except InputError:
+        return failure
+    return replace(failure, gist=gist_of(failure.detail, names))
