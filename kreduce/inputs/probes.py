@@ -1,5 +1,6 @@
 """Runs small kernels that ask a device what only it knows."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,11 +17,14 @@ from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending
 from kreduce.execution.requests import Request, Target
 from kreduce.syntax import nodes as n
-from kreduce.syntax.program import Program
-from kreduce.syntax.types import INT, Array, Record, Type
+from kreduce.syntax.grammar import ACCURACY
+from kreduce.syntax.program import Program, parsed
+from kreduce.syntax.source import Source, Splice
+from kreduce.syntax.types import INT, UNKNOWN, Array, Record, Type
 
 _LIMITS = Limits(running=20, other=60, memory=4 << 30)
 _ONE_ITEM = Launch((1,), (1,), ())
+_DEVICE_MACRO = re.compile(ACCURACY["macros"]["of_the_device"])
 
 
 class Prober:
@@ -31,6 +35,7 @@ class Prober:
         self._device = target.device
         self._options = options
         self._macros: dict[tuple[str, bool], int | None] = {}
+        self._integers: dict[str, int | None] = {}
 
     def macros(self, names: Mapping[str, bool]) -> dict[str, int]:
         """Returns those of the names that the device's compiler defines; see MacroProbe."""
@@ -45,6 +50,48 @@ class Prober:
                 q: answer[2 * i + 1] if answer[2 * i] else None for i, q in enumerate(new)
             }
         return {q[0]: value for q in names.items() if (value := self._macros[q]) is not None}
+
+    def with_macros_expanded(self, source: Source) -> Source:
+        """Puts the device's values in the place of its macros, outside conditionals too.
+
+        A reference, or any other device, then computes with the values that this device has.
+        """
+        program = parsed(source)
+        undeclared = {
+            name.start
+            for name in program.all(n.Identifier)
+            if not name.symbol and name.type == UNKNOWN and not n.is_callee(name)
+        }
+        uses = [
+            token
+            for token in program.tokens
+            if token.start in undeclared or _DEVICE_MACRO.fullmatch(token.text)
+        ]
+        self._ask_for_integers(sorted({token.text for token in uses} - self._integers.keys()))
+        splices = [
+            Splice(token.start, token.end, (str(value) if value >= 0 else f"({value})",))
+            for token in uses
+            if (value := self._integers[token.text]) is not None
+        ]
+        return source.spliced(splices) if splices else source
+
+    def _ask_for_integers(self, names: list[str]) -> None:
+        """A macro that is no int spoils the whole question, which is then asked in halves."""
+        if not names:
+            return
+        body = "".join(
+            f"#ifdef {name}\n#if {name} + 0 > 0x7fffffff || {name} / 2 < -0x3fffffff\n#else\n"
+            f"out[{2 * index}] = 1;\nout[{2 * index + 1}] = {name};\n#endif\n#endif\n"
+            for index, name in enumerate(names)
+        )
+        if answer := self._ask(body, 2 * len(names)):
+            values = zip(names, answer[::2], answer[1::2], strict=True)
+            self._integers |= {name: value if is_int else None for name, is_int, value in values}
+        elif len(names) > 1:
+            self._ask_for_integers(names[: len(names) // 2])
+            self._ask_for_integers(names[len(names) // 2 :])
+        else:
+            self._integers[names[0]] = None
 
     def with_local_sizes(self, launch: Launch) -> Launch:
         """Spells out the driver's choice of local size wherever a launch leaves it open."""

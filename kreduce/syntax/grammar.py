@@ -16,6 +16,7 @@ _DATA = _load("opencl.toml")
 _CUDA = _load("cuda.toml")
 _IMAGES = _load("images.toml")
 
+ACCURACY = _load("accuracy.toml")
 WATCHDOGS = _load("watchdogs.toml")
 DRIVER_CACHES = _load("driver_caches.toml")
 
@@ -80,12 +81,6 @@ def _entries(table: str, name: str) -> list[tuple[re.Match[str], Any]]:
 @cache
 def simpler_builtins(name: str) -> list[str]:
     return [found.expand(template) for found, template in _entries("simpler", name)]
-
-
-@cache
-def allowed_ulps(name: str) -> int:
-    """Returns the error that a device may make in a builtin's result."""
-    return next((int(ulps) for _, ulps in _entries("ulps", name)), 0)
 
 
 @cache

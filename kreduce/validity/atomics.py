@@ -1,4 +1,4 @@
-"""Finds atomics whose order can show in the output, for a caveat. No candidate is refused."""
+"""Finds atomics whose order can show in the output, so that other orders are tried."""
 
 from itertools import product
 from typing import NamedTuple
@@ -30,19 +30,41 @@ def order_dependent_atomic(case: Case) -> Place | None:
     if case.launches and all(launch.work_items == 1 for _, launch in case.launches):
         return None
     program = case.program
-    has_aliases = any(a.kind == "alias" for _, launch in case.launches for a in launch.arguments)
-    accesses = [
-        _Access(call, operation, None if has_aliases else _memory_of(call.arguments[0]))
-        for call in program.all(n.Call)
-        if effect_of(call) == "atomic" and call.arguments
-        if (operation := grammar.atomic_operation(call.callee.text))
-    ]
     # An access is paired with itself too, since two work-items may both run it.
-    for access, other in product(accesses, repeat=2):
+    for access, other in product(_accesses(case), repeat=2):
         is_open = access.may_meet(other) and not _are_ordered(case, access, other)
         if is_open and _depends_on(access, other):
             return program.source.place(access.call.start)
     return _unparsed_atomic(program)
+
+
+def interruptible_atomics(case: Case) -> list[n.Call]:
+    """Lists the atomics of which a work-item may use two results, with others' turns in between."""
+    used = [each for each in _accesses(case) if _is_used(each.call)]
+
+    def is_repeated(access: _Access, other: _Access) -> bool:
+        if access is not other:
+            return access.may_meet(other) and not _are_ordered(case, access, other)
+        function = n.function_of(access.call)
+        is_in_a_loop = any(isinstance(outer, n.Loop) for outer in access.call.ancestors())
+        return is_in_a_loop or bool(function and len(function.symbol.uses) > 1)
+
+    return [
+        access.call
+        for access in used
+        if access.operation in ("sum", "store", "load")
+        and any(is_repeated(access, other) for other in used)
+    ]
+
+
+def _accesses(case: Case) -> list[_Access]:
+    has_aliases = any(a.kind == "alias" for _, launch in case.launches for a in launch.arguments)
+    return [
+        _Access(call, operation, None if has_aliases else _memory_of(call.arguments[0]))
+        for call in case.program.all(n.Call)
+        if effect_of(call) == "atomic" and call.arguments
+        if (operation := grammar.atomic_operation(call.callee.text))
+    ]
 
 
 def _are_ordered(case: Case, access: _Access, other: _Access) -> bool:

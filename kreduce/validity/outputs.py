@@ -13,6 +13,7 @@ from kreduce.execution.failures import WrongValues
 from kreduce.syntax.layout import LANES, layout_of, leaves
 from kreduce.syntax.types import Number, Record
 from kreduce.validity.alternatives import Alternative
+from kreduce.validity.excuses import Shown, allowance, distance, unexcused
 from kreduce.validity.printed import PRINTED, printed_difference
 
 Outputs = Mapping[str, NDArray[Any]]
@@ -41,51 +42,86 @@ def differences(
 ) -> list[Difference]:
     """Returns one difference for each wrong buffer.
 
-    Values on which any of the alternatives disagrees with `expected` are left out.
+    Values that the alternatives excuse are left out.
     """
-    others = [each.buffers for each in alternatives if each.buffers]
     found = (
-        _compare(
-            argument,
-            [run[argument.name] for run in (actual, expected, *others)],
-            tolerance,
-        )
+        _compare(argument, actual[argument.name], expected[argument.name], tolerance, alternatives)
         for argument in launch.passed
         if argument.name in actual and actual[argument.name] != expected[argument.name]
     )
     wrong = [difference for difference in found if difference]
     if PRINTED in actual and PRINTED in expected:
+        others = (each.buffers for each in alternatives if each.buffers and not each.baseline)
         texts = [each.get(PRINTED, b"") for each in others]
         if lines := printed_difference(actual[PRINTED], expected[PRINTED], tolerance, texts):
             wrong.append(Difference(PRINTED, "", *lines))
     return wrong
 
 
-def _compare(argument: Argument, runs: list[bytes], tolerance: float) -> Difference | None:
-    for path, actual, expected, wrong in _fields(argument, runs, tolerance):
+def _compare(
+    argument: Argument,
+    actual: bytes,
+    expected: bytes,
+    tolerance: float,
+    alternatives: Sequence[Alternative],
+) -> Difference | None:
+    for path, values, wanted, wrong in _fields(argument, actual, expected, tolerance, alternatives):
         if wrong.any():
             index = np.unravel_index(np.argmax(wrong), wrong.shape)
             position = path.format(*map(int, index))
-            return Difference(argument.name, position, str(actual[index]), str(expected[index]))
+            return Difference(argument.name, position, str(values[index]), str(wanted[index]))
     return None
 
 
 def wrong_numbers(
-    argument: Argument, actual: bytes, expected: bytes, tolerance: float
+    argument: Argument,
+    actual: bytes,
+    expected: bytes,
+    tolerance: float,
+    alternatives: Sequence[Alternative] = (),
 ) -> NDArray[np.bool_]:
     """Marks the wrong numbers, with a row for each element and a column for each lane or field."""
-    fields = _fields(argument, [actual, expected], tolerance)
+    fields = _fields(argument, actual, expected, tolerance, alternatives)
     return np.hstack([wrong.reshape(len(wrong), -1) for *_, wrong in fields])
 
 
+def open_bytes(
+    argument: Argument,
+    actual: bytes,
+    expected: bytes,
+    tolerance: float,
+    alternatives: Sequence[Alternative],
+) -> NDArray[np.bool_]:
+    """Marks each byte of the numbers that a plain comparison within the tolerance must skip.
+
+    A correct device may have other values there. Numbers that are wrong in `actual` stay unmarked.
+    """
+    marks = np.zeros(len(expected), np.uint8)
+    fields = zip(
+        leaves(marks.view(element_dtype(argument))),
+        _fields(argument, actual, expected, tolerance, alternatives),
+        _shown(argument, expected, alternatives),
+        strict=True,
+    )
+    for (_, marked), (_, values, wanted, wrong), shown in fields:
+        slack = _slack(argument, wanted, tolerance)
+        is_open = (distance(values, wanted) > slack) | (allowance(shown, slack) > slack)
+        marked.view(f"u{marked.itemsize}")[is_open & ~wrong] = 2 ** (8 * marked.itemsize) - 1
+    return marks.astype(np.bool_)
+
+
 def wrong_values(
-    launch: Launch, actual: Mapping[str, bytes], expected: Mapping[str, bytes], tolerance: float
+    launch: Launch,
+    actual: Mapping[str, bytes],
+    expected: Mapping[str, bytes],
+    tolerance: float,
+    alternatives: Sequence[Alternative] = (),
 ) -> WrongValues:
     digest = hashlib.sha256()
     are_all_zero = True
     for argument in (each for each in launch.passed if each.name in actual):
-        runs = [actual[argument.name], expected[argument.name]]
-        for _, values, wanted, wrong in _fields(argument, runs, tolerance):
+        runs = actual[argument.name], expected[argument.name]
+        for _, values, wanted, wrong in _fields(argument, *runs, tolerance, alternatives):
             digest.update(wrong.tobytes() + values[wrong].tobytes())
             slack = tolerance if wanted.dtype.kind == "f" else 0
             are_all_zero &= bool(np.isclose(wanted[wrong], 0, atol=slack).all())
@@ -110,25 +146,55 @@ def relative_tolerance(dtype: np.dtype[Any], tolerance: float) -> float:
 
 
 def _fields(
-    argument: Argument, runs: list[bytes], tolerance: float
+    argument: Argument,
+    actual: bytes,
+    expected: bytes,
+    tolerance: float,
+    alternatives: Sequence[Alternative],
 ) -> Iterator[tuple[str, NDArray[Any], NDArray[Any], NDArray[np.bool_]]]:
     """Yields each field's path, its actual and expected values, and which are wrong."""
+    fields = _leaves(argument, actual), _leaves(argument, expected)
+    all_shown = _shown(argument, expected, alternatives)
+    for (path, values), (_, wanted), shown in zip(*fields, all_shown, strict=True):
+        if values.dtype.kind == "f" or is_rounded(argument):
+            wrong = distance(values, wanted) > _slack(argument, wanted, tolerance)
+        else:
+            wrong = values != wanted
+        if shown and wrong.any():
+            wrong = unexcused(values, wanted, _slack(argument, wanted, tolerance), shown)
+        yield path, values, wanted, wrong
 
-    def agree(left: NDArray[Any], right: NDArray[Any]) -> Any:
-        if is_rounded(argument):
-            return np.isclose(left, right, rtol=0, atol=1)
-        if left.dtype.kind != "f":
-            return left == right
-        relative = relative_tolerance(left.dtype, tolerance)
-        with np.errstate(all="ignore"):
-            return np.isclose(left, right, rtol=relative, atol=tolerance, equal_nan=True)
 
-    fields = [leaves(np.frombuffer(data, element_dtype(argument))) for data in runs]
-    for (path, actual), (_, expected), *others in zip(*fields, strict=True):
-        wrong = ~agree(actual, expected)
-        for _, shaken in others:
-            wrong &= agree(shaken, expected)
-        yield path, actual, expected, wrong
+def _leaves(argument: Argument, data: bytes) -> list[tuple[str, NDArray[Any]]]:
+    return list(leaves(np.frombuffer(data, element_dtype(argument))))
+
+
+def _shown(
+    argument: Argument, expected: bytes, alternatives: Sequence[Alternative]
+) -> list[list[Shown]]:
+    """Lists, for each field, what the alternatives have there."""
+    fields: list[list[Shown]] = [[] for _ in _leaves(argument, expected)]
+    for each in alternatives:
+        if argument.name in each.buffers:
+            own = _leaves(argument, each.buffers[argument.name])
+            base = _leaves(argument, each.baseline[argument.name] if each.baseline else expected)
+            for shown, (_, numbers), (_, baseline) in zip(fields, own, base, strict=True):
+                shown.append(Shown(each, numbers, baseline))
+    return fields
+
+
+@np.errstate(all="ignore")
+def _slack(argument: Argument, expected: NDArray[Any], tolerance: float) -> NDArray[Any]:
+    """Returns how far each number may be from the expected one in any case."""
+    if expected.dtype.kind != "f":
+        return np.full(expected.shape, float(is_rounded(argument)))
+    size = np.where(np.isfinite(expected), np.abs(expected), 0).astype(np.float64)
+    slack = tolerance + relative_tolerance(expected.dtype, tolerance) * size
+    if isinstance(argument.detail, Image):  # it may flush denormals, and round halves toward zero
+        limits = np.finfo(expected.dtype)
+        step = float(limits.eps) * size if expected.itemsize == 2 else 0
+        slack = np.maximum(slack, np.where(size < limits.smallest_normal, size, step))
+    return slack
 
 
 def element_dtype(argument: Argument) -> np.dtype[Any]:

@@ -1,19 +1,113 @@
 """Runs a case on the reference under each of the choices that OpenCL leaves to a device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kreduce.case.case import Case
+from kreduce.syntax import nodes as n
+from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
-from kreduce.validity.checks import UNSUPPORTED, Fault
+from kreduce.validity.atomics import order_dependent_atomic
+from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.excuses import REACH
+from kreduce.validity.outputs import differences
 from kreduce.validity.reference import RunVariant
-from kreduce.validity.variants.rounding import DIRECTIONS, nudge_results
+from kreduce.validity.variants.accuracy import Accuracy
+from kreduce.validity.variants.float_functions import Sample
+from kreduce.validity.variants.order import other_orders, swapped_turns
+from kreduce.validity.variants.rounding import Rounding
+from kreduce.validity.variants.unspecified import other_choices
+
+_ROUNDING = Alternative("with other rounding", reach=REACH)
+_ORDER = Alternative("with the atomics in another order", is_random=True)
+# Errors this many times too large that change next to nothing show that no more runs are needed.
+_EXAGGERATION = 16
+_NEXT_TO_NOTHING = 5e-4
+_RANDOM_RUNS = 10
+_RANDOM_RUNS_IF_LARGE = 4
+_LARGE_TOKENS = 3000
+# A few outputs can agree in the first runs by chance, though a loop has made them chaotic.
+_FEW_WORK_ITEMS = 4
+_SMALL_TOKENS = 300
+_FIRST_ORDERS = 3
+_SHUFFLES = 7
 
 
-def alternatives(run: RunVariant, case: Case) -> Iterator[Alternative]:
-    for directions in DIRECTIONS:
-        if splices := list(nudge_results(case.program, case.options, directions)):
-            outcome = run(case, splices)
-            if not isinstance(outcome, Fault):
-                yield Alternative("with other rounding", outcome.expected or {})
-            elif outcome.check not in ("build", UNSUPPORTED):
-                yield Alternative("with other rounding", fault=outcome)
+def alternatives(run: RunVariant, case: Case, has_denormals: bool = False) -> Iterator[Alternative]:
+    """Makes no run for a choice that the source does not leave.
+
+    `has_denormals` says that the tested device promises them in single precision.
+    """
+    if case.launch is None:
+        return
+    yield from _other_roundings(run, case, Accuracy(case.options, has_denormals))
+    yield from _other_orders(run, case)
+    for choice, splices in other_choices(case):
+        if splices:
+            yield _tried(run, case, splices, Alternative(choice))
+
+
+def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterator[Alternative]:
+    """Moves all results up, then down, and then at random, since errors can cancel."""
+    rounding = Rounding(case, accuracy)
+    if not rounding.splices:
+        return
+
+    def tried(sample: Sample, first: Sequence[Splice] = ()) -> Alternative:
+        return _tried(run, case, [*first, *rounding.under(sample)], _ROUNDING)
+
+    yield (up := tried(Sample(1)))
+    if up.obstacle:
+        return
+    yield (down := tried(Sample(-1)))
+    if orderings := list(rounding.orderings()):
+        above = tried(Sample(1), orderings)
+        below = tried(Sample(-1), orderings)
+        if above.buffers and below.buffers:
+            yield replace(above, baseline=below.buffers, reach=REACH / 2)
+    if _agree(case, [up, down]) and not _may_hide_chaos(case):
+        exaggerated = [tried(Sample(0, seed, _EXAGGERATION)) for seed in range(2)]
+        if _agree(case, [up, *exaggerated]):
+            yield from (replace(each, reach=2 * REACH / _EXAGGERATION) for each in exaggerated)
+            return
+    for seed in range(_RANDOM_RUNS_IF_LARGE if case.tokens > _LARGE_TOKENS else _RANDOM_RUNS):
+        yield replace(tried(Sample(0, seed)), is_random=True)
+
+
+def _may_hide_chaos(case: Case) -> bool:
+    is_small = case.tokens <= _SMALL_TOKENS and bool(case.program.all(n.Loop))
+    return is_small and all(launch.work_items <= _FEW_WORK_ITEMS for _, launch in case.launches)
+
+
+def _other_orders(run: RunVariant, case: Case) -> Iterator[Alternative]:
+    if not order_dependent_atomic(case):
+        return
+    found: list[Alternative] = []
+    for splices in other_orders(case, _SHUFFLES):
+        if len(found) == _FIRST_ORDERS and all(each.buffers == found[0].buffers for each in found):
+            break
+        found.append(_tried(run, case, splices, _ORDER))
+    yield from found
+    # No device swaps results in just this way, so a fault that comes of it means nothing.
+    if (splices := list(swapped_turns(case))) and (
+        swapped := _tried(run, case, splices, _ORDER)
+    ).buffers:
+        yield swapped
+
+
+def _agree(case: Case, runs: Sequence[Alternative]) -> bool:
+    assert case.launch
+    return not any(each.fault or each.obstacle for each in runs) and not any(
+        differences(case.launch, each.buffers, runs[0].buffers, _NEXT_TO_NOTHING) for each in runs
+    )
+
+
+def _tried(
+    run: RunVariant, case: Case, splices: Sequence[Splice], kind: Alternative
+) -> Alternative:
+    outcome = run(case, splices)
+    if not isinstance(outcome, Fault):
+        return replace(kind, buffers=outcome.expected or {})
+    if outcome.check in ("build", UNSUPPORTED, TOO_BIG):
+        return replace(kind, obstacle=outcome)
+    return replace(kind, fault=outcome)

@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from random import Random
 
 from kreduce.case.case import Case
+from kreduce.syntax.constants import integer_value
 from kreduce.syntax.source import Splice
+from kreduce.syntax.types import Number
+from kreduce.validity.atomics import interruptible_atomics
 
 # No size is a multiple of these primes, so stepping by one of them visits every id once.
 _STEPS = (2654435761, 2246822519, 3266489917, 4294967291, 2147483659, 3432918353, 3000000019)
@@ -60,6 +63,21 @@ def other_orders(case: Case, shuffles: int = 1) -> Iterator[list[Splice]]:
         step = _STEPS[number % len(_STEPS)]
         start = f"(({random.getrandbits(31)}u + (uint)salt) * {_STEPS[0]}u >> 7)"
         yield _renumbering(case, f"((ulong)id * {step}ul + {start}) % count")
+
+
+def swapped_turns(case: Case) -> Iterator[Splice]:
+    """Swaps the results of neighbouring atomics, as another work-item's turn in between would.
+
+    The reference never interrupts a work-item, so no order shows what depends on that. A counter
+    still hands out each of its values once.
+    """
+    for call in interruptible_atomics(case):
+        if isinstance(call.type, Number) and not call.type.is_float:
+            step = next(filter(None, map(integer_value, call.arguments[1:2])), 1)
+            swapped = f"kreduce_turn + (kreduce_turn / {step} & 1 ? -{step} : {step})"
+            yield call.replaced_by(
+                f"({{ {call.type} kreduce_turn =", call.span, f"; {swapped}; }})"
+            )
 
 
 def _renumbering(case: Case, placed: str) -> list[Splice]:

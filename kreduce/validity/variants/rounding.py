@@ -1,75 +1,262 @@
-"""This rewrite moves float results as far as a device may, to show what depends on rounding."""
+"""This rewrite gives each float operation the other results that OpenCL allows it."""
 
+import math
+import re
 from collections.abc import Iterator
-from itertools import cycle
+from dataclasses import replace
+from itertools import count
 
-import numpy as np
-
+from kreduce.case.case import Case
+from kreduce.case.launch import Image, Sampler
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.program import Program
+from kreduce.syntax.access import effect_of
 from kreduce.syntax.source import Pieces, Splice
-from kreduce.syntax.types import Number
+from kreduce.syntax.types import Number, Pointer, Record
 from kreduce.validity import sites
+from kreduce.validity.variants.accuracy import Accuracy, Bound
+from kreduce.validity.variants.contraction import contraction_switches, reaches_a_sum
+from kreduce.validity.variants.float_functions import FUSED, FloatFunctions, Operation, Sample
 
-# Each pair gives the signs that successive results are moved in. Two errors can cancel each other
-# under some of the pairs, but not under all.
-DIRECTIONS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
-_DIVISION_ULPS = 3
-_RELAXED_ULPS = 8192
-_RELAXING_OPTIONS = frozenset({"-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations"})
+_ARITHMETIC = ("+", "-", "*", "/")
+_SHOWS_BITS = re.compile(r"as_\w+|signbit|copysign|bitselect|printf")
+_INEXACT_SAMPLING = frozenset({"CLK_FILTER_LINEAR", "CLK_NORMALIZED_COORDS_TRUE"})
+_IMAGES = grammar.ACCURACY["images"]
 
 
-def nudge_results(
-    program: Program, options: tuple[str, ...], directions: tuple[int, ...]
-) -> Iterator[Splice]:
-    signs = cycle(directions)
-    least = 0 if _RELAXING_OPTIONS.isdisjoint(options) else _RELAXED_ULPS
-    for node in program.all(n.Expression):
+class Rounding:
+    """Rewrites a case so that a `Sample` decides all that is open about its floats."""
+
+    def __init__(self, case: Case, accuracy: Accuracy) -> None:
+        self._case = case
+        self._program = program = case.program
+        self._accuracy = accuracy
+        self._functions = FloatFunctions(accuracy)
+        self._switches = contraction_switches(program)
+        self._shows_bits = any(map(_may_show_bits, program.nodes))
+        self._sites = count()
+        # Parents come first, so that of two splices on one span the parent's is outside.
+        self.splices = [
+            splice
+            for node in program.nodes
+            if not sites.must_be_constant(program, node) or isinstance(node, n.Declarator)
+            for splice in self._rewrite(node)
+        ]
+
+    def under(self, sample: Sample) -> list[Splice]:
+        return [Splice(0, 0, (sample.macros, self._functions.text)), *self.splices]
+
+    def orderings(self) -> Iterator[Splice]:
+        """Turns each `==` of floats into `<`, which shows whether rounding can make them equal.
+
+        Those that end a loop stay.
+        """
+        for node in self._program.all(n.Binary):
+            has_floats = self._float_type(node.left) or self._float_type(node.right)
+            if node.operator in ("==", "!=") and has_floats and not _may_end_a_loop(node):
+                order = "<" if node.operator == "==" else ">="
+                yield node.replaced_by("((", node.left.span, f") {order} (", node.right.span, "))")
+
+    def _rewrite(self, node: n.Node) -> Iterator[Splice]:
+        match node:
+            case n.Binary(_, operator, left, right) if operator in _ARITHMETIC:
+                if call := self._operator(node, operator, left, right):
+                    yield node.replaced_by(call[0], left.span, ",", right.span, call[1])
+            case n.Assignment(_, operator, target, value) if operator[:-1] in _ARITHMETIC:
+                if call := self._operator(node, operator[:-1], target, value):
+                    yield node.replaced_by(*_assigned(target, (call[0], ",", value.span, call[1])))
+            case n.Call() if n.builtin_called(node):
+                yield from self._builtin(node)
+            case n.Identifier(symbol=None, text="NAN") if self._shows_bits:
+                nan = Operation(None, Number("float"), (), Bound(), makes_nans=True)
+                name = self._functions.for_a_result(nan)
+                yield node.replaced_by(f"{name}(", node.span, f", {next(self._sites)})")
+            case _:
+                for operand in _tested_or_converted(node):
+                    if not sites.must_be_constant(self._program, operand):
+                        yield from self._operand(operand)
+
+    def _operand(self, value: n.Expression) -> Iterator[Splice]:
+        if (type_ := self._float_type(value)) and (name := self._functions.for_an_operand(type_)):
+            yield value.replaced_by(f"{name}((", value.span, f"), {next(self._sites)})")
+
+    def _operator(
+        self, node: n.Expression, operator: str, left: n.Expression, right: n.Expression
+    ) -> tuple[str, str] | None:
+        """Returns the text before and after the operands of the call that replaces an operator."""
+        floats = list(filter(None, map(self._float_type, (left, right))))
+        if not (floats and isinstance(left.type, Number) and isinstance(right.type, Number)):
+            return None
+        type_ = max(floats, key=lambda each: (each.lanes, each.size))
+        bound = self._accuracy.bound(operator, type_, type_.lanes)
+        if operator == "/" and _is_a_power_of_two(right):  # every compiler multiplies instead
+            bound = self._accuracy.bound("*", type_, type_.lanes)
+        if operator == "*" and not bound and self._may_contract(node) and reaches_a_sum(node):
+            bound = Bound(either=FUSED)
+        operation = Operation(operator, type_, (type_, type_), bound, self._shows_bits)
+        name = self._functions.for_a_result(operation)
+        return (f"{name}(", f", {next(self._sites)})") if name else None
+
+    def _may_contract(self, node: n.Node) -> bool:
+        states = [is_on for offsets, is_on in self._switches if node.start in offsets]
+        return not states or states[-1] or self._accuracy.allows("contraction")
+
+    def _builtin(self, call: n.Call) -> Iterator[Splice]:
+        """Wraps a call, and saves its arguments on their way in, since the bound needs them."""
+        saved = {
+            f"kreduce_argument{index}": (argument, type_)
+            for index, argument in enumerate(call.arguments[:3])
+            if isinstance(type_ := self._float_type(argument) or argument.type, Number)
+            and call.callee.text != "read_imagef"
+        }
+        operation = self._operation_of(call, tuple(type_ for _, type_ in saved.values()))
+        if operation and (function := self._functions.for_a_result(operation)):
+            before: Pieces = tuple(f"{type_} {name};" for name, (_, type_) in saved.items())
+            rest = ", ".join((*saved, str(next(self._sites))))
+            after = f"{function}(kreduce_given, {rest});"
+            if call.callee.text == "sincos":
+                cosine = call.arguments[-1]
+                before += "__typeof__((", cosine.span, ") + 0) kreduce_cosine;"
+                after = f"*kreduce_cosine = {function}(*kreduce_cosine, {rest} + 1); {after}"
+                yield cosine.replaced_by("(kreduce_cosine =", cosine.span, ")")
+            given = f"{operation.type} kreduce_given =", call.span
+            yield call.replaced_by("({", *before, *given, f"; {after} }})")
+            for name, (argument, _) in saved.items():
+                yield argument.replaced_by(f"({name} =", argument.span, ")")
+        if call.callee.text.startswith("read_image"):
+            yield from self._coordinate(call)
+        for argument in call.arguments:
+            yield from self._operand(argument)
+
+    def _operation_of(self, call: n.Call, operands: tuple[Number, ...]) -> Operation | None:
+        name = call.callee.text
+        if not (type_ := self._float_type(call)):
+            return None
+        if name == "read_imagef":
+            return Operation(None, type_, (), self._bound_of_a_read(call))
+        bound = self._accuracy.bound(name, type_, max((o.lanes for o in operands), default=1))
+        is_computed = bound or grammar.LANEWISE.fullmatch(name)
+        if not is_computed or re.fullmatch(grammar.ACCURACY["keeps_bits"], name):
+            return None
+        operation = Operation(None, type_, operands, bound, self._shows_bits)
+        return replace(operation, is_collective=effect_of(call) == "collective")
+
+    def _bound_of_a_read(self, call: n.Call) -> Bound:
+        errors = []
+        if any(isinstance(each, Image) and "NORM" in each.channel for each in self._details):
+            errors.append(_IMAGES["normalized_channel"])
+        if "CLK_FILTER_LINEAR" in self._sampling(call):
+            errors.append(_IMAGES["filtered"])
+        return Bound(tuple(errors))
+
+    def _coordinate(self, call: n.Call) -> Iterator[Splice]:
+        if (sampling := self._sampling(call)) and (type_ := self._float_type(call.arguments[2])):
+            image, _, coordinate = call.arguments[:3]
+            operands = type_, Number("int")
+            error = Bound((f"{_IMAGES['coordinate']} / y",))
+            name = self._functions.for_a_result(Operation(None, type_, operands, error))
+            is_normalized = "CLK_NORMALIZED_COORDS_TRUE" in sampling
+            width = ("get_image_width(", image.span, ")") if is_normalized else ("1",)
+            yield coordinate.replaced_by(
+                f"({{ {type_} kreduce_at =",
+                coordinate.span,
+                f"; {name}(kreduce_at, kreduce_at,",
+                *width,
+                f", {next(self._sites)}); }})",
+            )
+
+    def _sampling(self, read: n.Call) -> frozenset[str]:
+        """Returns the settings without a defined precision that a read's sampler may have."""
+        if len(read.arguments) < 3:
+            return frozenset()
+        sampler = n.bare(read.arguments[1])
+        spelt: n.Node = sampler
+        if isinstance(sampler, n.Identifier) and sampler.symbol:
+            spelt = sampler.symbol.declarators[0].initializer or self._program.tree
+        words = set(self._program.words_in(spelt.span))
+        for each in self._details:
+            if isinstance(each, Sampler) and spelt is self._program.tree:
+                words.add(f"CLK_FILTER_{each.filter}")
+                words.add(f"CLK_NORMALIZED_COORDS_{str(each.normalized).upper()}")
+        return _INEXACT_SAMPLING & words
+
+    @property
+    def _details(self) -> list[object]:
+        return [each.detail for _, launch in self._case.launches for each in launch.passed]
+
+    def _float_type(self, node: n.Expression) -> Number | None:
         type_ = node.type
         if not (isinstance(type_, Number) and type_.is_float):
-            continue
-        if (ulps := _allowed_error(node, type_)) and not sites.must_be_constant(program, node):
-            direction = next(signs)
-            factor = _factor(type_, direction * max(ulps, least))
-            yield node.replaced_by(*_nudged(node, type_, factor, direction))
+            return None
+        if type_ == Number("double") and "-cl-single-precision-constant" in self._case.options:
+            return type_ if _is_declared_double(node) else Number("float")
+        return type_
 
 
-def _allowed_error(node: n.Expression, type_: Number) -> int:
-    """Returns the error, in ULPs, that a device may make in an expression's own operation."""
+def _is_declared_double(node: n.Node) -> bool:
+    """Tells whether an expression is a double for another reason than its literals."""
     match node:
-        case n.Call() if name := n.builtin_called(node):
-            return grammar.allowed_ulps(name)
-        case n.Binary(operator="/") | n.Assignment(operator="/=") if type_.scalar == "float":
-            return _DIVISION_ULPS
-        case n.Binary(operator="*"):  # it need not be rounded before it is added to
-            user = next(o for o in node.ancestors() if not isinstance(o, n.Parenthesized))
-            return isinstance(user, n.Binary | n.Assignment) and user.operator[0] in "+-"
-    return 0
-
-
-def _factor(type_: Number, ulps: int) -> str:
-    step = min(abs(ulps) * float(np.finfo(type_.dtype.name).eps), 2**-10)
-    suffix = "" if type_.scalar == "double" else "f"
-    return f"({type_.scalar}){(1 + step if ulps > 0 else 1 - step).hex()}{suffix}"
-
-
-def _nudged(node: n.Expression, type_: Number, factor: str, direction: int) -> Pieces:
-    match node:
-        case n.Binary(_, "/", _, divisor) | n.Assignment(_, "/=", _, divisor):
-            return sites.around(node, divisor, ("((", divisor.span, f") * {factor})"))
-        case n.Binary(operator="*") if direction < 0:
-            # The product is rounded here, since the compiler cannot fuse it with the addition.
-            return f"({{ {type_} kreduce_p = (", node.span, "); kreduce_p; })"
-        case n.Binary(_, "*", left, right):
-            # An exact product is the same on every device.
-            return (
-                f"({{ {type_} kreduce_a = (",
-                left.span,
-                "), kreduce_b = (",
-                right.span,
-                "), kreduce_p = kreduce_a * kreduce_b; "
-                f"fma(kreduce_a, kreduce_b, -kreduce_p) != ({type_})(0) "
-                f"? kreduce_p * {factor} : kreduce_p; }})",
+        case n.Constant() | n.Identifier(symbol=None):
+            return False
+        case n.Expression(type=Number("double")):
+            name = n.builtin_called(node)
+            follows = isinstance(node, n.Parenthesized | n.Binary | n.Conditional) or (
+                (isinstance(node, n.Unary) and node.operator in "+-")
+                or (grammar.LANEWISE.fullmatch(name) and "double" not in name)
             )
-    return "(", node.span, f" * {factor})"
+            return not follows or any(map(_is_declared_double, node.children()))
+    return False
+
+
+def _assigned(target: n.Expression, call: Pieces) -> Pieces:
+    """Spells a compound assignment as a plain one. The target goes in after the call's opening."""
+    if not any(n.changed_by(node) or isinstance(node, n.Call) for node in target.walk()):
+        return "(", target.span, "=", call[0], target.span, *call[1:], ")"
+    # A lane has no address, so that of its vector is taken.
+    whole = n.bare(target)
+    lanes = ""
+    while isinstance(whole, n.Member) and isinstance(whole.base.type, Number):
+        lanes = f".{whole.name}{lanes}"
+        whole = n.bare(whole.base)
+    place = f"(*kreduce_place){lanes}"
+    address = "&(", whole.span, ")"
+    pointer = "({ __typeof__(", *address, ") kreduce_place =", *address
+    return *pointer, f"; {place} =", call[0], place, *call[1:], "; })"
+
+
+def _tested_or_converted(node: n.Node) -> list[n.Expression]:
+    """Lists the operands of a node that is no arithmetic, but may treat a special value freely."""
+    match node:
+        case n.Binary(_, operator, left, right) if operator != ",":
+            return [left, right]
+        case n.Cast(operand=value) | n.Unary(operator="!" | "-", operand=value):
+            return [value]
+        case n.If(condition=value) | n.Loop(condition=value) | n.Conditional(condition=value):
+            return [value] if value else []
+        case n.Assignment(target=target, value=value) if target.type != value.type:
+            return [value]
+        case n.Declarator(initializer=n.Expression() as value) if node.symbol.type != value.type:
+            return [value]
+    return []
+
+
+def _may_show_bits(node: n.Node) -> bool:
+    match node:
+        case n.Cast(type=Pointer() as new, operand=operand):
+            return new != operand.type
+        case n.Expression(type=Record(is_union=True) | Pointer(Record(is_union=True))):
+            return True
+    return bool(_SHOWS_BITS.fullmatch(n.builtin_called(node)))
+
+
+def _is_a_power_of_two(node: n.Expression) -> bool:
+    literal = n.bare(node)
+    digits = isinstance(literal, n.Constant) and re.fullmatch(r"([\d.]+)[fF]?", literal.text)
+    return bool(digits and digits[1].count(".") < 2 and math.frexp(float(digits[1]))[0] == 0.5)
+
+
+def _may_end_a_loop(test: n.Expression) -> bool:
+    statement = next(outer for outer in test.ancestors() if isinstance(outer, n.Statement))
+    jumps = isinstance(statement, n.If) and any(isinstance(s, n.Jump) for s in statement.walk())
+    is_in_a_loop = any(isinstance(outer, n.Loop) for outer in statement.ancestors())
+    return isinstance(statement, n.Loop) or (jumps and is_in_a_loop)

@@ -1,0 +1,230 @@
+"""These rewrites make the other choices, apart from rounding and order, that a compiler has."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from kreduce.case.case import Case
+from kreduce.syntax import grammar
+from kreduce.syntax import nodes as n
+from kreduce.syntax.access import effect_of
+from kreduce.syntax.layout import layout_of, leaves
+from kreduce.syntax.program import Program
+from kreduce.syntax.source import Pieces, Span, Splice
+from kreduce.syntax.types import Array, Number, Other, Pointer, Record, Type
+from kreduce.validity import sites
+
+# Any number differs from at least one of the two that these bytes make.
+_FILLS = (0x55, 0xAA)
+_ADDRESS_SIZED = frozenset({"size_t", "ptrdiff_t", "intptr_t", "uintptr_t"})
+
+
+def other_choices(case: Case) -> Iterator[tuple[str, list[Splice]]]:
+    """Yields the name and the splices of each choice. There are none if the case leaves none."""
+    program = case.program
+    for fill in _FILLS:
+        yield "with other padding", [*_filled_padding(case, fill), *_fourth_lanes(program, fill)]
+    for zero, nan in grammar.ACCURACY["ilogb"]["values"]:
+        yield "with other values of ilogb", list(_other_ilogb(program, zero, nan))
+    yield "with more bits of remquo's quotient", list(_longer_quotients(program))
+    yield "with other sizes of types", list(_other_sizes(program))
+    yield "with operands evaluated last to first", list(_reversed_operands(program))
+
+
+def _at_run_time(program: Program) -> Iterator[n.Expression]:
+    return (each for each in program.all(n.Expression) if not sites.must_be_constant(program, each))
+
+
+# Padding.
+
+
+def _filled_padding(case: Case, fill: int) -> Iterator[Splice]:
+    """Fills the padding of each struct or 3-vector that is assigned, if anything can see it."""
+    program = case.program
+    is_shared = any(a.kind == "alias" for _, launch in case.launches for a in launch.arguments)
+    if not (is_shared or any(map(_reinterprets, program.all(n.Expression)))):
+        return
+    for node in program.all(n.Assignment):
+        target = n.bare(node.target)
+        is_swizzle = isinstance(target, n.Member) and not isinstance(
+            getattr(target.base.type, "target", target.base.type), Record
+        )
+        if is_swizzle or not (gaps := _padding_of(target.type)):
+            continue
+        # Without a qualifier, a pointer is private or generic.
+        qualifier = f"__{space}" if (space := _space_of(target)) in ("global", "local") else ""
+        bytes_ = f"(({qualifier} uchar *)kreduce_place)"
+        fills = "".join(
+            f"for (int kreduce_at = {gap.start}; kreduce_at < {gap.end}; kreduce_at++)"
+            f"{bytes_}[kreduce_at] = {fill};"
+            for gap in gaps
+        )
+        address = "&(", target.span, ")"
+        yield node.replaced_by(
+            "({ __typeof__(",
+            *address,
+            ") kreduce_place =",
+            *address,
+            f"; *kreduce_place {node.operator}",
+            node.value.span,
+            f"; {fills} *kreduce_place; }})",
+        )
+
+
+def _reinterprets(node: n.Expression) -> bool:
+    match node:
+        case n.Cast(type=Pointer(new), operand=n.Expression(type=Pointer(old) | Array(old))):
+            return new != old
+        case n.Expression(type=Record(is_union=True) | Pointer(Record(is_union=True))):
+            return True
+    return False
+
+
+def _padding_of(type_: Type) -> list[Span]:
+    is_padded = isinstance(type_, Record) or (isinstance(type_, Number) and type_.lanes == 3)
+    if not (is_padded and (layout := layout_of(type_))):
+        return []
+    memory = np.zeros(layout.size, np.uint8)
+    for _, numbers in leaves(memory.view(layout.dtype)):
+        numbers[...] = np.full(numbers.itemsize, 1, np.uint8).view(numbers.dtype)[0]
+    runs = (list(run) for is_used, run in groupby(range(layout.size), memory.item) if not is_used)
+    return [Span(run[0], run[-1] + 1) for run in runs]
+
+
+def _space_of(place: n.Expression) -> str | None:
+    match n.bare(place):
+        case n.Index(base=whole) | n.Member(base=whole) | n.Unary(operator="*", operand=whole):
+            return whole.type.space if isinstance(whole.type, Pointer) else _space_of(whole)
+        case n.Identifier(symbol=n.Symbol(space=space)):
+            return space
+    return None
+
+
+def _fourth_lanes(program: Program, fill: int) -> Iterator[Splice]:
+    """Gives a value to the lane that `as_` makes of a 3-vector's padding."""
+    for call in program.all(n.Call):
+        if n.builtin_called(call).startswith("as_") and call.arguments:
+            vector = call.arguments[0]
+            type_ = vector.type
+            if isinstance(type_, Number) and type_.lanes == 3 and call.callee.text[-1] != "3":
+                size = type_.dtype.itemsize
+                lane = f"as_{type_.scalar}((uchar{size if size > 1 else ''})({fill}))"
+                yield vector.replaced_by(f"({type_.scalar}4)(", vector.span, f", {lane})")
+
+
+# Integers that are up to the implementation.
+
+
+def _other_ilogb(program: Program, zero: str, nan: str) -> Iterator[Splice]:
+    for node in _at_run_time(program):
+        match node:
+            case n.Identifier(symbol=None, text="FP_ILOGB0" | "FP_ILOGBNAN"):
+                yield node.replaced_by(zero if node.text == "FP_ILOGB0" else nan)
+            case n.Call(arguments=[x]) if n.builtin_called(node) == "ilogb":
+                if isinstance(x.type, Number) and isinstance(ints := node.type, Number):
+                    yield node.replaced_by(
+                        f"({{ {x.type} kreduce_x; {ints} kreduce_log =",
+                        node.span,
+                        f"; convert_{ints}(kreduce_x == 0) ? ({ints})({zero})"
+                        f": convert_{ints}(isnan(kreduce_x)) ? ({ints})({nan}) : kreduce_log; }})",
+                    )
+                    yield x.replaced_by("(kreduce_x =", x.span, ")")
+
+
+def _longer_quotients(program: Program) -> Iterator[Splice]:
+    """Changes the bits of remquo's quotient above the seven that are required, if it has any."""
+    for call in program.all(n.Call):
+        if n.builtin_called(call) == "remquo" and isinstance(type_ := call.type, Number):
+            x, y, quotient = call.arguments
+            ints = Number("int", type_.lanes)
+            more = f"convert_{ints}(trunc(clamp(kreduce_x / kreduce_y / 127, -1, 1))) * 0x1000000"
+            yield call.replaced_by(
+                f"({{ {type_} kreduce_x, kreduce_y; __typeof__((",
+                quotient.span,
+                f") + 0) kreduce_to; {type_} kreduce_rest =",
+                call.span,
+                f"; if ({_any(type_, 'isfinite(kreduce_rest)')}) *kreduce_to += {more};",
+                "kreduce_rest; })",
+            )
+            for name, argument in (("x", x), ("y", y), ("to", quotient)):
+                yield argument.replaced_by(f"(kreduce_{name} =", argument.span, ")")
+
+
+def _any(type_: Number, mask: str) -> str:
+    return f"any({mask})" if type_.lanes > 1 else mask
+
+
+def _other_sizes(program: Program) -> Iterator[Splice]:
+    """Halves the size of an address or an opaque type, and doubles that of a bool or an enum."""
+    for node in _at_run_time(program):
+        if isinstance(node, n.SizeOf) and node.operator == "sizeof":
+            type_ = node.operand.type
+            is_opaque = isinstance(type_, Other) and type_.name in grammar.OPAQUE_TYPES
+            words = program.words_in(node.operand.span)
+            is_named = isinstance(node.operand, n.TypeName) and not _ADDRESS_SIZED.isdisjoint(words)
+            if isinstance(type_, Pointer) or is_opaque or is_named:
+                yield node.replaced_by("(", node.span, "/ 2)")
+            elif isinstance(type_, Number) and type_.promotion is not None:
+                yield node.replaced_by("(", node.span, "* 2)")
+
+
+# The order of evaluation.
+
+
+def _reversed_operands(program: Program) -> Iterator[Splice]:
+    """Evaluates operands from the last, wherever a call in one may change what another gives."""
+    writers = _functions_with_effects(program)
+
+    def has_effects(operand: n.Expression) -> bool:
+        calls = (node for node in operand.walk() if isinstance(node, n.Call))
+        return any(call.callee.symbol in writers or _writes(call) for call in calls)
+
+    for node in _at_run_time(program):
+        match node:
+            case n.Call(arguments=operands) | n.VectorLiteral(items=operands):
+                pass
+            case n.Binary(_, operator, left, right) if operator not in ("&&", "||", ",", "?:"):
+                operands = [left, right]
+            case _:
+                continue
+        moved = [o for o in operands if isinstance(o.type, Number) and o.type.scalar != "half"]
+        moved = [each for each in moved if not isinstance(n.bare(each), n.Constant)]
+        if len(moved) > 1 and any(map(has_effects, moved)):
+            yield node.replaced_by(*_evaluated_backward(node, moved))
+
+
+def _evaluated_backward(node: n.Expression, operands: list[n.Expression]) -> Pieces:
+    saved: Pieces = ()
+    rest: Pieces = ()
+    position = node.start
+    for operand in operands:
+        name = f"kreduce_operand{operand.start}_{operand.end}"
+        saved = f"{operand.type} {name} =", operand.span, ";", *saved
+        rest += Span(position, operand.start), name
+        position = operand.end
+    return "({", *saved, *rest, Span(position, node.end), "; })"
+
+
+def _functions_with_effects(program: Program) -> set[n.Symbol]:
+    """Returns the functions that write through a pointer or to a variable outside them."""
+    pending = [
+        function.symbol
+        for function in program.functions.values()
+        if any(map(_writes, function.body.walk()))
+    ]
+    found = set()
+    while pending:
+        if (symbol := pending.pop()) not in found:
+            found.add(symbol)
+            pending += (caller.symbol for caller in map(n.function_of, symbol.uses) if caller)
+    return found
+
+
+def _writes(node: n.Node) -> bool:
+    if place := n.changed_by(node):
+        if not isinstance(name := n.bare(place), n.Identifier):
+            parts = (part for part in place.walk() if isinstance(part, n.Expression))
+            return any(isinstance(part.type, Pointer) for part in parts)
+        return bool(name.symbol and not n.function_of(name.symbol.declarators[0]))
+    return effect_of(node) in ("atomic", "memory")
