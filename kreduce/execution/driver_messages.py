@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from kreduce.execution.protocol import Observation
 
+# A worker writes this on its standard output. Nothing before it is a kernel's text.
+LAUNCH_MARK = b"\0the launch begins\0"
+
 _TELLING_LINE = re.compile(r"^.*(?:error|assert|fatal|unreachable|abort).*$", re.I | re.MULTILINE)
 _ERROR_LINE = re.compile(r"^.*\berror\b.*$", re.I | re.MULTILINE)
 # A compiler's warnings come and go with the candidate, and say nothing of a later crash.

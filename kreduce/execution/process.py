@@ -15,6 +15,7 @@ from pathlib import Path
 
 from kreduce import system
 from kreduce.execution.clocks import Clock, WorkClock, cpu_seconds
+from kreduce.execution.driver_messages import LAUNCH_MARK
 from kreduce.execution.icd import load_only
 from kreduce.execution.protocol import Ending, Message, Observation, Phase, Start
 from kreduce.execution.simulator import CAPACITY_VARIABLES
@@ -25,6 +26,7 @@ BLOCKED = "blocked"  # the code of a worker that was idle when its time in such 
 
 _POLL_SECONDS = 0.05
 _KEPT_OUTPUT_BYTES = 32_768  # at each end of each stream
+_WHOLE_OUTPUT_BYTES = 4 << 20  # room for a kernel's text, with Oclgrind's counts of instructions
 _KILL_WAIT_SECONDS = 5  # A process that is stuck in a driver may never end.
 _WORKER_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -63,9 +65,16 @@ class _Capture:
 
     def add(self, chunk: bytes) -> None:
         self._kept += chunk
-        del self._kept[_KEPT_OUTPUT_BYTES:-_KEPT_OUTPUT_BYTES]
+        del self._kept[_WHOLE_OUTPUT_BYTES:-_KEPT_OUTPUT_BYTES]
+
+    def since_the_launch(self) -> bytes | None:
+        """Returns None if there was no launch, or if a part has not been kept."""
+        _, mark, text = self._kept.partition(LAUNCH_MARK)
+        return bytes(text) if mark and len(self._kept) <= _WHOLE_OUTPUT_BYTES else None
 
     def take(self) -> str:
+        self._kept = self._kept.replace(LAUNCH_MARK, b"", 1)
+        del self._kept[_KEPT_OUTPUT_BYTES:-_KEPT_OUTPUT_BYTES]
         text = self._kept.decode(errors="replace")
         self._kept.clear()
         return text
@@ -98,6 +107,7 @@ class WorkerProcess:
     ) -> None:
         self.folder = folder
         self.is_alive = True
+        self.printed: bytes | None = None  # the standard output of the last job's launches
         self._is_closed = False
         lifeline, self._lifeline = os.pipe()
         self._messages, messages = os.pipe()
@@ -160,6 +170,7 @@ class WorkerProcess:
                     phase = Phase.RUNNING
                     seconds.setdefault(phase, 0)
                     last_launch = 0
+                self.printed = self._stdout.since_the_launch()
                 return Observation(
                     Ending(message["ending"]),
                     phase,

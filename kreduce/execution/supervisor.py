@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kreduce.case.launch import Argument, Image, Launch, Sampler, SeparateBuild, Step, Write
 from kreduce.case.sequences import as_a_call
-from kreduce.execution import protocol, sharing
+from kreduce.execution import printing, protocol, sharing
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device, Ending, Job, Observation, Phase, Start
 from kreduce.execution.recovery import HealthProblem, Recovery
@@ -111,7 +111,7 @@ class Supervisor:
             return problem
 
     def _known_good_problem(self) -> HealthProblem | None:
-        seen = self._collect()
+        seen = self._collect(_KNOWN_GOOD)
         self.is_starting = False
         if seen.buffers == _KNOWN_GOOD_OUTPUT:
             self._recovery.has_worked = True
@@ -137,7 +137,7 @@ class Supervisor:
 
     def _run(self, request: Request, limits: Limits) -> Observation:
         self._submit(request, limits)
-        seen = self._collect()
+        seen = self._collect(request)
         self.is_fresh = False
         self._builds += not request.reuses_build
         is_simulator = self.device.is_simulator
@@ -149,12 +149,13 @@ class Supervisor:
             seen = replace(seen, is_suspect=bool(self.health_problem(anew=True)))
         return seen
 
-    def _collect(self) -> Observation:
+    def _collect(self, request: Request) -> Observation:
         try:
-            return self.worker().collect(self._heartbeat)
+            seen = self.worker().collect(self._heartbeat)
         except BaseException:
             self.close()
             raise
+        return replace(seen, buffers=printing.with_its_header(seen.buffers, request))
 
     def _submit(self, request: Request, limits: Limits) -> None:
         """Sends a job to the worker, with the data files that it does not have yet."""

@@ -11,6 +11,7 @@ from typing import Protocol
 from kreduce import system
 from kreduce.errors import StorageError
 from kreduce.execution import protocol
+from kreduce.execution.printing import PRINTED
 from kreduce.execution.process import Limits, WorkerProcess
 from kreduce.execution.protocol import Ending, Job, Observation, Start
 
@@ -87,6 +88,8 @@ class LocalTransport:
             argument["name"]: self._read(protocol.output_file(index))
             for index, argument in enumerate(launch["buffers"] if launch else [])
         }
+        if launch and self._worker.printed is not None:
+            buffers[PRINTED] = self._worker.printed
         return replace(
             seen,
             buffers=buffers,

@@ -1,6 +1,7 @@
 """Makes the OpenCL calls. It runs only inside a worker, since any call may hang or crash."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +13,7 @@ import pyopencl as cl
 
 from kreduce import system
 from kreduce.execution import protocol
+from kreduce.execution.driver_messages import LAUNCH_MARK
 from kreduce.execution.opencl.launch_phases import LaunchPhases
 from kreduce.execution.protocol import (
     Device,
@@ -173,6 +175,8 @@ class DeviceContext:
         self._say({"phase": Phase.QUEUED})
         shapes = {each["name"]: each for each in launch["buffers"]}
         stored = {name: self._value(each) for name, each in shapes.items()}
+        system.flush_c_streams()
+        os.write(1, LAUNCH_MARK)
         for step in launch["steps"]:
             self._say({"phase": Phase.QUEUED})
             if "kernel" in step:
