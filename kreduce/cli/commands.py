@@ -220,7 +220,7 @@ _command(
         "For finding a launch, where there is no launch file. Default: 15s.",
     ),
     option(Path, "--baseline", "FILE", "The known bugs and undecided inputs."),
-    switch("--update-baseline", "Write this run's to it."),
+    switch("--update-baseline", "Write what this run finds to it."),
     switch("--check-only", "Reduce nothing."),
     option(str, "--scheduler", "ADDRESS", "Run on this Dask cluster."),
     FRESH,

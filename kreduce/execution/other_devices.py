@@ -52,6 +52,9 @@ def choose_reference(
     for devices in (loaded, registered, *map(executor.devices, driver.named_by(ALSO))):
         with suppress(InputError):
             return catalog.choose_reference(devices, name, tested, flag)
+    if "/" in name and flag == REFERENCE:
+        remedy = "check the path, or see the names with kreduce devices"
+        raise InputError(f"{flag} {name}: no such file, folder or device; {remedy}")
     return catalog.choose_reference(registered, name, tested, flag)
 
 

@@ -148,7 +148,12 @@ def test_the_reference_may_be_a_drivers_path(tmp_path, prefix_of):
 @pytest.mark.parametrize("flag", ["--also", "--reference"])
 @pytest.mark.parametrize(
     ("path", "said"),
-    [("./gone", "no such file"), ("./", "no .icd file in it"), ("./kernel.cl", "it does not load")],
+    [
+        ("./gone", "no such file"),
+        ("gone/too", "no such file"),
+        ("./", "no .icd file in it"),
+        ("./kernel.cl", "it does not load"),
+    ],
 )
 def test_a_bad_path_gets_one_line_with_its_flag(tmp_path, monkeypatch, capsys, flag, path, said):
     monkeypatch.chdir(write_case(tmp_path, GOOD).parent)
