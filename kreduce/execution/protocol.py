@@ -13,7 +13,7 @@ from typing import Any, TypedDict, final
 
 from kreduce.execution.families import family_of
 
-VERSION = 3  # It covers this file and frames.py. Two machines must agree on it.
+VERSION = 4  # It covers this file and frames.py. Two machines must agree on it.
 OCLGRIND = "Oclgrind"  # the name of Oclgrind's platform
 
 JOB_FILE = "job.json"
@@ -142,6 +142,7 @@ class Device:
     instance: str = ""  # It tells devices of the same model apart, in any process.
     icd: str | None = None  # the one driver to load, or None for all that are registered
     host: str | None = None  # the HOST of ssh://HOST, or None for this machine
+    has_denormals: bool = field(default=False, compare=False)  # in single precision
 
     def __str__(self) -> str:
         where = f" on {self.host}" if self.host else ""

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from kreduce.case.case import Case, Form
@@ -22,7 +21,8 @@ from kreduce.syntax.formatter import format_source
 from kreduce.syntax.grammar import KERNEL_WORDS
 from kreduce.syntax.linking import joined
 from kreduce.syntax.preprocessor import MacroProbe, Unit, included_files, preprocess
-from kreduce.syntax.program import Program
+from kreduce.syntax.program import Program, parsed
+from kreduce.syntax.source import Source
 from kreduce.syntax.unexpanded import expand, with_includes_inlined
 
 _DEFINE = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?")
@@ -101,7 +101,8 @@ class Inputs:
             for each in units or [[self.unit]]
         ]
         source, renamed = joined(linked)
-        return Program(source), dict(zip(self.programs, renamed, strict=False))
+        program = parsed(_with_device_macros(source, prober))
+        return program, dict(zip(self.programs, renamed, strict=False))
 
     def cases(self, prober: Prober) -> list[Case]:
         """Returns the launch file's case, or else one without a launch for each kernel."""
@@ -146,7 +147,10 @@ class Inputs:
         probe = _macros_of(prober)
         unit = Unit(self.unit.path, (), tuple(flag[2:] for flag in flags))
         source = with_includes_inlined(self.unit, probe, preamble)
-        expander = partial(expand, unit=unit, probe=probe)
+
+        def expander(edited: Source) -> Source:
+            return _with_device_macros(expand(edited, unit, probe), prober)
+
         options = (*self.options, *flags)
         return replace(case, source=source, options=options, form=Form.MACROS, expander=expander)
 
@@ -213,6 +217,10 @@ def unit_of(settings: Settings, recipe: Recipe) -> Unit:
     folders = (*settings.include_dirs, *recipe.folders)
     defines = recipe.defines + settings.defines
     return Unit(recipe.path or settings.source, folders, defines)
+
+
+def _with_device_macros(source: Source, prober: Prober | None) -> Source:
+    return prober.with_macros_expanded(source) if prober else source
 
 
 def _macros_of(prober: Prober | None) -> MacroProbe:
