@@ -42,16 +42,16 @@ def _add_verdict(
     text = record.whole_text
     first_line = record.text.partition("\n")[0]
     if group and group.is_known:
-        _add(case, "skipped", text, message=f"known bug {group.id}: {record.signature}")
+        _add(case, "skipped", text, message=f"known bug {group.id}: {record.symptom}")
     elif group:
         reason = group.reasons.get(record.name)
-        message = f"{'duplicate of' if reason else 'new'} bug {group.id}: {record.signature}"
+        message = f"{'duplicate of' if reason else 'new'} bug {group.id}: {record.symptom}"
         text = "\n".join(filter(None, [text, reason, record.kernel]))
         _add(case, "failure", text, message=message, type=record.signature.partition(":")[0])
     elif record.status in (InputStatus.BROKEN, InputStatus.NOT_RUN):
         _add(case, "error", text, message=first_line, type=record.status)
     elif record.status == InputStatus.UNDECIDED and not baseline.has(record):
-        _add(case, "error", text, message=f"undecided: {record.signature}", type=record.status)
+        _add(case, "error", text, message=f"undecided: {record.symptom}", type=record.status)
     elif record.status != InputStatus.PASSING:
         _add(case, "skipped", text, message=f"{record.status}: {first_line}")
 

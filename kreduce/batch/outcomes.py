@@ -43,6 +43,7 @@ def note_check(record: InputRecord, found: Examination, settings: Settings) -> N
     if not (failure := found.failure):
         return
     record.signature = failure.family
+    record.is_a_slow_compile = failure.is_a_slow_compile
     record.tokens = found.case.tokens
     if record.is_failing:
         record.stage = Stage.CHECKED if found.behaviour == Behaviour.FAILS else Stage.GIVEN_UP

@@ -48,6 +48,7 @@ class InputRecord:
     text: str = "The batch ended before it was run."
     notes: list[str] = field(default_factory=list)  # the importer's remarks
     signature: str = ""
+    is_a_slow_compile: bool = False  # which has the signature of a hang
     stage: Stage | None = None
     tokens_before: Count = 0
     tokens: Count = 0
@@ -80,6 +81,12 @@ class InputRecord:
     def folder(self) -> str:
         """The folder of this input's reduction, relative to the batch's output folder."""
         return f"{CASES}/{self.name}.reduced"
+
+    @property
+    def symptom(self) -> str:
+        """The signature as it is shown to people."""
+        _, colon, rest = self.signature.partition(":")
+        return f"slow compile{colon}{rest}" if self.is_a_slow_compile else self.signature
 
     @property
     def whole_text(self) -> str:

@@ -74,7 +74,7 @@ def check(flags: Flags) -> Exit:
         settings = importing.as_a_case(_settings(flags), scratch, progress.warn)
         results = survey.check(settings, progress, flags.all_devices)
     for result in results:
-        row = f"{result.device.name:<36} {result.label:<9} " if result.device else ""
+        row = f"{result.device.name:<36} {result.label:<12} " if result.device else ""
         echo(row + result.text)
     return statuses.after_check(each.behaviour for each in results)
 

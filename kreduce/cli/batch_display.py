@@ -54,7 +54,7 @@ class _BatchLog(BatchListener):
             label = str(record.stage)
             detail = f"{record.tokens_before:,} -> {record.tokens:,} tokens"
         elif record.is_failing:
-            detail = record.signature
+            detail = record.symptom
         self._say(f"{label:<10} {record.name}{': ' * bool(detail)}{detail}")
 
 
@@ -107,7 +107,7 @@ def show_batch(summary: Summary) -> None:
         count = len(group.members)
         has_a_case = summary.file_of(best, KERNEL)
         lines += [
-            f"  {'known' if group.is_known else 'new':<6} {best.signature}",
+            f"  {'known' if group.is_known else 'new':<6} {best.symptom}",
             f"         {count:,} input{'s' * (count > 1)}; {best.tokens:,} tokens in "
             f"{summary.folder / BUGS / group.id / KERNEL if has_a_case else best.name}",
         ]
@@ -118,7 +118,7 @@ def show_batch(summary: Summary) -> None:
     broken = [each for each in summary.records.values() if each.status == InputStatus.BROKEN]
     lines += [f"  broken {each.name}" for each in broken[:_MOST_LISTED]]
     lines += [
-        f"  undecided {each.name}: {each.signature}{' (known)' * summary.baseline.has(each)}"
+        f"  undecided {each.name}: {each.symptom}{' (known)' * summary.baseline.has(each)}"
         for each in summary.undecided[:_MOST_LISTED]
     ]
     notes = summary.notes

@@ -187,6 +187,14 @@ def test_a_bad_baseline_is_refused(tmp_path, text, said):
         Baseline.load(tmp_path / "known.json")
 
 
+def test_a_slow_compile_keeps_its_signature_but_is_not_shown_as_a_hang(tmp_path):
+    record = replace(failing_record("a", signature="hang: build"), is_a_slow_compile=True)
+    BatchFolder(tmp_path).write_reports(summary_of([record], folder=tmp_path))
+    for name in ("summary.md", "junit.xml"):
+        assert "slow compile: build" in (tmp_path / name).read_text()
+    assert '"signature": "hang: build"' in (tmp_path / "summary.json").read_text()
+
+
 HOSTILE = [
     "<b>x</b>",
     "`",
