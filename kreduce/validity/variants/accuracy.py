@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kreduce.case.work_groups import STANDARD, standard_in
 from kreduce.syntax.grammar import ACCURACY
 from kreduce.syntax.types import Number
 
@@ -41,6 +42,8 @@ class Accuracy:
         is_relaxed = self.allows("relaxed")
         is_rough = type_.scalar == "float" and (is_relaxed or name.startswith("native_"))
         ulps = self._ulps(name, type_.scalar, lanes)
+        if is_relaxed and name.isidentifier() and ulps and not self._has_relaxed_bounds(type_):
+            ulps = max(ulps, ACCURACY["undefined_ulps"][type_.scalar])
         errors = (
             f"{ulps} * ulp(r)" if ulps else None,
             _entry(ACCURACY["absolute"], name),
@@ -52,6 +55,10 @@ class Accuracy:
             None if is_relaxed else _entry(ACCURACY["exact_when"], name),
             tuple(_entry(ACCURACY["either"], name) or ()),
         )
+
+    def _has_relaxed_bounds(self, type_: Number) -> bool:
+        is_old = (standard_in(self.options) or f"{STANDARD}CL1").startswith(f"{STANDARD}CL1")
+        return type_.scalar == "float" and not is_old
 
     def _ulps(self, name: str, scalar: str, lanes: int) -> int:
         """Counts from the reference's result, which is itself up to half a unit off."""

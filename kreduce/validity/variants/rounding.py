@@ -17,6 +17,7 @@ from kreduce.validity import sites
 from kreduce.validity.variants.accuracy import Accuracy, Bound
 from kreduce.validity.variants.contraction import contraction_switches, reaches_a_sum
 from kreduce.validity.variants.float_functions import FUSED, FloatFunctions, Operation, Sample
+from kreduce.validity.variants.unspecified import pointer_like
 
 _ARITHMETIC = ("+", "-", "*", "/")
 _SHOWS_BITS = re.compile(r"as_\w+|signbit|copysign|bitselect|printf")
@@ -116,7 +117,7 @@ class Rounding:
             after = f"{function}(kreduce_given, {rest});"
             if call.callee.text == "sincos":
                 cosine = call.arguments[-1]
-                before += "__typeof__((", cosine.span, ") + 0) kreduce_cosine;"
+                before += (f"{pointer_like(self._program, cosine)} kreduce_cosine;",)
                 after = f"*kreduce_cosine = {function}(*kreduce_cosine, {rest} + 1); {after}"
                 yield cosine.replaced_by("(kreduce_cosine =", cosine.span, ")")
             given = f"{operation.type} kreduce_given =", call.span

@@ -32,6 +32,11 @@ def other_choices(case: Case) -> Iterator[tuple[str, list[Splice]]]:
     yield "with operands evaluated last to first", list(_reversed_operands(program))
 
 
+def pointer_like(program: Program, pointer: n.Expression) -> str:
+    """Spells the type of a pointer or a decayed array, in whatever address space it has."""
+    return f"__typeof__(({' '.join(program.words_in(pointer.span))}) + 0)"
+
+
 def _at_run_time(program: Program) -> Iterator[n.Expression]:
     return (each for each in program.all(n.Expression) if not sites.must_be_constant(program, each))
 
@@ -138,21 +143,15 @@ def _longer_quotients(program: Program) -> Iterator[Splice]:
         if n.builtin_called(call) == "remquo" and isinstance(type_ := call.type, Number):
             x, y, quotient = call.arguments
             ints = Number("int", type_.lanes)
-            more = f"convert_{ints}(trunc(clamp(kreduce_x / kreduce_y / 127, -1, 1))) * 0x1000000"
+            is_long = "isfinite(kreduce_rest) && fabs(kreduce_x) >= 127 * fabs(kreduce_y)"
             yield call.replaced_by(
-                f"({{ {type_} kreduce_x, kreduce_y; __typeof__((",
-                quotient.span,
-                f") + 0) kreduce_to; {type_} kreduce_rest =",
+                f"({{ {type_} kreduce_x, kreduce_y;",
+                f"{pointer_like(program, quotient)} kreduce_to; {type_} kreduce_rest =",
                 call.span,
-                f"; if ({_any(type_, 'isfinite(kreduce_rest)')}) *kreduce_to += {more};",
-                "kreduce_rest; })",
+                f"; *kreduce_to ^= (convert_{ints}({is_long}) & 1) << 30; kreduce_rest; }})",
             )
             for name, argument in (("x", x), ("y", y), ("to", quotient)):
                 yield argument.replaced_by(f"(kreduce_{name} =", argument.span, ")")
-
-
-def _any(type_: Number, mask: str) -> str:
-    return f"any({mask})" if type_.lanes > 1 else mask
 
 
 def _other_sizes(program: Program) -> Iterator[Splice]:
