@@ -218,7 +218,7 @@ def test_an_ordinary_driver_serves_too(run_on_pocl):
 def test_a_copy_that_does_not_build_is_not_passed(run):
     case = case_with("int kreduce_fill_private = 0, x; out[i] = x & 0;")
     assert [fault.check for fault in faults_in(run, case)] == [UNSUPPORTED]
-    assert [each.fault.check for each in other_fillings(run, case)] == [UNSUPPORTED]
+    assert {each.fault.check for each in other_fillings(run, case)} == {UNSUPPORTED}
 
 
 def test_a_simulated_reference_that_is_unsteady_blames_no_line():

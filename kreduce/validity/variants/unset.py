@@ -7,6 +7,7 @@ in nothing else, so any difference between them shows a use of it.
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kreduce.case.case import Case
 from kreduce.syntax.source import Place, Splice
@@ -21,6 +22,7 @@ from kreduce.validity.variants.unset_variables import numbers_compared_with
 _MOST_COMPARED_NUMBERS = 3  # each costs a run
 # A driver's output can change between runs for other reasons, such as the order of atomics.
 _REPEATS = 2
+_NO_EVIDENCE = ("build", UNSUPPORTED)  # these tell of the reference, and not of the kernel
 
 Outcome = Approval | Fault
 
@@ -55,9 +57,8 @@ def other_fillings(run: RunVariant, case: Case) -> Iterator[Alternative]:
         choice = f"with unset memory filled with {filling.name}"
         if isinstance(outcome, Approval):
             yield Alternative(choice, outcome.expected or {})
-        elif outcome.check == "build":
+        elif outcome.check in _NO_EVIDENCE:
             yield Alternative(choice, fault=_cannot_fill(outcome))
-            return
         else:
             yield Alternative(choice, fault=outcome)
 
@@ -87,26 +88,28 @@ class _Search:
 
     def faults(self, approval: Approval) -> Iterator[Fault]:
         zeros = self._outcome(ZEROS, ())
-        if isinstance(zeros, Fault) and zeros.check == "build":
+        if isinstance(zeros, Fault) and zeros.check in _NO_EVIDENCE:
             yield _cannot_fill(zeros)
             return
         fillings: list[Filling | None] = list(_fillings_for(self.rewrite))
         if self._change(approval):
             fillings.append(None)  # this leaves what was there, such as a value of the last trip
-        suspects = list(self._names)
+        places = list(self._names)
+        suspects = places
         for filling in fillings:
             while suspects and self._change(self._outcome(filling, suspects)):
-                if suspects == list(self._names) and not self._is_steady(filling, suspects):
+                if suspects == places and not self._is_steady(filling, places):
                     text = "the reference's output changes between runs, whatever memory holds"
                     yield Fault(UNSUPPORTED, text)
                     return
                 place, change = self._first_guilty(filling, suspects)
-                suspects.remove(place)
+                suspects = [each for each in suspects if each != place]
                 yield Fault("uninitialized", f"{change} depends on {self._names[place]}", place)
-        if isinstance(zeros, Fault) and suspects == list(self._names):
-            yield _cannot_fill(zeros)
+        failures = [each for each in self._outcomes.values() if isinstance(each, Fault)]
+        if failures and suspects == places:
+            yield _cannot_fill(failures[0])
 
-    @property
+    @cached_property
     def _names(self) -> Mapping[Place, str]:
         """Says what each line leaves unset."""
         names: dict[Place, dict[str, None]] = {}
@@ -130,7 +133,9 @@ class _Search:
     def _change(self, outcome: Outcome) -> str | None:
         """Names what differs from the run under zeros, if anything does."""
         zeros = self._outcome(ZEROS, ())
-        if isinstance(outcome, Fault) and isinstance(zeros, Fault):
+        if isinstance(outcome, Fault) and (
+            isinstance(zeros, Fault) or outcome.check in _NO_EVIDENCE
+        ):
             return None
         if isinstance(outcome, Fault) or isinstance(zeros, Fault):
             check = next(each.check for each in (outcome, zeros) if isinstance(each, Fault))
