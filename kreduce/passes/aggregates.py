@@ -162,7 +162,9 @@ def split_variables(case: Case) -> Iterator[Edit]:
             )
         elif isinstance(owner, n.Declaration) and len(owner.declarators) == 1:
             value = declarator.initializer
-            if not (placement := placement_of(symbol.type, value) if value else Placement()):
+            if not (
+                placement := placement_of(symbol.type, value) if value else Placement(symbol.type)
+            ):
                 continue
             words = case.program.words_in(Span(owner.start, declarator.start))
             space = "".join(f"{word} " for word in words if word in grammar.ADDRESS_SPACES)

@@ -2,9 +2,9 @@
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.initializers import placement_of
+from kreduce.syntax.initializers import placements_in
 from kreduce.syntax.program import Program
-from kreduce.syntax.types import Array, Pointer, Record
+from kreduce.syntax.types import Array, Number, Pointer, Record
 
 
 def whole_access(use: n.Node) -> n.Node:
@@ -26,6 +26,57 @@ def is_written(access: n.Node) -> bool:
         case n.Unary(operator="&"):
             return True
     return n.changed_by(outer.parent) is outer
+
+
+def user_of(node: n.Node) -> n.Node | None:
+    """Returns the nearest node around an expression that is not a pair of parentheses."""
+    return next((each for each in node.ancestors() if not isinstance(each, n.Parenthesized)), None)
+
+
+def is_changed(place: n.Node) -> bool:
+    target = n.changed_by(user_of(place))
+    return target is not None and n.bare(target) is place
+
+
+def is_changed_or_exposed(place: n.Node) -> bool:
+    """Tells whether just this lvalue is assigned or has its address taken."""
+    user = user_of(place)
+    return is_changed(place) or (isinstance(user, n.Unary) and user.operator == "&")
+
+
+def steps_to(place: n.Expression) -> list[n.Expression]:
+    """Lists an lvalue and the lvalues that it is a part of, such as `p->a[1]` and `p->a`.
+
+    The last is a variable, or is reached through a pointer, or is a temporary.
+    """
+    steps = [n.bare(place)]
+    while (base := base_of(steps[-1])) and not isinstance(base.type, Pointer):
+        steps.append(n.bare(base))
+    return steps
+
+
+def base_of(place: n.Node) -> n.Expression | None:
+    """Returns the pointer or the object to which `*`, `.`, `->` or a subscript is applied."""
+    match place:
+        case n.Index(index=n.Expression(type=Pointer() | Array()) as base):
+            return base
+        case n.Index(base=base) | n.Member(base=base) | n.Unary(operator="*", operand=base):
+            return base
+    return None
+
+
+def is_lane(place: n.Node) -> bool:
+    base = base_of(place)
+    is_swizzle = isinstance(place, n.Member) and not record_of(place)
+    return bool(base and (is_swizzle or isinstance(base.type, Number)))
+
+
+def is_addressable(place: n.Expression) -> bool:
+    """Tells whether an lvalue has an address that is sure to be aligned for its type."""
+    steps = steps_to(place)
+    records = (record_of(step) for step in steps if isinstance(step, n.Member))
+    is_object = isinstance(steps[-1], n.Identifier) or base_of(steps[-1]) is not None
+    return is_object and not is_lane(steps[0]) and all(r and r.is_plain for r in records)
 
 
 def changes_it(use: n.Node, symbol: n.Symbol) -> bool:
@@ -85,17 +136,8 @@ def designators_of(program: Program) -> dict[n.Symbol, list[n.Designator]]:
     """Maps each field to the designators that name it."""
     fields = fields_of(program)
     uses: dict[n.Symbol, list[n.Designator]] = {field: [] for field in fields.values()}
-    for node in program.nodes if program.all(n.Designator) else ():
-        match node:
-            case n.Declarator(
-                symbol=n.Symbol(type=type_), initializer=n.InitializerList() as items
-            ):
-                placement = placement_of(type_, items)
-            case n.Cast(type=type_, operand=n.InitializerList() as items):
-                placement = placement_of(type_, items)
-            case _:
-                continue
-        for designator, record in placement.records.items() if placement else ():
+    for placement in placements_in(program.nodes) if program.all(n.Designator) else ():
+        for designator, record in placement.records.items():
             uses[fields[record, designator.name]].append(designator)
     return uses
 

@@ -220,7 +220,7 @@ def _vector_among(*types: Type) -> Number | None:
     return next((t for t in types if isinstance(t, Number) and t.lanes > 1), None)
 
 
-def _common(left: Type, right: Type) -> Type:
+def common(left: Type, right: Type) -> Type:
     """Applies C's usual arithmetic conversions. A vector wins over a scalar."""
     if vector := _vector_among(left, right):
         return vector
@@ -259,7 +259,7 @@ def _binary(operator: str, left: Type, right: Type) -> Type:
             return left
         case _, "+", Pointer():
             return right
-    return _common(left, right)
+    return common(left, right)
 
 
 def _conditional(node: n.Conditional) -> Type:
@@ -274,7 +274,7 @@ def _conditional(node: n.Conditional) -> Type:
             is_plain = then.promotion is None and otherwise.promotion is None
             scalar = max(then, otherwise, key=_rank).scalar
             return Number(scalar, mask.lanes) if is_plain else UNKNOWN
-        return UNKNOWN if condition == UNKNOWN else _common(then, otherwise)
+        return UNKNOWN if condition == UNKNOWN else common(then, otherwise)
     if then == otherwise or isinstance(then, Record):
         return then
     if isinstance(then, Pointer) and _is_null(node.otherwise):

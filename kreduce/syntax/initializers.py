@@ -1,5 +1,6 @@
 """This module works out which part of an object each value in an initializer list sets."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ class Placed(NamedTuple):
 class Placement:
     """This says where the values of one initializer go."""
 
+    type: Type  # of the whole object
     values: list[Placed] = field(default_factory=list)  # a later one overrides an earlier one
     records: dict[n.Designator, Record] = field(default_factory=dict)  # whose field each names
 
@@ -32,12 +34,26 @@ class _UnsettledError(Exception):
 
 def placement_of(type_: Type, initializer: n.Expression) -> Placement | None:
     """Follows designators and left-out braces. Returns None where the outcome is uncertain."""
-    placement = Placement()
+    placement = Placement(type_)
     try:
         _place(placement, (), type_, initializer)
     except _UnsettledError:
         return None
     return placement
+
+
+def placements_in(nodes: Iterable[n.Node]) -> Iterator[Placement]:
+    """Yields the placement of each declarator's and compound literal's value that is certain."""
+    for node in nodes:
+        match node:
+            case n.Declarator(symbol=n.Symbol(type=type_), initializer=n.Expression() as value):
+                pass
+            case n.Cast(type=type_, operand=n.InitializerList() as value):
+                pass
+            case _:
+                continue
+        if placement := placement_of(type_, value):
+            yield placement
 
 
 def _place(placement: Placement, path: Path, type_: Type, value: n.Expression) -> None:
@@ -117,8 +133,15 @@ def _after(whole: Type, position: Path) -> Path:
     raise _UnsettledError  # there are too many values
 
 
-def _type_at(type_: Type, position: Path) -> Type:
-    for step in position:
-        assert isinstance(type_, Record | Array)
-        type_ = type_.fields[str(step)] if isinstance(type_, Record) else type_.element
-    return type_
+def _type_at(type_: Type, path: Path) -> Type:
+    return types_along(type_, path)[-1]
+
+
+def types_along(whole: Type, path: Path) -> list[Type]:
+    """Lists the type of an object, and that of the part after each step of a path."""
+    types = [whole]
+    for step in path:
+        outer = types[-1]
+        assert isinstance(outer, Record | Array)
+        types.append(outer.fields[str(step)] if isinstance(outer, Record) else outer.element)
+    return types

@@ -1,5 +1,6 @@
 """These are the types of OpenCL C."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -101,6 +102,20 @@ def type_from_words(words: list[str]) -> Type:
     core = [word for word in words if word not in ("signed", "unsigned", "int")]
     name = core[-1] if core else "int"
     return BUILTIN_TYPES.get(f"u{name}" if "unsigned" in words else name, UNKNOWN)
+
+
+def is_bool(type_: Type) -> bool:
+    return isinstance(type_, Number) and (type_.scalar, type_.promotion) == ("uchar", "int")
+
+
+def parts_of(type_: Type) -> Iterator[Type]:
+    """Yields a type, and those of all the fields and elements inside it."""
+    yield type_
+    if isinstance(type_, Array):
+        yield from parts_of(type_.element)
+    elif isinstance(type_, Record):
+        for inner in dict.fromkeys(type_.fields.values()):
+            yield from parts_of(inner)
 
 
 def dereferenced(type_: Type) -> Type:

@@ -19,9 +19,10 @@ PROMISES = {
     "barrier-path": "no barrier reached in different loop trips or calls",
     "division": "no integer division by zero, or of the least value by -1",
     "float-to-int": "no float converted to an integer that cannot hold it",
-    "signed-overflow": "no overflow in int or long arithmetic",
+    "signed-overflow": "no overflow in signed arithmetic",
     "builtin-domain": "no builtin given arguments for which its result is left open",
     "pointer-order": "no pointers to different objects ordered or subtracted",
+    "fourth-lane": "no fourth lane read from a vector of three",
     "precision": "no dependence on rounding that OpenCL leaves to the device",
     "warnings": "no compiler warning of undefined behaviour",
     "pointer-cast": "no pointer read as a number",
@@ -36,6 +37,7 @@ ARITHMETIC = (
     "field-bounds",
     "image-bounds",
     "finite-math",
+    "fourth-lane",
 )
 # These are common in working kernels, and often harmless, so an original may have them.
 TOLERATED = ("uniform-write", *ARITHMETIC)

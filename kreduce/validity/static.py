@@ -9,10 +9,16 @@ from kreduce.syntax.access import changes_it
 from kreduce.syntax.grammar import builtin_family
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place
-from kreduce.syntax.types import Array, Number, Pointer, Record, dereferenced
+from kreduce.syntax.types import Number
+from kreduce.validity.addresses import shown_addresses
 from kreduce.validity.checks import Fault
 
 _GROUP_SHAPE = re.compile(r"get_(.*local_.*|.*group.*)|(sub|work)_group_.*|(__)?local")
+
+
+def source_faults(case: Case) -> list[Fault]:
+    """Returns all the faults that show in the source alone."""
+    return pointer_casts(case.program)
 
 
 def pointer_casts(program: Program) -> list[Fault]:
@@ -22,26 +28,8 @@ def pointer_casts(program: Program) -> list[Fault]:
     """
     return [
         Fault("pointer-cast", "a pointer is read as a number", program.source.place(node.start))
-        for node in program.all(n.Expression)
-        if _shows_an_address(node)
+        for node in shown_addresses(program)
     ]
-
-
-def _shows_an_address(node: n.Expression) -> bool:
-    match node:
-        case n.Cast(operand=n.Expression(type=Pointer(Pointer())), type=Pointer(Number())):
-            return True
-        case n.Call(callee=n.Identifier(symbol=None, text=name), arguments=[operand]):
-            return name.startswith("as_") and isinstance(operand.type, Pointer | Array)
-        case n.Cast(operand=operand, type=Number()) | n.VectorLiteral(items=[operand]):
-            return isinstance(operand.type, Pointer | Array)
-        case n.Member(base=base, type=Number()):
-            record = dereferenced(base.type)
-            fields = (
-                record.fields.values() if isinstance(record, Record) and record.is_union else ()
-            )
-            return any(isinstance(field, Pointer) for field in fields)
-    return False
 
 
 def opaque_places(program: Program) -> list[Place]:

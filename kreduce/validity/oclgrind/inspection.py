@@ -12,14 +12,8 @@ from kreduce.execution.requests import Request
 from kreduce.syntax.source import Place, Source, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.dialect import oclgrind_options
-from kreduce.validity.oclgrind.instrument import (
-    accesses,
-    arithmetic,
-    control,
-    repairs,
-    visits,
-)
-from kreduce.validity.oclgrind.instrument.traps import check_trapped_at
+from kreduce.validity.oclgrind.instrument import control, repairs, traps, visits
+from kreduce.validity.undefined.finding import operations_in
 
 # Undefined behaviour that clang can see and a run cannot.
 _FORBIDDEN_WARNINGS = (
@@ -53,7 +47,7 @@ _CHECKS_BY_WORDS = {
     "divergence": "barrier",
     "Work-item finished without": "barrier",
 }
-_TRAPPED = {
+TRAPPED = {
     "termination": "this loop does not end on the reference",
     "division": "an integer is divided by zero, or the least value by -1",
     "float-to-int": "a float is converted to an integer type that cannot hold it",
@@ -63,6 +57,7 @@ _TRAPPED = {
     "image-bounds": "a coordinate is outside the image",
     "finite-math": "a float is infinite or NaN, which the build options rule out",
     "pointer-order": "pointers to different objects are ordered or subtracted",
+    "fourth-lane": "the fourth lane of a vector of three is read",
 }
 _FINDING = re.compile(r"^(\S.*)\n\tKernel: (?:.*\n)*?(?:\n|\Z)", re.MULTILINE)
 _ADDRESS = re.compile(r" (address )?0x\w+")
@@ -73,7 +68,10 @@ _DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MU
 
 def traps_in(case: Case) -> list[tuple[str, Splice]]:
     """Returns the traps on values, with their checks. Of two on one span, the first is outside."""
-    return [*arithmetic.trap_arithmetic(case.program, case.options), *accesses.trap_accesses(case)]
+    return [
+        (each.check, each.rewritten(traps.trap_if(each.is_undefined, each.check)))
+        for each in operations_in(case)
+    ]
 
 
 @dataclass(frozen=True)
@@ -130,8 +128,8 @@ class Inspection:
             if check in checks and (check, case.source.place(splice.start)) not in checklist.exempt
         ]
         if "float-to-int" in checks and ("float-to-int", None) not in checklist.exempt:
-            prelude += arithmetic.SANITIZER_HANDLER
-            options += arithmetic.SANITIZER_OPTIONS
+            prelude += traps.SANITIZER_HANDLER
+            options += traps.SANITIZER_OPTIONS
         source = case.source.spliced([Splice(0, 0, (prelude,)), *splices])
         request = Request(
             source.text, case.kernel, case.launch, tuple(options), checklist.environment
@@ -183,10 +181,10 @@ class Inspection:
     ) -> Fault:
         places = [self._place(*position) for position in positions[:2]]
         line = self.source.text.split("\n")[int(positions[0][0]) - 1] if positions else ""
-        if (check := check_trapped_at(line)) == "implicit":
-            return Fault("float-to-int", _TRAPPED["float-to-int"])
+        if (check := traps.check_trapped_at(line)) == "implicit":
+            return Fault("float-to-int", TRAPPED["float-to-int"])
         if check:
-            return Fault(check, _TRAPPED[check], places[0])
+            return Fault(check, TRAPPED[check], places[0])
         known = (check for words, check in _CHECKS_BY_WORDS.items() if words in headline)
         return Fault(UNSUPPORTED if is_fatal else next(known, "bounds"), headline, *places)
 

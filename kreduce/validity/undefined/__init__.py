@@ -1,0 +1,1 @@
+"""This package finds the operations whose result is undefined for some operands."""
