@@ -65,10 +65,18 @@ def base_of(place: n.Node) -> n.Expression | None:
     return None
 
 
+def step_from(base: n.Node) -> n.Expression | None:
+    """Returns the `*`, `.`, `->` or subscript that is applied to an expression, if any."""
+    user = user_of(base)
+    applied_to = base_of(user) if user else None
+    is_step = applied_to is not None and n.bare(applied_to) is base
+    return user if isinstance(user, n.Expression) and is_step else None
+
+
 def is_lane(place: n.Node) -> bool:
+    """Tells whether an expression chooses lanes of another, which is no pointer."""
     base = base_of(place)
-    is_swizzle = isinstance(place, n.Member) and not record_of(place)
-    return bool(base and (is_swizzle or isinstance(base.type, Number)))
+    return base is not None and isinstance(base.type, Number)
 
 
 def is_addressable(place: n.Expression) -> bool:

@@ -23,6 +23,14 @@ PROMISES = {
     "builtin-domain": "no builtin given arguments for which its result is left open",
     "pointer-order": "no pointers to different objects ordered or subtracted",
     "fourth-lane": "no fourth lane read from a vector of three",
+    "index": "no index outside a vector, or outside an array within another object",
+    "alignment": "no vload or vstore at a misaligned address",
+    "assumed-alignment": "no variable accessed as a type that needs more alignment than it has",
+    "aliasing": "no object accessed through an incompatible type",
+    "restrict": "no written memory shared between a restrict parameter and another",
+    "dangling": "no variable accessed after its block has ended",
+    "bool-value": "no bool that is neither 0 nor 1",
+    "const-write": "no write to a const object",
     "precision": "no dependence on rounding that OpenCL leaves to the device",
     "warnings": "no compiler warning of undefined behaviour",
     "pointer-cast": "no pointer read as a number",
@@ -40,7 +48,17 @@ ARITHMETIC = (
     "fourth-lane",
 )
 # These are common in working kernels, and often harmless, so an original may have them.
-TOLERATED = ("uniform-write", *ARITHMETIC)
+TOLERATED = ("uniform-write", "assumed-alignment", *ARITHMETIC)
+# These have traps too, but make a kernel invalid whatever comes of them on the reference.
+TRAPPED_STRICTLY = (
+    "index",
+    "alignment",
+    "aliasing",
+    "restrict",
+    "dangling",
+    "bool-value",
+    "const-write",
+)
 # An original may have these only under --allow.
 ALLOWABLE = ("race", "uninitialized", "bounds", "barrier")
 SAMPLED = ":sampled"  # after the name of a check that saw only the first and last work-group

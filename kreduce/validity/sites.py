@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.lexer import Token
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Other
@@ -37,21 +38,45 @@ def around(node: n.Node, inner: n.Node, pieces: Pieces) -> Pieces:
     return Span(node.start, inner.start), *pieces, Span(inner.end, node.end)
 
 
+def at_start_of(function: n.Function, statements: str) -> Splice:
+    return Splice(function.body.start + 1, function.body.start + 1, (statements,))
+
+
+def after_declaration(symbol: n.Symbol, statements: str) -> Splice:
+    """Adds statements where a parameter, or a variable in a block, has just come into scope."""
+    declarator = symbol.declarators[0]
+    function = n.function_of(declarator)
+    if function and symbol.kind == "parameter":
+        return at_start_of(function, statements)
+    assert declarator.parent
+    return declarator.parent.replaced_by(declarator.parent.span, statements)
+
+
 def add_parameter(
     program: Program,
     functions: Collection[n.Symbol],
     declaration: str,
     argument_for: Callable[[n.Call], str],
+    extended: Collection[n.Symbol] = (),
 ) -> Iterator[Splice]:
-    """Gives functions a last parameter, and their calls an argument for it."""
-    for declarator in (each for symbol in functions for each in symbol.declarators):
-        if declarator.parameters:
-            last = declarator.parameters[-1].span
-            yield Splice(*last, (last, f", {declaration}"))
-        else:
-            opening = next(t for t in reversed(program.tokens_in(declarator.span)) if t.text == "(")
-            yield Splice(opening.start, declarator.end, (f"({declaration})",))
-    for call in program.all(n.Call):
-        if call.callee.symbol in functions:
-            comma = "," if call.arguments else ""
-            yield Splice(call.end - 1, call.end, (f"{comma}{argument_for(call)})",))
+    """Gives functions a last parameter, and their calls an argument for it.
+
+    `extended` are the functions that splices earlier in the list have given one in this way.
+    """
+
+    def appended(closing: Token, is_first: bool, text: str) -> Splice:
+        bracket = Span(closing.start, closing.end)
+        return Splice(*bracket, (text if is_first else f", {text}", bracket))
+
+    for symbol in functions:
+        for declarator in symbol.declarators:
+            closing = program.token_before(declarator.end)
+            if declarator.parameters:
+                following = program.tokens[program.index_at(declarator.parameters[-1].end)]
+                closing = following if following.text == ")" else closing
+            elif (void := program.token_before(closing.start)).text == "void":
+                yield Splice(void.start, void.end)
+            yield appended(closing, not (declarator.parameters or symbol in extended), declaration)
+        for call in symbol.calls:
+            is_first = not (call.arguments or symbol in extended)
+            yield appended(program.token_before(call.end), is_first, argument_for(call))

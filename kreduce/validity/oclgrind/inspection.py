@@ -9,10 +9,13 @@ from kreduce.case.case import Case
 from kreduce.case.facts import Visits, branches_of
 from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.execution.requests import Request
+from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Source, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.dialect import oclgrind_options
-from kreduce.validity.oclgrind.instrument import control, repairs, traps, visits
+from kreduce.validity.oclgrind.instrument import control, lifetimes, repairs, traps, visits
+from kreduce.validity.oclgrind.instrument.memory import watch_memory
+from kreduce.validity.oclgrind.instrument.watch import Watch
 from kreduce.validity.undefined.finding import operations_in
 
 # Undefined behaviour that clang can see and a run cannot.
@@ -26,6 +29,7 @@ _FORBIDDEN_WARNINGS = (
     "division-by-zero",
     "array-bounds",
     "unsequenced",
+    "format",
 )
 # Oclgrind's log does not name a warning's flag, so all others are turned off.
 _WARNING_PRAGMAS = "".join(
@@ -34,6 +38,7 @@ _WARNING_PRAGMAS = "".join(
         ("ignored", "everything"),
         *(("warning", flag) for flag in _FORBIDDEN_WARNINGS),
         ("ignored", "sometimes-uninitialized"),  # misfires on local memory that one work-item sets
+        *(("ignored", f"format-{valid}") for valid in ("extra-args", "zero-length", "security")),
     )
 )
 _SWITCHES = {
@@ -58,9 +63,18 @@ TRAPPED = {
     "finite-math": "a float is infinite or NaN, which the build options rule out",
     "pointer-order": "pointers to different objects are ordered or subtracted",
     "fourth-lane": "the fourth lane of a vector of three is read",
+    "assumed-alignment": "a variable is accessed as a type that needs more alignment than it has",
+    "alignment": "a vload or vstore gets an address that is not aligned as it needs",
+    "index": "an index is outside its vector or array",
+    "aliasing": "an object is accessed through an incompatible type",
+    "restrict": "memory that is written is reached through a restrict pointer and through another",
+    "dangling": "a variable is accessed after its block has ended",
+    "bool-value": "a bool is neither 0 nor 1",
+    "const-write": "a const object is written",
 }
 _FINDING = re.compile(r"^(\S.*)\n\tKernel: (?:.*\n)*?(?:\n|\Z)", re.MULTILINE)
-_ADDRESS = re.compile(r" (address )?0x\w+")
+# A fault is the same at any address, but the mark of a dangling pointer must stay.
+_ADDRESS = re.compile(r" (address )?0x(?!dead)\w+|(?<=0xdead)\w+")
 _MOST_FINDINGS = 50_000  # about 20 MB of text
 _POSITION = re.compile(r"At line (\d+) \(column (\d+)\) of input\.cl")
 _DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MULTILINE)
@@ -119,14 +133,20 @@ class Inspection:
         if "termination" in checks:
             splices += visits.count_visits(case.program)
             splices += control.count_trips(case.program, checklist.trip_limit)
+        extended: set[n.Symbol] = set()
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
-        splices += variation
+            extended = control.functions_that_reach_barriers(case.program)
+        watch = Watch(case, checks, checklist.exempt)
+        watch_memory(watch, extended)
+        prelude = "".join(watch.definitions) + prelude
+        splices += *variation, *watch.outer
         splices += [
             splice
             for check, splice in traps_in(case)
             if check in checks and (check, case.source.place(splice.start)) not in checklist.exempt
         ]
+        splices += watch.inner
         if "float-to-int" in checks and ("float-to-int", None) not in checklist.exempt:
             prelude += traps.SANITIZER_HANDLER
             options += traps.SANITIZER_OPTIONS
@@ -183,6 +203,8 @@ class Inspection:
         line = self.source.text.split("\n")[int(positions[0][0]) - 1] if positions else ""
         if (check := traps.check_trapped_at(line)) == "implicit":
             return Fault("float-to-int", TRAPPED["float-to-int"])
+        if lifetimes.is_dangling(headline):
+            check = "dangling"
         if check:
             return Fault(check, TRAPPED[check], places[0])
         known = (check for words, check in _CHECKS_BY_WORDS.items() if words in headline)

@@ -1,5 +1,6 @@
 """These rewrites give an operation other results wherever its result is undefined."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -9,11 +10,13 @@ from kreduce.syntax.access import changes_it
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import INT, Number
 from kreduce.validity.checks import Fault
+from kreduce.validity.sites import at_start_of
 from kreduce.validity.undefined.arithmetic import implicit_conversions
 from kreduce.validity.undefined.finding import operations_in, rewritable, unsequenced_expressions
 from kreduce.validity.undefined.operation import Operation, lanes_of
 from kreduce.validity.variants.addresses import other_addresses
 
+_FORMAT_WARNING = re.compile(r"format|specifier\b(?! missing)|modifier|'%'|field (width|prec)")
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
@@ -27,6 +30,9 @@ def other_outcomes(case: Case, fault: Fault) -> Iterator[list[Splice]]:
         yield from other_addresses(case.program)
     elif fault.check == "warnings" and "unsequenced" in fault.text:
         yield from _other_sequences(case, fault)
+    elif fault.check == "warnings" and _FORMAT_WARNING.search(fault.text):
+        calls = (each for each in case.program.all(n.Call) if n.builtin_called(each) == "printf")
+        yield [call.replaced_by("0") for call in calls if _covers(case, fault, call)]
     elif fault.check in ("warnings", "assumed-alignment"):
         yield []  # the other checks see what comes of it in a run
     else:
@@ -35,6 +41,10 @@ def other_outcomes(case: Case, fault: Fault) -> Iterator[list[Splice]]:
 
 def _is_at(case: Case, fault: Fault, node: n.Node) -> bool:
     return fault.place in (None, case.source.place(node.start))
+
+
+def _covers(case: Case, fault: Fault, whole: n.Node) -> bool:
+    return any(_is_at(case, fault, node) for node in whole.walk())
 
 
 def _other_results(case: Case, fault: Fault) -> Iterator[list[Splice]]:
@@ -79,7 +89,7 @@ def _flipping(operation: Operation) -> Iterator[Splice]:
     if not (function and comparisons):
         return
     flag = f"kreduce_overflow_{operation.node.start}_{operation.node.end}"
-    yield Splice(function.body.start + 1, function.body.start + 1, (f"int {flag} = 0;",))
+    yield at_start_of(function, f"int {flag} = 0;")
     yield operation.rewritten(f"{flag} = {operation.is_undefined};")
     for each in comparisons:
         yield each.replaced_by(
@@ -119,7 +129,7 @@ def _other_sequences(case: Case, fault: Fault) -> Iterator[list[Splice]]:
     """Skips each statement with an unsequenced change, or alters such an expression's value."""
     splices = []
     for whole in unsequenced_expressions(case.program):
-        if not any(_is_at(case, fault, node) for node in whole.walk()):
+        if not _covers(case, fault, whole):
             continue
         if isinstance(whole.parent, n.ExpressionStatement):
             splices.append(whole.replaced_by("0"))

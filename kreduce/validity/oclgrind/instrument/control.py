@@ -37,7 +37,7 @@ def tag_barriers(program: Program) -> Iterator[Splice]:
     Oclgrind takes any work-items at one barrier instruction to agree, but does compare their flags.
     Needs the counters of `count_trips`.
     """
-    carriers = _functions_that_reach_barriers(program)
+    carriers = functions_that_reach_barriers(program)
     yield from add_parameter(program, carriers, f"uint {_PATH}", lambda c: _path_to(c, carriers))
     for call in program.all(n.Call):
         if effect_of(call) == "barrier" and call.arguments:
@@ -50,7 +50,7 @@ def _counter(loop: n.Loop) -> str:
     return f"kreduce_trips_{loop.start}"
 
 
-def _functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
+def functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
     """Returns the functions from which a barrier can be reached.
 
     Kernels and functions named in opaque code are left out, since their signatures must stay.

@@ -1,0 +1,117 @@
+"""This rewrite spoils the pointers to a variable when its block ends.
+
+Oclgrind keeps a block's variables until the function returns, and then gives their addresses to
+others. A spoilt pointer can still be copied, but an access through it is invalid, at an address
+that `is_dangling` knows.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import takewhile
+
+from kreduce.syntax import nodes as n
+from kreduce.syntax.access import is_addressable, is_visible, steps_to
+from kreduce.syntax.source import Splice
+from kreduce.syntax.types import VOID, Pointer
+from kreduce.validity.memory.flow import origins_of
+from kreduce.validity.oclgrind.instrument.watch import ADDRESS, Watch
+from kreduce.validity.sites import after_declaration, at_start_of
+
+_SPOILT = re.compile(r"private memory address 0xdead")
+# A guard has a variable's number, and the address of the pointer that one statement last set.
+_DEFINITIONS = """
+struct kreduce_guard { ulong variable, pointer; };
+void kreduce_spoil(private struct kreduce_guard *guard) {
+    private ulong *pointer = (private ulong *)guard->pointer;
+    if (pointer && guard->variable && *pointer >> 32 == guard->variable) *pointer |= 0xdeadul << 48;
+    guard->pointer = 0;
+}
+"""
+
+
+def is_dangling(headline: str) -> bool:
+    return bool(_SPOILT.search(headline))
+
+
+def spoil_dangling_pointers(watch: Watch) -> None:
+    count = 0
+    spoilers: dict[n.Block, str] = defaultdict(str)
+    for exit_, value in _exits(watch):
+        function = n.function_of(exit_)
+        for symbol in watch.flow.named_targets(origins_of(value)):
+            scope = _scope_of(symbol)
+            if not (function and scope and _may_leave(exit_, symbol, scope)):
+                continue
+            count += 1
+            guard = f"kreduce_guard{count}"
+            spoiler = f"kreduce_spoil(&{guard});"
+            watch.outer += (
+                at_start_of(function, f"struct kreduce_guard {guard} = {{0}};"),
+                after_declaration(symbol, f"{guard}.variable = (ulong)&{symbol.name} >> 32;"),
+            )
+            if isinstance(exit_, n.Assignment):
+                watch.at(exit_.target, f"{guard}.pointer = {ADDRESS};")
+                spoilers[scope] += spoiler
+            else:
+                watch.after(value, f"{guard}.pointer = (ulong)&kreduce_at; {spoiler}")
+    for scope, statements in spoilers.items():
+        _at_each_end(watch, scope, statements)
+    watch.definitions += [_DEFINITIONS] * bool(count)
+
+
+def _at_each_end(watch: Watch, block: n.Block, statements: str) -> None:
+    """Runs statements wherever a block is left, except by a `goto`."""
+    if isinstance(block.parent, n.StatementExpression) and block.parent.value:
+        if block.parent.type != VOID:
+            watch.after(block.parent.value, statements)
+    else:
+        watch.outer.append(Splice(block.end - 1, block.end - 1, (statements,)))
+    for jump in (each for each in block.walk() if isinstance(each, n.Jump)):
+        if jump.value and jump.value.type != VOID:
+            watch.after(jump.value, statements)
+        elif not jump.value and _leaves(jump, block):
+            watch.outer.append(jump.replaced_by("{", statements, jump.span, "}"))
+
+
+def _leaves(jump: n.Jump, block: n.Block) -> bool:
+    owners = {"break": (n.Loop, n.Switch), "continue": (n.Loop,)}.get(jump.keyword, ())
+    inside = takewhile(lambda outer: outer is not block, jump.ancestors())
+    return jump.keyword != "goto" and not any(isinstance(outer, owners) for outer in inside)
+
+
+def _exits(watch: Watch) -> Iterator[tuple[n.Node, n.Expression]]:
+    """Yields the assignments and the results by which a private pointer may leave a block."""
+    for node in watch.case.program.nodes:
+        match node:
+            case n.Assignment(_, "=", target, value) if isinstance(target.type, Pointer):
+                if target.type.space in ("private", "generic") and is_addressable(target):
+                    yield node, value
+            case n.Result(parent=n.Block(parent=n.Expression(type=Pointer()))):
+                yield node, node.expression
+            case n.Jump(value=n.Expression() as value) if function := n.function_of(node):
+                if isinstance(function.symbol.type, Pointer):
+                    yield node, value
+
+
+def _scope_of(symbol: n.Symbol) -> n.Block | None:
+    """Returns the block of a private variable, unless it lasts as long as the kernel."""
+    declarator = symbol.declarators[0]
+    function = n.function_of(declarator)
+    if not (function and declarator.parent and symbol.space in (None, "private")):
+        return None
+    scope = function.body if symbol.kind == "parameter" else declarator.parent.parent
+    is_lasting = function.is_kernel and scope is function.body
+    return scope if isinstance(scope, n.Block) and not is_lasting else None
+
+
+def _may_leave(exit_: n.Node, symbol: n.Symbol, scope: n.Block) -> bool:
+    """Tells whether what an exit gives or sets can outlive a variable."""
+    if not (is_visible(symbol, exit_) and scope.start < exit_.start):
+        return False
+    if isinstance(exit_, n.Result):
+        return exit_.parent is scope
+    holder = steps_to(exit_.target)[-1] if isinstance(exit_, n.Assignment) else None
+    if isinstance(holder, n.Identifier) and holder.symbol:
+        return not isinstance(scope.parent, n.Function) and is_visible(holder.symbol, scope)
+    return True
