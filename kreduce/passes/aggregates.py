@@ -213,7 +213,8 @@ def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, st
 
 def _initial(placement: Placement, path: Path) -> Pieces:
     """Returns the `= value` that one element gets from its aggregate's initializer."""
-    for start, _, value in reversed(placement.values):
+    for placed, _, value in reversed(placement.values):
+        start = tuple(step for step in placed if not (isinstance(step, str) and step.isdigit()))
         if path[: len(start)] == start:
             steps = path[len(start) :]
             if steps and isinstance(value, n.InitializerList):

@@ -8,7 +8,7 @@ import networkx as nx
 from kreduce.syntax import grammar, swizzles
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import fields_of, record_of
-from kreduce.syntax.initializers import placement_of
+from kreduce.syntax.initializers import placement_of, types_along
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Record, Type
 
@@ -142,13 +142,9 @@ class _Links:
             return
         for path, _, item in placement.values:
             holder = owner
-            part = type_
-            for step in path:
+            for part, step in zip(types_along(type_, path), path, strict=False):
                 if isinstance(part, Record):
-                    holder = self._fields[part, str(step)]
-                    part = holder.type
-                elif isinstance(part, Array):
-                    part = part.element
+                    holder = self._fields.get((part, str(step)), holder)
             if isinstance(item, n.InitializerList):
                 self.fixed.add(holder)
             else:

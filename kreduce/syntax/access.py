@@ -119,6 +119,13 @@ def record_of(member: n.Member) -> Record | None:
     return None
 
 
+def unions_of(step: n.Node) -> list[Record]:
+    """Lists the unions, named or not, of which an expression takes a member, innermost first."""
+    record = record_of(step) if isinstance(step, n.Member) else None
+    route = record.route_to(step.name) if record and isinstance(step, n.Member) else []
+    return [holder for holder, _ in reversed(route) if holder.is_union]
+
+
 def fields_of(program: Program) -> dict[tuple[Record, str], n.Symbol]:
     return {
         (tag.symbol.type, field.symbol.name): field.symbol

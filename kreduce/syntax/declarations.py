@@ -121,7 +121,9 @@ class DeclarationBuilder(ABC):
         ]
         if record:
             record.fields.update((d.symbol.name, d.symbol.type) for d in declarators)
-            record.has_unnamed_members |= not declarators
+            record.members.update((d.symbol.name, d.symbol.type) for d in declarators)
+            if not declarators and isinstance(base, Record) and not base.spelling:
+                record.members[str(len(record.members))] = base
             record.is_plain &= bool(declarators) and not any(entry.bitsize for entry in entries)
         return n.Declaration(span, parts, declarators)
 

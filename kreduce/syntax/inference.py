@@ -181,8 +181,9 @@ def _indexed(base: Type, index: Type) -> Type:
 
 def _member(base: Type, name: str) -> Type:
     match _element(base) if isinstance(base, Pointer | Array) else base:
-        case Record(fields=fields):
-            return fields.get(name, UNKNOWN)
+        case Record() as record:
+            route = record.route_to(name)
+            return route[-1][0].fields[name] if route else UNKNOWN
         case Number() as vector if name in ("lo", "hi", "even", "odd"):
             return Number(vector.scalar, max(vector.slots // 2, 1))
         case Number() as vector:

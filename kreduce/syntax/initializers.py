@@ -8,7 +8,7 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.types import UNKNOWN, Array, Number, Record, Type
 
-Path = tuple[int | str, ...]  # indices and fields
+Path = tuple[int | str, ...]  # indices, and keys of `Record.members`
 
 
 class Placed(NamedTuple):
@@ -96,9 +96,9 @@ def _designated(placement: Placement, type_: Type, item: n.Designated) -> Path:
     for designator in item.designators:
         part = _type_at(type_, position)
         index = integer_value(designator.index) if designator.index else None
-        if isinstance(part, Record) and designator.name in part.fields:
-            placement.records[designator] = part
-            position += (designator.name,)
+        if isinstance(part, Record) and (route := part.route_to(designator.name)):
+            placement.records[designator] = route[-1][0]
+            position += tuple(key for _, key in route)
         elif isinstance(part, Array) and index is not None:
             position += (index,)
         else:
@@ -107,9 +107,9 @@ def _designated(placement: Placement, type_: Type, item: n.Designated) -> Path:
 
 
 def _names_in(record: Record) -> list[str]:
-    if record.has_unnamed_members or not record.fields:
+    if not record.members:
         raise _UnsettledError
-    return list(record.fields)
+    return list(record.members)
 
 
 def _first(type_: Type) -> int | str:
@@ -143,5 +143,5 @@ def types_along(whole: Type, path: Path) -> list[Type]:
     for step in path:
         outer = types[-1]
         assert isinstance(outer, Record | Array)
-        types.append(outer.fields[str(step)] if isinstance(outer, Record) else outer.element)
+        types.append(outer.members[str(step)] if isinstance(outer, Record) else outer.element)
     return types

@@ -65,9 +65,19 @@ class Record:
     fields: dict[str, "Type"] = field(default_factory=dict)
     # This is false where attributes, bit fields or unnamed members may change the layout.
     is_plain: bool = True
-    has_unnamed_members: bool = False  # which `fields` leaves out
+    # These are the fields and, each under a key that is a number, the unnamed structs and unions.
+    members: dict[str, "Type"] = field(default_factory=dict)
     # This holds the size and the fields' offsets, if a device has been asked for them.
     measured: tuple[int, list[int]] | None = None
+
+    def route_to(self, name: str) -> list[tuple["Record", str]]:
+        """Lists the members that lead to a field, each with its record. It is empty if none do."""
+        if name in self.fields:
+            return [(self, name)]
+        for key, member in self.members.items():
+            if key.isdigit() and isinstance(member, Record) and (rest := member.route_to(name)):
+                return [(self, key), *rest]
+        return []
 
 
 @dataclass(frozen=True)
@@ -114,7 +124,7 @@ def parts_of(type_: Type) -> Iterator[Type]:
     if isinstance(type_, Array):
         yield from parts_of(type_.element)
     elif isinstance(type_, Record):
-        for inner in dict.fromkeys(type_.fields.values()):
+        for inner in dict.fromkeys(type_.members.values()):
             yield from parts_of(inner)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import is_changed_or_exposed, record_of, whole_access
+from kreduce.syntax.access import is_changed_or_exposed, unions_of, whole_access
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.initializers import placements_in, types_along
 from kreduce.syntax.program import Program
@@ -17,7 +17,7 @@ def shown_addresses(program: Program) -> Iterator[n.Expression]:
         match node:
             case n.Cast(operand=n.Expression(type=Pointer(Pointer())), type=Pointer(Number())):
                 yield node
-            case n.Member() if holders and record_of(node) in holders:
+            case n.Member() if holders and not holders.isdisjoint(unions_of(node)):
                 if _reads_a_number(node) and not _follows_a_store(program, node):
                     yield node
             case _ if converted_pointer(node):
@@ -42,11 +42,6 @@ def holds_pointers(type_: Type) -> bool:
     return any(isinstance(part, Pointer) for part in parts_of(type_))
 
 
-def is_in_a_union(member: n.Member) -> bool:
-    record = record_of(member)
-    return bool(record and record.is_union)
-
-
 def initial_pointers(program: Program) -> Iterator[tuple[Record, n.Expression]]:
     """Yields each pointer that an initializer list puts in a union, with that union."""
     for placement in placements_in(program.nodes):
@@ -56,14 +51,14 @@ def initial_pointers(program: Program) -> Iterator[tuple[Record, n.Expression]]:
                 yield from ((t, value) for t in outer if isinstance(t, Record) and t.is_union)
 
 
-def _unions_given_pointers(program: Program) -> set[Record | None]:
+def _unions_given_pointers(program: Program) -> set[Record]:
     unions = (symbol.type for symbol in program.symbols if symbol.kind == "tag")
     if not any(isinstance(t, Record) and t.is_union and holds_pointers(t) for t in unions):
         return set()
-    members = (each for each in program.all(n.Member) if is_in_a_union(each))
     stored = {
-        record_of(each)
-        for each in members
+        union
+        for each in program.all(n.Member)
+        for union in unions_of(each)
         if holds_pointers(each.type)
         and (is_changed_or_exposed(each) or not isinstance(each.type, Pointer))
     }

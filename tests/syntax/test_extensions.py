@@ -144,3 +144,10 @@ def test_no_pass_breaks_the_syntax():
     edited = [case.edited(edit) for each in PASSES for edit in each.offer(case, lambda _: Facts())]
     unread = [each.code for each in edited if each.program.all(n.OpaqueStatement)]
     assert (len(edited) > 100, unread) == (True, [])
+
+
+def test_an_unnamed_member_is_followed():
+    program = program_of(kernel("struct { int a; union { float b; }; } s = {.b = 1}; s.b;"))
+    declarator = program.declarators[-1]
+    (placed,) = placement_of(declarator.symbol.type, declarator.initializer).values
+    assert (placed.path, program.all(n.Member)[0].type) == (("1", "b"), Number("float"))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import base_of, is_changed, is_changed_or_exposed, record_of, steps_to
+from kreduce.syntax.access import base_of, is_changed, is_changed_or_exposed, steps_to, unions_of
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.initializers import placement_of
 from kreduce.syntax.types import UNKNOWN, Array, Pointer, Record, Type
@@ -214,5 +214,4 @@ def origins_of_address(place: n.Expression) -> Origins:
 
 def unions_in(steps: Iterable[n.Expression]) -> list[Type]:
     """Lists the unions of which some steps take a member."""
-    records = (record_of(step) for step in steps if isinstance(step, n.Member))
-    return [record for record in records if record and record.is_union]
+    return [union for step in steps for union in unions_of(step)]

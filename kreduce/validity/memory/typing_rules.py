@@ -33,6 +33,4 @@ def may_access(declared: Type, leaf: Type, through: Record | None) -> bool:
 
 
 def _is_open(type_: Type) -> bool:
-    if isinstance(type_, Record):
-        return type_.is_union or type_.has_unnamed_members
-    return isinstance(type_, Other)
+    return type_.is_union if isinstance(type_, Record) else isinstance(type_, Other)

@@ -7,7 +7,7 @@ from kreduce.case.case import Case
 from kreduce.case.launch import Sampler
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import is_written, record_of, user_of
+from kreduce.syntax.access import is_written, unions_of, user_of
 from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.swizzles import lanes_named_in, selected, width
 from kreduce.syntax.types import Array, Number, Other, Pointer, Type
@@ -64,8 +64,7 @@ def field_overrun(node: n.Expression) -> Operation | None:
             length = 1
         case _:
             return None
-    holders = (record_of(each) for each in node.arguments[-1].walk() if isinstance(each, n.Member))
-    if any(record and record.is_union for record in holders):  # its fields overlap by design
+    if any(map(unions_of, node.arguments[-1].walk())):  # its fields overlap by design
         return None
     lanes = max(lanes_named_in(node.callee.text), 1)
     conditions = [f"{operand(0)} >= {-((lane - length) // lanes)}" for lane in range(lanes)]

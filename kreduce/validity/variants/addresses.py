@@ -7,7 +7,7 @@ so the accesses stay valid. The upper half of an address is taken to tell object
 from collections.abc import Iterator
 
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import is_changed_or_exposed
+from kreduce.syntax.access import is_changed_or_exposed, unions_of
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import Number, Pointer
@@ -15,7 +15,6 @@ from kreduce.validity.addresses import (
     converted_pointer,
     holds_pointers,
     initial_pointers,
-    is_in_a_union,
     shown_addresses,
 )
 from kreduce.validity.sites import must_be_constant
@@ -47,7 +46,7 @@ def other_addresses(program: Program) -> Iterator[list[Splice]]:
     if any(isinstance(node, n.Member) for node in shown):
         encoded += (value for _, value in initial_pointers(program))
         for member in program.all(n.Member):
-            if not (is_in_a_union(member) and holds_pointers(member.type)):
+            if not (unions_of(member) and holds_pointers(member.type)):
                 continue
             match member.type, member.parent:
                 case Pointer(), n.Assignment(_, "=", target, value) if target is member:
