@@ -38,8 +38,14 @@ def order_dependent_atomic(case: Case) -> Place | None:
     return _unparsed_atomic(program)
 
 
+def used_atomics(case: Case) -> list[n.Call]:
+    """Lists the atomics that count, exchange or load, and whose result is used."""
+    counting = (each for each in _accesses(case) if each.operation in ("sum", "store", "load"))
+    return [each.call for each in counting if _is_used(each.call)]
+
+
 def interruptible_atomics(case: Case) -> list[n.Call]:
-    """Lists the atomics of which a work-item may use two results, with others' turns in between."""
+    """Lists those of which a work-item may use two results, with others' turns in between."""
     used = [each for each in _accesses(case) if _is_used(each.call)]
 
     def is_repeated(access: _Access, other: _Access) -> bool:
@@ -49,12 +55,8 @@ def interruptible_atomics(case: Case) -> list[n.Call]:
         is_in_a_loop = any(isinstance(outer, n.Loop) for outer in access.call.ancestors())
         return is_in_a_loop or bool(function and len(function.symbol.uses) > 1)
 
-    return [
-        access.call
-        for access in used
-        if access.operation in ("sum", "store", "load")
-        and any(is_repeated(access, other) for other in used)
-    ]
+    repeated = {each.call for each in used if any(is_repeated(each, other) for other in used)}
+    return [call for call in used_atomics(case) if call in repeated]
 
 
 def _accesses(case: Case) -> list[_Access]:

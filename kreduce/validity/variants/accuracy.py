@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kreduce.case.case import Case
 from kreduce.case.work_groups import STANDARD, standard_in
 from kreduce.syntax.grammar import ACCURACY
 from kreduce.syntax.types import Number
@@ -29,6 +30,13 @@ class Accuracy:
 
     options: tuple[str, ...]
     has_denormals: bool  # whether the device says that it has them in single precision
+
+    @classmethod
+    def of(cls, case: Case, has_denormals: bool) -> "Accuracy":
+        """What the options of any step's program allow is allowed throughout."""
+        builds = filter(None, (call.program for call in case.launch.calls)) if case.launch else ()
+        earlier = (o for build in builds for o in build.options if o in ACCURACY["options"])
+        return cls((*earlier, *case.options), has_denormals)
 
     def allows(self, freedom: str) -> bool:
         return any(freedom in ACCURACY["options"].get(option, ()) for option in self.options)

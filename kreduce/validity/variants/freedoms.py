@@ -40,7 +40,7 @@ def alternatives(run: RunVariant, case: Case, has_denormals: bool = False) -> It
     """
     if case.launch is None:
         return
-    yield from _other_roundings(run, case, Accuracy(case.options, has_denormals))
+    yield from _other_roundings(run, case, Accuracy.of(case, has_denormals))
     yield from _other_orders(run, case)
     for choice, splices in other_choices(case):
         if splices:

@@ -12,12 +12,12 @@ from kreduce.case.case import Case
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import Number
-from kreduce.validity.atomics import interruptible_atomics
+from kreduce.validity.atomics import interruptible_atomics, used_atomics
 
 # No size is a multiple of these primes, so stepping by one of them visits every id once.
 _STEPS = (2654435761, 2246822519, 3266489917, 4294967291, 2147483659, 3432918353, 3000000019)
 # These builtins go by the true order within a group, so there the local ids must stay.
-_COLLECTIVE = re.compile(r"\w*sub_group\w*|work_group_(?!barrier)\w+")
+_COLLECTIVE = re.compile(r"\w*sub_group\w*|work_group_(scan\w+|broadcast)")
 _IDS = ("group_id", "local_id", "global_id", "local_linear_id", "global_linear_id")
 
 # A smaller last group keeps its place, since it has too few work-items to stand for another.
@@ -68,10 +68,10 @@ def other_orders(case: Case, shuffles: int = 1) -> Iterator[list[Splice]]:
 def swapped_turns(case: Case) -> Iterator[Splice]:
     """Swaps the results of neighbouring atomics, as another work-item's turn in between would.
 
-    The reference never interrupts a work-item, so no order shows what depends on that. A counter
-    still hands out each of its values once.
+    The reference never interrupts a work-item, so no order shows what depends on that. This also
+    stands in for other orders within a group. A counter still hands out each of its values once.
     """
-    for call in interruptible_atomics(case):
+    for call in used_atomics(case) if _keeps_local_ids(case) else interruptible_atomics(case):
         if isinstance(call.type, Number) and not call.type.is_float:
             step = next(filter(None, map(integer_value, call.arguments[1:2])), 1)
             swapped = f"kreduce_turn + (kreduce_turn / {step} & 1 ? -{step} : {step})"
@@ -80,9 +80,13 @@ def swapped_turns(case: Case) -> Iterator[Splice]:
             )
 
 
+def _keeps_local_ids(case: Case) -> bool:
+    return any(_COLLECTIVE.fullmatch(token.text) for token in case.program.tokens)
+
+
 def _renumbering(case: Case, placed: str) -> list[Splice]:
     local = "kreduce_placed(get_local_id(d), get_local_size(d), 3 + d + 3 * get_group_id(d))"
-    if any(_COLLECTIVE.fullmatch(token.text) for token in case.program.tokens):
+    if _keeps_local_ids(case):
         local = "get_local_id(d)"
     macros = (f"#undef get_{name}\n#define get_{name} kreduce_{name}\n" for name in _IDS)
     return [Splice(0, 0, (_PRELUDE.format(placed=placed, local=local), *macros))]

@@ -12,12 +12,17 @@ from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import effect_of
 from kreduce.syntax.source import Pieces, Splice
-from kreduce.syntax.types import Number, Pointer, Record
+from kreduce.syntax.types import Number
 from kreduce.validity import sites
 from kreduce.validity.variants.accuracy import Accuracy, Bound
 from kreduce.validity.variants.contraction import contraction_switches, reaches_a_sum
 from kreduce.validity.variants.float_functions import FUSED, FloatFunctions, Operation, Sample
-from kreduce.validity.variants.unspecified import pointer_like
+from kreduce.validity.variants.places import (
+    address_saved,
+    pointer_like,
+    reinterprets,
+    without_swizzles,
+)
 
 _ARITHMETIC = ("+", "-", "*", "/")
 _SHOWS_BITS = re.compile(r"as_\w+|signbit|copysign|bitselect|printf")
@@ -213,16 +218,9 @@ def _assigned(target: n.Expression, call: Pieces) -> Pieces:
     """Spells a compound assignment as a plain one. The target goes in after the call's opening."""
     if not any(n.changed_by(node) or isinstance(node, n.Call) for node in target.walk()):
         return "(", target.span, "=", call[0], target.span, *call[1:], ")"
-    # A lane has no address, so that of its vector is taken.
-    whole = n.bare(target)
-    lanes = ""
-    while isinstance(whole, n.Member) and isinstance(whole.base.type, Number):
-        lanes = f".{whole.name}{lanes}"
-        whole = n.bare(whole.base)
+    whole, lanes = without_swizzles(target)
     place = f"(*kreduce_place){lanes}"
-    address = "&(", whole.span, ")"
-    pointer = "({ __typeof__(", *address, ") kreduce_place =", *address
-    return *pointer, f"; {place} =", call[0], place, *call[1:], "; })"
+    return "({", *address_saved(whole), f"{place} =", call[0], place, *call[1:], "; })"
 
 
 def _tested_or_converted(node: n.Node) -> list[n.Expression]:
@@ -242,12 +240,7 @@ def _tested_or_converted(node: n.Node) -> list[n.Expression]:
 
 
 def _may_show_bits(node: n.Node) -> bool:
-    match node:
-        case n.Cast(type=Pointer() as new, operand=operand):
-            return new != operand.type
-        case n.Expression(type=Record(is_union=True) | Pointer(Record(is_union=True))):
-            return True
-    return bool(_SHOWS_BITS.fullmatch(n.builtin_called(node)))
+    return reinterprets(node) or bool(_SHOWS_BITS.fullmatch(n.builtin_called(node)))
 
 
 def _is_a_power_of_two(node: n.Expression) -> bool:

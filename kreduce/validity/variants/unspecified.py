@@ -9,11 +9,18 @@ from kreduce.case.case import Case
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import effect_of
-from kreduce.syntax.layout import layout_of, leaves
+from kreduce.syntax.layout import Layout, layout_of, leaves
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Span, Splice
-from kreduce.syntax.types import Array, Number, Other, Pointer, Record, Type
+from kreduce.syntax.types import Array, Number, Other, Pointer, Type
 from kreduce.validity import sites
+from kreduce.validity.variants.places import (
+    address_saved,
+    pointer_like,
+    reinterprets,
+    without_swizzles,
+)
+from kreduce.validity.variants.printing import PRINTF_RESULTS, printf_returning
 
 # Any number differs from at least one of the two that these bytes make.
 _FILLS = (0x55, 0xAA)
@@ -28,13 +35,10 @@ def other_choices(case: Case) -> Iterator[tuple[str, list[Splice]]]:
     for zero, nan in grammar.ACCURACY["ilogb"]["values"]:
         yield "with other values of ilogb", list(_other_ilogb(program, zero, nan))
     yield "with more bits of remquo's quotient", list(_longer_quotients(program))
+    for result in PRINTF_RESULTS:
+        yield "when printf returns another value", list(printf_returning(program, result))
     yield "with other sizes of types", list(_other_sizes(program))
     yield "with operands evaluated last to first", list(_reversed_operands(program))
-
-
-def pointer_like(program: Program, pointer: n.Expression) -> str:
-    """Spells the type of a pointer or a decayed array, in whatever address space it has."""
-    return f"__typeof__(({' '.join(program.words_in(pointer.span))}) + 0)"
 
 
 def _at_run_time(program: Program) -> Iterator[n.Expression]:
@@ -45,56 +49,49 @@ def _at_run_time(program: Program) -> Iterator[n.Expression]:
 
 
 def _filled_padding(case: Case, fill: int) -> Iterator[Splice]:
-    """Fills the padding of each struct or 3-vector that is assigned, if anything can see it."""
+    """Fills the padding of structs and 3-vectors as they are set, if anything can see it."""
     program = case.program
     is_shared = any(a.kind == "alias" for _, launch in case.launches for a in launch.arguments)
-    if not (is_shared or any(map(_reinterprets, program.all(n.Expression)))):
+    if not (is_shared or any(map(reinterprets, program.nodes))):
         return
     for node in program.all(n.Assignment):
-        target = n.bare(node.target)
-        is_swizzle = isinstance(target, n.Member) and not isinstance(
-            getattr(target.base.type, "target", target.base.type), Record
+        whole, lanes = without_swizzles(node.target)
+        if filling := _filling("kreduce_place", whole.type, _space_of(whole), fill):
+            place = f"(*kreduce_place){lanes}"
+            assigned = place, node.operator, node.value.span
+            yield node.replaced_by("({", *address_saved(whole), *assigned, f";{filling}{place};}})")
+    for declaration in program.all(n.Declaration):
+        fillings = "".join(
+            _filling(f"&{symbol.name}", symbol.type, None, fill)
+            for symbol in (declarator.symbol for declarator in declaration.declarators)
+            if symbol.kind == "variable" and symbol.space in (None, "private")
         )
-        if is_swizzle or not (gaps := _padding_of(target.type)):
-            continue
-        # Without a qualifier, a pointer is private or generic.
-        qualifier = f"__{space}" if (space := _space_of(target)) in ("global", "local") else ""
-        bytes_ = f"(({qualifier} uchar *)kreduce_place)"
-        fills = "".join(
-            f"for (int kreduce_at = {gap.start}; kreduce_at < {gap.end}; kreduce_at++)"
-            f"{bytes_}[kreduce_at] = {fill};"
-            for gap in gaps
-        )
-        address = "&(", target.span, ")"
-        yield node.replaced_by(
-            "({ __typeof__(",
-            *address,
-            ") kreduce_place =",
-            *address,
-            f"; *kreduce_place {node.operator}",
-            node.value.span,
-            f"; {fills} *kreduce_place; }})",
-        )
+        if fillings and isinstance(declaration.parent, n.Block):
+            yield declaration.replaced_by(declaration.span, fillings)
 
 
-def _reinterprets(node: n.Expression) -> bool:
-    match node:
-        case n.Cast(type=Pointer(new), operand=n.Expression(type=Pointer(old) | Array(old))):
-            return new != old
-        case n.Expression(type=Record(is_union=True) | Pointer(Record(is_union=True))):
-            return True
-    return False
+def _filling(pointer: str, type_: Type, space: str | None, fill: int) -> str:
+    """Returns the statements that fill the padding behind a pointer, if there is any."""
+    while isinstance(type_, Array):
+        type_ = type_.element
+    layout = layout_of(type_)
+    if not (layout and (gaps := _padding_of(layout))):
+        return ""
+    qualifier = f"__{space}" if space in ("global", "local") else ""  # or private, or generic
+    return "".join(
+        f"for (uint kreduce_at = {gap.start}; kreduce_at < sizeof *{pointer}; "
+        f"kreduce_at += {layout.size}) for (uint kreduce_in = 0; kreduce_in < {len(gap)}; "
+        f"kreduce_in++) (({qualifier} uchar *){pointer})[kreduce_at + kreduce_in] = {fill};"
+        for gap in gaps
+    )
 
 
-def _padding_of(type_: Type) -> list[Span]:
-    is_padded = isinstance(type_, Record) or (isinstance(type_, Number) and type_.lanes == 3)
-    if not (is_padded and (layout := layout_of(type_))):
-        return []
+def _padding_of(layout: Layout) -> list[range]:
     memory = np.zeros(layout.size, np.uint8)
     for _, numbers in leaves(memory.view(layout.dtype)):
         numbers[...] = np.full(numbers.itemsize, 1, np.uint8).view(numbers.dtype)[0]
     runs = (list(run) for is_used, run in groupby(range(layout.size), memory.item) if not is_used)
-    return [Span(run[0], run[-1] + 1) for run in runs]
+    return [range(run[0], run[-1] + 1) for run in runs]
 
 
 def _space_of(place: n.Expression) -> str | None:
