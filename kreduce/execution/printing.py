@@ -52,6 +52,7 @@ def with_its_header(buffers: Mapping[str, bytes], request: Request) -> dict[str,
     tokens = code_tokens(request.source)
     # A source that is not preprocessed may have its calls in a header or a macro.
     words = (token.text for token in tokens if token.kind in ("word", "directive"))
+    # Windows ends lines in its own way.
     text = _INSTRUCTION_COUNTS.sub(b"", buffers[PRINTED].replace(b"\r\n", b"\n"))
     if len(text) > MOST_BYTES or not any(map(_MAY_PRINT.search, (*words, *request.options))):
         return kept
@@ -91,4 +92,4 @@ def string_value(literal: str) -> str:
 
     text = literal[1:-1].encode(errors="surrogateescape").decode("latin-1")
     text = re.sub(r"\\(?:x([\da-fA-F]+)|([0-7]{1,3})|(.))", escaped, text, flags=re.DOTALL)
-    return text.partition("\0")[0]
+    return text.partition("\0")[0].replace("\r\n", "\n")

@@ -37,7 +37,7 @@ def failure_in(
             detail=str(wrong[0]),
             evidence=evidence + "\n".join(map(str, wrong)),
             output=seen.buffers,
-            values=wrong_values(launch, seen.buffers, expected, tolerance),
+            values=wrong_values(launch, seen.buffers, expected, tolerance, alternatives()),
         )
     if sign := sign_of_a_watchdog(seen, device):
         detail = f"a watchdog ended it after {seen.last_launch_seconds:.1f} s ({sign})"

@@ -2,6 +2,7 @@
 
 import math
 import platform
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 from kreduce.case.case import Case
 from kreduce.case.writer import write_launch
 from kreduce.execution.failures import Failure, Kind
-from kreduce.execution.protocol import Device
+from kreduce.execution.process import COMPILING
+from kreduce.execution.protocol import Device, Phase
 from kreduce.oracle.flakiness import Rate
 from kreduce.report.experiments.finding import lane_names
 from kreduce.report.lanes import lane_origins
@@ -27,10 +29,11 @@ _LEAST_FOLDED_LINES = 6
 _MOST_DRIVER_LINES = 20
 _PLOT_WIDTH = 640
 _PLOT_HEIGHT = 180
-_OTHER_CHECKS = {
+_SEEN_ON_THE_DEVICE = {
     "long-wait": "hung, and not just slow: it was given the long limit",
     "watchdog": "ended by the device's watchdog",
 }
+_READ_FROM_THE_SOURCE = ("pointer-cast",)
 _TITLES = {
     Kind.HANG: "hangs",
     Kind.CRASH: "crashes the driver",
@@ -41,7 +44,7 @@ _TITLES = {
 _EXPECTED = {
     Kind.HANG: "The kernel ends",
     Kind.CRASH: "The kernel builds and runs to its end",
-    Kind.WRONG: "The output agrees with the reference's",
+    Kind.WRONG: "The output is right",
     Kind.COMPILE: "The program builds",
     Kind.BINARY: "The compiled program does not hold the pattern",
 }
@@ -66,6 +69,7 @@ class ReportData:
     is_private: bool = True  # whether it is for the user, and so may show the original
     expected_from: Device | None = None  # the device whose run of the case did what is expected
     evidence: list[str] = field(default_factory=list)  # on witnesses, and that it is the same bug
+    is_rewritten: bool = False  # whether it has lost private parts since its rate was measured
 
     @property
     def title(self) -> str:
@@ -75,7 +79,8 @@ class ReportData:
         call = CODE_SPAN.match(next(calls, ""))
         has_barrier = any(each["topic"] == "barrier" for each in findings)
         cause = " with a barrier" if has_barrier else f" with {call[0]}" if call else ""
-        symptom = _TITLES[self.failure.kind]
+        is_slow = self.failure.is_a_slow_compile
+        symptom = "is slow to compile" if is_slow else _TITLES[self.failure.kind]
         return f"A kernel of {self.case.tokens:,} tokens{cause} {symptom} on {self.device.name}"
 
     @property
@@ -87,11 +92,32 @@ class ReportData:
             name = platform.freedesktop_os_release().get("PRETTY_NAME", "") + ", "
         return f"{name}{platform.system()} {platform.release()}, {platform.machine()}"
 
+    def _named(self, device: Device) -> str:
+        """Names a device that has run the case in the place of a reference."""
+        if device.is_simulator:
+            return device.name
+        is_kin = device.family == self.device.family
+        return (
+            "the same driver's unoptimised build"
+            if device == self.device
+            else (f"{device.name} ({'the same driver family, ' * is_kin}unoptimised)")
+        )
+
     @property
     def expected(self) -> str:
-        where = f", as on {self.reference.name}" if self.reference else ""
-        is_seen = self.failure.kind not in (Kind.WRONG, Kind.BINARY)
-        return f"{_EXPECTED[self.failure.kind]}{where * is_seen}."
+        failure = self.failure
+        text = _EXPECTED[failure.kind]
+        source = self.expected_from if self.case.launch and failure.kind != Kind.BINARY else None
+        if failure.kind == Kind.WRONG and source:
+            return f"The output agrees with that of {self._named(source)}."
+        if failure.is_a_slow_compile:
+            return f"The kernel compiles in under {failure.compile_limit:g} s."
+        if failure.phase in COMPILING and failure.kind in (Kind.COMPILE, Kind.CRASH):
+            text = (
+                _EXPECTED[Kind.COMPILE] if failure.phase == Phase.BUILD else "The kernel compiles"
+            )
+            source = self.reference if "build" in self.checks else None
+        return f"{text}, as on {self._named(source)}." if source else f"{text}."
 
     @property
     def actual(self) -> str:
@@ -100,11 +126,14 @@ class ReportData:
 
     @property
     def frequency(self) -> str | None:
-        if not (rate := self.rate):
+        if not ((rate := self.rate) and rate.launches):
             return None
+        text = f"Every run failed ({rate.failures:,} of {rate.launches:,})."
         if rate.is_flaky:
-            return f"Not every launch fails: {rate}."
-        return f"Every run failed ({rate.failures:,} of {rate.launches:,})."
+            text = f"Not every launch fails: {rate}."
+        elif rate.launches == 1:
+            text = "It failed in the one run that was counted."
+        return text + " That was before private parts and names were taken out." * self.is_rewritten
 
     @property
     def lane_notes(self) -> list[str]:
@@ -117,14 +146,22 @@ class ReportData:
         ]
 
     @property
-    def guarantees(self) -> list[str]:
-        """Says in words each check that holds for the case."""
-        known = PROMISES | _OTHER_CHECKS
-        sampled = " (in the first and last work-group)"
-        return [
-            known.get(check.removesuffix(SAMPLED), check) + sampled * check.endswith(SAMPLED)
-            for check in self.checks
-        ]
+    def guarantees(self) -> dict[str, list[str]]:
+        """Says in words each check that holds for the case, under a sentence on what showed it."""
+        shown = defaultdict(list)
+        for entry in self.checks:
+            check = entry.removesuffix(SAMPLED)
+            text = PROMISES.get(check, check)
+            if check in _SEEN_ON_THE_DEVICE:
+                shown[f"This was seen on {self.device.name}"].append(_SEEN_ON_THE_DEVICE[check])
+            elif check in _READ_FROM_THE_SOURCE:
+                shown["These hold for the kernel above, by its source alone"].append(text)
+            elif self.reference:
+                text = text.replace("on the reference", "there")
+                text += " (in the first and last work-group)" * (entry != check)
+                source = self._named(self.reference)
+                shown[f"These hold for the kernel above, by {source}"].append(text)
+        return shown
 
 
 class _Line(NamedTuple):

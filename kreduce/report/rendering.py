@@ -18,7 +18,11 @@ def render(template: str, **values: Any) -> str:
 
 def c_string(text: str) -> str:
     """Writes a text as a C string literal in ASCII, without a trigraph."""
-    raw = text.encode(errors="surrogateescape").decode("latin-1")
+    return c_bytes(text.encode(errors="surrogateescape").decode("latin-1"))
+
+
+def c_bytes(raw: str) -> str:
+    """Is like `c_string`, for a text that has one character for each byte."""
     escaped = (_C_ESCAPES.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in raw)
     return '"{}"'.format(re.sub(r"(?<=\?)\?", r"\\?", "".join(escaped)))
 
@@ -72,6 +76,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "c_string": c_string,
+    "c_bytes": c_bytes,
     "markdown": markdown,
     "literal": literal,
     "fenced": fenced,

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,12 +12,16 @@ from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Launch, SeparateBuild, Step, Write
 from kreduce.case.sequences import as_a_call
 from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.printing import PRINTED
 from kreduce.execution.protocol import Device, Phase
 from kreduce.report.rendering import render
+from kreduce.report.repro_text import ExpectedText
 from kreduce.syntax import grammar
 from kreduce.syntax.layout import leaves
 from kreduce.syntax.types import Number
 from kreduce.validity import outputs
+from kreduce.validity.alternatives import Alternative
+from kreduce.validity.printed import excusing_texts
 
 FILE = "repro.c"
 REPRODUCES = 1
@@ -80,6 +84,7 @@ class FailureCriteria:
     seconds: float  # the time after which a launch is hung
     tries: int
     is_disassembled: bool  # The pattern is in a tool's output, not in the binary's bytes.
+    alternatives: Sequence[Alternative] = ()  # What they excuse is not compared.
 
 
 class _Parameter(NamedTuple):
@@ -112,6 +117,7 @@ class _Output(NamedTuple):
     expected: _CData
     stride: int
     fields: list[_Field]
+    open: _CData | None  # a mark for each byte that is not compared, if there are any
 
 
 def repro_files(case: Case, criteria: FailureCriteria) -> dict[str, bytes]:
@@ -124,11 +130,11 @@ def repro_files(case: Case, criteria: FailureCriteria) -> dict[str, bytes]:
         if each.is_stored
     }
     kernels, steps = _steps(case.kernel, launch) if launch else ({}, [])
-    compared = [_output(stored[name], criteria) for name in sorted(failure.buffers)]
+    compared = [_output(stored[name], criteria) for name in sorted(failure.buffers - {PRINTED})]
     written = [each.parameters[0].data for each in steps if not each.kernel]
     passed = [*stored.values(), *(p for each in steps if each.kernel for p in each.parameters)]
     data = [p.data for p in passed if p.argument.kind in ("buffer", "value", "image")] + written
-    data += [each.expected for each in compared]
+    data += [array for each in compared for array in (each.expected, each.open) if array]
     fields = [field for each in compared for field in each.fields]
     is_late = failure.phase in (Phase.RUNNING, Phase.READ)
     text = render(
@@ -145,6 +151,7 @@ def repro_files(case: Case, criteria: FailureCriteria) -> dict[str, bytes]:
         programs=list(dict.fromkeys(program for program, _ in kernels if program)),
         kinds={each.argument.kind for each in passed},
         outputs=compared,
+        printed=_printed(criteria) if PRINTED in failure.buffers else None,
         scalars=sorted({field.scalar for field in fields}),
         is_lenient=any(field.absolute or Number(field.scalar).is_float for field in fields),
         data=data,
@@ -181,9 +188,24 @@ def _parameter(index: int, argument: Argument, prefix: str = "") -> _Parameter:
 def _output(parameter: _Parameter, criteria: FailureCriteria) -> _Output:
     argument = parameter.argument
     name = parameter.variable.replace("arg_", "expected_", 1)
-    expected = _CData.of(name, replace(argument, data=criteria.expected[argument.name]))
-    stride = outputs.element_dtype(argument).itemsize
-    return _Output(parameter, expected, stride, list(_fields(argument, criteria.tolerance)))
+    wanted = criteria.expected[argument.name]
+    actual = (criteria.failure.output or {}).get(argument.name, wanted)
+    marks = outputs.open_bytes(argument, actual, wanted, criteria.tolerance, criteria.alternatives)
+    byte = Number("uchar")
+    marked = Argument(argument.name, "buffer", marks.tobytes(), byte, byte)
+    return _Output(
+        parameter,
+        _CData.of(name, replace(argument, data=wanted)),
+        outputs.element_dtype(argument).itemsize,
+        list(_fields(argument, criteria.tolerance)),
+        _CData.of(name.replace("expected_", "open_", 1), marked) if marks.any() else None,
+    )
+
+
+def _printed(criteria: FailureCriteria) -> ExpectedText:
+    actual = (criteria.failure.output or {}).get(PRINTED)
+    others = excusing_texts(criteria.alternatives, criteria.tolerance)
+    return ExpectedText.of(actual, criteria.expected[PRINTED], criteria.tolerance, others)
 
 
 def _fields(argument: Argument, tolerance: float) -> Iterator[_Field]:

@@ -31,6 +31,10 @@ def for_a_vendor(own: ReportData, sanitized: SanitizedCase, repro: Verification)
         text = CODE_SPAN.sub(lambda code: names.in_words(code[0], sanitized.names or {}), text)
         return redacted(moved(text))
 
+    def shared(line: str) -> str:
+        """What follows a sentence's colon may quote the user's names."""
+        return cleaned(re.split(r":(?!\d)", line)[0] if is_anonymous else line)
+
     saved = _shared_report(own.saved, sanitized)
     saved.findings = _each_text(saved.findings, cleaned)
     saved.workarounds = _each_text(saved.workarounds, cleaned)
@@ -41,12 +45,13 @@ def for_a_vendor(own: ReportData, sanitized: SanitizedCase, repro: Verification)
         own,
         case=case,
         failure=replace(failure, detail=redacted(failure.detail), evidence=evidence),
-        failure_table=_failure_table(own.failure_table, failure),
+        failure_table=_failure_table(own.failure_table, failure) | failure.launch_settings,
         device=replace(own.device, host=own.device.host and ""),
         saved=saved,
         unchecked=[*map(_without_its_reason, own.unchecked)],
-        # What follows a caveat's colon may quote the user's names.
-        caveats=[cleaned(line.partition(":")[0] if is_anonymous else line) for line in own.caveats],
+        caveats=[*map(shared, own.caveats)],
+        evidence=[*map(shared, own.evidence)],
+        is_rewritten=(case.digest, case.environment) != (own.case.digest, own.case.environment),
         is_private=False,
     )
 

@@ -1,4 +1,4 @@
-"""Builds a case's repro.c, and runs it on the device and on the reference."""
+"""Builds a case's repro.c, and runs it on the device and on one that is healthy."""
 
 import math
 import os
@@ -85,8 +85,7 @@ class Verifier:
             return None
 
     def verify(self, experimenter: Experimenter, files: dict[str, bytes]) -> Verification:
-        """Checks that these files fail on the device, and pass on the reference."""
-        tester = experimenter.tester
+        """Checks that these files fail on the device, and pass on another."""
         criteria = _criteria(experimenter)
         experimenter.progress.begin("verifying repro.c")
         folder = Path(mkdtemp(dir=self.scratch))
@@ -103,32 +102,47 @@ class Verifier:
             return unverified(f"it does not reproduce on the device ({said})")
         if criteria.failure.kind == Kind.BINARY:  # Another compiler's binary is no control.
             return Verification(verified=True, text=f"{_VERIFIED}.")
-        reference = experimenter.references.first
-        if not reference or reference.device == criteria.device:
-            return unverified(
-                "it exits with 1 on the device, but there is no reference to run it on"
-            )
-        name = reference.device.name
-        request = _request(experimenter, folder, reference.device, criteria.seconds, tries=1)
-        seen = experimenter.executor.observe(reference, request, tester.timeouts.long)
-        if seen.ending != Ending.DONE:
-            where = f"{name} ({_last_words(seen)})"
-            return unverified(f"it exits with 1 on the device, but not with 0 on {where}")
-        return Verification(verified=True, text=f"{_VERIFIED}, and with 0 on {name}.")
+        return _with_a_control(experimenter, criteria, folder)
+
+
+def _with_a_control(
+    experimenter: Experimenter, criteria: repro.FailureCriteria, folder: Path
+) -> Verification:
+    """Runs the built program on the reference, and then on the witnesses until one passes."""
+    references = experimenter.references
+    is_harmless = criteria.failure.kind not in (Kind.HANG, Kind.CRASH)
+    safe = (each for each in references.witnesses if each.device.isolates_failures or is_harmless)
+    objections = []
+    for control in dict.fromkeys(filter(None, (references.first, *safe))):
+        if control.device == criteria.device or control.device.host:
+            continue
+        name = control.device.name
+        request = _request(experimenter, folder, control.device, criteria.seconds, tries=1)
+        seen = experimenter.executor.observe(control, request, experimenter.tester.timeouts.long)
+        other = _another_device(seen, control.device)
+        if seen.ending == Ending.DONE and not other:
+            return Verification(verified=True, text=f"{_VERIFIED}, and with 0 on {name}.")
+        objections.append(f"{name} ({f'it ran on {other}' if other else _last_words(seen)})")
+    if not objections:
+        return unverified("it exits with 1 on the device, but there is no reference to run it on")
+    return unverified(f"it exits with 1 on the device, but not with 0 on {objections[0]}")
 
 
 def _criteria(experimenter: Experimenter) -> repro.FailureCriteria:
     tester = experimenter.tester
     flakiness = tester.flakiness
     is_flaky = flakiness.current.is_flaky or flakiness.given_tries
+    is_wrong = experimenter.failure.kind == Kind.WRONG
+    approval = tester.validate(experimenter.case) if is_wrong else None
     return repro.FailureCriteria(
         experimenter.failure,
         tester.device,
-        (experimenter.failure.kind == Kind.WRONG and experimenter.expected) or {},
+        (is_wrong and experimenter.expected) or {},
         tester.tolerance,
         tester.timeouts.long.running,
         flakiness.for_a_confirmation.launches if is_flaky else 1,
         tester.disassembler is not None,
+        approval.alternatives() if isinstance(approval, Approval) else (),
     )
 
 
@@ -138,6 +152,7 @@ def _objection(experimenter: Experimenter, folder: Path) -> str | None:
     criteria = _criteria(experimenter)
     limits = tester.timeouts.checkpoint
     seconds = limits.running if criteria.failure.phase == Phase.RUNNING else criteria.seconds
+    seconds = criteria.failure.compile_limit or seconds
 
     def classify(seen: Observation) -> Failure | None:
         is_shown = seen.status == repro.REPRODUCES and not _another_device(seen, criteria.device)

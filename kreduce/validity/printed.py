@@ -14,9 +14,10 @@ from functools import cache
 from itertools import accumulate, takewhile
 
 from kreduce.execution.printing import PRINTED, Printed
+from kreduce.validity.alternatives import Alternative
 from kreduce.validity.print_formats import MARKS, NUMBER_CHARACTERS, Layout, Piece, Unit
 
-__all__ = ["PRINTED", "Expectation", "expectations", "printed_difference"]
+__all__ = ["PRINTED", "Expectation", "excusing_texts", "expectations", "printed_difference"]
 
 # A device's buffer has 1 MiB or more, but a call takes more room there than its text does.
 _MOST_PIECES_THAT_FIT = 4096
@@ -94,6 +95,18 @@ def printed_difference(
             seen, wanted = (_Index(each).count(piece) for each in pieces)
             return f"{_shown(piece)} {_times(seen)}", _times(wanted)
     return None
+
+
+def excusing_texts(alternatives: Sequence[Alternative], tolerance: float) -> list[bytes]:
+    """Returns the alternatives' texts. One with a baseline counts only if it differs from that."""
+    texts = (
+        (each.buffers.get(PRINTED), (each.baseline or {}).get(PRINTED)) for each in alternatives
+    )
+    return [
+        text
+        for text, base in texts
+        if text and (not base or printed_difference(text, base, tolerance))
+    ]
 
 
 def _unmatched(wanted: Counter[Piece], offered: Counter[Piece]) -> Iterator[Piece]:

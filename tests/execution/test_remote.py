@@ -151,7 +151,7 @@ def test_a_host_that_goes_down_is_waited_for_and_believed_the_second_time(
 
 def test_another_protocol_and_a_host_that_is_down_are_named(host, scratch, monkeypatch):
     monkeypatch.setattr(protocol, "VERSION", 0)
-    with pytest.raises(DriverError, match="speaks protocol 3, this one 0"):
+    with pytest.raises(DriverError, match=r"speaks protocol \d+, this one 0"):
         catalog.find_devices(scratch, catalog.Driver(host=host.name))
     host.stop()
     done = kreduce("devices", f"ssh://{host.name}")

@@ -1,17 +1,20 @@
 """repro.c, built strictly and run on PoCL. Failures are simulated by false expectations."""
 
+import struct
 import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import case_of
+from support import REFERENCE_LIMITS, case_of
 
 from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.printing import PRINTED
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Phase
 from kreduce.execution.requests import Request
 from kreduce.report.repro import FailureCriteria, repro_files
+from kreduce.validity.alternatives import Alternative
 
 EVERY_KIND = """
 typedef struct { char tag; float3 at; short code[2]; } Point;
@@ -115,3 +118,48 @@ def test_a_launch_that_the_device_cannot_take_is_no_verdict(tmp_path, pocl):
         built(tmp_path, case, FailureCriteria(failure, pocl.device, {}, 0, 20, 1, False))("pocl")[0]
         == 2
     )
+
+
+LINES = r'printf("é%d: [%7.2f] %f %p \"?\r\n", i, i / 3.0f, -INFINITY, &i);'
+WORDS = r'printf("%d ", 10 * i); printf("%g;", i / 3.0f);'
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("body", "harmless", "wrong"),
+    [
+        (LINES, (b"   0.33", b"   0.34"), (b"   0.33", b"   0.53")),
+        pytest.param(WORDS, (b"0.333333", b"0.333334"), (b"20 ", b"21 "), marks=slow),
+        pytest.param(r'printf("%d\n", i);', (b"0\n1\n", b"1\n0\n"), (b"2\n", b""), marks=slow),
+        pytest.param(r'printf("%d", i);', (b"01", b"10"), (b"2", b"7"), marks=slow),
+    ],
+)
+def test_printed_text_is_compared_in_any_order(tmp_path, pocl, body, harmless, wrong):
+    case = case_of(
+        f"kernel void k() {{ int i = get_global_id(0); {body} }}", "global=[3]\nlocal=[3]"
+    )
+    seen = pocl.run(Request.of(case, ()), REFERENCE_LIMITS).buffers
+    header, text = seen[PRINTED].split(b"\n", 1)
+
+    def status(change, failed_with):
+        assert change[0] in text
+        expected = {PRINTED: b"\n".join([header, text.replace(*change)])}
+        output = {PRINTED: b"\n".join([header, failed_with])}
+        failure = Failure(Kind.WRONG, Phase.READ, buffers=frozenset(seen), output=output)
+        terms = FailureCriteria(failure, pocl.device, expected, 1e-3, 20, 1, False)
+        return built(tmp_path, case, terms)("pocl")[0]
+
+    assert (status(harmless, 2 * text), status(wrong, text)) == (0, 1)
+
+
+def test_values_that_an_alternative_excuses_are_left_out(tmp_path, pocl):
+    case = case_of("kernel void k(global int *a) {}", "global = [1]\nargs.a = [1, 2]")
+
+    def buffers(*values):
+        return {"a": struct.pack("2i", *values)}
+
+    failure = Failure(Kind.WRONG, Phase.READ, buffers=frozenset("a"), output=buffers(5, 9))
+    terms = FailureCriteria(failure, pocl.device, buffers(5, 2), 0, 20, 1, False)
+    assert built(tmp_path, case, terms)("pocl")[0] == 1
+    excused = replace(terms, alternatives=[Alternative("in another order", buffers(6, 2))])
+    assert built(tmp_path, case, excused)("pocl")[0] == 0

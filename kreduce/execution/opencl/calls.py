@@ -48,7 +48,9 @@ def list_devices() -> list[tuple[Device, cl.Device]]:
 
 def _described(platform: cl.Platform, device: cl.Device) -> Device:
     version = device.driver_version.strip()
-    return Device(device.name.strip(), platform.name.strip(), version, _kind(device), _uid(device))
+    described = device.name.strip(), platform.name.strip(), version, _kind(device), _uid(device)
+    has_denormals = bool(device.single_fp_config & cl.device_fp_config.DENORM)
+    return Device(*described, has_denormals=has_denormals)
 
 
 def _uid(device: cl.Device) -> str:

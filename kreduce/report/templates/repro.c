@@ -1,10 +1,12 @@
-{% set what = {"hang": "hangs", "crash": "crashes the driver", "wrong": "gives a wrong result",
+{% set is_slow = criteria.failure.is_a_slow_compile %}
+{% set what = {"hang": "is slow to compile" if is_slow else "hangs",
+               "crash": "crashes the driver", "wrong": "gives a wrong result",
                "compile": "does not build", "binary": "compiles to a given pattern"}[kind] %}
 /* A test case for an OpenCL driver: the kernel below {{ what }}.
  *
  *     cc repro.c -lOpenCL && ./a.out [DEVICE [SECONDS]]
  *
- * DEVICE is part of a platform's or a device's name. SECONDS is when a launch counts as hung.
+ * DEVICE is part of a platform's or a device's name. SECONDS is when {{ "a compile counts as slow" if is_slow else "a launch counts as hung" }}.
  * Exit status: 1 it reproduces, 0 it passes, 2 it could not run or failed in another way.
  */
 #define _POSIX_C_SOURCE 200809L
@@ -12,7 +14,7 @@
 #define CL_SILENCE_DEPRECATION
 
 #include <ctype.h>
-{% if is_lenient %}
+{% if is_lenient or printed %}
 #include <math.h>
 {% endif %}
 #include <stdio.h>
@@ -74,6 +76,9 @@ static const cl_{{ array.scalar }} {{ array.name }}[] = {
 {% endfor %}
 
 #define LONG_SECONDS {{ "%g" | format(criteria.seconds) }}
+{% if is_slow %}
+#define SLOW_SECONDS {{ "%g" | format(criteria.failure.compile_limit) }}
+{% endif %}
 {% if starts > 1 or launches > 1 %}
 #define TRIES {{ criteria.tries }} /* it does not fail every time */
 {% endif %}
@@ -85,6 +90,23 @@ static const char *const phase_names[] = {"setting up", "building", "preparing",
 /* OpenCL is used in a child process, so that the parent outlives a hang or a crash. */
 enum child_exit { CHILD_PASSED = 0, CHILD_SAW_IT = 70, CHILD_GOT_ERROR, CHILD_GAVE_UP };
 static int to_parent;
+{% if printed %}
+
+/* While the kernel runs, the standard output goes to a file. */
+static FILE *text_file;
+static int own_stdout = -1;
+
+static void stop_collecting_text(void)
+{
+    fflush(NULL);
+    if (own_stdout >= 0) {
+        dup2(own_stdout, 1);
+        close(own_stdout);
+        own_stdout = -1;
+        rewind(text_file);
+    }
+}
+{% endif %}
 
 /* Without exit handlers, since those of a sick driver can hang. */
 static void leave(enum child_exit status)
@@ -103,6 +125,9 @@ static void enter(enum phase phase)
 static void check(cl_int status, const char *call)
 {
     if (status != CL_SUCCESS) {
+{% if printed %}
+        stop_collecting_text();
+{% endif %}
         printf("%s: error %d\n", call, (int)status);
         const int is_unfit = status == CL_INVALID_WORK_GROUP_SIZE ||
                              status == CL_INVALID_WORK_ITEM_SIZE ||
@@ -243,6 +268,9 @@ static void inspect(cl_program program)
     free(binary);
 {% endif %}
 }
+{% endif %}
+{% if printed %}
+{% include "repro_printed.c" %}
 {% endif %}
 {% if launch %}
 {% include "repro_launch.c" %}

@@ -75,6 +75,17 @@ struct field {
 
 enum { MOST_SHOWN = 10 };
 static size_t wrong_values;
+{% if outputs | selectattr("open") | list %}
+
+/* Takes the marked bytes for right, since OpenCL leaves their values open. Frees the marks. */
+static void leave_out(unsigned char *marks, size_t size, unsigned char *actual,
+                      const unsigned char *expected)
+{
+    for (size_t i = 0; i < size; i++)
+        actual[i] = marks[i] ? expected[i] : actual[i];
+    free(marks);
+}
+{% endif %}
 {% if is_lenient %}
 
 static int is_close(double actual, double expected, const struct field *field)
@@ -170,6 +181,9 @@ static void launch(cl_context context, cl_command_queue queue, cl_program progra
         {{ array.size }}, {{ array.loaded }});
 {% endif %}
 {% endfor %}
+{% if printed %}
+    begin_collecting_text();
+{% endif %}
 {% for each in steps %}
 {% if launch.steps %}
 
@@ -221,6 +235,9 @@ static void launch(cl_context context, cl_command_queue queue, cl_program progra
 {% endfor %}
 
     enter(READING);
+{% if printed %}
+    const size_t wrong_pieces = wrong_text();
+{% endif %}
 {% for argument, variable, array in stored.values() %}
 {% if loop.first %}
     unsigned char *actual{{ ", *expected" if outputs else "" }};
@@ -236,6 +253,9 @@ static void launch(cl_context context, cl_command_queue queue, cl_program progra
 {% endif %}
 {% for output in outputs if output.parameter.variable == variable %}
     expected = {{ output.expected.loaded }};
+{% if output.open %}
+    leave_out({{ output.open.loaded }}, {{ array.size }}, actual, expected);
+{% endif %}
 {% for field in output.fields %}
     compare_{{ field.scalar }}(actual, expected, (struct field){
         .buffer = {{ argument.name | c_string }}, .label = {{ field.label | c_string }}, .elements = {{ array.size // output.stride }}, .stride = {{ output.stride }},
@@ -251,6 +271,10 @@ static void launch(cl_context context, cl_command_queue queue, cl_program progra
         printf("wrong values: %zu\n", wrong_values);
         leave(CHILD_SAW_IT);
     }
+{% endif %}
+{% if printed %}
+    if (wrong_pieces)
+        leave(CHILD_SAW_IT);
 {% endif %}
 
 {% for argument, variable, array in stored.values() %}

@@ -1,3 +1,4 @@
+{% set is_built_slowly = is_slow and criteria.failure.phase == "build" %}
 enum ending { ENDED, FOUND_IT, GOT_AN_ERROR, GAVE_UP, DIED, HUNG };
 
 struct outcome {
@@ -23,8 +24,8 @@ static enum ending ending_of(int status)
     return DIED;
 }
 
-/* Runs the child, and ends it if a phase takes too long. */
-static struct outcome watch(const char *wanted, double launch_limit)
+/* Runs the child, and ends it if a phase takes too long.{{ " The driver compiles at the first launch." if is_slow and not is_built_slowly else "" }} */
+static struct outcome watch(const char *wanted, double limit)
 {
     struct outcome seen = {GAVE_UP, SETTING_UP, 0};
     struct process process;
@@ -50,7 +51,7 @@ static struct outcome watch(const char *wanted, double launch_limit)
             seen.ending = ending_of(status);
             break;
         }
-        if (!has_news && waited > (seen.phase == RUNNING ? launch_limit : LONG_SECONDS)) {
+        if (!has_news && waited > (seen.phase == {{ "BUILDING" if is_built_slowly else "RUNNING" }} ? limit : LONG_SECONDS)) {
             printf("no end after %.0f s of %s\n", waited, phase_names[seen.phase]);
             seen.ending = HUNG;
             break;
@@ -89,13 +90,13 @@ static int reproduces(struct outcome seen)
 int main(int argc, char **argv)
 {
     const char *wanted = argc > 1 && argv[1][0] ? argv[1] : NULL;
-    const double limit = argc > 2 ? atof(argv[2]) : LONG_SECONDS;
+    const double limit = argc > 2 ? atof(argv[2]) : {{ "SLOW_SECONDS" if is_slow else "LONG_SECONDS" }};
     if (argc > 3 || !(limit > 0)) {
         fprintf(stderr, "usage: %s [DEVICE [SECONDS]]\n", argv[0]);
         return CANNOT_RUN;
     }
     setvbuf(stdout, NULL, _IONBF, 0); /* so that a crash loses nothing */
-{% if starts > 1 %}
+{% if starts > 1 or is_slow %}
     /* Each try must really build the program, so the drivers' caches are turned off. */
 {% for name, value in cache_switches.items() %}
     setenv({{ name | c_string }}, {{ value | c_string }}, 1);
