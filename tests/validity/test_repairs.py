@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import case_of, validator_on
 
-from kreduce.validity.checks import Fault
+from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.prelude import prelude_for
 
 ONE_ITEM = "global = [1]\nlocal = [1]\n"
@@ -43,6 +43,8 @@ FACTS = {
     "conversions": [
         "convert_int_sat(NAN) == 0",
         "all(convert_char2_sat_rtp((double2)(NAN, 1.5)) == (char2)(0, 2))",
+        "convert_int_rtp(-1.5f) == -1 && convert_long_rtn(-1.5) == -2",
+        "(float)(0x1000001000000001L - 4 + i) == 0x1.000002p60f",
         "convert_float(-0x1000001000000001L) == -0x1.000002p60f",
     ],
     "floats": [
@@ -74,6 +76,21 @@ def test_builtins_give_what_the_specification_says(oclgrind, kind):
     body = "float f; int i = 4;" + "".join(f"out[{i}] = {each};" for i, each in enumerate(facts))
     held = output_of(oclgrind, body, count=len(facts))
     assert [fact for fact, holds in zip(facts, held, strict=True) if not holds] == []
+
+
+def test_a_literal_of_vectors_is_checked_for_uninitialised_lanes(oclgrind):
+    body = """int4 v = 1; int2 w; w.x = 2; SET
+        *(global int8 *)out = (int8)((int4)(v.y, v.x, w), (int3)(w, 4).zyx, 5);"""
+    assert output_of(oclgrind, body.replace("SET", "w.y = 3;")) == [1, 1, 2, 3, 4, 3, 2, 5]
+    assert calibrated(oclgrind, body.replace("SET", ""))[1].check == "uninitialized"
+
+
+def test_groups_that_call_different_functions_can_be_counted(oclgrind):
+    helpers = "".join(f"int f{i}(void) {{ return {i}; }}" for i in range(64))
+    cases = "".join(f"case {i}: out[{i}] = f{i}(); break;" for i in range(64))
+    body = f"switch (get_global_id(0)) {{ {cases} }}"
+    seen = output_of(oclgrind, body, "global = [64]\nlocal = [1]\n", helpers=helpers, count=64)
+    assert seen == list(range(64))
 
 
 def test_a_finding_in_a_repaired_builtin_has_the_line_of_the_call(oclgrind):
@@ -117,6 +134,29 @@ def test_generic_pointers_turn_no_check_off(oclgrind, version):
     terms = TWO_GROUPS, f"-cl-std=CL{version}", helpers
     assert output_of(oclgrind, body.format("get_global_id(0)"), *terms)[1] == int(version[0] + "01")
     assert calibrated(oclgrind, body.format(0), *terms)[1].check == "race"
+
+
+def test_a_generic_pointer_into_one_space_turns_no_check_off(oclgrind):
+    helpers = """typedef struct { int a[2]; } pair;
+        int *next(int *at); int *next(int *at) { return at + 1; }
+        void put(generic int *to, int value) { *to = value; }
+        int sum(const pair *of) { const int *a = of->a; return a[0] + *(int *)&of->a[1]; }"""
+    body = """local pair both[4]; int i = get_local_id(0); both[i].a[0] = both[i].a[1] = i;
+        int *at, *other; other = out; at = &other[WHERE]; put(next(at) - 1, sum(both + i));"""
+    terms = TWO_GROUPS, "-cl-std=CL2.0", helpers
+    assert (
+        output_of(oclgrind, body.replace("WHERE", "get_global_id(0)"), *terms) == [0, 2, 4, 6] * 2
+    )
+    assert calibrated(oclgrind, body.replace("WHERE", "0"), *terms)[1].check == "race"
+
+
+@pytest.mark.parametrize(("order", "check"), [("acq_rel", UNSUPPORTED), ("relaxed", "race")])
+def test_accesses_that_atomics_order_are_not_called_a_race(oclgrind, order, check):
+    body = f"""out[1 + get_global_id(0)] = 1;
+        int done = atomic_fetch_add_explicit((global atomic_int *)out, 1, memory_order_{order});
+        if (done == 1) out[3] = out[1] + out[2];"""
+    sizes = "global = [2]\nlocal = [1]\n"
+    assert calibrated(oclgrind, body, sizes, "-cl-std=CL2.0")[1].check == check
 
 
 @pytest.mark.parametrize(

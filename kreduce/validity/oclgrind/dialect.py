@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kreduce.case.case import Case
-from kreduce.case.launch import Argument, Launch, Sampler
+from kreduce.case.launch import Argument, KernelCall, Launch, Sampler
 from kreduce.case.work_groups import STANDARD, standard_in
 from kreduce.execution.protocol import Ending, Observation
 from kreduce.execution.requests import Request
 from kreduce.syntax.lexer import code_tokens
+from kreduce.validity.oclgrind.instrument.generic_pointers import space_macros
 from kreduce.validity.oclgrind.prelude import prelude_for
 from kreduce.validity.reference import portable_options
 
@@ -37,6 +38,8 @@ _FEATURES = (
     "work_group_collective_functions",
 )
 _FEATURE_OPTION = "-cl-ext=" + ",".join(f"+__opencl_c_{name}" for name in _FEATURES)
+_CALLED_NAME = re.compile(r"\b(\w+) ?\(")
+_MOST_OVERLOADS = 256  # that a source is taken to call, beyond one for each name
 
 
 def oclgrind_options(case: Case) -> tuple[str, ...]:
@@ -57,17 +60,19 @@ def translations(request: Request) -> Iterator[Request]:
     prelude = prelude_for(source, version, "-cl-opt-disable" not in request.options)
     options = [o for o in request.options if not o.startswith((STANDARD, *_PERMISSIONS))]
     launch = request.launch and _with_addressing(request.launch)
+    if launch and request.environment.get("OCLGRIND_INST_COUNTS") == "1":
+        source, launch = _with_room_for_counts(source, launch, prelude)
 
-    def built_with(*chosen: str, macros: str = "") -> Request:
+    def built_with(*chosen: str, macros: str) -> Request:
         text = f"{prelude}{macros}#line 1\n{source}"
         return replace(request, source=text, options=(*options, *chosen), launch=launch)
 
     if version not in ("2.0", "3.0"):
-        yield built_with(standard)
+        yield built_with(standard, macros=space_macros(is_active=False))
         return
     macros = f"#undef __OPENCL_C_VERSION__\n#define __OPENCL_C_VERSION__ {version[0]}00\n"
-    yield built_with(f"{STANDARD}CL2.0", macros=macros)
-    macros += "#define generic\n#define __generic\n"
+    yield built_with(f"{STANDARD}CL2.0", macros=macros + space_macros(is_active=False))
+    macros += space_macros(is_active=True)
     yield built_with(f"{STANDARD}CL1.2", macros=macros)
     yield built_with(f"{STANDARD}CL3.0", _FEATURE_OPTION, macros=macros)
 
@@ -95,6 +100,26 @@ def _with_float_constants(source: str) -> str:
             parts.append(f"{source[position : token.end]}{suffix}\n#line {line}\n{' ' * column}")
             position = token.end
     return "".join(parts) + source[position:]
+
+
+def _with_room_for_counts(source: str, launch: Launch, prelude: str) -> tuple[str, Launch]:
+    """Adds a first launch that calls as many functions as the source can.
+
+    Oclgrind's table of counts has room for the functions that one work-group calls, but it takes
+    those of all groups, which corrupts its heap. The table keeps the room of an earlier launch.
+    """
+    if all(
+        each.work_items == 1 or (each.local_size and each.groups == 1) for each in launch.sequence
+    ):
+        return source, launch
+    called = _CALLED_NAME.findall(prelude + source)
+    # Oclgrind takes any function whose name begins with as_ for a builtin.
+    names = [f"as_kreduce{i}" for i in range(min(len(called), len(set(called)) + _MOST_OVERLOADS))]
+    declarations = "".join(f"int {name}(int);" for name in names)
+    calls = "".join(f"{name}(0);" for name in names)
+    source += f"\n{declarations}\nkernel void kreduce_room(void) {{ {calls} }}\n"
+    first = KernelCall(0, "kreduce_room", Launch((1,), (1,), ()))
+    return source, replace(launch, steps=(first, *launch.steps))
 
 
 def _with_addressing(launch: Launch) -> Launch:

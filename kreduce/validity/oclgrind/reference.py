@@ -21,6 +21,7 @@ from kreduce.validity.oclgrind.dialect import (
 from kreduce.validity.oclgrind.inspection import Checklist, Inspection, visits_in
 from kreduce.validity.oclgrind.instrument.recording import BUFFER, ValueRecording
 from kreduce.validity.oclgrind.instrument.repairs import repair_builtins
+from kreduce.validity.oclgrind.synchronization import unless_synchronized
 from kreduce.validity.reference import Approval, Reference
 
 _MOST_RECORDED_TOKENS = 5000  # recording makes a run about five times as slow
@@ -63,7 +64,8 @@ class OclgrindReference(Reference):
         inspection = Inspection.of(case, checklist, variation)
         seen = self.run(inspection.request)
         visits = visits_in(seen, case) if "termination" in checklist.checks else {}
-        return Findings(seen, inspection.faults(seen), inspection.warnings(seen), visits)
+        faults = [unless_synchronized(case.program, each) for each in inspection.faults(seen)]
+        return Findings(seen, faults, inspection.warnings(seen), visits)
 
     def run_optimized(self, case: Case) -> Observation:
         repaired = replace(case, source=case.source.spliced(repair_builtins(case.program)))

@@ -1,28 +1,73 @@
 """These rewrites keep the meaning and avoid mistakes of Oclgrind that its prelude cannot reach."""
 
+import re
 from collections.abc import Iterator
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Splice
+from kreduce.syntax.types import Number
+from kreduce.validity.oclgrind.instrument.generic_pointers import name_spaces
+from kreduce.validity.oclgrind.instrument.printing import narrow_printed_integers
+from kreduce.validity.sites import must_be_constant
 
-_LINEAR = "CLK_FILTER_LINEAR"
+_FLAG = r"(?:CLK_ADDRESS_NONE|CLK_NORMALIZED_COORDS_\w+)"
+_LINEAR_WITHOUT_ADDRESSING = re.compile(
+    rf"[=,](?:[\s(|]|{_FLAG})*(CLK_FILTER_LINEAR)(?=(?:[\s()|]|{_FLAG})*[,;])"
+)
 
 
 def repair_builtins(program: Program) -> Iterator[Splice]:
-    """Makes linear samplers without an addressing mode clamp, since they read the wrong pixels.
+    """Yields the repairs. Each only adds text around or beside what it touches."""
+    yield from narrow_printed_integers(program)
+    yield from name_spaces(program)
+    yield from _clamp_linear_samplers(program)
+    for node in program.all(n.Expression):
+        if isinstance(node, n.VectorLiteral) and not must_be_constant(program, node):
+            yield from _lane_by_lane(node)
+        elif _is_long_made_float(node) and not must_be_constant(program, node):
+            yield node.replaced_by("convert_float((long)(", node.span, "))")
+
+
+def _clamp_linear_samplers(program: Program) -> Iterator[Splice]:
+    """A linear sampler without an addressing mode reads the wrong pixels, so it gets one.
 
     A valid kernel cannot tell, as it reads nothing outside the image with such a sampler.
     """
-    if _LINEAR not in program.source.text:
+    if "CLK_FILTER_LINEAR" in program.source.text:
+        for found in _LINEAR_WITHOUT_ADDRESSING.finditer(program.source.text):
+            yield Splice(*found.span(1), ("(CLK_FILTER_LINEAR | CLK_ADDRESS_CLAMP_TO_EDGE)",))
+
+
+def _is_long_made_float(node: n.Expression) -> bool:
+    """Oclgrind rounds such a value twice, by way of double."""
+    if node.type != Number("long"):
+        return False
+    match node.parent:
+        case n.Declarator(symbol=n.Symbol(type=to)) | n.Cast(type=to):
+            return to == Number("float")
+        case n.Assignment(type=to) | n.Binary(operator="+" | "-" | "*" | "/", type=to):
+            return to == Number("float")
+    return False
+
+
+def _lane_by_lane(literal: n.VectorLiteral) -> Iterator[Splice]:
+    """Makes a vector literal of plain scalars, so that the compiler builds it without shuffles.
+
+    Shuffles that leave lanes open crash the check for uninitialised values.
+    """
+    if len(literal.items) == 1:
         return
-    for name in program.all(n.Identifier):
-        if name.text == _LINEAR and not _has_addressing(program, name):
-            yield name.replaced_by(f"({_LINEAR} | CLK_ADDRESS_CLAMP_TO_EDGE)")
-
-
-def _has_addressing(program: Program, flag: n.Node) -> bool:
-    while isinstance(flag.parent, n.Binary | n.Parenthesized | n.Conditional):
-        flag = flag.parent
-    words = set(program.words_in(flag.span)) - {"CLK_ADDRESS_NONE"}
-    return any(word.startswith("CLK_ADDRESS_") for word in words)
+    variables = []
+    inner = []
+    for item in literal.items:
+        if isinstance(item.type, Number) and item.type.lanes > 1:
+            name = f"kreduce_item_{item.start}"
+            variables.append(f"{item.type} {name};")
+            others = "".join(f", ({name}.s{lane:x})" for lane in range(1, item.type.lanes))
+            inner.append(item.replaced_by(f"(({name} = (", item.span, f")).s0){others}"))
+        elif isinstance(item, n.Member):
+            inner.append(item.replaced_by("(", item.span, ")"))
+    if variables:
+        yield literal.replaced_by("({", *variables, literal.span, "; })")
+    yield from inner
