@@ -28,24 +28,34 @@ class Tail:
 def has_tails(type_: Type) -> bool:
     """Tells whether a type holds a union whose members may differ in size."""
     if isinstance(type_, Record):
-        is_uneven = any(tail for name in type_.fields for tail in tails_past(type_, name))
-        return is_uneven or any(map(has_tails, type_.fields.values()))
+        is_uneven = any(tail for key in type_.members for tail in _tails_past(type_, key))
+        return is_uneven or any(map(has_tails, type_.members.values()))
     return isinstance(type_, Array) and has_tails(type_.element)
 
 
-def tails_past(record: Record, member: str, route: str = "", loops: str = "") -> Iterator[Tail]:
+def _tails_past(record: Record, member: str, route: str = "", loops: str = "") -> Iterator[Tail]:
     """Yields what setting one member of a record leaves unset."""
-    if not record.is_union or member not in record.fields:
+    if not record.is_union:
         return
-    sizes = {name: _size_of(type_) for name, type_ in record.fields.items()}
-    wider = [name for name in sizes if name != member]
+    sizes = {key: _size_of(type_) for key, type_ in record.members.items()}
+    wider = [key for key in sizes if key != member]
     if all(sizes.values()):  # or else the device's compiler tells which are wider
         widest = max(sizes, key=sizes.__getitem__)
         wider = [widest] if sizes[widest] > sizes[member] else []
-    for name in wider:
-        yield Tail(
-            f"{route}.{member}", f"{route}.{name}", record.fields[name], sizes[member], loops
-        )
+    for key in wider:
+        narrow, wide = (f"{route}.{_last_field(record, each)}" for each in (member, key))
+        yield Tail(narrow, wide, record.members[key], sizes[member], loops)
+
+
+def _last_field(record: Record, member: str) -> str:
+    """Returns a member's name or, if it has none, that of the field with which it ends."""
+    inner = record.members[member]
+    if not (member.isdigit() and isinstance(inner, Record) and inner.members):
+        return member
+    keys = reversed(inner.members)
+    return _last_field(
+        inner, max(keys, key=lambda key: inner.is_union * _size_of(inner.members[key]))
+    )
 
 
 def _size_of(type_: Type) -> int:
@@ -69,12 +79,12 @@ def tails_after_initializer(
         return tails_after_initializer(part, inner, route + name, loops)
 
     if isinstance(type_, Record):
-        names = list(type_.fields)
+        keys = list(type_.members)
         if type_.is_union:
-            names = [str(step) for step in steps[-1:]] or names[:1]
-        for name in names:
-            yield from tails_past(type_, name, route, loops)
-            yield from within(name, type_.fields[name], f".{name}")
+            keys = [str(step) for step in steps[-1:]] or keys[:1]
+        for key in keys:
+            yield from _tails_past(type_, key, route, loops)
+            yield from within(key, type_.members[key], "" if key.isdigit() else f".{key}")
     elif isinstance(type_, Array) and has_tails(type_.element):
         indices = sorted({int(step) for step in steps})
         for index in indices:
@@ -94,7 +104,8 @@ def tails_after_store(target: n.Expression) -> Iterator[tuple[n.Member, list[Tai
         match target := n.bare(target):
             case n.Member(base=base):
                 record = record_of(target)
-                if record and (tails := list(tails_past(record, target.name))):
+                route = record.route_to(target.name) if record else []
+                if tails := [tail for step in route for tail in _tails_past(*step)]:
                     yield target, tails
                 if not isinstance(base.type, Record | Array) and record:
                     return  # the pointer is only read
