@@ -5,10 +5,11 @@ from enum import Enum, auto
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
+from kreduce.examination.blame import Blame, Evidence, weigh
 from kreduce.examination.launch_search import LaunchSearch, Tried, with_any_valid_launch
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Observation, Phase
-from kreduce.execution.requests import Policy, RetryLimit
+from kreduce.execution.requests import ONCE, Policy, RetryLimit
 from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.launch_errors import launch_error
@@ -20,7 +21,8 @@ from kreduce.progress import ProgressTracker
 from kreduce.reducer.store import SavedCase, Store
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval
-from kreduce.validity.references import Calibrated, References
+from kreduce.validity.references import References
+from kreduce.validity.validator import Validator
 
 
 class Behaviour(Enum):
@@ -43,13 +45,29 @@ class Examination:
     case: Case
     tester: Tester  # calibrated on the case, and with its failure pinned
     failure: Failure | None = None
-    faults: tuple[Fault, ...] = ()
-    is_compared: bool = False  # its output was held against the reference's
+    faults: tuple[Fault, ...] = ()  # all that the reference has found
+    evidence: Evidence | None = None  # on whose fault the failure is, or why the case is invalid
+    can_be_reduced: bool = False  # its failure is pinned, and candidates can be validated
+    is_compared: bool = False  # its output was held against an expected one
+    is_compared_with_itself: bool = False  # which came from its own driver, unoptimised
     seconds: float = 0  # that it ran on the device
     launches: int = 1  # of which only the last can have failed
     observation: Observation | None = None  # of the last launch, unless that was replayed
     tried: Tried | None = None  # if a search for a launch found none
     early_rate: Rate | None = None  # of the short run before the long one, if it hung
+
+    @property
+    def own_faults(self) -> tuple[Fault, ...]:
+        """The faults that make the case invalid, if it is."""
+        return self.evidence.faults if self.evidence else ()
+
+
+_NOT_RUN_TO_ITS_END = ("build", "termination", UNSUPPORTED, TOO_BIG)
+_BEHAVIOURS: dict[Blame | None, Behaviour] = {
+    Blame.KERNEL: Behaviour.INVALID,
+    Blame.REFERENCE: Behaviour.PASSES,
+    Blame.UNDECIDED: Behaviour.UNDECIDED,
+}
 
 
 class _LaunchError(InputError):
@@ -92,7 +110,7 @@ class Examiner:
             return self._examine(case)
         if found.behaviour in (Behaviour.PASSES, Behaviour.FAILS_OTHERWISE):
             left_open = self._examine(case)
-            if left_open.behaviour in (Behaviour.FAILS, Behaviour.SLOW):
+            if left_open.can_be_reduced or left_open.behaviour == Behaviour.SLOW:
                 return left_open
         return found
 
@@ -124,7 +142,7 @@ class Examiner:
                     "guessed; write a launch file with kreduce init"
                 )
             does_not_build = found.failure and found.failure.kind == Kind.COMPILE
-            if found.behaviour == Behaviour.FAILS or does_not_build:
+            if found.can_be_reduced or does_not_build:
                 return found
         found = Examination(Behaviour.PASSES, self.cases[0], self.tester, tried=tried)
         if not tried.valid:
@@ -135,31 +153,72 @@ class Examiner:
         return found
 
     def _examine(self, case: Case) -> Examination:
-        """Calibrates a validator on a case, and runs the case if it is valid."""
-        tester = self.tester
-        approval: Approval | Fault = Approval()
-        if self.references:
-            self.progress.begin("checking the original on the reference")
-            needs_output = tester.signature.wants(Kind.WRONG)
-            validator, approval = self.references.calibrated(
-                case, needs_output, self.is_a_screening
-            )
-            if isinstance(approval, Fault) and approval.check in ("build", UNSUPPORTED, TOO_BIG):
-                validator, approval = self._after_refusal(self.references, case, approval)
-            tester = tester.with_validator(validator)
-            if isinstance(approval, Fault) and approval.check == "termination":
-                return self._examine_long_loop(self.references, tester, case, approval)
-        if isinstance(approval, Fault):
-            return Examination(Behaviour.INVALID, case, tester, faults=(approval,))
-        if approval.expected is None and tester.signature.kinds == frozenset({Kind.WRONG}):
+        """Calibrates a validator on a case, runs the case if that is safe, and weighs a failure."""
+        if not (references := self.references):
+            return self._run_approved(self.tester.validator, case, Approval())
+        self.progress.begin("checking the original on the reference")
+        needs_output = self.tester.signature.wants(Kind.WRONG)
+        validator, outcome = references.calibrated(case, needs_output, is_lenient=True)
+        if isinstance(outcome, Fault) and outcome.check == "termination":
+            patient = references.with_long_loops(case)
+            if not (isinstance(patient[1], Fault) and patient[1].check in _NOT_RUN_TO_ITS_END):
+                validator, outcome = patient
+        if isinstance(outcome, Approval):
+            return self._run_approved(validator, case, outcome)
+        if outcome.check == "termination":
+            return self._examine_long_loop(references, validator, case, outcome)
+        if outcome.check in _NOT_RUN_TO_ITS_END:
+            return self._examine_without_oclgrind(references, case, outcome)
+        return self._examine_unsafe(validator, case, (outcome,))
+
+    def _run_approved(self, validator: Validator, case: Case, approval: Approval) -> Examination:
+        """Runs a case that a reference has seen to its end, though it may have faults."""
+        own = tuple(validator.own_faults(case, approval))
+        if own and not (self._is_on_a_cpu or self._ends_within_bounds(validator, case)):
+            return self._examine_unsafe(validator, case, own)
+        if approval.expected is None and self.tester.signature.kinds == frozenset({Kind.WRONG}):
             raise InputError(
                 f"{self.inputs.paths[-1]}: no reference gives an output for a launch this big; "
                 "make it smaller, or name another device with --reference"
             )
-        tester = replace(tester, last_approved={case: approval})
-        early_rate = self._save_early(self.store, tester, case, approval) if self.store else None
-        found = self._run(tester, case, approval)
-        return replace(found, faults=tester.validator.inherited, early_rate=early_rate)
+        tester = replace(self.tester, validator=validator, last_approved={case: approval})
+        early_rate = None
+        if self.store and not own:
+            early_rate = self._save_early(self.store, tester, case, approval)
+        found = self._weighed(self._run(tester, case, approval, is_invalid=bool(own)), approval, own)
+        return replace(found, early_rate=early_rate)
+
+    @property
+    def _is_on_a_cpu(self) -> bool:
+        """Whether a stray access or an endless loop can harm only its own worker."""
+        tested = self.references and self.references.tested
+        return bool(tested and tested.isolates_failures and not self.inputs.settings.script)
+
+    def _ends_within_bounds(self, validator: Validator, case: Case) -> bool:
+        """Whether the reference has seen that, however the case's faults turn out."""
+        allowed = self.inputs.settings.allowed_checks
+        strays = (each for each in validator.inherited if each.check == "bounds")
+        return not (
+            self.inputs.settings.script  # it is not known where a script runs the kernel
+            or any(each.check not in allowed for each in strays)
+            or any(each.fault for each in validator.outcomes(case))
+        )
+
+    def _weighed(
+        self, found: Examination, approval: Approval, own: tuple[Fault, ...]
+    ) -> Examination:
+        """Adds whose fault the failure is. `own` are the faults that make the case invalid."""
+        validator = found.tester.validator
+        evidence = Evidence(Blame.KERNEL, faults=own) if own else None
+        if self.references and found.failure:
+            self.progress.begin("weighing the evidence")
+            evidence = weigh(self.references, validator, found.case, approval, found.failure, own)
+        faults = tuple(dict.fromkeys((*(evidence.faults if evidence else ()), *own, *validator.inherited)))
+        is_own = self.references and not self.references.is_independent(validator.expected_from)
+        found = replace(found, faults=faults, evidence=evidence, is_compared_with_itself=bool(is_own))
+        if evidence and evidence.blame == Blame.REFERENCE:
+            found = replace(found, failure=None, can_be_reduced=False)
+        return replace(found, behaviour=_BEHAVIOURS.get(evidence and evidence.blame, found.behaviour))
 
     def _save_early(
         self, store: Store, tester: Tester, case: Case, approval: Approval
@@ -177,14 +236,14 @@ class Examiner:
                 return rate
         return None
 
-    def _run(self, tester: Tester, case: Case, approval: Approval) -> Examination:
-        """Runs a case as the application builds it."""
+    def _run(self, tester: Tester, case: Case, approval: Approval, is_invalid: bool = False) -> Examination:
+        """Runs a case as the application builds it. An invalid one gets no retries."""
         timeouts = tester.timeouts
         limits = (
             timeouts.checkpoint if self.is_a_screening or self.skips_long_wait else timeouts.long
         )
         self.progress.begin(f"running the original, for up to {limits.running:.0f} s")
-        policy = Policy(limits, self.retries, is_fresh=not self.is_a_screening)
+        policy = Policy(limits, ONCE if is_invalid else self.retries, is_fresh=not self.is_a_screening)
         run = tester.run(case, approval, policy, self.inputs.as_written(case, self.prober))
         if failure := run.failure:
             self._refuse_bad_launch(case, failure.code)
@@ -205,6 +264,7 @@ class Examiner:
             case,
             tester,
             failure,
+            can_be_reduced=behaviour == Behaviour.FAILS,
             is_compared=bool(tester.expected(case, approval)),
             seconds=run.seconds,
             launches=run.launches,
@@ -215,45 +275,76 @@ class Examiner:
         if error := launch_error(text, case):
             raise _LaunchError(f"{self.inputs.paths[-1]}: {error}")
 
-    def _after_refusal(self, references: References, case: Case, fault: Fault) -> Calibrated:
+    def _examine_unsafe(
+        self, validator: Validator, case: Case, own: tuple[Fault, ...]
+    ) -> Examination:
+        """A case with these faults cannot be validated, but it may still break the compiler."""
+        found = Examination(Behaviour.INVALID, case, self.tester.with_validator(validator))
+        if not self.inputs.settings.script:
+            tried = self._run_unapproved(case)
+            if tried.failure and tried.failure.is_in_the_compiler:
+                return self._weighed(tried, Approval(), own)
+            found = replace(found, failure=tried.failure)
+        return replace(found, faults=own, evidence=Evidence(Blame.KERNEL, faults=own))
+
+    def _run_unapproved(self, case: Case) -> Examination:
+        """Runs a case that no reference has seen to its end. On a GPU it is only built."""
+        assert self.references
+        case = case if self._is_on_a_cpu else replace(case, launch=None)
+        tester = self.tester.with_validator(self.references.for_the_compiler(case))
+        return self._run(tester, case, Approval(), is_invalid=True)
+
+    def _examine_without_oclgrind(
+        self, references: References, case: Case, fault: Fault
+    ) -> Examination:
         """The reference could not run the case. That is the user's error, or needs a stand-in."""
-        source = self.inputs.settings.source
-        place = fault.place or source
+        place = fault.place or self.inputs.settings.source
         self._refuse_bad_launch(case, fault.text)
         if fault.check == "build":
-            built = self._run(self.tester, replace(case, launch=None), Approval())
-            if built.failure and built.failure.phase == Phase.BUILD:
+            built = self._run(self.tester, replace(case, launch=None), Approval(), is_invalid=True)
+            if built.failure and built.failure.kind == Kind.COMPILE:
                 raise InputError(f"{place}: {fault.text}; both compilers reject it, so correct it")
-            fault = replace(fault, check=UNSUPPORTED)
-        remedy = f"install Oclgrind ({INSTALL_OCLGRIND})"
-        if references.has_simulator:
+        if references.is_named:
+            name = "Oclgrind" if references.has_simulator else "the reference"
             remedy = "name another device with --reference"
-            if (second := references.on_the_stand_in(case, fault)) is None:
-                raise InputError(
-                    f"{place}: Oclgrind cannot run this kernel ({fault.text}); {remedy}"
-                )
-            if isinstance(second[1], Approval):
-                return second
-            fault = second[1]
-        raise InputError(
-            f"{source}: it fails on the stand-in reference too ({fault}), so the "
-            f"cause is unknown; {remedy}, or go on unguarded with --reference none"
+            raise InputError(f"{place}: {name} cannot run this kernel ({fault.text}); {remedy}")
+        for are_independent in (True, False):
+            for validator, outcome in references.on_stand_ins(case, fault, are_independent):
+                if isinstance(outcome, Approval):
+                    return self._run_approved(validator, case, outcome)
+        found = self._run_unapproved(case)
+        if found.failure.is_in_the_compiler if found.failure else found.case.launch:
+            return self._weighed(found, Approval(), ())
+        remedy = "Name a driver that can with --reference"
+        if not references.has_simulator:
+            remedy = f"Install Oclgrind ({INSTALL_OCLGRIND})"
+        reasons = (
+            f"No reference can run it to its end ({fault}), so the cause is unknown.",
+            f"{remedy}, or go on unguarded with --reference none.",
         )
+        evidence = Evidence(Blame.UNDECIDED, reasons)
+        return replace(found, behaviour=Behaviour.UNDECIDED, evidence=evidence, can_be_reduced=False)
 
     def _examine_long_loop(
-        self, references: References, tester: Tester, case: Case, loop: Fault
+        self, references: References, validator: Validator, case: Case, loop: Fault
     ) -> Examination:
-        """The reference is too slow to tell a long loop from an endless one; the device is not."""
-        found = self._run(tester, case, Approval())
-        endless = replace(found, behaviour=Behaviour.INVALID, faults=(loop,))
-        if found.failure and found.failure.kind == Kind.HANG:
-            return endless
+        """Oclgrind is too slow to tell a long loop from an endless one, but a real device is not."""
+        too_long = replace(loop, check=TOO_BIG)
+        for other, outcome in references.on_stand_ins(case, too_long, are_independent=True):
+            if isinstance(outcome, Approval):
+                return self._run_approved(other, case, outcome)
+        found = self._run(self.tester, case, Approval(), is_invalid=True)
         if found.behaviour == Behaviour.SLOW:
             return found
-        # Either the loop is only long, or the device's optimiser has removed an endless one.
-        if (second := references.on_the_stand_in(case, replace(loop, check=TOO_BIG))) is None:
-            raise InputError(f"{loop}, though it does on the device; name another --reference")
-        validator, approval = second
-        if isinstance(approval, Fault):
-            return endless
-        return self._run(found.tester.with_validator(validator), case, approval)
+        if found.failure and found.failure.is_in_the_compiler:
+            return self._examine_unsafe(validator, case, (loop,))
+        if not (found.failure and found.failure.kind == Kind.HANG):
+            if references.is_named:
+                raise InputError(f"{loop}, though it does on the device; name another --reference")
+            # Either the loop is only long, or the device's optimiser has removed an endless one.
+            for other, outcome in references.on_stand_ins(case, too_long, are_independent=False):
+                if isinstance(outcome, Approval):
+                    return self._run_approved(other, case, outcome)
+        evidence = Evidence(Blame.KERNEL, faults=(loop,))
+        tester = self.tester.with_validator(validator)
+        return Examination(Behaviour.INVALID, case, tester, found.failure, (loop,), evidence)

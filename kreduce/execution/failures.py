@@ -70,6 +70,11 @@ class Failure:
         return ": ".join(filter(None, parts))
 
     @property
+    def is_in_the_compiler(self) -> bool:
+        """Whether it came before any work-item ran. Some drivers compile at the first launch."""
+        return self.phase in (Phase.BUILD, Phase.QUEUED)
+
+    @property
     def family(self) -> str:
         """The signature, without the names of the buffers that are wrong."""
         return replace(self, buffers=frozenset()).signature

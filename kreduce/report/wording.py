@@ -28,10 +28,13 @@ def fails(failure: Failure, tester: Tester) -> str:
 def describe(found: Examination, settings: Settings) -> str:
     """Says in a sentence or two what the examined case does."""
     tester = found.tester
+    reasons = found.evidence.reasons if found.evidence else ()
     if found.behaviour == Behaviour.INVALID:
-        return own_fault(found.faults)
+        return _invalid(found)
+    if found.behaviour == Behaviour.UNDECIDED:
+        return undecided(found.failure, tester, reasons)
     if found.failure and found.behaviour == Behaviour.FAILS:
-        return fails(found.failure, tester)
+        return "\n".join([fails(found.failure, tester), *reasons])
     if settings.script:
         return _script_refusal(found, settings.source.name)
     if found.tried:
@@ -44,7 +47,9 @@ def describe(found: Examination, settings: Settings) -> str:
         )
     if found.behaviour == Behaviour.SLOW:
         return f"The kernel is slow, not hung: it ends after {found.seconds:.1f} s on {tester}."
-    how = ", and its output agrees with the reference's" if found.is_compared else ""
+    if reasons:
+        return "\n".join([f"The kernel passes on {tester}.", *reasons])
+    how = _comparison(found)
     if tester.signature.reads_binaries:
         return f"Nothing matches --match in the program as compiled for {tester}."
     if found.launches > 1:
@@ -52,16 +57,42 @@ def describe(found: Examination, settings: Settings) -> str:
     return f"The kernel passes on {tester}{how}."
 
 
+def _comparison(found: Examination) -> str:
+    """Says what the output of a case that passes was compared with."""
+    source = found.tester.validator.expected_from
+    if not (found.is_compared and source):
+        is_expected = found.tester.signature.wants(Kind.WRONG) and found.case.launch
+        return ", but its output was not compared with any other" if is_expected else ""
+    if found.is_compared_with_itself:
+        return ", but its output was compared only with its own driver's unoptimised build"
+    return ", and its output agrees with the reference's"
+
+
+def _invalid(found: Examination) -> str:
+    lines = [_listed("The kernel is invalid.", found.own_faults)]
+    if found.failure:
+        lines.append(f"It also fails on {found.tester} with {found.failure}")
+    if found.can_be_reduced:
+        lines.append("A reduction finds out whether that failure needs the kernel's fault.")
+    elif not found.observation:
+        lines += _offers(found.own_faults)
+    return "\n".join(lines)
+
+
+def undecided(failure: Failure | None, tester: Tester, reasons: Iterable[str]) -> str:
+    shown = f"on {tester} the kernel shows {failure}" if failure else "the kernel does not run"
+    return "\n".join([f"It is undecided whose fault this is: {shown}", *reasons])
+
+
 def verdict(found: Examination, settings: Settings) -> str:
-    """Describes the examined case, and adds every doubt and every check that was not made."""
+    """Describes the examined case, and adds every finding and every check that was not made."""
     notes = []
     if found.behaviour != Behaviour.INVALID:
         notes += [f"The reference also says: {fault}" for fault in found.faults]
-        if found.failure:
-            notes += doubts(found.failure, found.case, found.faults, settings.allowed_checks)
-    notes += [
-        f"Not checked: {check} ({why})" for check, why in found.tester.validator.dropped.items()
-    ]
+    unmade = found.tester.validator.unmade(found.case)
+    for why in dict.fromkeys(unmade.values()):
+        checks = ", ".join(check for check in unmade if unmade[check] == why)
+        notes.append(f"Not checked: {checks} ({why})")
     return "\n".join([describe(found, settings), *notes])
 
 
@@ -98,37 +129,21 @@ def _fruitless_search(tried: Tried, tester: Tester, source: Path) -> Iterator[st
 
 
 def own_fault(faults: Sequence[Fault]) -> str:
-    listed = "".join(f"\n  {fault}" for fault in faults)
-    offer = "".join(
-        f"\nIf that is harmless, go on to the device's failure with --allow {check}"
+    """Says that the failure needs these faults of the kernel."""
+    head = _listed("This is the kernel's own fault, not the driver's.", faults)
+    return "\n".join([head, *_offers(faults)])
+
+
+def _listed(head: str, faults: Sequence[Fault]) -> str:
+    return "\n  ".join([f"{head} The reference says:", *map(str, faults)])
+
+
+def _offers(faults: Sequence[Fault]) -> list[str]:
+    return [
+        f"If that is harmless, go on to the device's failure with --allow {check}"
         for check in ALLOWABLE
         if any(fault.check == check for fault in faults)
-    )
-    return f"This is the kernel's own fault, not the driver's. The reference says:{listed}{offer}"
-
-
-def possible_causes(
-    failure: Failure, faults: Iterable[Fault], allowed: Iterable[str]
-) -> list[Fault]:
-    """Returns those of the kernel's own faults that could explain the failure."""
-    harmless = {*allowed, "uniform-write"}
-    can_cause = failure.kind in (Kind.WRONG, Kind.HANG)
-    return [fault for fault in faults if can_cause and fault.check not in harmless]
-
-
-def doubts(
-    failure: Failure, case: Case, faults: Iterable[Fault], allowed: Iterable[str]
-) -> Iterator[str]:
-    """Yields the reasons why the failure may not be the driver's."""
-    for cause in possible_causes(failure, faults, allowed):
-        yield f"This may be the kernel's own fault, not the driver's: {cause}"
-    if failure.kind == Kind.WRONG and (place := order_dependent_atomic(case.expanded)):
-        yield f"This may be no bug: work-items reach the atomic at {place} in any order."
-
-
-def rounding_doubt(validator: Validator) -> Iterator[str]:
-    if validator.blames_rounding and (why := validator.dropped.get("precision")):
-        yield f"This may be no bug, as devices may round differently: {why}."
+    ]
 
 
 def allowances(
@@ -142,11 +157,10 @@ def allowances(
             yield f"The result no longer has what --allow {check} let through."
 
 
-def unchecked(validator: Validator, held: list[str], offered: Iterable[str]) -> list[str]:
+def unchecked(validator: Validator, case: Case, held: list[str], offered: Iterable[str]) -> list[str]:
     """Says which of the offered checks do not hold for the result, and why."""
-    reasons = dict(validator.dropped) | {
-        f.check: f"the original has it too: {f}" for f in validator.inherited
-    }
+    found = *validator.suspects, *validator.inherited
+    reasons = validator.unmade(case) | {f.check: f"the original has it too: {f}" for f in found}
     missing = [check for check in offered if check not in held and check + SAMPLED not in held]
     lines = [f"{PROMISES[check]} ({reasons[check]})" for check in missing if check in reasons]
     if rest := [check for check in missing if check not in reasons]:
@@ -158,6 +172,6 @@ def unchecked(validator: Validator, held: list[str], offered: Iterable[str]) -> 
 
 def label(found: Examination) -> str:
     """Says in one word, for a table, what the examined case does."""
-    if found.failure and found.behaviour != Behaviour.INVALID:
+    if found.failure and found.behaviour not in (Behaviour.INVALID, Behaviour.UNDECIDED):
         return str(found.failure.kind)
     return found.behaviour.name.lower()

@@ -32,6 +32,10 @@ class Approval:
     # Finding these takes more runs, so they are asked for only when a device's output differs.
     alternatives: Callable[[], Sequence[Alternative]] = field(default=tuple, compare=False)
 
+    @property
+    def is_from_a_run(self) -> bool:
+        return self.expected is not None
+
 
 # Runs a case on the reference, with these splices made in its source.
 RunVariant = Callable[[Case, Sequence[Splice]], Approval | Fault]

@@ -1,10 +1,10 @@
-"""Defines the validator, and its forms that do without Oclgrind.
+"""Defines the validator, and its form that needs no reference.
 
 A validator is immutable. It is first calibrated on the original, which tells it what the user's
 own kernel gets away with. Candidates may keep those faults, but may not gain any.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -12,7 +12,10 @@ from kreduce.case.case import Case
 from kreduce.case.facts import Facts
 from kreduce.case.work_groups import options_allow_launches
 from kreduce.execution.failures import Failure
-from kreduce.validity.checks import Fault
+from kreduce.execution.protocol import Device
+from kreduce.syntax.source import Splice
+from kreduce.validity.alternatives import Alternative
+from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval, Reference
 from kreduce.validity.static import pointer_casts
 
@@ -24,26 +27,65 @@ class Validator:
     inherited: tuple[Fault, ...] = ()  # what the original has, and candidates may therefore keep
     # The checks that the reference gets wrong on the original, each with the reason.
     dropped: Mapping[str, str] = field(default_factory=dict)
-    # Whether rounding could explain the original's failure, for which `precision` was dropped.
-    blames_rounding: bool = False
+    # What could have caused the original's failure with no bug in the driver.
+    suspects: tuple[Fault, ...] = ()
+
+    @property
+    def checked_by(self) -> Device | None:
+        """The device on whose runs the checks rest, if any."""
+        return None
+
+    @property
+    def expected_from(self) -> Device | None:
+        """The device that gives the expected output, if any."""
+        return None
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
         """Checks the original, and returns the validator for its candidates with the outcome."""
         return self, Approval()
 
+    def fitted(self, original: Case) -> tuple[Self, Approval | Fault]:
+        """Is like `calibrated`, but may check only a part of a launch that is large."""
+        return self.calibrated(original)
+
+    def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
+        """Returns the inherited faults that make the case invalid, and are not merely tolerated."""
+        return []
+
     def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
         """Returns a copy that has learnt what only the original's failure can show."""
-        return self
+        return replace(self, suspects=tuple(self.explanations(original, approval, failure)))
 
     def check(self, case: Case) -> Approval | Fault:
         return Approval()
 
-    def second_opinion(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
-        """Makes the checks that are worth their time only for a case that has failed."""
-        return None
+    def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
+        """Runs a rewritten copy of a case on the reference."""
+        return Fault(UNSUPPORTED, "there is no reference to run it on")
 
-    def tightened(self, case: Case, failure: Failure | None = None) -> Self:
-        """Returns a copy that no longer tolerates the faults that this case has lost."""
+    def outcomes(self, case: Case) -> list[Alternative]:
+        """Returns the other outputs to which the inherited faults can lead."""
+        return []
+
+    def explanations(self, case: Case, approval: Approval, failure: Failure) -> Iterator[Fault]:
+        """Yields all that could cause a case's failure with no bug in the driver.
+
+        These checks take more runs, so they are made only for a case that has failed.
+        """
+        yield from ()
+
+    def second_opinion(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
+        """Returns an explanation of a candidate's failure that the original's did not have."""
+        known = {each.check for each in self.suspects}
+        found = self.explanations(case, approval, failure)
+        return next((each for each in found if each.check not in known), None)
+
+    def tightened(self, case: Case, failure: Failure | None = None) -> "Validator":
+        """Returns one that makes every check that this case allows, and tolerates only its faults."""
+        return self
+
+    def looking_for(self, fault: Fault) -> Self:
+        """Returns a copy whose `faults` has this inherited one, if a case still has it."""
         return self
 
     def faults(self, case: Case, is_quick: bool = False) -> list[Fault]:
@@ -61,12 +103,20 @@ class Validator:
 
     @property
     def can_tighten(self) -> bool:
-        return bool(self.inherited or self.dropped)
+        return bool(self.inherited or self.dropped or self.suspects)
 
     def promises(self, case: Case) -> list[str]:
         """Returns the checks that hold for every case that this validator approves."""
-        broken = {fault.check for fault in self.inherited} | set(self.dropped)
+        broken = {fault.check for fault in (*self.inherited, *self.suspects)} | set(self.unmade(case))
         return [check for check in self._offered(case) if check not in broken]
+
+    def unmade(self, case: Case) -> dict[str, str]:
+        """Returns the checks that cannot be made on a case, each with the reason."""
+        return dict(self.dropped)
+
+    def gaps(self, case: Case) -> list[str]:
+        """Says why a fault of the case could go unseen, with nothing to make up for that."""
+        return []
 
     def _offered(self, case: Case) -> list[str]:
         return []
@@ -86,41 +136,21 @@ class SourceValidator(Validator):
     """Checks only what the source shows, for when there is no reference."""
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
-        return self._with_casts_of(original), Approval()
+        return self._with_source_faults_of(original), Approval()
 
     def check(self, case: Case) -> Approval | Fault:
         if not options_allow_launches(case):
             return Fault("build", "its options do not allow non-uniform work-groups")
         return self.first_new(pointer_casts(case.program)) or Approval()
 
-    def tightened(self, case: Case, failure: Failure | None = None) -> Self:
-        return self._with_casts_of(case)
+    def tightened(self, case: Case, failure: Failure | None = None) -> Validator:
+        return self._with_source_faults_of(case)
 
-    def _with_casts_of(self, case: Case) -> Self:
+    def faults(self, case: Case, is_quick: bool = False) -> list[Fault]:
+        return pointer_casts(case.program)
+
+    def _with_source_faults_of(self, case: Case) -> Self:
         return self._inheriting("pointer-cast", pointer_casts(case.program))
 
     def _offered(self, case: Case) -> list[str]:
         return ["pointer-cast"]
-
-
-@dataclass(frozen=True)
-class StandInValidator(SourceValidator):
-    """Also runs each case on an ordinary device, which shows that it ends and little more."""
-
-    reference: Reference
-
-    def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
-        validator = self._with_casts_of(original)
-        if isinstance(outcome := validator.check(original), Approval):
-            # The limit is generous, since a real device's timing is noisy.
-            reference = self.reference.waiting(1 + 4 * (outcome.seconds or 0))
-            validator = replace(validator, reference=reference)
-        return validator, outcome
-
-    def check(self, case: Case) -> Approval | Fault:
-        if isinstance(fault := super().check(case), Fault):
-            return fault
-        return self.reference.outputs(case)
-
-    def _offered(self, case: Case) -> list[str]:
-        return ["build", *(["termination"] if case.launch else []), *super()._offered(case)]

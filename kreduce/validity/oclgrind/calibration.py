@@ -9,19 +9,20 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place
 from kreduce.syntax.types import Number
-from kreduce.validity.checks import ARITHMETIC, TOLERATED, UNSUPPORTED, Fault
-from kreduce.validity.oclgrind.inspection import Checklist, traps_in
+from kreduce.validity.checks import TOLERATED, TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.oclgrind.inspection import TRAPPED, Checklist
 from kreduce.validity.oclgrind.reference import Findings, OclgrindReference
 from kreduce.validity.static import only_counts
 
 # A loop is called endless only after the last. Oclgrind does about 170,000 trips a second.
 TRIP_LIMITS = (256, 4096, 65_536, 1_048_576)
 _NO_TRIP_LIMIT = 1 << 30
+LONG_LOOPS = (1 << 24,)  # the limit for a second try, without the slowest check
 _MOST_EXEMPT_LINES = 20  # each costs a run to find; past this, the whole check is turned off
 # These checks can themselves keep Oclgrind from building or running a kernel.
-_FRAGILE = ("uninitialized", *ARITHMETIC, "barrier-path", "termination")
-# Oclgrind does not see that these builtins set their results.
-_UNTRACKED = re.compile(r"vstorea?_half.*|fract|frexp|lgamma_r|modf|remquo|sincos|read_image.*")
+_FRAGILE = ("uninitialized", *sorted(set(TRAPPED) - {"termination"}), "barrier-path", "termination")
+# Oclgrind goes on after these findings, so one run lists them all.
+_LISTED = ("race", "bounds", "barrier")
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Calibration:
     reference: OclgrindReference
     original: Case
     checklist: Checklist
-    allowed: frozenset[str]  # by --allow
+    tolerable: frozenset[str]  # the checks whose findings it goes on past, besides TOLERATED
     trip_limits: tuple[int, ...]
     inherited: list[Fault] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)
@@ -69,31 +70,49 @@ class Calibration:
     def _run_with_fitting_checks(self) -> tuple[Findings, Fault | None]:
         while True:
             findings = self.reference.inspect(self.original, self.checklist)
-            fault = next((f for f in findings.faults if f.check not in self.allowed), None)
-            if fault is None or not self._loosen_for(fault):
-                return findings, fault
+            listed = [each for each in findings.faults if self._is_listed(each)]
+            fault = next((each for each in findings.faults if each not in listed), None)
+            if fault is None:
+                return findings, None
+            if not self._loosen_for(fault, listed):
+                # A stray access may well be why the run has gone wrong.
+                return findings, next((each for each in listed if each.check != "race"), fault)
 
-    def _loosen_for(self, fault: Fault) -> bool:
+    def _is_listed(self, fault: Fault) -> bool:
+        return self.checklist.finds_all and fault.check in _LISTED and fault.check in self.tolerable
+
+    def _loosen_for(self, fault: Fault, listed: list[Fault]) -> bool:
         """Gets past a fault that is tolerated or is a false alarm. Returns whether it could."""
+        checks = self.checklist.checks
         if fault.check == "race" and self._is_gone_without(fault, "uniform-write"):
             fault = replace(fault, check="uniform-write")
-        if fault.check in TOLERATED and fault.check in self.checklist.checks:
+        is_tolerable = fault.check in TOLERATED or fault.check in self.tolerable
+        if fault.check in _LISTED:
+            self.checklist = replace(self.checklist, finds_all=is_tolerable)
+            return is_tolerable
+        # That check also reports unset lanes that no result uses, and takes most time and memory.
+        if fault.check in ("uninitialized", TOO_BIG) and "uninitialized" in checks:
+            return self._drop("uninitialized", "")
+        if fault.check == TOO_BIG and "race" in checks and listed and listed[0].check == "race":
+            self.inherited += listed
+            self._drop("uniform-write", "it has too many races to list")
+            return self._drop("race", "it has too many races to list")
+        if is_tolerable and fault.check in checks and fault.check != "termination":
             self._tolerate(fault)
             return True
-        if fault.check == "uninitialized":
-            if cause := misleads_uninitialized_check(self.original.program):
-                return self._drop("uninitialized", f"Oclgrind misreads {cause}")
-            if self._is_gone_without(fault, *ARITHMETIC):
-                self._spare_unset_lanes(fault.place)
-                return True
         if fault.check in (UNSUPPORTED, "build"):
-            suspects = [check for check in _FRAGILE if check in self.checklist.checks]
-            if self._is_gone_without(fault, *suspects):
-                alone = (check for check in suspects if self._is_gone_without(fault, check))
-                for check in [first] if (first := next(alone, None)) else suspects:
-                    self._drop(check, f"Oclgrind cannot check this kernel for it: {fault.text}")
-                return True
+            return self._drop_what_causes(fault)
         return False
+
+    def _drop_what_causes(self, fault: Fault) -> bool:
+        """Turns off the checks without which Oclgrind can run the kernel, if there are any."""
+        suspects = [check for check in _FRAGILE if check in self.checklist.checks]
+        if not self._is_gone_without(fault, *suspects):
+            return False
+        alone = (check for check in suspects if self._is_gone_without(fault, check))
+        for check in [first] if (first := next(alone, None)) else suspects:
+            self._drop(check, f"Oclgrind cannot check this kernel for it: {fault.text}")
+        return True
 
     def _tolerate(self, fault: Fault) -> None:
         """Exempts the fault's line from its check, or else turns that check off."""
@@ -105,19 +124,6 @@ class Calibration:
         else:
             self.checklist = self.checklist.without(fault.check)
 
-    def _spare_unset_lanes(self, place: Place | None) -> None:
-        reason = f"its traps would read lanes that the kernel leaves unset, at {place}"
-        case = self.original
-        here = {
-            (check, place) for check, at in traps_in(case) if case.source.place(at.start) == place
-        }
-        if new := here - self.checklist.exempt:
-            self.checklist = replace(self.checklist, exempt=self.checklist.exempt | new)
-            self.dropped |= {check: reason for check, _ in new}
-        else:
-            for check in ARITHMETIC:
-                self._drop(check, reason)
-
     def _is_gone_without(self, fault: Fault, *checks: str) -> bool:
         if self.checklist.checks.isdisjoint(checks):
             return False
@@ -128,18 +134,6 @@ class Calibration:
         """Turns a check off, and returns whether it was on."""
         was_on = check in self.checklist.checks
         self.checklist = self.checklist.without(check)
-        self.dropped.setdefault(check, reason)
+        if check != "uninitialized":  # other fillings of unset memory take its place
+            self.dropped.setdefault(check, reason)
         return was_on
-
-
-def misleads_uninitialized_check(program: Program) -> str | None:
-    """Names a construct in the program that Oclgrind wrongly takes for uninitialised."""
-    for node in program.all(n.Expression):
-        match node:
-            case n.Member(
-                base=n.Expression(type=Number(lanes=16)), type=Number(lanes=2 | 3 | 4 | 8)
-            ):
-                return "swizzles of 16 lanes"
-            case n.Call(callee=n.Identifier(symbol=None, text=name)) if _UNTRACKED.fullmatch(name):
-                return f"the results of {name}"
-    return None

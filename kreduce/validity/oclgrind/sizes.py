@@ -3,28 +3,44 @@
 from kreduce.case.case import Case
 
 # These keep records for every byte: about 50 bytes for each of the arguments'.
-_PER_BYTE_CHECKS = ("race", "uniform-write", "uninitialized")
-_MAX_BYTES_WITH_RECORDS = 16 << 20
-_MOST_ITEMS_IN_FULL = 1 << 16  # above it even a trivial kernel takes seconds for each candidate
-# Its memory is a fixed part, and a multiple of the arguments' size for those records.
+PER_BYTE_CHECKS = ("race", "uniform-write", "uninitialized")
+_MOST_BYTES_WITH_RECORDS = 16 << 20
+_MOST_ITEMS_UNMEASURED = 1024  # above it, a sample is run first to see what the whole would cost
+# Oclgrind runs about 4 million instructions a second with those checks, and 10 million without.
+MOST_WORK_WITH_RECORDS = 50_000_000
+MOST_WORK = 250_000_000
+_WORK_FOR_EACH_ITEM = 40  # starting a work-item takes as long as so many instructions
+# Its memory is a fixed part, and a part for each byte of data and each work-item of a group.
 _FIXED_MEMORY = 700 << 20
 _COPIES = 64
+_MEMORY_FOR_EACH_ITEM = 1 << 20
 _MOST_MEMORY = 6 << 30
 
 
-def is_too_big(case: Case) -> bool:
-    has_many = any(
-        each.groups > 2 and each.work_items * each.repeat > _MOST_ITEMS_IN_FULL
+def can_be_sampled(case: Case) -> bool:
+    return any(each.groups > 2 for _, each in case.launches)
+
+
+def is_worth_sampling(case: Case) -> bool:
+    return any(
+        each.groups > 2 and each.work_items * each.repeat > _MOST_ITEMS_UNMEASURED
         for _, each in case.launches
     )
-    return has_many or case.data_bytes > _MAX_BYTES_WITH_RECORDS
 
 
-def checks_too_costly_for(case: Case) -> tuple[str, ...]:
-    """Returns the checks that must stay off even for a sample of a launch that is too big."""
-    has_much_data = case.data_bytes > _MAX_BYTES_WITH_RECORDS
-    return "optimization", "precision", *(_PER_BYTE_CHECKS if has_much_data else ())
+def has_much_data(case: Case) -> bool:
+    return case.data_bytes > _MOST_BYTES_WITH_RECORDS
+
+
+def whole_work(case: Case, sampled_instructions: int) -> int:
+    """Estimates the instructions of a whole launch from those of its first and last work-group."""
+    launches = [launch for _, launch in case.launches]
+    groups = max(each.groups * each.repeat for each in launches)
+    items = sum(each.work_items * each.repeat for each in launches)
+    return sampled_instructions * groups // 2 + _WORK_FOR_EACH_ITEM * items
 
 
 def memory_for(case: Case) -> int:
-    return min(_FIXED_MEMORY + _COPIES * case.data_bytes, _MOST_MEMORY)
+    group = max((each.work_items // each.groups for _, each in case.launches), default=0)
+    needed = _FIXED_MEMORY + _COPIES * case.data_bytes + _MEMORY_FOR_EACH_ITEM * group
+    return min(needed, _MOST_MEMORY)

@@ -1,73 +1,100 @@
 """Validates cases on Oclgrind, with each of its checks calibrated on the original."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Self
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts
-from kreduce.execution.failures import Failure
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device
 from kreduce.syntax.source import Splice
-from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, WITHOUT_A_RUN, Fault
+from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN, Fault
+from kreduce.validity.oclgrind import sizes
 from kreduce.validity.oclgrind.calibration import TRIP_LIMITS, Calibration
-from kreduce.validity.oclgrind.inspection import Checklist, instructions_run
-from kreduce.validity.oclgrind.reference import OclgrindReference
-from kreduce.validity.oclgrind.second_opinions import optimized_fault
-from kreduce.validity.oclgrind.sizes import checks_too_costly_for, is_too_big
+from kreduce.validity.oclgrind.inspection import TRAPPED, Checklist, instructions_run
+from kreduce.validity.oclgrind.optimized import optimized_fault
+from kreduce.validity.oclgrind.reference import Findings, OclgrindReference
 from kreduce.validity.reference import Approval
-from kreduce.validity.validator import SourceValidator, Validator
-from kreduce.validity.variants import freedoms
-from kreduce.validity.variants.unset import unset_fault
+from kreduce.validity.running import RunningValidator
+from kreduce.validity.static import opaque_places
+from kreduce.validity.validator import Validator
 
-_SECOND_OPINIONS = {"optimization", "precision"}
 _ALL_CHECKS = Checklist(frozenset(PROMISES), TRIP_LIMITS[0])
+# Where these are dropped, variants of the case or other drivers make up for them.
+_MADE_UP_FOR = ("race", "uniform-write", "optimization")
+# These rest on code that is added to the source, so they miss what the parser cannot read.
+_INSTRUMENTED = (*TRAPPED, "barrier-path", "uninitialized", "precision", "pointer-cast")
+# Tightening leaves candidates at least this much work, if the original had it.
+_AMPLE_INSTRUCTIONS = 2_000_000
 
 
 @dataclass(frozen=True)
-class OclgrindValidator(SourceValidator):
+class OclgrindValidator(RunningValidator):
     """Approves a case if Oclgrind runs it to its end and finds no fault that is new."""
 
     reference: OclgrindReference
-    tolerance: float
-    allowed: frozenset[str] = frozenset()  # checks whose findings in the original are tolerated
     trip_limits: tuple[int, ...] = TRIP_LIMITS  # calibration tries each in turn
     checklist: Checklist = _ALL_CHECKS
     most_instructions: int = 0  # that a candidate may run
-    # While only a sample of the launch is checked, this gives the expected output, if any,
+    # While only a sample of the launch gets all checks, this runs the whole of it.
     stand_in: Validator = field(default_factory=Validator)
-    too_costly: frozenset[str] = frozenset()  # and these checks stay off.
+    spare: Validator = field(default_factory=Validator)  # stands in where Oclgrind is too slow
+    only_builds: bool = False  # for a failure of the compiler, on a case that Oclgrind cannot run
+    uncalibrated: "OclgrindValidator | None" = None  # tightening begins with this again
 
-    def without(self, check: str, reason: str) -> Self:
-        """Returns a copy with one check turned off."""
-        dropped = {**self.dropped, check: self.dropped.get(check, reason)}
-        return replace(self, checklist=self.checklist.without(check), dropped=dropped)
+    def without(self, reason: str, *checks: str) -> Self:
+        """Returns a copy with some checks turned off."""
+        # Other fillings of unset memory always take the place of Oclgrind's own check.
+        dropped = dict.fromkeys((each for each in checks if each != "uninitialized"), reason)
+        checklist = self.checklist.without(*checks)
+        return replace(self, checklist=checklist, dropped=dropped | dict(self.dropped))
 
-    def sampling(self, original: Case, stand_in: Validator) -> Self:
-        """Returns a copy for a launch that is too big to check whole.
+    def sampling(self, stand_in: Validator) -> Self:
+        """Returns a copy that checks only the first and the last work-group.
 
-        It runs only the first and the last work-group, which see the true sizes and edges.
+        These see the true sizes and edges.
         """
-        too_costly = checks_too_costly_for(original)
+        sampled = self.without("the launch is too big for Oclgrind", "optimization")
         return replace(
-            self,
-            checklist=replace(self.checklist.without(*too_costly), is_sampled=True),
-            dropped=dict.fromkeys(too_costly, "the launch is too big for Oclgrind"),
+            sampled,
+            checklist=replace(sampled.checklist, is_sampled=True),
             stand_in=stand_in,
-            too_costly=frozenset(too_costly),
+            uncalibrated=self.uncalibrated or self,
         )
+
+    def fitted(self, original: Case) -> tuple[Self, Approval | Fault]:
+        """Is like `calibrated`, but gives each check as much of the launch as it can afford."""
+        start = replace(self, uncalibrated=self)
+        if sizes.has_much_data(original):
+            start = start.without("it has too much data for Oclgrind", *sizes.PER_BYTE_CHECKS)
+        if not sizes.is_worth_sampling(original):
+            whole, outcome = start.calibrated(original)
+            if not (_is_too_big(outcome) and sizes.can_be_sampled(original)):
+                return whole, outcome
+            return start.sampling(self.spare).calibrated(original)
+        sample, outcome = start.sampling(Validator()).calibrated(original)
+        if isinstance(outcome, Fault):
+            return sample, outcome
+        work = sizes.whole_work(original, sample.most_instructions // 2)
+        if work <= sizes.MOST_WORK_WITH_RECORDS:
+            whole, outcome = start.calibrated(original)
+            if not _is_too_big(outcome):
+                return whole, outcome
+        plain = replace(
+            start.without("the launch is too big for Oclgrind", *sizes.PER_BYTE_CHECKS),
+            reference=self.reference.waiting(3 * self.reference.limits.running),
+        )
+        return sample._with_stand_in(original, *[plain] * (work <= sizes.MOST_WORK), self.spare)
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
-        checklist = replace(
-            self.checklist, trip_limit=self.trip_limits[0], finds_all=bool(self.allowed)
-        )
         calibration = Calibration(
             self.reference,
-            original,
-            checklist,
-            self.allowed,
+            self._as_it_runs(original),
+            replace(self.checklist, trip_limit=self.trip_limits[0]),
+            self.tolerable,
             self.trip_limits,
-            list(self._with_casts_of(original).inherited),
+            list(self._with_source_faults_of(original).inherited),
             dict(self.dropped),
         )
         findings = calibration.run()
@@ -76,6 +103,7 @@ class OclgrindValidator(SourceValidator):
             checklist=calibration.checklist,
             inherited=tuple(calibration.inherited),
             dropped=calibration.dropped,
+            uncalibrated=self.uncalibrated or self,
         )
         if isinstance(findings, Fault):
             return validator, findings
@@ -85,118 +113,118 @@ class OclgrindValidator(SourceValidator):
             # The counts are the real limits. This is for `goto` loops and the like.
             reference=self.reference.waiting(2 + 5 * findings.seconds),
         )
-        if checklist.is_sampled:
-            stand_in, whole = self.stand_in.calibrated(original)
-            if isinstance(whole, Fault):
-                return replace(validator, stand_in=Validator()), Approval()
-            return replace(validator, stand_in=stand_in), whole
-        if fault := validator._optimized_fault(original, findings.approval):
-            validator = validator.without("optimization", fault.text)
-        approval = validator._with_alternatives(original, findings.approval)
-        return validator, unset_fault(validator.variant, original, approval) or approval
+        if self.checklist.is_sampled:
+            return validator._with_stand_in(original, self.stand_in)
+        return validator._with_unset_memory_of(original, validator._approval(original, findings))
 
-    def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
-        if fault := self._rounding_fault(original, approval, failure):
-            return replace(self.without("precision", fault.text), blames_rounding=True)
-        return self
+    def _with_stand_in(self, original: Case, *choices: Validator) -> tuple[Self, Approval | Fault]:
+        """Takes the first of these that runs the whole launch, with the faults that it finds."""
+        for choice in choices:
+            stand_in, outcome = choice.calibrated(original)
+            if isinstance(outcome, Approval):
+                new = (each for each in stand_in.inherited if self.first_new([each]))
+                return replace(self, stand_in=stand_in, inherited=(*self.inherited, *new)), outcome
+            if outcome.check not in (TOO_BIG, UNSUPPORTED, "termination"):
+                return self, outcome
+        return replace(self, stand_in=Validator()), Approval()
+
+    def _as_it_runs(self, case: Case) -> Case:
+        return replace(case, launch=None) if self.only_builds else case
+
+    def _approval(self, case: Case, findings: Findings) -> Approval:
+        return Approval() if self.only_builds else self._with_alternatives(case, findings.approval)
 
     def check(self, case: Case) -> Approval | Fault:
         if isinstance(static := super().check(case), Fault):
             return static
-        findings = self.reference.inspect(case, self.checklist)
+        findings = self.reference.inspect(self._as_it_runs(case), self.checklist)
         if fault := self.first_new(findings.faults + findings.warnings):
             return fault
         if instructions_run(findings.seen) > self.most_instructions:
             return Fault(TOO_BIG, "it does more than twice the original's work")
         if self.checklist.is_sampled:
             return self.stand_in.check(case)
-        return self._with_alternatives(case, findings.approval)
+        return self._safe_to_launch(case, self._approval(case, findings))
 
     def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
         """Runs a rewritten case. It is checked only for stray accesses and endless loops."""
-        checklist = replace(self.checklist, checks=self.checklist.checks & {"termination"})
-        findings = self.reference.inspect(case, checklist, splices)
+        if self.checklist.is_sampled:
+            return self.stand_in.variant(case, splices)
+        checks = self.checklist.checks & {"termination"}
+        findings = self.reference.inspect(case, replace(self.checklist, checks=checks), splices)
         return self.first_new(findings.faults) or findings.approval
 
-    def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
-        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case)))
-        return replace(approval, alternatives=found)
+    def _sees(self, check: str) -> bool:
+        return check in self.checklist.checks and not self.checklist.is_sampled
 
-    def second_opinion(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
-        fault = self._optimized_fault(case, approval)
-        return (
-            fault
-            or self._rounding_fault(case, approval, failure)
-            or unset_fault(self.variant, case, approval)
-        )
+    @property
+    def expected_from(self) -> Device | None:
+        return self.stand_in.expected_from if self.checklist.is_sampled else self.checked_by
 
-    def _optimized_fault(self, case: Case, approval: Approval) -> Fault | None:
-        if "optimization" not in self.checklist.checks:
+    def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
+        validator = self
+        if fault := self._optimized_fault(original, approval, None):
+            validator = self.without(fault.text, "optimization")
+        elif not self.checklist.is_sampled:  # it need not be run again
+            found = RunningValidator.explanations(self, original, approval, failure)
+            return replace(self, suspects=tuple(found))
+        return RunningValidator.after_failure(validator, failure, original, approval)
+
+    def explanations(self, case: Case, approval: Approval, failure: Failure) -> Iterator[Fault]:
+        if fault := self._optimized_fault(case, approval, failure):
+            yield fault
+        yield from super().explanations(case, approval, failure)
+
+    def _optimized_fault(
+        self, case: Case, approval: Approval, failure: Failure | None
+    ) -> Fault | None:
+        """If optimising changes the original too, a change counts only in all the wrong values."""
+        is_held = "optimization" in self.checklist.checks
+        wrong = failure.output if failure and failure.kind == Kind.WRONG and not is_held else None
+        if self.checklist.is_sampled or not (is_held or wrong):
             return None
-        return optimized_fault(case, approval, self.tolerance, self.reference.run_optimized(case))
+        seen = self.reference.run_optimized(self._as_it_runs(case))
+        return optimized_fault(case, approval, self.tolerance, seen, wrong)
 
-    def _rounding_fault(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
-        if "precision" not in self.checklist.checks:
-            return None
-        faults = (
-            Fault("precision", f"{each.choice}, {each.fault}", each.fault.place)
-            for each in approval.alternatives()
-            if each.fault
+    def tightened(self, case: Case, failure: Failure | None = None) -> Validator:
+        if not (self.can_tighten and self.uncalibrated):
+            return self
+        fresh, outcome = self.uncalibrated.fitted(case)
+        if isinstance(outcome, Fault):
+            return self
+        trips = max(fresh.checklist.trip_limit, min(self.checklist.trip_limit, TRIP_LIMITS[2]))
+        work = max(fresh.most_instructions, min(self.most_instructions, _AMPLE_INSTRUCTIONS))
+        checklist = replace(fresh.checklist, trip_limit=trips)
+        fresh = replace(fresh, checklist=checklist, most_instructions=work)
+        return fresh.after_failure(failure, case, outcome) if failure else fresh
+
+    @property
+    def can_tighten(self) -> bool:
+        is_complete = self.checklist.checks == _ALL_CHECKS.checks and not self.only_builds
+        return super().can_tighten or not is_complete
+
+    def looking_for(self, fault: Fault) -> Self:
+        checklist = self.checklist
+        checklist = replace(
+            checklist,
+            checks=checklist.checks | ({fault.check} - {"uninitialized"}),
+            exempt=checklist.exempt - {(fault.check, fault.place)},
         )
-        return next(faults, None)
-
-    def tightened(self, case: Case, failure: Failure | None = None) -> Self:
-        best = self._whole_if_it_fits(case)._with_casts_of(case)
-        off = set(PROMISES) - best.checklist.checks - best.too_costly
-        off |= {check for check, _ in best.checklist.exempt}
-        if not off and not best.inherited:
-            return best
-        for check in sorted(off - _SECOND_OPINIONS):
-            stricter = best._restoring(check)
-            if not stricter.first_new(self.reference.inspect(case, stricter.checklist).faults):
-                best = stricter
-        findings = self.reference.inspect(case, best.checklist)
-        if best.first_new(findings.faults):
-            return best
-        best = best._inheriting("warnings", findings.warnings)
-        for check in self.allowed:
-            best = best._inheriting(check, (f for f in findings.faults if f.check == check))
-        if "optimization" in off:
-            stricter = best._restoring("optimization")
-            best = best if stricter._optimized_fault(case, findings.approval) else stricter
-        if "precision" in off and failure:
-            stricter = best._restoring("precision")
-            best = best if stricter._rounding_fault(case, findings.approval, failure) else stricter
-        return best
-
-    def _whole_if_it_fits(self, case: Case) -> Self:
-        """Ends the sampling once the launch has shrunk enough, and is valid as a whole."""
-        if not self.checklist.is_sampled or is_too_big(case):
-            return self
-        whole = replace(self.checklist, is_sampled=False)
-        findings = self.reference.inspect(case, whole)
-        if self.first_new(findings.faults):
-            return self
-        most = max(self.most_instructions, 2 * instructions_run(findings.seen))
-        return replace(self, checklist=whole, too_costly=frozenset(), most_instructions=most)
-
-    def _restoring(self, check: str) -> Self:
-        dropped = {name: reason for name, reason in self.dropped.items() if name != check}
-        checklist = self.checklist.restoring(check)
-        return replace(self._inheriting(check, ()), checklist=checklist, dropped=dropped)
+        return replace(super().looking_for(fault), checklist=checklist)
 
     def faults(self, case: Case, is_quick: bool = False) -> list[Fault]:
         checklist = self.checklist
         if is_quick:
             checklist = replace(checklist, trip_limit=min(TRIP_LIMITS[1], checklist.trip_limit))
         findings = self.reference.inspect(case, checklist)
-        return findings.faults + findings.warnings
+        return [*findings.faults, *findings.warnings, *super().faults(case)]
 
     def facts(self, case: Case) -> Facts:
-        is_whole = not self.checklist.is_sampled or all(
-            launch.groups <= 2 for _, launch in case.launches
+        if self.only_builds:
+            return Facts()
+        is_checked = "bounds" in self.promises(case) or (
+            "bounds" + SAMPLED in self.promises(case) and not sizes.can_be_sampled(case)
         )
-        is_checked = is_whole and "bounds" in super().promises(case)
         return replace(self.reference.profile(case), are_bounds_checked=is_checked)
 
     @property
@@ -204,8 +232,31 @@ class OclgrindValidator(SourceValidator):
         return not self.checklist.is_sampled  # or else the stand-in may need the tested device
 
     def promises(self, case: Case) -> list[str]:
-        suffix = SAMPLED if self.checklist.is_sampled else ""
-        return [c if c in WITHOUT_A_RUN else c + suffix for c in super().promises(case)]
+        held = super().promises(case)
+        if not self.checklist.is_sampled:
+            return held
+        whole = *WITHOUT_A_RUN, *self.stand_in.promises(case)
+        seen = self.checklist.checks - {"precision"}
+        return [c if c in whole else c + SAMPLED for c in held if c in whole or c in seen]
+
+    def unmade(self, case: Case) -> dict[str, str]:
+        reasons = {}
+        if places := opaque_places(case.expanded.program):
+            reasons = dict.fromkeys(_INSTRUMENTED, f"kreduce cannot parse the code at {places[0]}")
+        if self.only_builds:
+            run = (each for each in PROMISES if each not in WITHOUT_A_RUN)
+            reasons = dict.fromkeys(run, "Oclgrind cannot run it to its end")
+        return reasons | super().unmade(case)
+
+    def gaps(self, case: Case) -> list[str]:
+        reasons = [why for check, why in self.unmade(case).items() if check not in _MADE_UP_FOR]
+        if "bounds" + SAMPLED in self.promises(case):
+            reasons.append("Oclgrind has checked only its first and last work-group")
+        return list(dict.fromkeys(reasons))
 
     def _offered(self, case: Case) -> list[str]:
         return list(PROMISES if case.launch else WITHOUT_A_RUN)
+
+
+def _is_too_big(outcome: Approval | Fault) -> bool:
+    return isinstance(outcome, Fault) and outcome.check == TOO_BIG

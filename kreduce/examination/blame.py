@@ -1,0 +1,108 @@
+"""Weighs the evidence on a failure: is it the driver's bug, the kernel's fault, or undecided?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from kreduce.case.case import Case
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device
+from kreduce.validity.checks import Fault
+from kreduce.validity.reference import Approval
+from kreduce.validity.references import References
+from kreduce.validity.validator import Validator
+from kreduce.validity.witnesses import Side, Vote
+
+_ASK_ANOTHER = "Name a driver of another vendor with --also"
+# What may explain a failure, and yet is no proof of a fault in the kernel.
+_REMEDIES = {
+    "precision": "Make the kernel independent of that choice, which OpenCL leaves to the device",
+    "optimization": "That is a fault that no check sees, or a bug of Oclgrind's own. "
+    "Name a driver that you trust with --reference",
+}
+
+
+class Blame(Enum):
+    """Whose fault a failure is."""
+
+    DRIVER = auto()
+    KERNEL = auto()
+    REFERENCE = auto()  # independent drivers outvote it, so the device has not failed at all
+    UNDECIDED = auto()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The blame for a failure, with its grounds."""
+
+    blame: Blame
+    # Whole sentences. For an undecided failure, they say what is missing and how to get it.
+    reasons: tuple[str, ...] = ()
+    faults: tuple[Fault, ...] = ()  # for which the kernel is blamed
+
+
+def weigh(
+    references: References,
+    validator: Validator,
+    case: Case,
+    approval: Approval,
+    failure: Failure,
+    own_faults: Sequence[Fault],
+) -> Evidence:
+    """`validator` has approved the case and has seen its failure. `own_faults` make it invalid."""
+    if failure.is_in_the_compiler:
+        # A compiler may refuse what another only warns of, but it must not crash or hang.
+        warned = (each for each in validator.inherited if each.check == "warnings")
+        errors = tuple(each for each in warned if each.text in failure.detail)
+        is_refused = failure.kind == Kind.COMPILE and errors
+        return Evidence(Blame.KERNEL, faults=errors) if is_refused else Evidence(Blame.DRIVER)
+    suspects = [each for each in validator.suspects if each.check not in references.allowed]
+    if faults := (*own_faults, *(each for each in suspects if each.check not in _REMEDIES)):
+        return Evidence(Blame.KERNEL, faults=tuple(dict.fromkeys(faults)))
+    if failure.kind in (Kind.PREDICATE, Kind.SCRIPT):  # the user has said what is wrong
+        return Evidence(Blame.DRIVER)
+    if suspects:
+        reasons = (f"It may be no bug: {each}. {_REMEDIES[each.check]}." for each in suspects)
+        return Evidence(Blame.UNDECIDED, tuple(reasons))
+    is_wrong = failure.kind == Kind.WRONG
+    source = validator.expected_from if is_wrong else validator.checked_by
+    # Whoever names a reference vouches for what it cannot check.
+    gaps = [] if references.is_named else validator.gaps(case)
+    if not (is_wrong or gaps):
+        return Evidence(Blame.DRIVER)
+    votes = references.poll(case, approval, failure, besides=source)
+    return _counted(votes, source, references.is_independent(source), gaps, is_wrong)
+
+
+def _counted(
+    votes: list[Vote], source: Device | None, has_a_vote: bool, gaps: list[str], is_wrong: bool
+) -> Evidence:
+    """Counts the votes. `source` has given the expected behaviour, and `gaps` are unmade checks.
+
+    One independent vote is enough for a kernel that has passed every check. Any other needs two.
+    """
+    agreeing = [str(each.device) for each in votes if each.side == Side.REFERENCE]
+    opposed = [str(each.device) for each in votes if each.side == Side.DEVICE]
+    third = [str(each.device) for each in votes if each.side == Side.NEITHER]
+    count = len(agreeing) + has_a_vote
+    named = source.name if source and has_a_vote else "the driver's own unoptimised build"
+    if opposed:
+        said = f"{' and '.join(opposed)} {_gives(opposed)} the device's output, so {named} is suspect"
+        if len(opposed) > count:
+            return Evidence(Blame.REFERENCE, (f"{said}.",))
+        return Evidence(Blame.UNDECIDED, (f"{said}. {_ASK_ANOTHER}, to settle it.",))
+    if third and not agreeing:
+        said = f"{' and '.join(third)} {_gives(third)} a third output, so none can be trusted"
+        return Evidence(Blame.UNDECIDED, (f"{said}. {_ASK_ANOTHER}, to settle it.",))
+    if count > bool(gaps):
+        does = "gives the expected values" if is_wrong else "runs it to its end"
+        return Evidence(Blame.DRIVER, tuple(f"{each} {does} too." for each in agreeing))
+    missing = [f"It is not known to be valid: {gap}." for gap in gaps]
+    if source and not has_a_vote:
+        missing.append("It was compared only with its own driver, which may be wrong either way.")
+    remedy = f"{_ASK_ANOTHER}, or one that you trust with --reference."
+    return Evidence(Blame.UNDECIDED, (*missing, remedy))
+
+
+def _gives(devices: list[str]) -> str:
+    return "gives" if len(devices) == 1 else "give"

@@ -1,0 +1,179 @@
+"""Defines the validators that run a case, and what they learn from running variants of it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Self
+
+from kreduce.case.case import Case
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device
+from kreduce.syntax.source import Splice
+from kreduce.validity import dependence
+from kreduce.validity.alternatives import Alternative
+from kreduce.validity.atomics import order_dependent_atomic
+from kreduce.validity.checks import Fault
+from kreduce.validity.outputs import differences
+from kreduce.validity.reference import Approval, Reference
+from kreduce.validity.validator import SourceValidator, Validator
+from kreduce.validity.variants import freedoms
+from kreduce.validity.variants.unset import unset_faults
+
+_UNSET = "uninitialized"
+
+
+@dataclass(frozen=True)
+class RunningValidator(SourceValidator):
+    """Runs each case on a reference.
+
+    Variants of a case show what its output depends on. They stand in for two checks wherever the
+    reference cannot make those: other fillings of unset memory, and other orders of work-items.
+    """
+
+    reference: Reference
+    tolerance: float
+    allowed: frozenset[str] = frozenset()  # checks whose findings the user says are harmless
+    tolerable: frozenset[str] = frozenset()  # checks whose findings calibration goes on past
+    guards_a_gpu: bool = field(default=False, kw_only=True)  # which an unset index could reset
+    sought: str = field(default="", kw_only=True)  # the check that `faults` must make at any cost
+
+    @property
+    def checked_by(self) -> Device | None:
+        return self.reference.target.device
+
+    @property
+    def expected_from(self) -> Device | None:
+        return self.checked_by
+
+    def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
+        return self.reference.variant(case, splices)
+
+    def _sees(self, check: str) -> bool:
+        """Whether the reference itself makes this check, on the whole launch."""
+        return False
+
+    def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
+        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case)))
+        return replace(approval, alternatives=found)
+
+    def _with_unset_memory_of(
+        self, original: Case, approval: Approval
+    ) -> tuple[Self, Approval | Fault]:
+        """Returns a copy that knows which unset memory the original depends on."""
+        found = list(self._unset_faults(original, approval))
+        faults = [each for each in found if each.check == _UNSET]
+        validator = self._inheriting(_UNSET, faults)
+        if len(found) > len(faults) and not self._sees(_UNSET):
+            validator = replace(validator, dropped={**self.dropped, _UNSET: str(found[-1])})
+        return validator, faults[0] if faults and _UNSET not in self.tolerable else approval
+
+    def _unset_faults(self, case: Case, approval: Approval) -> Iterator[Fault]:
+        if case.launch and approval.is_from_a_run and _UNSET not in self.dropped:
+            yield from unset_faults(self.variant, case, approval)
+
+    def _unset_fault(self, case: Case, approval: Approval) -> Fault | None:
+        """Returns a dependence on unset memory that the original does not have."""
+        faults = self._unset_faults(case, approval)
+        return self.first_new(f for f in faults if f.check == _UNSET or not self._sees(_UNSET))
+
+    def _safe_to_launch(self, case: Case, approval: Approval) -> Approval | Fault:
+        """On a CPU, the fillings can wait until the case has failed. On a GPU they cannot."""
+        is_due = self.guards_a_gpu and not self._sees(_UNSET)
+        return (self._unset_fault(case, approval) if is_due else None) or approval
+
+    def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
+        counted = (each for each in self.inherited if each.check not in self.allowed)
+        return [
+            each
+            for each in counted
+            if dependence.makes_invalid(self.variant, case, approval, each, self.tolerance)
+        ]
+
+    def faults(self, case: Case, is_quick: bool = False) -> list[Fault]:
+        faults = super().faults(case)
+        if self.sought == _UNSET and isinstance(ran := self.variant(case, ()), Approval):
+            faults += self._unset_faults(case, ran)
+        return faults
+
+    def looking_for(self, fault: Fault) -> Self:
+        return replace(self, sought=fault.check)
+
+    def outcomes(self, case: Case) -> list[Alternative]:
+        return dependence.outcomes_of_all(self.variant, case, self.inherited)
+
+    def explanations(self, case: Case, approval: Approval, failure: Failure) -> Iterator[Fault]:
+        if failure.is_in_the_compiler or not (case.launch and approval.is_from_a_run):
+            return
+        for each in approval.alternatives():
+            if each.fault:
+                yield Fault("precision", f"{each.choice}, {each.fault.text}", each.fault.place)
+        if fault := self._unset_fault(case, approval):
+            yield fault
+        suspects = list(self.inherited)
+        if not (self._sees("race") or order_dependent_atomic(case)):
+            suspects.append(dependence.UNSEEN_RACE)
+        for fault in dependence.distinct(suspects):
+            others = dependence.outcomes(self.variant, case, fault)
+            if self._could_cause(others, case, approval, failure):
+                yield fault
+
+    def _could_cause(
+        self, others: Sequence[Alternative], case: Case, approval: Approval, failure: Failure
+    ) -> bool:
+        """Whether one of these runs does not end well, or they change every wrong value."""
+        if any(each.fault for each in others):
+            return True
+        if not (others and failure.kind == Kind.WRONG and failure.output):
+            return False
+        assert case.launch and approval.expected is not None
+        excuses = *approval.alternatives(), *others
+        return not differences(
+            case.launch, failure.output, approval.expected, self.tolerance, excuses
+        )
+
+
+@dataclass(frozen=True)
+class StandInValidator(RunningValidator):
+    """Runs each case on an ordinary device, which shows that it ends and little more."""
+
+    why: str = field(default="", kw_only=True)  # that Oclgrind is not used, unless by the user's wish
+    # It takes over once it can run the case, which may have been too large or used what it lacks.
+    successor: Validator | None = field(default=None, kw_only=True)
+
+    def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
+        validator = self._with_source_faults_of(original)
+        if not self.reference.target.device.isolates_failures:
+            why = "other fillings of its unset memory could reset the GPU"
+            validator = replace(validator, dropped={_UNSET: why})
+        if isinstance(outcome := validator.check(original), Fault):
+            return validator, outcome
+        # The limit is generous, since a real device's timing is noisy.
+        reference = self.reference.waiting(1 + 4 * (outcome.seconds or 0))
+        validator = replace(validator, reference=reference)
+        return validator._with_unset_memory_of(original, outcome)
+
+    def check(self, case: Case) -> Approval | Fault:
+        if isinstance(fault := super().check(case), Fault):
+            return fault
+        if isinstance(outcome := self.reference.outputs(case), Fault):
+            return outcome
+        return self._safe_to_launch(case, self._with_alternatives(case, outcome))
+
+    @property
+    def can_tighten(self) -> bool:
+        return super().can_tighten or self.successor is not None
+
+    def tightened(self, case: Case, failure: Failure | None = None) -> Validator:
+        fresh = replace(self, inherited=(), dropped={}, suspects=())
+        for candidate in filter(None, (self.successor, fresh)):
+            validator, outcome = candidate.fitted(case)
+            if isinstance(outcome, Approval):
+                return validator.after_failure(failure, case, outcome) if failure else validator
+        return self
+
+    def gaps(self, case: Case) -> list[str]:
+        return [self.why or "Oclgrind has not checked it"]
+
+    def _offered(self, case: Case) -> list[str]:
+        ran = ["termination", _UNSET] if case.launch else []
+        return ["build", *ran, *super()._offered(case)]
