@@ -11,11 +11,22 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.tester import Tester
 from kreduce.report import conclusions
 from kreduce.report.options import ReportOptions
-from kreduce.report.reporter import Original, Reporter
+from functools import partial
+from kreduce.examination.blame import Blame, Evidence, weigh
+from kreduce.examination.original import Behaviour, Examination
+from kreduce.reducer.best_case import EndCheck
+from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.experiments.original import Original
+from kreduce.report.experiments.same_bug import SameBug
+from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
+from kreduce.report.reporter import Reporter
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.verification import Verifier
 from kreduce.storage.folder import OutputFolder
 from kreduce.validity.checks import Fault
+
+# A result that may be invalid gets this long for its checks, even once the budget is spent.
+_SECONDS_FOR_A_VERDICT = 20
 
 
 @contextmanager
@@ -27,7 +38,7 @@ def noting_a_stop(result: CommandResult, goal: str) -> Iterator[None]:
         result.status = ResultStatus.STOPPED if result.report else result.status
         what = goal
         if result.failure:
-            is_hang = result.failure.kind == Kind.HANG
+            is_hang = result.failure.kind == Kind.HANG and not result.failure.is_a_slow_compile
             what = "the hang was waited out" if is_hang else "the search began"
         result.summary = result.summary or f"The budget ran out before {what}."
     except KeyboardInterrupt:
@@ -45,36 +56,92 @@ class Concluder:
     options: ReportOptions
     verifier: Verifier
 
-    def standalone_check(self, tester: Tester, case: Case, failure: Failure) -> bool | None:
-        """Whether the case fails as repro.c. It is None if that cannot be tried."""
-        experimenter = self.session.experimenter(tester, case, failure)
-        if not (experimenter and self.options.experiments):
+    def end_checks(self, original: Original) -> list[EndCheck]:
+        """Returns what a result must hold to besides its symptom, if the original does."""
+        return [
+            EndCheck(
+                self._blames_the_driver,
+                "the smallest case is not shown to be the driver's fault; going back to one that is",
+            ),
+            EndCheck(
+                partial(self._is_the_same_bug, original),
+                "the smallest case shows another bug than the original; going back to the first",
+                is_another_bug=True,
+            ),
+            EndCheck(
+                self._fails_on_its_own,
+                "the smallest case fails only in kreduce's own process; "
+                "going back to one that also fails as repro.c",
+            ),
+        ]
+
+    def _blames_the_driver(self, tester: Tester, case: Case, failure: Failure) -> bool | None:
+        if failure.kind != Kind.WRONG:  # only the witnesses can say more than the validator has
             return None
-        return self.verifier.reproduces(experimenter)
+        return self._evidence(tester, case, failure).blame == Blame.DRIVER
+
+    def _is_the_same_bug(
+        self, original: Original, tester: Tester, case: Case, failure: Failure
+    ) -> bool | None:
+        experimenter = self._experimenter(tester, case, failure)
+        if not experimenter or tester.flakiness.current.is_flaky:
+            return None
+        if case.code == original.case.code:
+            return True
+        comparison = SameBug(experimenter, original)
+        if not any(each.differs for each in comparison.contrasts()):
+            return True
+        # A contrast may be incidental: a small kernel can show a bug without the optimiser's help.
+        with suppress(NoBaselineError):
+            search = WorkaroundSearch(experimenter, original, self.verifier.scratch)
+            return comparison.common_cure(search.patches()) is not None
+        return False
+
+    def _fails_on_its_own(self, tester: Tester, case: Case, failure: Failure) -> bool | None:
+        """Whether the case fails as repro.c. It is None if that cannot be tried."""
+        experimenter = self._experimenter(tester, case, failure)
+        return experimenter and self.verifier.reproduces(experimenter)
+
+    def _experimenter(self, tester: Tester, case: Case, failure: Failure) -> Experimenter | None:
+        return self.session.experimenter(tester, case, failure) if self.options.experiments else None
+
+    def _evidence(self, tester: Tester, case: Case, failure: Failure) -> Evidence:
+        references = self.session.references
+        if not references or failure.kind == Kind.FAULT:
+            return Evidence(Blame.DRIVER)
+        self.session.progress.begin("weighing the evidence")
+        if isinstance(approval := tester.validate(case), Fault):
+            return Evidence(Blame.UNDECIDED, (f"The reference no longer takes it: {approval}.",))
+        validator = tester.validator
+        own = validator.own_faults(case.expanded, approval)
+        return weigh(references, validator, case.expanded, approval, failure, own)
 
     def conclude(
         self,
         tester: Tester,
-        first: Failure,
+        found: Examination,
         waited: float,
         original: Original | None,
         others: Mapping[str, Case],
-    ) -> Fault | None:
-        """Reports on the result's case, unless a fault of its own is the cause, which it returns.
+    ) -> str | None:
+        """Reports on the result's case if the driver is to blame. If not, returns a label for it.
 
-        `first` is the original's failure, and `waited` the time limit of the confirmation.
+        `found` is about the original, and `waited` is the time limit of the confirmation.
         """
         result = self.result
         session = self.session
         assert result.case and result.failure
+        # Each candidate was held to all that the original had passed.
+        is_clear = found.behaviour == Behaviour.FAILS
+        evidence = Evidence(Blame.DRIVER if is_clear else Blame.UNDECIDED)
+        seconds = max(session.budget.remaining, 0 if is_clear else _SECONDS_FOR_A_VERDICT)
         if not result.interrupted:
-            with suppress(OutOfTimeError):
+            with suppress(OutOfTimeError), session.budget.limited_to(seconds):
                 tester = tester.tightened(result.case, result.failure)
+                evidence = self._evidence(tester, result.case, result.failure)
         conclusions.note_checks(result, tester, session.references is not None, waited)
-        cause = conclusions.summarize(result, tester, session.settings, first)
-        if not cause and (
-            experimenter := session.experimenter(tester, result.case, result.failure)
-        ):
+        label = conclusions.summarize(result, tester, session.settings, found, evidence)
+        if not label and (experimenter := session.experimenter(tester, result.case, result.failure)):
             reporter = Reporter(experimenter, self.folder, result, original, self.verifier)
             reporter.report(self.options, others)
-        return cause
+        return label

@@ -23,14 +23,14 @@ from kreduce.inputs.settings import Settings
 from kreduce.oracle.fault_tester import FaultTester
 from kreduce.oracle.tester import Tester
 from kreduce.progress import ProgressTracker
-from kreduce.reducer.best_case import BestCase
+from kreduce.reducer.best_case import BestCase, EndCheck
 from kreduce.reducer.pass_list import DATA, Pass, all_but
 from kreduce.reducer.problem import IsEnough
 from kreduce.reducer.rounds import SearchEnd, search
-from kreduce.reducer.store import SavedCase, Store, fault_label
+from kreduce.reducer.store import SavedCase, Store, label
 from kreduce.report import conclusions, wording
 from kreduce.report.options import ReportOptions
-from kreduce.report.reporter import Original
+from kreduce.report.experiments.original import Original
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
@@ -131,34 +131,36 @@ class _Reduction(Concluder):
         try:
             found = examiner.examine()
             result.kernel_faults = list(found.faults)
-            if found.behaviour == Behaviour.INVALID:
-                self._reduce_own_fault(found, passes)
-                return
-            failure = found.failure if found.behaviour == Behaviour.FAILS else None
+            failure = found.failure if found.can_be_reduced else None
+            if failure and found.behaviour != Behaviour.FAILS:
+                result.status = ResultStatus.UNDECIDED  # until the result has been weighed
+                result.progress.warn(wording.going_on(found))
             if not (failure and (start := starting_point(examiner, found, failure, self.store))):
+                if found.behaviour == Behaviour.INVALID:
+                    self._reduce_own_fault(found, passes)
+                    return
                 self.store.clear()
                 conclusions.give_up(result, found, self.session.settings)
                 return
             tester, case = start
-            best = self._search(tester, case, failure, passes, self.journal)
+            original = Original(self.session.inputs, case, (tester.validator, found.approval))
+            checks = self.end_checks(original)
+            best = self._search(tester, case, failure, passes, self.journal, checks)
         finally:  # whatever has ended it, the result is the case that the folder holds
             if saved := self.store.last:
                 result.case, result.failure, result.rate, result.checks = saved
-        original = Original(self.session.inputs, case, has_failed=True)
-        if cause := self.conclude(
-            best.tester, failure, best.confirmed_seconds, original, best.others
-        ):
-            self.folder.save(result.case or case, {}, fault_label(str(cause)))
+        if doubt := self.conclude(best.tester, found, best.confirmed_seconds, original, best.others):
+            self.folder.save(result.case or case, {}, label(doubt))
 
     def _reduce_own_fault(self, found: Examination, passes: Sequence[Pass]) -> None:
         result = self.result
-        fault = found.faults[0]
+        fault = found.own_faults[0]
         result.status = ResultStatus.KERNEL_FAULT
-        result.summary = wording.own_fault(found.faults)
-        result.progress.warn(f"this is not the driver's bug but the kernel's own: {fault}")
+        result.summary = wording.describe(replace(found, can_be_reduced=False), self.session.settings)
+        result.progress.warn(f"the kernel is invalid, so its own fault is reduced: {fault}")
         tester = FaultTester.of(found.tester, found.case, fault)
         passes = [each for each in passes if each not in DATA]
-        best = self._search(tester, found.case, tester.failure, passes, Journal()).case
+        best = self._search(tester, found.case, tester.failure, passes, Journal(), ()).case
         result.is_restricted |= any(edit for each in DATA for edit in each.edits(best))
 
     def _search(
@@ -168,6 +170,7 @@ class _Reduction(Concluder):
         failure: Failure,
         passes: Sequence[Pass],
         journal: Journal,
+        end_checks: Sequence[EndCheck],
     ) -> BestCase:
         session = self.session
         result = self.result
@@ -180,7 +183,7 @@ class _Reduction(Concluder):
             self._save_the_command(original, tester)
         before = progress.costs
         with session.problem(
-            tester, original, failure, self.store, journal, self.standalone_check, self.is_enough
+            tester, original, failure, self.store, journal, end_checks, self.is_enough
         ) as (problem, best):
             end = search(problem, best, passes, progress, session.budget)
         result.search = {name: round(now - before[name], 2) for name, now in progress.costs.items()}

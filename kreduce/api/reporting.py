@@ -23,13 +23,14 @@ from kreduce.progress import ProgressTracker
 from kreduce.reducer.store import load_case
 from kreduce.report import conclusions
 from kreduce.report.options import ReportOptions
-from kreduce.report.reporter import Original
+from kreduce.report.experiments.original import Original
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
 from kreduce.storage.file_names import FOUND_LAUNCH, KERNEL, LAUNCH, RESULT, STATE
 from kreduce.storage.folder import OutputFolder
 from kreduce.storage.saved_state import result_in
+from kreduce.validity.reference import Approval
 
 # A folder's kernel stands alone, and needs only these of the first command's flags.
 _INHERITED = ("icd", "also", "device", "reference", "tries", "resets_per_minute")
@@ -80,7 +81,7 @@ def report(
             command["original"],
             command["keeps_macros"],
         )
-        original = Original(*again, has_failed=False) if again else None
+        original = Original(*again) if again else None
         is_same = folder.saved_marks() and earlier.get("device") == str(session.device)
         known = {key: value for key, value in earlier.items() if is_same or key in _OF_THE_SEARCH}
         known |= _of_the_reduction(earlier, command, original, session.cases[0])
@@ -136,8 +137,9 @@ def _confirm_and_conclude(
     if case := original and load_case(concluder.folder, original.case):
         # From here on, the validator names the original's lines.
         assert session.references
-        validator, _ = session.references.calibrated(case.expanded, found.is_compared)
-        tester = tester.with_validator(validator)
+        validator, outcome = session.references.calibrated(case.expanded, found.is_compared, True)
+        if isinstance(outcome, Approval):
+            tester = tester.with_validator(validator.after_failure(found.failure, case.expanded, outcome))
     else:  # the user has edited it, so its lines are no longer the original's
         original = None
         case = _with_its_own_lines(session, found.case)
@@ -156,7 +158,7 @@ def _confirm_and_conclude(
     result.kernel_faults = list(found.faults)
     session.progress.tokens_before = earlier["tokens"]["before"]
     waited = tester.timeouts.long.running
-    concluder.conclude(tester.failing_at(rate), found.failure, waited, original, {})
+    concluder.conclude(tester.failing_at(rate), found, waited, original, {})
 
 
 def _with_its_own_lines(session: Session, case: Case) -> Case:

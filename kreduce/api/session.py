@@ -1,6 +1,6 @@
 """Wires the parts together. No other module decides which executor, tester or reference is used."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
@@ -34,7 +34,7 @@ from kreduce.oracle.script_tester import ScriptTester
 from kreduce.oracle.tester import Tester
 from kreduce.oracle.timeouts import ScriptTimeouts, Timeouts
 from kreduce.progress import ProgressTracker
-from kreduce.reducer.best_case import BestCase, StandaloneCheck
+from kreduce.reducer.best_case import BestCase, EndCheck
 from kreduce.reducer.cache import VerdictCache
 from kreduce.reducer.prefetch import Prefetcher
 from kreduce.reducer.problem import IsEnough, ReductionProblem
@@ -195,7 +195,7 @@ class Session:
         failure: Failure,
         store: Store,
         journal: Journal,
-        standalone_check: StandaloneCheck,
+        end_checks: Sequence[EndCheck],
         is_enough: IsEnough,
     ) -> Iterator[tuple[ReductionProblem, BestCase]]:
         """Sets up the search for a case that has been seen to fail."""
@@ -211,7 +211,7 @@ class Session:
                 prefetcher,
                 journal,
                 *limits,
-                standalone_check,
+                end_checks,
             )
             yield ReductionProblem(best, cache, prefetcher, *limits, is_enough), best
 

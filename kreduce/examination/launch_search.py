@@ -128,7 +128,7 @@ class LaunchSearch:
         if isinstance(shaken, Fault):
             return None
         nearby = Alternative("with inputs that differ by rounding", shaken.expected or {})
-        steady = replace(approval, alternatives=lambda: (*approval.alternatives(), nearby))
+        steady = approval.excusing(lambda: [nearby])
         return tester.run(case, steady, Policy(limits), as_written).failure
 
 

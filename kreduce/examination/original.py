@@ -1,6 +1,6 @@
 """Finds out what the user's own case does, on the reference and on the device."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from kreduce.case.case import Case
@@ -47,6 +47,7 @@ class Examination:
     failure: Failure | None = None
     faults: tuple[Fault, ...] = ()  # all that the reference has found
     evidence: Evidence | None = None  # on whose fault the failure is, or why the case is invalid
+    approval: Approval = field(default_factory=Approval)
     can_be_reduced: bool = False  # its failure is pinned, and candidates can be validated
     is_compared: bool = False  # its output was held against an expected one
     is_compared_with_itself: bool = False  # which came from its own driver, unoptimised
@@ -264,6 +265,7 @@ class Examiner:
             case,
             tester,
             failure,
+            approval=approval,
             can_be_reduced=behaviour == Behaviour.FAILS,
             is_compared=bool(tester.expected(case, approval)),
             seconds=run.seconds,

@@ -200,6 +200,11 @@ class Executor:
             pacer.applies |= failure.is_by_a_watchdog
 
     @property
+    def seconds_left(self) -> float:
+        """Of the budget."""
+        return self._budget.remaining
+
+    @property
     def has_max_failures(self) -> bool:
         """Whether --max-failures is given."""
         return self._budget.max_failures is not None

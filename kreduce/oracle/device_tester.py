@@ -12,7 +12,8 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.execution.requests import Policy, Request, Target
 from kreduce.execution.runs import Run
-from kreduce.oracle.classification import failure_in
+from kreduce.oracle.classification import failure_in, with_its_gist
+from kreduce.oracle.slow_compiles import timing_the_compiler
 from kreduce.oracle.tester import Tester
 from kreduce.validity.outputs import as_arrays
 from kreduce.validity.reference import Approval
@@ -33,6 +34,8 @@ class DeviceTester(Tester):
     disassembler: str | None = None
     # The signatures of failures that have been seen to take the device down. Copies share it.
     fatal_signatures: set[str] = field(default_factory=set)
+    # The runs of experiments, by their keys, since several may ask for one. Copies share it too.
+    experiments: dict[str, Run] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return str(self.device)
@@ -84,7 +87,15 @@ class DeviceTester(Tester):
             reuses_build=launches_per_build == math.inf and not policy.retries.after,
             launches_per_build=launches_per_build,
         )
-        return self.executor.run(self.target, request, policy, classify, key)
+        if not request.host_program:
+            terms = self.timeouts, self.device, case.tokens, self.executor.seconds_left
+            policy, classify = timing_the_compiler(policy, classify, *terms)
+        is_shared = policy.purpose and not request.host_program
+        if not (run := self.experiments.get(key)):
+            run = self.executor.run(self.target, request, policy, classify, key)
+        if is_shared and not run.is_suspect:
+            self.experiments[key] = replace(run, observation=None)
+        return run
 
     def _launch_of(self, case: Case) -> Launch | None:
         return None if self.signature.only_builds else case.launch
@@ -104,6 +115,7 @@ class DeviceTester(Tester):
         failure = failure_in(
             seen, self.device, launch, expected, self.tolerance, approval.alternatives
         )
+        failure = failure and with_its_gist(failure, case)
         if self.signature.reads_binaries and not failure:
             return self._pattern_in(seen)
         return failure

@@ -30,7 +30,7 @@ class FaultTester(Tester):
     @classmethod
     def of(cls, tester: Tester, original: Case, fault: Fault) -> "FaultTester":
         """`tester` has the validator that has found the fault."""
-        finder = tester.validator
+        finder = tester.validator.looking_for(fault)
         is_endless = fault.check == "termination"
         loops = (node for node in original.program.nodes if isinstance(node, n.Loop | n.Jump))
         here = (loop for loop in loops if original.source.place(loop.start) == fault.place)

@@ -119,7 +119,8 @@ class Tester:
 
     def pinning(self, failure: Failure) -> Self:
         """Returns a copy that accepts only failures like this one, if it is its kind's first."""
-        return replace(self, signature=self.signature.pinning(failure))
+        signature = self.signature.pinning(failure)
+        return replace(self, signature=signature, timeouts=self.timeouts.after(failure))
 
     def waiting_at_least(self, seconds: float) -> Self:
         """Returns a copy that does not call a launch of this length hung."""

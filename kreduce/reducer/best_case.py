@@ -1,7 +1,8 @@
 """Keeps the best case: confirms it, saves it, and goes back if it does not hold."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.execution.budget import Budget
@@ -18,8 +19,13 @@ from kreduce.reducer.prefetch import Prefetcher
 from kreduce.reducer.store import SavedCase, Store
 from kreduce.storage.journal import Journal
 
-# Says whether a case fails in the same way as a program of its own; None if that cannot be tried.
-StandaloneCheck = Callable[[Tester, Case, Failure], bool | None]
+
+class EndCheck(NamedTuple):
+    """Something that the result must share with the original, but is too costly for each candidate."""
+
+    holds: Callable[[Tester, Case, Failure], bool | None]  # None if that cannot be tried
+    warning: str  # for when the result does not hold to it
+    is_another_bug: bool = False  # such a result is worth keeping among the other failures
 
 
 @dataclass
@@ -38,12 +44,13 @@ class BestCase:
     _journal: Journal
     _progress: ProgressTracker
     _budget: Budget
-    _standalone_check: StandaloneCheck
+    _end_checks: Sequence[EndCheck]
     _needs_repeats: bool = False
-    _needs_standalone_check: bool = False
+    _last_review: int = 0  # the index of the case on which the validator was last tightened
+    _required: list[EndCheck] = field(default_factory=list)  # of every case that is confirmed
 
     def __post_init__(self) -> None:
-        tester = self.tester
+        self._first_tester = tester = self.tester
         self._schedule = CheckpointSchedule(self.case, self._progress.clock)
         first = Confirmation(self.failure, tester.flakiness.original, tester.timeouts.long.running)
         self._history = History(self.case, first)
@@ -74,15 +81,22 @@ class BestCase:
         can_review = tester.validator.can_tighten or tester.flakiness.current.is_flaky
         is_review = can_review and schedule.is_review_due(self.case)
         is_counted = schedule.is_due_by_count(self.case is candidate, len(self._history.cases))
-        is_due = is_time or is_review or is_counted or self._needs_standalone_check
+        is_due = is_time or is_review or is_counted or self._required
         if is_due and self.confirm() and is_review:
-            self._review()
+            self.review()
 
-    def _review(self) -> None:
+    def review(self) -> None:
         """Holds candidates to the checks that the best case, which is confirmed, now passes."""
         self._prefetcher.drain()
         self._cache.forget_failures()
-        self.tester = self.tester.tightened(self.case, self.failure)
+        tighter = self.tester.tightened(self.case, self.failure)
+        # Another reference may expect another output, and the device may give just that.
+        has_changed = tighter.validator.expected_from != self.tester.validator.expected_from
+        is_in_doubt = has_changed and self.failure.kind == Kind.WRONG
+        retries = tighter.flakiness.for_a_confirmation
+        if not is_in_doubt or tighter.test(self.case, None, retries).is_same_failure:
+            self.tester = tighter
+            self._last_review = self._history.last
         self._schedule.note_review(self.case)
 
     @property
@@ -123,7 +137,7 @@ class BestCase:
         good = self._history.last_confirmed(seconds, self._needs_repeats)
         if good == self._history.last or self._confirm_and_save(self._history.last, limits):
             return True
-        if not self._needs_standalone_check:  # with it, backtracking is routine
+        if not self._required:  # with one, backtracking is routine
             self._progress.warn(
                 "a smaller case did not fail again, or too seldom; going back to one that did"
             )
@@ -149,28 +163,29 @@ class BestCase:
             if self.case is not case:
                 self._history.cut_after(before)
 
-    def require_standalone_failure(self) -> bool:
-        """Returns whether the confirmed case fails outside a worker too, if the original does.
+    def pass_end_checks(self) -> bool:
+        """Returns whether the confirmed case holds to each end check that the original holds to.
 
-        A stray write may be cut down until it hits something only in a worker's memory. Then this
-        backtracks, and each later case needs the standalone check as well.
+        If it does not, this backtracks, and each later case needs that check as well. A stray
+        write, for one, may be cut down until it hits something only in a worker's memory.
         """
         history = self._history
-        if self._needs_standalone_check or not history.last:
-            return True
         self._prefetcher.drain()
-        if self._standalone_check(self.tester, self.case.formatted(), self.failure) is not False:
-            return True
-        original = history.cases[0].formatted()
-        if not self._standalone_check(self.tester, original, history.confirmation(0).failure):
-            return True
-        self._needs_standalone_check = True
-        self._progress.warn(
-            "the smallest case fails only in kreduce's own process; "
-            "going back to one that also fails as repro.c"
-        )
-        self._backtrack(0, self.tester.timeouts.checkpoint)
-        return False
+        for check in self._end_checks if history.last else ():
+            if check in self._required:
+                continue
+            if check.holds(self.tester, self.case.formatted(), self.failure) is not False:
+                continue
+            original = history.cases[0].formatted()
+            if not check.holds(self._first_tester, original, history.confirmation(0).failure):
+                continue
+            if check.is_another_bug:
+                self._cache.others[self.failure.generalized.family] = self.case
+            self._required.append(check)
+            self._progress.warn(check.warning)
+            self._backtrack(0, self.tester.timeouts.checkpoint)
+            return False
+        return True
 
     def _confirm_and_save(self, index: int, limits: Limits) -> bool:
         """Tests an accepted case again in a fresh worker, and saves it if it still fails."""
@@ -189,7 +204,7 @@ class BestCase:
         tester = self.tester
         if verdict.is_by_chance:
             return False
-        if self._needs_standalone_check and self._standalone_check(tester, case, failure) is False:
+        if any(each.holds(tester, case, failure) is False for each in self._required):
             return False
         so_far = Rate(1, verdict.launches)
         if self._needs_repeats and not so_far.is_flaky:
@@ -205,6 +220,9 @@ class BestCase:
 
     def _backtrack(self, good: int, limits: Limits) -> None:
         """Goes back to the last case that holds. The best does not, and the one at `good` does."""
+        if good < self._last_review:  # the earlier cases may have faults that are refused by now
+            self.tester = self.tester.with_validator(self._first_tester.validator)
+            self._last_review = 0
         index = self._history.bisect(good, lambda middle: self._confirm_and_save(middle, limits))
         dropped = self._history.cut_after(index)
         self._schedule.note_backtrack()

@@ -72,7 +72,7 @@ class VerdictCache:
         elif verdict.is_same_failure and not verdict.is_by_chance:
             entry["passes"] = _FAILS
         elif verdict.kind == VerdictKind.OTHER_FAILURE and verdict.failure:
-            entry["other"] = verdict.failure.family
+            entry["other"] = verdict.failure.generalized.family
         self._journal.record(f"{VERDICT} {case.digest}", entry)
         self._note_verdict(case, entry)
 

@@ -85,6 +85,12 @@ LAUNCH = (
     Pass(steps.shrink_steps),
 )
 
+# These are tried on the lines of a fault that the original has, to take it away.
+REMOVALS = (
+    Pass(statements.delete_statements, starts_whole=True),
+    Pass(expressions.replace_expressions),
+)
+
 # A pass is tried only when those before it can do no more: coarse cuts come before fine ones.
 PASSES = (
     _tidying(text.delete_comments),

@@ -12,6 +12,7 @@ from kreduce.execution.process import Limits
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.best_case import BestCase
 from kreduce.reducer.engine import shrink
+from kreduce.reducer.fault_removal import remove_faults
 from kreduce.reducer.pass_list import Pass
 from kreduce.reducer.problem import ReductionProblem
 
@@ -51,7 +52,7 @@ def search(
             if (
                 holds
                 and problem.launches_per_candidate < 2 * tries
-                and best.require_standalone_failure()
+                and best.pass_end_checks()
             ):
                 return SearchEnd.FINISHED
         progress.warn("results keep failing their confirmation, so the search ends early")
@@ -99,6 +100,7 @@ def _confirm_what_was_found(
 def _shrink_thoroughly(problem: ReductionProblem, best: BestCase, passes: Sequence[Pass]) -> int:
     """Makes quick sweeps, and for a flaky failure patient ones too. Returns their launches."""
     quick = problem.choose_launches(is_final=False)
+    remove_faults(problem, best, passes)
     shrink(problem, passes)
     best.doubt_the_original()
     tries = problem.choose_launches(is_final=True)

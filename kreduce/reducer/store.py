@@ -18,6 +18,8 @@ from kreduce.storage.folder import OutputFolder
 from kreduce.syntax.files import read_verbatim
 from kreduce.syntax.source import Source
 
+OWN_FAULT = "The kernel's own fault, not a driver bug"
+
 
 class SavedCase(NamedTuple):
     """A case in the output folder, with what result.json says of it."""
@@ -59,9 +61,10 @@ class Store:
             if self.last and self.last.case.digest != case.digest:
                 self._folder.withdraw_vendors_files()
             if failure.kind == Kind.FAULT:
-                self._folder.save(case, {}, fault_label(failure.detail))
+                self._folder.save(case, {}, label(f"{OWN_FAULT}: {failure.detail}"))
             else:
-                self._folder.save(case, self._failure_table(failure.kind))
+                table = {**self._failure_table(failure.kind), **failure.launch_settings}
+                self._folder.save(case, table)
             self.last = saved
         self._progress.listener.saved()
 
@@ -80,7 +83,7 @@ class Store:
         if earlier and earlier.rank < original.case.rank:
             self.earlier = earlier
             # Until it is confirmed again, it goes by the original's failure and rate.
-            self.last = original._replace(case=earlier)
+            self.last = original._replace(case=earlier, failure=replace(original.failure, output=None))
             self._progress.warn(f"resuming from {earlier.tokens:,} tokens; --fresh starts anew")
             return
         if self._is_resuming and not (earlier and earlier.digest == original.case.digest):
@@ -100,10 +103,9 @@ class Store:
         self.last = None
 
 
-def fault_label(fault: str) -> str:
+def label(text: str) -> str:
     """Returns a comment for the saved files. Nothing in it can end the line or join the next."""
-    where = re.sub(r"[^\w .,:()'/+-]", "_", fault)
-    return f"The kernel's own fault, not a driver bug: {where}."
+    return re.sub(r"[^\w .,:()'/+-]", "_", text) + "."
 
 
 def load_case(folder: OutputFolder, original: Case) -> Case | None:

@@ -1,7 +1,10 @@
 """Fills in a result's status and summary once the work is over."""
 
 import shlex
+from collections.abc import Sequence
 
+from kreduce.examination.blame import Blame, Evidence
+from kreduce.reducer.store import OWN_FAULT
 from kreduce.examination.original import Behaviour, Examination
 from kreduce.execution.failures import Failure, Kind
 from kreduce.inputs.settings import Settings
@@ -11,13 +14,14 @@ from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.storage.file_names import KERNEL
 from kreduce.validity.checks import PROMISES, WITHOUT_A_RUN, Fault
 
-_STATUSES = {Behaviour.SLOW: ResultStatus.SLOW, Behaviour.INVALID: ResultStatus.KERNEL_FAULT}
+_STATUSES = {Behaviour.SLOW: ResultStatus.SLOW, Behaviour.INVALID: ResultStatus.KERNEL_FAULT, Behaviour.UNDECIDED: ResultStatus.UNDECIDED,}
 
 
 def give_up(result: CommandResult, found: Examination, settings: Settings) -> None:
     """Says why there is no failure of the driver to work on."""
     result.status = _STATUSES.get(found.behaviour, ResultStatus.NOT_REPRODUCED)
     result.summary = wording.describe(found, settings)
+    result.evidence = list(found.evidence.reasons if found.evidence else ())
     if found.behaviour == Behaviour.FAILS:
         result.summary += (
             "\nIt did not fail so again as one self-contained file: the failure is very rare "
@@ -36,7 +40,9 @@ def note_checks(result: CommandResult, tester: Tester, is_opencl: bool, waited: 
     result.checks = tester.validator.promises(case)
     if is_opencl:
         offered = PROMISES if case.launch else WITHOUT_A_RUN
-        result.unchecked = wording.unchecked(tester.validator, result.checks, offered)
+        result.unchecked = wording.unchecked(tester.validator, case, result.checks, offered)
+    if failure.is_a_slow_compile:  # Its own text says how long it was given.
+        return
     if failure.is_by_a_watchdog:
         result.checks.append("watchdog")
         result.unchecked.append("that it is hung and not slow (the watchdog allows no long wait)")
@@ -47,12 +53,27 @@ def note_checks(result: CommandResult, tester: Tester, is_opencl: bool, waited: 
 
 
 def summarize(
-    result: CommandResult, tester: Tester, settings: Settings, first: Failure
-) -> Fault | None:
-    """Sets the status and the summary, and returns the kernel's own fault if that is the cause."""
+    result: CommandResult, tester: Tester, settings: Settings, found: Examination, evidence: Evidence
+) -> str | None:
+    """Sets the status and the summary. Returns a label for the case, unless the driver is to blame.
+
+    `found` is about the original, and `evidence` about the result.
+    """
     case = result.case
     failure = result.failure
-    assert case and failure
+    first = found.failure
+    assert case and failure and first
+    left = tester.validator.inherited
+    evidence = _for_the_result(evidence, result, left, settings.allowed_checks)
+    result.evidence = list(evidence.reasons)
+    if evidence.blame == Blame.KERNEL:
+        result.status = ResultStatus.KERNEL_FAULT
+        result.summary = f"{wording.own_fault(evidence.faults)}\n{wording.fails(failure, tester)}"
+        return f"{OWN_FAULT}: {evidence.faults[0]}"
+    if evidence.blame != Blame.DRIVER:
+        result.status = ResultStatus.UNDECIDED
+        result.summary = wording.undecided(failure, tester, evidence.reasons)
+        return "Undecided: this is not shown to be a driver bug"
     result.status = ResultStatus.REDUCED if result.is_finished else ResultStatus.STOPPED
     lines = [wording.fails(failure, tester)]
     if failure.kind != first.kind:
@@ -65,18 +86,33 @@ def summarize(
         command = ["kreduce", "check", str(result.folder / KERNEL), "--oracle", "auto"]
         command += settings.device_flags
         lines.append(f"It was never launched there. To risk one real run: {shlex.join(command)}")
-    allowed = settings.allowed_checks
-    left = tester.validator.inherited
-    result.caveats = [
-        *wording.allowances(allowed, result.kernel_faults, left),
-        *wording.doubts(failure, case, left, allowed),
-        *wording.rounding_doubt(tester.validator),
-    ]
+    result.caveats = list(wording.allowances(settings.allowed_checks, result.kernel_faults, left))
     lines += result.caveats
-    # Undefined behaviour that no edit could remove is the likely cause.
-    causes = wording.possible_causes(failure, left, allowed) if result.is_finished else []
-    if causes:
-        result.status = ResultStatus.KERNEL_FAULT
-        lines = [wording.own_fault(causes), lines[0]]
+    lines += wording.faults_of_the_original(found.own_faults, left)
     result.summary = "\n".join(lines)
-    return causes[0] if causes else None
+    return None
+
+
+def _for_the_result(
+    evidence: Evidence, result: CommandResult, left: Sequence[Fault], allowed: frozenset[str]
+) -> Evidence:
+    """Adds what the search has shown: a failure needs each fault that no edit could take away."""
+    assert result.failure
+    faults = evidence.faults
+    if result.is_finished and result.failure.kind in (Kind.WRONG, Kind.HANG):
+        is_needed = not result.failure.is_in_the_compiler
+        harmless = {*allowed, "uniform-write"}
+        faults += tuple(each for each in left if is_needed and each.check not in harmless)
+    faults = tuple(dict.fromkeys(faults))
+    if not result.is_finished and evidence.blame != Blame.DRIVER:
+        reasons = [f"It still has a fault of its own: {each}." for each in faults]
+        resume = "The search was stopped early. Run the same command again to go on."
+        return Evidence(Blame.UNDECIDED, (*reasons, *evidence.reasons, resume))
+    if not faults:
+        return evidence
+    # A check that could not be made on the original may find what the search has brought in.
+    if any(each.check in {known.check for known in result.kernel_faults} for each in faults):
+        return Evidence(Blame.KERNEL, faults=faults)
+    reasons = [f"The reduced kernel has a fault: {each}." for each in faults]
+    unknown = "The original could not be checked for that. Correct it if it has it, and run again."
+    return Evidence(Blame.UNDECIDED, (*reasons, unknown))

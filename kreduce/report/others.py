@@ -35,7 +35,8 @@ def save_other_bugs(
         failure = None
         try:
             if confirms and not (
-                (failure := _confirmed(experimenter, case)) and failure.family == family
+                (failure := _confirmed(experimenter, case))
+                and family in (failure.family, failure.generalized.family)
             ):
                 continue
         except OutOfTimeError:

@@ -11,8 +11,11 @@ from kreduce.errors import InputError, OutOfTimeError
 from kreduce.execution.failures import Kind
 from kreduce.inputs.files import Inputs
 from kreduce.report import bundle, others
+from kreduce.report.experiments.drivers import driver_entries, on_other_devices
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.findings import findings
+from kreduce.report.experiments.original import Original
+from kreduce.report.experiments.same_bug import SameBug
 from kreduce.report.experiments.privacy import SanitizedCase, anonymized, stripped
 from kreduce.report.experiments.private_parts import private_parts
 from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
@@ -26,15 +29,6 @@ from kreduce.report.verification import NOT_RUN, Verification, Verifier, repro_f
 from kreduce.storage.file_names import ANONYMIZED, ANONYMIZED_ARCHIVE, ARCHIVE
 from kreduce.storage.folder import OutputFolder
 from kreduce.syntax.files import read_text
-
-
-@dataclass(frozen=True)
-class Original:
-    """This is the user's case before the reduction, with the files that it was read from."""
-
-    inputs: Inputs
-    case: Case
-    has_failed: bool  # whether this command has seen it fail
 
 
 @dataclass(frozen=True)
@@ -80,6 +74,8 @@ class Reporter:
             if has_ended and options.is_for_a_vendor:
                 self._write(files)
                 shared = self._prepare_for_a_vendor(options, files)
+            if may_run and saved.is_complete:  # This command may have more drivers.
+                saved.findings += on_other_devices(self.experimenter, saved.findings)
             if may_run and not saved.is_complete:
                 self._write(files)
                 self._experiment()
@@ -169,7 +165,7 @@ class Reporter:
             if not (original := self.original):
                 raise NoBaselineError("the original source is not at hand, or has changed")
             search = WorkaroundSearch(
-                self.experimenter, original.inputs, original.case, self.verifier.scratch
+                self.experimenter, original, self.verifier.scratch
             )
             saved.tried = search.tried
             if not original.has_failed:
@@ -177,17 +173,23 @@ class Reporter:
             saved.workarounds += search.workarounds()  # If it is stopped, those found so far stay.
         except NoBaselineError as why:
             saved.no_workaround = str(why)
+        if self.original and self.original.case.code != self._case.code:
+            comparison = SameBug(self.experimenter, self.original)
+            saved.common_cure = comparison.common_cure(saved.workarounds)
+            saved.comparison = list(comparison.sentences(saved.common_cure))
         saved.is_complete = True
 
     def _data(self) -> ReportData:
         experimenter = self.experimenter
         result = self.result
+        validator = experimenter.tester.validator
         return ReportData(
             self._case,
             experimenter.failure,
-            experimenter.failure_table(experimenter.failure.kind),
+            experimenter.failure_table(experimenter.failure.kind)
+            | experimenter.failure.launch_settings,
             experimenter.device,
-            experimenter.references.device,
+            validator.checked_by,
             result.rate,
             result.checks,
             result.unchecked,
@@ -195,9 +197,13 @@ class Reporter:
             result.progress.tokens_before,
             result.is_minimal,
             self._saved,
+            expected_from=validator.expected_from,
+            evidence=[*result.evidence, *self._saved.comparison],
         )
 
     def _write(self, files: dict[str, bytes]) -> None:
+        saved = self._saved
+        saved.drivers = driver_entries(self.experimenter, saved.findings, saved.drivers)
         self.folder.attach(bundle.own_files(self._data(), files) | self._saved.as_file())
 
     def _as_it_is(self, files: dict[str, bytes]) -> _VendorsCase | None:

@@ -12,6 +12,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
+from kreduce.report.experiments.drivers import driver_entry
 from kreduce.report.lanes import lane_entries
 from kreduce.report.saved_report import SavedReport
 from kreduce.validity.checks import Fault
@@ -52,6 +53,7 @@ class CommandResult(Struct):
     passes: list[str] = []
     interrupted: bool = False
     search: dict[str, float] = {}  # what the search alone cost
+    evidence: list[str] = []  # what the witnesses say, or what is missing for a verdict
     caveats: list[str] = []  # what a vendor should know too
     report: SavedReport | None = None  # It is set once a report has been written.
     shared: str | None = None  # the file or folder that is meant for a vendor
@@ -65,12 +67,24 @@ class CommandResult(Struct):
         """Tells whether nothing is left to resume."""
         if self.status in (ResultStatus.NOT_REPRODUCED, ResultStatus.SLOW):
             return True
+        if self.status == ResultStatus.UNDECIDED and self.case is None:
+            return not self.interrupted
         is_cut_short = self.status in (ResultStatus.STOPPED, ResultStatus.DEVICE_LOST)
         return self.is_finished and not (is_cut_short or self.interrupted)
 
     @property
     def is_minimal(self) -> bool:
         return self.is_finished and not self.is_restricted
+
+    @property
+    def _without_a_report(self) -> SavedReport:
+        """No other driver has been tried then, and the tested one only if the case fails there."""
+        has_failed = self.failure and self.failure.kind != Kind.FAULT
+        if not (self.case and self.device):
+            return SavedReport()
+        return SavedReport(
+            drivers=[driver_entry(self.device, "fails" if has_failed else "not-run")]
+        )
 
     def as_json(self) -> str:
         progress = self.progress
@@ -92,6 +106,7 @@ class CommandResult(Struct):
             "rate_measured": measured,
             "checks": self.checks,
             "kernel_faults": [_fault_entry(fault) for fault in self.kernel_faults],
+            "evidence": [*self.evidence, *(self.report.comparison if self.report else ())],
             "minimal": self.is_minimal,
             "tokens": {"before": before, "after": case.tokens if case else before},
             "runs": {
@@ -106,7 +121,7 @@ class CommandResult(Struct):
                 for name in (*self.passes, *progress.tries)
             },
             "lanes": lane_entries(case) if case else [],
-            **(self.report or SavedReport()).entries,
+            **(self.report or self._without_a_report).entries,
         }
         return json.dumps(document, indent=2) + "\n"
 

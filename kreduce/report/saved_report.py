@@ -57,6 +57,8 @@ class SavedReport(Struct):
     findings: list[Finding] = []
     drivers: list[DriverEntry] = []  # the tested one first
     workarounds: list[Workaround] = []
+    comparison: list[str] = []  # of the result with the original, in sentences
+    common_cure: str | None = None  # a rewrite that cures both, and so proves them to be one bug
     tried: list[Experiment] = []  # the changes tried as workarounds
     no_workaround: str = ""  # why none was looked for
     is_complete: bool = False  # whether all experiments have run
@@ -96,6 +98,7 @@ class SavedReport(Struct):
             "findings": self.findings,
             "drivers": self.drivers,
             "workarounds": self.workarounds,
+            "common_cure": self.common_cure,
             "experiments_complete": self.is_complete,
             "others": self.others,
             "repro": self.repro,

@@ -40,7 +40,8 @@ def describe(found: Examination, settings: Settings) -> str:
     if found.tried:
         return "\n".join(_fruitless_search(found.tried, tester, settings.source))
     if found.failure:
-        hint = "\nIf it is only slow, raise --timeout." * (found.failure.kind == Kind.HANG)
+        limit = "failure.build_timeout" if found.failure.is_a_slow_compile else "--timeout"
+        hint = f"\nIf it is only slow, raise {limit}." * (found.failure.kind == Kind.HANG)
         return (
             f"The kernel fails on {tester}, but not as --oracle and --match ask: "
             f"it shows {found.failure}{hint}"
@@ -77,6 +78,13 @@ def _invalid(found: Examination) -> str:
     elif not found.observation:
         lines += _offers(found.own_faults)
     return "\n".join(lines)
+
+
+def going_on(found: Examination) -> str:
+    """Says why a reduction begins although the driver is not yet shown to be at fault."""
+    if found.own_faults:
+        return f"the kernel is invalid ({found.own_faults[0]}); looking for a valid one that fails"
+    return "the failure is not yet shown to be the driver's; a smaller case may settle that"
 
 
 def undecided(failure: Failure | None, tester: Tester, reasons: Iterable[str]) -> str:
@@ -146,6 +154,12 @@ def _offers(faults: Sequence[Fault]) -> list[str]:
     ]
 
 
+def faults_of_the_original(own: Sequence[Fault], left: Sequence[Fault]) -> Iterator[str]:
+    """Names the faults that make the original invalid, and that the result has lost."""
+    if lost := [each for each in own if all(each.origin != kept.origin for kept in left)]:
+        yield _listed("Your kernel also has a fault, which this failure does not need.", lost)
+
+
 def allowances(
     checks: Iterable[str], before: Sequence[Fault], after: Sequence[Fault]
 ) -> Iterator[str]:
@@ -173,5 +187,5 @@ def unchecked(validator: Validator, case: Case, held: list[str], offered: Iterab
 def label(found: Examination) -> str:
     """Says in one word, for a table, what the examined case does."""
     if found.failure and found.behaviour not in (Behaviour.INVALID, Behaviour.UNDECIDED):
-        return str(found.failure.kind)
+        return "slow-compile" if found.failure.is_a_slow_compile else str(found.failure.kind)
     return found.behaviour.name.lower()

@@ -18,16 +18,20 @@ from kreduce.validity.variants.unset import other_fillings
 
 # What another order of the work-items shows where the reference cannot look for races.
 UNSEEN_RACE = Fault("race", "what it does depends on the order of its work-items")
-# These count only where the output depends on them.
 _MINOR = (*TOLERATED, "pointer-cast", "warnings", "uninitialized")
 # One set of variants serves all faults of each of these checks.
 _UNPLACED = ("race", "uninitialized")
 
 
+def is_minor(fault: Fault) -> bool:
+    """Whether it makes a kernel invalid only if the output depends on it."""
+    return fault.check in _MINOR
+
+
 def makes_invalid(
     run: RunVariant, case: Case, approval: Approval, fault: Fault, tolerance: float
 ) -> bool:
-    if fault.check not in _MINOR:
+    if not is_minor(fault):
         return True
     if not (case.launch and approval.expected is not None):
         return False

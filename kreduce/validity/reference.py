@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Self
 
 from kreduce.case.case import Case
@@ -22,6 +23,13 @@ from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
 
 
+# What it says of a variant that does not end well, though its case has.
+_FAULTS = {
+    Ending.DIED: ("bounds", "it crashes the reference"),
+    Ending.TIMEOUT: ("termination", "it does not end on the reference"),
+}
+
+
 @dataclass(frozen=True)
 class Approval:
     """Says that a case is valid, with what the reference has seen of it."""
@@ -31,6 +39,10 @@ class Approval:
     visits: Visits = field(default_factory=dict)
     # Finding these takes more runs, so they are asked for only when a device's output differs.
     alternatives: Callable[[], Sequence[Alternative]] = field(default=tuple, compare=False)
+
+    def excusing(self, find_more: Callable[[], Sequence[Alternative]]) -> Self:
+        """Returns a copy with further alternatives, which are found only when they are needed."""
+        return replace(self, alternatives=cache(lambda: (*self.alternatives(), *find_more())))
 
     @property
     def is_from_a_run(self) -> bool:
@@ -51,15 +63,17 @@ class Reference:
 
     def outputs(self, case: Case) -> Approval | Fault:
         """Returns the case's buffers after its launch, or why it did not end."""
-        options = (*portable_options(case, newest="CL3.0"), "-cl-opt-disable")
-        seen = self.run(Request.of(case, options))
-        if seen.ending != Ending.DONE:
-            return Fault(UNSUPPORTED, f"{seen.code or seen.ending} in phase {seen.phase}")
-        return Approval(seen.buffers, seen.seconds.get(Phase.RUNNING, 0))
+        return _outcome(self._run_unoptimized(case))
 
     def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
         """Is like `outputs`, for the case with these splices made in its source."""
-        return self.outputs(replace(case, source=case.source.spliced(splices)))
+        seen = self._run_unoptimized(replace(case, source=case.source.spliced(splices)))
+        if seen.phase == Phase.RUNNING and seen.ending in _FAULTS:
+            return Fault(*_FAULTS[seen.ending])
+        return _outcome(seen)
+
+    def _run_unoptimized(self, case: Case) -> Observation:
+        return self.run(Request.of(case, (*portable_options(case, "CL3.0"), "-cl-opt-disable")))
 
     def profile(self, case: Case) -> Facts:
         """Returns what passes may ask about a run of the case. An ordinary device tells nothing."""
@@ -71,6 +85,12 @@ class Reference:
     def waiting(self, seconds: float) -> Self:
         """Returns a copy that gives each launch this long."""
         return replace(self, limits=replace(self.limits, running=seconds))
+
+
+def _outcome(seen: Observation) -> Approval | Fault:
+    if seen.ending != Ending.DONE:
+        return Fault(UNSUPPORTED, f"{seen.code or seen.ending} in phase {seen.phase}")
+    return Approval(seen.buffers, seen.seconds.get(Phase.RUNNING, 0))
 
 
 def portable_options(case: Case, newest: str = "CL2.0") -> tuple[str, ...]:

@@ -58,6 +58,8 @@ def _side_of(
     # Nobody has asked for the reset of another GPU, which may drive a display.
     if failure.kind != Kind.WRONG and not witness.target.device.isolates_failures:
         return None
+    if failure.kind == Kind.WRONG and not failure.output:  # the journal has not kept it
+        return None
     options = portable_options(case, newest="CL3.0")
     side = None
     try:

@@ -120,6 +120,8 @@ class Experimenter:
         if elsewhere:
             tester = replace(tester, target=elsewhere, fatal_signatures=set())
             purpose = f"on {elsewhere.device.identity}"
+            if elsewhere.device.icd != self.device.icd:  # two builds may have one identity
+                purpose += f" of {elsewhere.device.icd}"
         self.progress.begin("looking for the trigger")
         if isinstance(approval := self.validate(case), Fault):
             return experiment(change, "is invalid", approval.text)

@@ -1,6 +1,6 @@
 """Runs all experiments on a reduced case, the most telling ones first."""
 
-from kreduce.report.experiments import calls, setting, sizes, structure, values
+from kreduce.report.experiments import calls, drivers, setting, sizes, structure, values
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Findings
 
@@ -19,7 +19,7 @@ _EXPERIMENTS = (
     values.needed_values,
     values.needed_constants,
     setting.needed_options,
-    setting.other_devices,
+    drivers.on_other_devices,
 )
 
 

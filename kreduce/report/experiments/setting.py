@@ -1,4 +1,4 @@
-"""Finds out where a failure shows: in which values, under which options, and on which devices."""
+"""Finds out where a failure shows: in which values, and under which options."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -6,9 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from kreduce.case.case import Case
-from kreduce.errors import DeviceLostError, DriverError
-from kreduce.execution.failures import Kind
-from kreduce.execution.requests import Role, Target
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Findings, Picture, experiment, finding
 from kreduce.validity.outputs import wrong_numbers
@@ -69,24 +66,3 @@ def needed_options(experimenter: Experimenter) -> Findings:
         head = {"passes": "It needs the optimiser: it", "fails": "Optimising is not needed: it"}
         text = f"{head.get(run['result'], 'It')} {run['result']} {change}."
         yield finding("optimization", text, [run])
-
-
-def other_devices(experimenter: Experimenter) -> Findings:
-    """Reports what the case does on each other device on which it is safe to try."""
-    executor = experimenter.executor
-    if experimenter.reads_binaries:
-        return
-    is_harmless = experimenter.failure.kind not in (Kind.HANG, Kind.CRASH)
-    for device in executor.devices(experimenter.inputs.driver):
-        # Nobody asked for the reset of another GPU, which may drive a display.
-        is_safe = device.isolates_failures or is_harmless
-        if device != experimenter.device and is_safe and not device.is_simulator:
-            name = replace(device, host=None)
-            target = Target(device, Role.OTHER)
-            try:
-                run = experimenter.run(f"on {name}", experimenter.case, target)
-            except (DriverError, DeviceLostError) as error:
-                run = experiment(f"on {name}", "could not run", error)
-            finally:
-                executor.release(target)
-            yield finding("device", f"On {name}, it {run['result']}.", [run])

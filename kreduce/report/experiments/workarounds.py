@@ -15,6 +15,7 @@ from kreduce.inputs.files import Inputs
 from kreduce.passes.sizes import along
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Experiment, count_failures, experiment, passes
+from kreduce.report.experiments.original import Original
 from kreduce.report.experiments.patches import Patcher, UnpatchableError
 from kreduce.report.experiments.rewrites import SurvivingCode, rewrites
 from kreduce.report.experiments.setting import option_changes
@@ -48,41 +49,39 @@ class NoBaselineError(Exception):
 class WorkaroundSearch:
     """This search tries patches, build options and work sizes on the user's original."""
 
-    def __init__(
-        self, experimenter: Experimenter, inputs: Inputs, original: Case, scratch: Path
-    ) -> None:
+    def __init__(self, experimenter: Experimenter, whole: Original, scratch: Path) -> None:
         self._experimenter = experimenter
-        self._inputs = inputs
+        self._whole = whole
+        self._inputs = whole.inputs
         self._scratch = scratch
         self._tester = experimenter.open_tester
         self.tried = list[Experiment]()  # one entry for each change so far
-        self._original = original = original.expanded
+        self._original = original = whole.case.expanded
         if experimenter.reads_binaries:
             raise NoBaselineError("under --oracle binary nothing is launched on the device")
         if original.launch is None:
             raise NoBaselineError("there is no launch to verify one with")
         self._launch = original.launch
-        experimenter.progress.begin("checking the original on the reference")
-        self._validator, approval = experimenter.calibrated(original)
+        self._validator, approval = whole.calibrated(experimenter)
         if isinstance(approval, Fault) or not (
             expected := self._tester.expected(original, approval)
         ):
             raise NoBaselineError("no reference gives the original's output, to verify one with")
-        self._approval = approval
         self._expected = expected
 
     def require_the_failure(self) -> None:
         """Checks that the original fails, for a command that has not yet seen it do so."""
-        if not self._failure_of(self._original, "baseline"):
+        if not self._whole.failure(self._experimenter, self._original, "baseline"):
             raise NoBaselineError("the original passes on this device")
 
     def workarounds(self) -> Iterator[Workaround]:
         """Yields the first change of each kind that works."""
-        for kind in (self._patches, self._options, self._launches):
+        for kind in (self.patches, self._options, self._launches):
             if found := next(kind(), None):
                 yield found
 
-    def _patches(self) -> Iterator[Workaround]:
+    def patches(self) -> Iterator[Workaround]:
+        """Yields each rewrite of the source that works."""
         inputs = self._inputs
         original = self._original
         prober = self._experimenter.prober
@@ -150,27 +149,10 @@ class WorkaroundSearch:
         ):
             run = experiment(change, "is invalid", "it changes the reference's output")
         else:
-            failure = self._failure_of(case, diff, patched)
-            run = experiment(change, "fails" if failure else "passes", failure)
+            failure = self._whole.failure(self._experimenter, case, diff, patched)
+            run = experiment(change, "fails" if failure else "passes", failure or "")
         self.tried.append(run)
         return passes(run)
-
-    def _failure_of(self, case: Case, label: str, patched: Inputs | None = None) -> str:
-        """Runs a case as the application builds it, and says how it fails, if it does.
-
-        A pass counts only once a fresh worker has seen it too.
-        """
-        request = (patched or self._inputs).as_written(case, self._experimenter.prober)
-        tester = self._tester
-        approval = self._approval
-        quick = tester.search_policy(approval, ONCE, f"workaround {label}")
-        flakiness = replace(tester.flakiness, current=tester.flakiness.original)
-        is_flaky = flakiness.current.is_flaky
-        retries = flakiness.for_a_confirmation if is_flaky else self._experimenter.retries
-        for policy in (quick, Policy(tester.timeouts.checkpoint, retries, True, quick.purpose)):
-            if failure := tester.run(case, approval, policy, request).failure:
-                return str(failure)
-        return ""
 
 
 def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:
