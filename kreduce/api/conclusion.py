@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from kreduce.api.session import Session
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
-from kreduce.execution.failures import Failure, Kind
-from kreduce.oracle.tester import Tester
-from kreduce.report import conclusions
-from kreduce.report.options import ReportOptions
-from functools import partial
 from kreduce.examination.blame import Blame, Evidence, weigh
 from kreduce.examination.original import Behaviour, Examination
+from kreduce.execution.failures import Failure, Kind
+from kreduce.oracle.tester import Tester
 from kreduce.reducer.best_case import EndCheck
+from kreduce.report import conclusions
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.original import Original
 from kreduce.report.experiments.same_bug import SameBug
 from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
+from kreduce.report.options import ReportOptions
 from kreduce.report.reporter import Reporter
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.verification import Verifier
@@ -61,7 +61,7 @@ class Concluder:
         return [
             EndCheck(
                 self._blames_the_driver,
-                "the smallest case is not shown to be the driver's fault; going back to one that is",
+                "witnesses do not blame the driver for the smallest case; going back",
             ),
             EndCheck(
                 partial(self._is_the_same_bug, original),
@@ -100,10 +100,12 @@ class Concluder:
     def _fails_on_its_own(self, tester: Tester, case: Case, failure: Failure) -> bool | None:
         """Whether the case fails as repro.c. It is None if that cannot be tried."""
         experimenter = self._experimenter(tester, case, failure)
-        return experimenter and self.verifier.reproduces(experimenter)
+        return self.verifier.reproduces(experimenter) if experimenter else None
 
     def _experimenter(self, tester: Tester, case: Case, failure: Failure) -> Experimenter | None:
-        return self.session.experimenter(tester, case, failure) if self.options.experiments else None
+        return (
+            self.session.experimenter(tester, case, failure) if self.options.experiments else None
+        )
 
     def _evidence(self, tester: Tester, case: Case, failure: Failure) -> Evidence:
         references = self.session.references
@@ -141,7 +143,9 @@ class Concluder:
                 evidence = self._evidence(tester, result.case, result.failure)
         conclusions.note_checks(result, tester, session.references is not None, waited)
         label = conclusions.summarize(result, tester, session.settings, found, evidence)
-        if not label and (experimenter := session.experimenter(tester, result.case, result.failure)):
+        if not label and (
+            experimenter := session.experimenter(tester, result.case, result.failure)
+        ):
             reporter = Reporter(experimenter, self.folder, result, original, self.verifier)
             reporter.report(self.options, others)
         return label

@@ -29,8 +29,8 @@ from kreduce.reducer.problem import IsEnough
 from kreduce.reducer.rounds import SearchEnd, search
 from kreduce.reducer.store import SavedCase, Store, label
 from kreduce.report import conclusions, wording
-from kreduce.report.options import ReportOptions
 from kreduce.report.experiments.original import Original
+from kreduce.report.options import ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
@@ -149,14 +149,18 @@ class _Reduction(Concluder):
         finally:  # whatever has ended it, the result is the case that the folder holds
             if saved := self.store.last:
                 result.case, result.failure, result.rate, result.checks = saved
-        if doubt := self.conclude(best.tester, found, best.confirmed_seconds, original, best.others):
+        if doubt := self.conclude(
+            best.tester, found, best.confirmed_seconds, original, best.others
+        ):
             self.folder.save(result.case or case, {}, label(doubt))
 
     def _reduce_own_fault(self, found: Examination, passes: Sequence[Pass]) -> None:
         result = self.result
         fault = found.own_faults[0]
         result.status = ResultStatus.KERNEL_FAULT
-        result.summary = wording.describe(replace(found, can_be_reduced=False), self.session.settings)
+        result.summary = wording.describe(
+            replace(found, can_be_reduced=False), self.session.settings
+        )
         result.progress.warn(f"the kernel is invalid, so its own fault is reduced: {fault}")
         tester = FaultTester.of(found.tester, found.case, fault)
         passes = [each for each in passes if each not in DATA]

@@ -22,8 +22,8 @@ from kreduce.oracle.measuring import measured_anew
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.store import load_case
 from kreduce.report import conclusions
-from kreduce.report.options import ReportOptions
 from kreduce.report.experiments.original import Original
+from kreduce.report.options import ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
@@ -139,7 +139,9 @@ def _confirm_and_conclude(
         assert session.references
         validator, outcome = session.references.calibrated(case.expanded, found.is_compared, True)
         if isinstance(outcome, Approval):
-            tester = tester.with_validator(validator.after_failure(found.failure, case.expanded, outcome))
+            tester = tester.with_validator(
+                validator.after_failure(found.failure, case.expanded, outcome)
+            )
     else:  # the user has edited it, so its lines are no longer the original's
         original = None
         case = _with_its_own_lines(session, found.case)

@@ -87,7 +87,9 @@ def _counted(
     count = len(agreeing) + has_a_vote
     named = source.name if source and has_a_vote else "the driver's own unoptimised build"
     if opposed:
-        said = f"{' and '.join(opposed)} {_gives(opposed)} the device's output, so {named} is suspect"
+        said = (
+            f"{' and '.join(opposed)} {_gives(opposed)} the device's output, so {named} is suspect"
+        )
         if len(opposed) > count:
             return Evidence(Blame.REFERENCE, (f"{said}.",))
         return Evidence(Blame.UNDECIDED, (f"{said}. {_ASK_ANOTHER}, to settle it.",))

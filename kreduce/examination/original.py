@@ -8,7 +8,7 @@ from kreduce.errors import InputError
 from kreduce.examination.blame import Blame, Evidence, weigh
 from kreduce.examination.launch_search import LaunchSearch, Tried, with_any_valid_launch
 from kreduce.execution.failures import Failure, Kind
-from kreduce.execution.protocol import Observation, Phase
+from kreduce.execution.protocol import Observation
 from kreduce.execution.requests import ONCE, Policy, RetryLimit
 from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.files import Inputs
@@ -186,7 +186,9 @@ class Examiner:
         early_rate = None
         if self.store and not own:
             early_rate = self._save_early(self.store, tester, case, approval)
-        found = self._weighed(self._run(tester, case, approval, is_invalid=bool(own)), approval, own)
+        found = self._weighed(
+            self._run(tester, case, approval, is_invalid=bool(own)), approval, own
+        )
         return replace(found, early_rate=early_rate)
 
     @property
@@ -214,12 +216,18 @@ class Examiner:
         if self.references and found.failure:
             self.progress.begin("weighing the evidence")
             evidence = weigh(self.references, validator, found.case, approval, found.failure, own)
-        faults = tuple(dict.fromkeys((*(evidence.faults if evidence else ()), *own, *validator.inherited)))
+        faults = tuple(
+            dict.fromkeys((*(evidence.faults if evidence else ()), *own, *validator.inherited))
+        )
         is_own = self.references and not self.references.is_independent(validator.expected_from)
-        found = replace(found, faults=faults, evidence=evidence, is_compared_with_itself=bool(is_own))
+        found = replace(
+            found, faults=faults, evidence=evidence, is_compared_with_itself=bool(is_own)
+        )
         if evidence and evidence.blame == Blame.REFERENCE:
             found = replace(found, failure=None, can_be_reduced=False)
-        return replace(found, behaviour=_BEHAVIOURS.get(evidence and evidence.blame, found.behaviour))
+        return replace(
+            found, behaviour=_BEHAVIOURS.get(evidence.blame if evidence else None, found.behaviour)
+        )
 
     def _save_early(
         self, store: Store, tester: Tester, case: Case, approval: Approval
@@ -237,14 +245,18 @@ class Examiner:
                 return rate
         return None
 
-    def _run(self, tester: Tester, case: Case, approval: Approval, is_invalid: bool = False) -> Examination:
+    def _run(
+        self, tester: Tester, case: Case, approval: Approval, is_invalid: bool = False
+    ) -> Examination:
         """Runs a case as the application builds it. An invalid one gets no retries."""
         timeouts = tester.timeouts
         limits = (
             timeouts.checkpoint if self.is_a_screening or self.skips_long_wait else timeouts.long
         )
         self.progress.begin(f"running the original, for up to {limits.running:.0f} s")
-        policy = Policy(limits, ONCE if is_invalid else self.retries, is_fresh=not self.is_a_screening)
+        policy = Policy(
+            limits, ONCE if is_invalid else self.retries, is_fresh=not self.is_a_screening
+        )
         run = tester.run(case, approval, policy, self.inputs.as_written(case, self.prober))
         if failure := run.failure:
             self._refuse_bad_launch(case, failure.code)
@@ -325,12 +337,14 @@ class Examiner:
             f"{remedy}, or go on unguarded with --reference none.",
         )
         evidence = Evidence(Blame.UNDECIDED, reasons)
-        return replace(found, behaviour=Behaviour.UNDECIDED, evidence=evidence, can_be_reduced=False)
+        return replace(
+            found, behaviour=Behaviour.UNDECIDED, evidence=evidence, can_be_reduced=False
+        )
 
     def _examine_long_loop(
         self, references: References, validator: Validator, case: Case, loop: Fault
     ) -> Examination:
-        """Oclgrind is too slow to tell a long loop from an endless one, but a real device is not."""
+        """Oclgrind is too slow to tell a long loop from an endless one; a real device is not."""
         too_long = replace(loop, check=TOO_BIG)
         for other, outcome in references.on_stand_ins(case, too_long, are_independent=True):
             if isinstance(outcome, Approval):

@@ -21,7 +21,7 @@ from kreduce.storage.journal import Journal
 
 
 class EndCheck(NamedTuple):
-    """Something that the result must share with the original, but is too costly for each candidate."""
+    """A check that is too costly for each candidate, and so is made only on the result."""
 
     holds: Callable[[Tester, Case, Failure], bool | None]  # None if that cannot be tried
     warning: str  # for when the result does not hold to it

@@ -49,11 +49,7 @@ def search(
                 tries = _shrink_thoroughly(problem, best, passes)
             # The confirmation may show that the failure is rarer than the search took it to be.
             holds = best.confirm_as_the_result(final)
-            if (
-                holds
-                and problem.launches_per_candidate < 2 * tries
-                and best.pass_end_checks()
-            ):
+            if holds and problem.launches_per_candidate < 2 * tries and best.pass_end_checks():
                 return SearchEnd.FINISHED
         progress.warn("results keep failing their confirmation, so the search ends early")
         return SearchEnd.STOPPED

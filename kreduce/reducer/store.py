@@ -83,7 +83,9 @@ class Store:
         if earlier and earlier.rank < original.case.rank:
             self.earlier = earlier
             # Until it is confirmed again, it goes by the original's failure and rate.
-            self.last = original._replace(case=earlier, failure=replace(original.failure, output=None))
+            self.last = original._replace(
+                case=earlier, failure=replace(original.failure, output=None)
+            )
             self._progress.warn(f"resuming from {earlier.tokens:,} tokens; --fresh starts anew")
             return
         if self._is_resuming and not (earlier and earlier.digest == original.case.digest):

@@ -4,17 +4,21 @@ import shlex
 from collections.abc import Sequence
 
 from kreduce.examination.blame import Blame, Evidence
-from kreduce.reducer.store import OWN_FAULT
 from kreduce.examination.original import Behaviour, Examination
-from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.failures import Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.tester import Tester
+from kreduce.reducer.store import OWN_FAULT
 from kreduce.report import wording
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.storage.file_names import KERNEL
 from kreduce.validity.checks import PROMISES, WITHOUT_A_RUN, Fault
 
-_STATUSES = {Behaviour.SLOW: ResultStatus.SLOW, Behaviour.INVALID: ResultStatus.KERNEL_FAULT, Behaviour.UNDECIDED: ResultStatus.UNDECIDED,}
+_STATUSES = {
+    Behaviour.SLOW: ResultStatus.SLOW,
+    Behaviour.INVALID: ResultStatus.KERNEL_FAULT,
+    Behaviour.UNDECIDED: ResultStatus.UNDECIDED,
+}
 
 
 def give_up(result: CommandResult, found: Examination, settings: Settings) -> None:
@@ -53,7 +57,11 @@ def note_checks(result: CommandResult, tester: Tester, is_opencl: bool, waited: 
 
 
 def summarize(
-    result: CommandResult, tester: Tester, settings: Settings, found: Examination, evidence: Evidence
+    result: CommandResult,
+    tester: Tester,
+    settings: Settings,
+    found: Examination,
+    evidence: Evidence,
 ) -> str | None:
     """Sets the status and the summary. Returns a label for the case, unless the driver is to blame.
 

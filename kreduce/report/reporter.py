@@ -9,15 +9,14 @@ from pathlib import Path
 from kreduce.case.case import Case
 from kreduce.errors import InputError, OutOfTimeError
 from kreduce.execution.failures import Kind
-from kreduce.inputs.files import Inputs
 from kreduce.report import bundle, others
 from kreduce.report.experiments.drivers import driver_entries, on_other_devices
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.findings import findings
 from kreduce.report.experiments.original import Original
-from kreduce.report.experiments.same_bug import SameBug
 from kreduce.report.experiments.privacy import SanitizedCase, anonymized, stripped
 from kreduce.report.experiments.private_parts import private_parts
+from kreduce.report.experiments.same_bug import SameBug
 from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
 from kreduce.report.lanes import lane_entries
 from kreduce.report.options import ReportOptions
@@ -164,9 +163,7 @@ class Reporter:
         try:
             if not (original := self.original):
                 raise NoBaselineError("the original source is not at hand, or has changed")
-            search = WorkaroundSearch(
-                self.experimenter, original, self.verifier.scratch
-            )
+            search = WorkaroundSearch(self.experimenter, original, self.verifier.scratch)
             saved.tried = search.tried
             if not original.has_failed:
                 search.require_the_failure()

@@ -10,7 +10,6 @@ from kreduce.examination.original import Behaviour, Examination
 from kreduce.execution.failures import Failure, Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.tester import Tester
-from kreduce.validity.atomics import order_dependent_atomic
 from kreduce.validity.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
 from kreduce.validity.validator import Validator
 
@@ -171,7 +170,9 @@ def allowances(
             yield f"The result no longer has what --allow {check} let through."
 
 
-def unchecked(validator: Validator, case: Case, held: list[str], offered: Iterable[str]) -> list[str]:
+def unchecked(
+    validator: Validator, case: Case, held: list[str], offered: Iterable[str]
+) -> list[str]:
     """Says which of the offered checks do not hold for the result, and why."""
     found = *validator.suspects, *validator.inherited
     reasons = validator.unmade(case) | {f.check: f"the original has it too: {f}" for f in found}

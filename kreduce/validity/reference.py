@@ -22,7 +22,6 @@ from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
 
-
 # What it says of a variant that does not end well, though its case has.
 _FAULTS = {
     Ending.DIED: ("bounds", "it crashes the reference"),

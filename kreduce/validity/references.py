@@ -79,7 +79,9 @@ class References:
         # This check takes memory for each trip, and more time than all the others.
         validator = validator.without("", "uninitialized")
         validator, outcome = replace(validator, trip_limits=LONG_LOOPS).fitted(case)
-        return replace(validator, uncalibrated=self._on_oclgrind(case, self.limits.running, True)), outcome
+        return replace(
+            validator, uncalibrated=self._on_oclgrind(case, self.limits.running, True)
+        ), outcome
 
     def on_stand_ins(self, case: Case, why: Fault, are_independent: bool) -> Iterator[Calibrated]:
         """Tries a case that Oclgrind cannot run on other drivers, or else on the device's own."""

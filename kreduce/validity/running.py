@@ -136,7 +136,9 @@ class RunningValidator(SourceValidator):
 class StandInValidator(RunningValidator):
     """Runs each case on an ordinary device, which shows that it ends and little more."""
 
-    why: str = field(default="", kw_only=True)  # that Oclgrind is not used, unless by the user's wish
+    why: str = field(
+        default="", kw_only=True
+    )  # that Oclgrind is not used, unless by the user's wish
     # It takes over once it can run the case, which may have been too large or used what it lacks.
     successor: Validator | None = field(default=None, kw_only=True)
 

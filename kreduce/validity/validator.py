@@ -16,7 +16,7 @@ from kreduce.execution.protocol import Device
 from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
-from kreduce.validity.reference import Approval, Reference
+from kreduce.validity.reference import Approval
 from kreduce.validity.static import pointer_casts
 
 
@@ -81,7 +81,7 @@ class Validator:
         return next((each for each in found if each.check not in known), None)
 
     def tightened(self, case: Case, failure: Failure | None = None) -> "Validator":
-        """Returns one that makes every check that this case allows, and tolerates only its faults."""
+        """Returns one that makes every check that the case allows, and tolerates only its own."""
         return self
 
     def looking_for(self, fault: Fault) -> Self:
@@ -107,7 +107,9 @@ class Validator:
 
     def promises(self, case: Case) -> list[str]:
         """Returns the checks that hold for every case that this validator approves."""
-        broken = {fault.check for fault in (*self.inherited, *self.suspects)} | set(self.unmade(case))
+        broken = {fault.check for fault in (*self.inherited, *self.suspects)} | set(
+            self.unmade(case)
+        )
         return [check for check in self._offered(case) if check not in broken]
 
     def unmade(self, case: Case) -> dict[str, str]:

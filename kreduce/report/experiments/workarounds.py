@@ -10,7 +10,6 @@ from kreduce.case.case import Case, Edit
 from kreduce.case.launch import Launch
 from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
-from kreduce.execution.requests import ONCE, Policy
 from kreduce.inputs.files import Inputs
 from kreduce.passes.sizes import along
 from kreduce.report.experiments.experimenter import Experimenter

@@ -1,14 +1,9 @@
 """Finds out which of Oclgrind's checks suit the original, and how long its loops may run."""
 
-import re
 from dataclasses import dataclass, field, replace
 
 from kreduce.case.case import Case
 from kreduce.execution.protocol import Ending
-from kreduce.syntax import nodes as n
-from kreduce.syntax.program import Program
-from kreduce.syntax.source import Place
-from kreduce.syntax.types import Number
 from kreduce.validity.checks import TOLERATED, TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.inspection import TRAPPED, Checklist
 from kreduce.validity.oclgrind.reference import Findings, OclgrindReference

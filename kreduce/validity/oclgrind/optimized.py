@@ -23,7 +23,11 @@ def optimized_fault(
     device's `wrong` output, it counts only if optimising changes each value that is wrong there.
     """
     if seen.ending == Ending.ERROR and "error:" in seen.build_log:
-        return None if wrong else Fault("build", "it does not build on the reference with all warnings on")
+        return (
+            None
+            if wrong
+            else Fault("build", "it does not build on the reference with all warnings on")
+        )
     differs = seen.ending == Ending.TIMEOUT
     launch = case.launch
     expected = approval.expected
