@@ -16,7 +16,7 @@ from kreduce.validity.witnesses import Side, Vote
 _ASK_ANOTHER = "Name a driver of another vendor with --also"
 # What may explain a failure, and yet is no proof of a fault in the kernel.
 _REMEDIES = {
-    "precision": "Make the kernel independent of that choice, which OpenCL leaves to the device",
+    "precision": "OpenCL leaves that to the device, so make the kernel independent of it",
     "optimization": "That is a fault that no check sees, or a bug of Oclgrind's own. "
     "Name a driver that you trust with --reference",
 }

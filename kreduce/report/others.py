@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
+from kreduce.examination.blame import Blame, weigh
 from kreduce.execution.failures import Failure
 from kreduce.execution.requests import Policy
 from kreduce.report.experiments.experimenter import Experimenter
@@ -63,6 +64,9 @@ def _confirmed(experimenter: Experimenter, case: Case) -> Failure | None:
     tester = experimenter.tester
     policy = Policy(tester.timeouts.checkpoint, experimenter.retries, purpose="other")
     failure = tester.run(case, approval, policy).failure
-    if not failure or validator.second_opinion(case.expanded, approval, failure):
+    if not failure:
         return None
-    return failure
+    validator = validator.after_failure(failure, case.expanded, approval)
+    own = validator.own_faults(case.expanded, approval)
+    evidence = weigh(experimenter.references, validator, case.expanded, approval, failure, own)
+    return failure if evidence.blame == Blame.DRIVER else None

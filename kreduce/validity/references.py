@@ -132,7 +132,7 @@ class References:
             self.tolerance,
             self.allowed,
             frozenset(PROMISES) if is_lenient else self.allowed,
-            guards_a_gpu=self._guards_a_gpu,
+            tested=self.tested,
         )
 
     def _stand_in_on(self, target: Target, why: str, is_lenient: bool) -> StandInValidator:
@@ -141,13 +141,9 @@ class References:
             self.tolerance,
             self.allowed,
             frozenset(PROMISES) if is_lenient else self.allowed,
-            guards_a_gpu=self._guards_a_gpu,
+            tested=self.tested,
             why=why,
         )
-
-    @property
-    def _guards_a_gpu(self) -> bool:
-        return self.tested is not None and not self.tested.isolates_failures
 
     def _announced(self, validator: StandInValidator) -> Validator:
         device = validator.reference.target.device

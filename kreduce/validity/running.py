@@ -34,7 +34,7 @@ class RunningValidator(SourceValidator):
     tolerance: float
     allowed: frozenset[str] = frozenset()  # checks whose findings the user says are harmless
     tolerable: frozenset[str] = frozenset()  # checks whose findings calibration goes on past
-    guards_a_gpu: bool = field(default=False, kw_only=True)  # which an unset index could reset
+    tested: Device | None = field(default=None, kw_only=True)
     sought: str = field(default="", kw_only=True)  # the check that `faults` must make at any cost
 
     @property
@@ -53,7 +53,8 @@ class RunningValidator(SourceValidator):
         return False
 
     def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
-        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case)))
+        has_denormals = self.tested is not None and self.tested.has_denormals
+        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case, has_denormals)))
         return replace(approval, alternatives=found)
 
     def _with_unset_memory_of(
@@ -78,7 +79,7 @@ class RunningValidator(SourceValidator):
 
     def _safe_to_launch(self, case: Case, approval: Approval) -> Approval | Fault:
         """On a CPU, the fillings can wait until the case has failed. On a GPU they cannot."""
-        is_due = self.guards_a_gpu and not self._sees(_UNSET)
+        is_due = self.tested and not self.tested.isolates_failures and not self._sees(_UNSET)
         return (self._unset_fault(case, approval) if is_due else None) or approval
 
     def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
@@ -107,6 +108,9 @@ class RunningValidator(SourceValidator):
         for each in approval.alternatives():
             if each.fault:
                 yield Fault("precision", f"{each.choice}, {each.fault.text}", each.fault.place)
+            elif each.obstacle and failure.kind == Kind.WRONG:
+                text = f"the reference cannot run it {each.choice} ({each.obstacle.text})"
+                yield Fault("precision", text)
         if fault := self._unset_fault(case, approval):
             yield fault
         suspects = list(self.inherited)

@@ -17,7 +17,7 @@ from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval
-from kreduce.validity.static import pointer_casts
+from kreduce.validity.static import source_faults
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,16 +143,16 @@ class SourceValidator(Validator):
     def check(self, case: Case) -> Approval | Fault:
         if not options_allow_launches(case):
             return Fault("build", "its options do not allow non-uniform work-groups")
-        return self.first_new(pointer_casts(case.program)) or Approval()
+        return self.first_new(source_faults(case)) or Approval()
 
     def tightened(self, case: Case, failure: Failure | None = None) -> Validator:
         return self._with_source_faults_of(case)
 
     def faults(self, case: Case, is_quick: bool = False) -> list[Fault]:
-        return pointer_casts(case.program)
+        return source_faults(case)
 
     def _with_source_faults_of(self, case: Case) -> Self:
-        return self._inheriting("pointer-cast", pointer_casts(case.program))
+        return replace(self, inherited=tuple(source_faults(case)))
 
     def _offered(self, case: Case) -> list[str]:
         return ["pointer-cast"]

@@ -61,10 +61,10 @@ class Experimenter:
         return self.tester.validator.facts(self.case).values
 
     @cached_property
-    def expected(self) -> dict[str, bytes] | None:
-        """Returns the reference's output for the case, if it gives one."""
-        approval = self.tester.validate(self.case)
-        return approval.expected if isinstance(approval, Approval) else None
+    def approval(self) -> Approval:
+        """Returns what the reference has seen of the case, which may be nothing."""
+        outcome = self.tester.validate(self.case)
+        return outcome if isinstance(outcome, Approval) else Approval()
 
     @property
     def program(self) -> Program:

@@ -18,13 +18,13 @@ def wrong_elements(experimenter: Experimenter) -> Findings:
     """Reports which elements of each buffer are wrong. It needs no further run."""
     launch = experimenter.case.launch
     failure = experimenter.failure
-    if not (launch and failure.output and (expected := experimenter.expected)):
+    if not (launch and failure.output and (expected := experimenter.approval.expected)):
         return
     run = experiment("the reduced case as it is", "fails", failure)
     tolerance = experimenter.tester.tolerance
     for argument in (each for each in launch.passed if each.name in failure.buffers):
         name = argument.name
-        wrong = wrong_numbers(argument, failure.output[name], expected[name], tolerance)
+        wrong = wrong_numbers(argument, failure.output[name], expected[name], tolerance, experimenter.approval.alternatives())
         elements = np.flatnonzero(wrong.any(axis=1))
         count = len(wrong)
         first = int(elements[0])

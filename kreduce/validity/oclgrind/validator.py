@@ -27,6 +27,7 @@ _MADE_UP_FOR = ("race", "uniform-write", "optimization")
 _INSTRUMENTED = (*TRAPPED, "barrier-path", "uninitialized", "precision", "pointer-cast")
 # Tightening leaves candidates at least this much work, if the original had it.
 _AMPLE_INSTRUCTIONS = 2_000_000
+_VARIANT_SLOWDOWN = 3  # other rounding takes many more instructions, but needs few checks
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,8 @@ class OclgrindValidator(RunningValidator):
         if self.checklist.is_sampled:
             return self.stand_in.variant(case, splices)
         checks = self.checklist.checks & {"termination"}
-        findings = self.reference.inspect(case, replace(self.checklist, checks=checks), splices)
+        patient = self.reference.waiting(_VARIANT_SLOWDOWN * self.reference.limits.running)
+        findings = patient.inspect(case, replace(self.checklist, checks=checks), splices)
         return self.first_new(findings.faults) or findings.approval
 
     def _sees(self, check: str) -> bool:
