@@ -22,7 +22,7 @@ from kreduce.oracle.signature import Signature
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import Listener, ProgressTracker
 from kreduce.reducer import rounds
-from kreduce.reducer.best_case import BestCase
+from kreduce.reducer.best_case import BestCase, EndCheck
 from kreduce.reducer.cache import VerdictCache
 from kreduce.reducer.pass_list import PASSES
 from kreduce.reducer.prefetch import Prefetcher
@@ -211,7 +211,7 @@ class Simulation(Listener):
         failure=HANG,
         rate=None,
         earlier=None,
-        standalone_check=lambda tester, case, failure: None,
+        end_check=lambda tester, case, failure: None,
         is_enough=lambda case: False,
     ):
         """`earlier` is the case that an earlier command has left in the folder."""
@@ -232,7 +232,7 @@ class Simulation(Listener):
             *parts,
             self.journal,
             *limits,
-            standalone_check,
+            [EndCheck(end_check, "simulated")],
         )
         self.problem = ReductionProblem(self.best, *parts, *limits, on_accepted)
         return self

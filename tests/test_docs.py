@@ -23,10 +23,11 @@ from kreduce.passes import expressions
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.pass_list import Pass
-from kreduce.validity import reference, validator
+from kreduce.validity import reference
 from kreduce.validity.oclgrind import inspection
 from kreduce.validity.oclgrind.instrument import arithmetic
 from kreduce.validity.oclgrind.reference import OclgrindReference
+from kreduce.validity.running import StandInValidator
 from tests.passes import test_passes
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
@@ -104,7 +105,7 @@ def test_the_worked_example_of_a_check(monkeypatch, reference_on, oclgrind):
 def test_the_worked_example_of_a_reference(reference_on, pocl):
     names = dict(vars(reference))
     exec(examples_of("a reference")[0], names)
-    steady = validator.StandInValidator(reference_on(names["SteadyReference"], pocl))
+    steady = StandInValidator(reference_on(names["SteadyReference"], pocl), 0)
     assert steady.check(storing("0")).expected == {"out": bytes(4)}
 
 

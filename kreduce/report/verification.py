@@ -68,7 +68,9 @@ class Verifier:
         """
         tester = experimenter.tester
         try:
-            lacks_output = experimenter.failure.kind == Kind.WRONG and experimenter.expected is None
+            lacks_output = (
+                experimenter.failure.kind == Kind.WRONG and experimenter.approval.expected is None
+            )
             if lacks_output or tester.device.host or tester.disassembler is not None:
                 return None
             experimenter.progress.begin("verifying repro.c")
@@ -137,7 +139,7 @@ def _criteria(experimenter: Experimenter) -> repro.FailureCriteria:
     return repro.FailureCriteria(
         experimenter.failure,
         tester.device,
-        (is_wrong and experimenter.expected) or {},
+        (is_wrong and experimenter.approval.expected) or {},
         tester.tolerance,
         tester.timeouts.long.running,
         flakiness.for_a_confirmation.launches if is_flaky else 1,

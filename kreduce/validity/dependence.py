@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from kreduce.case.case import Case
 from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
-from kreduce.validity.checks import TOLERATED, UNSUPPORTED, Fault
+from kreduce.validity.checks import TOLERATED, TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.outputs import differences
 from kreduce.validity.reference import Approval, RunVariant
 from kreduce.validity.variants.order import other_orders
@@ -61,7 +61,11 @@ def outcomes(run: RunVariant, case: Case, fault: Fault) -> list[Alternative]:
     if fault.check == "race":
         return list(_run_all(run, case, other_orders(case), "in another order of work-items"))
     if fault.check in _MINOR and fault.check != "uniform-write":
-        return list(_run_all(run, case, other_outcomes(case, fault), "with another result there"))
+        choice = "with another result there"
+        rewrites = list(other_outcomes(case, fault))
+        found = list(_run_all(run, case, rewrites, choice))
+        is_known = found or rewrites == [[]]  # one empty rewrite says that it cannot matter
+        return found if is_known else [Alternative(choice, obstacle=fault)]
     return []
 
 
@@ -72,5 +76,5 @@ def _run_all(
         outcome = run(case, splices)
         if isinstance(outcome, Approval):
             yield Alternative(choice, outcome.expected or {})
-        elif outcome.check not in ("build", UNSUPPORTED):
+        elif outcome.check not in ("build", UNSUPPORTED, TOO_BIG):
             yield Alternative(choice, fault=outcome)

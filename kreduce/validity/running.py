@@ -124,8 +124,8 @@ class RunningValidator(SourceValidator):
     def _could_cause(
         self, others: Sequence[Alternative], case: Case, approval: Approval, failure: Failure
     ) -> bool:
-        """Whether one of these runs does not end well, or they change every wrong value."""
-        if any(each.fault for each in others):
+        """Whether one of these runs goes wrong or cannot be made, or they change every wrong value."""
+        if any(each.fault or each.obstacle for each in others):
             return True
         if not (others and failure.kind == Kind.WRONG and failure.output):
             return False

@@ -64,7 +64,7 @@ def test_the_reference_runs_the_smaller_groups(oclgrind):
 
 def test_a_sample_includes_the_smaller_last_group(oclgrind):
     case = mirror([1001], [8], count=1000)
-    _, fault = validator_on(oclgrind, LIMITS, 0).sampling(case, Validator()).calibrated(case)
+    _, fault = validator_on(oclgrind, LIMITS, 0).sampling(Validator()).calibrated(case)
     assert fault.check == "bounds"
 
 

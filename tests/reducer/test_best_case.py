@@ -131,10 +131,8 @@ def test_the_search_pins_the_first_failure_of_a_second_kind():
     assert list(map(size_of, simulation.best.others.values())) == [18]
 
 
-def shrunk_before(standalone_check):
-    simulation = started(
-        standalone_check=lambda tester, case, failure: standalone_check(size_of(case))
-    )
+def shrunk_before(end_check):
+    simulation = started(end_check=lambda tester, case, failure: end_check(size_of(case)))
     assert all(simulation.consider(18, 15, 12, 9, 6))
     assert simulation.best.confirm(LONG)
     return simulation
@@ -143,17 +141,17 @@ def shrunk_before(standalone_check):
 def test_a_case_that_does_not_fail_alone_is_rolled_back_and_so_are_later_ones():
     simulation = shrunk_before(lambda size: size >= 10)
     best = simulation.best
-    assert not best.require_standalone_failure()
+    assert not best.pass_end_checks()
     assert size_of(best.case) == simulation.folder.events[-1] == 12
     assert simulation.consider(8, 10, 7) == [False, True, False]
-    assert best.confirm(LONG) and best.require_standalone_failure()
+    assert best.confirm(LONG) and best.pass_end_checks()
     assert simulation.folder.events[-1] == 10
 
 
 @pytest.mark.parametrize("answer", [True, False, None])
-def test_a_standalone_check_that_says_the_same_of_the_original_changes_nothing(answer):
+def test_an_end_check_that_says_the_same_of_the_original_changes_nothing(answer):
     simulation = shrunk_before(lambda size: answer)
-    assert simulation.best.require_standalone_failure()
+    assert simulation.best.pass_end_checks()
     assert simulation.folder.events[-1] == 6
 
 

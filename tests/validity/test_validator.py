@@ -9,7 +9,8 @@ from kreduce.execution.process import Limits
 from kreduce.execution.requests import Target
 from kreduce.validity.oclgrind.reference import Findings
 from kreduce.validity.reference import Approval, Reference
-from kreduce.validity.validator import StandInValidator, Validator
+from kreduce.validity.running import StandInValidator
+from kreduce.validity.validator import Validator
 
 BUSY = "for (int j = 0; j < 40; j++) out[i] += j;"
 FENCE = "barrier(CLK_LOCAL_MEM_FENCE);"
@@ -32,7 +33,7 @@ def approving(validator, original):
 
 def sampling(oclgrind, original, tolerance=1e-3):
     validator = validator_on(oclgrind, tolerance=tolerance)
-    return approving(validator.sampling(original, Validator()), original)
+    return approving(validator.sampling(Validator()), original)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,7 @@ def test_a_check_that_misfires_is_dropped_alone(oclgrind, body):
 
 def test_a_stand_in_refuses_endless_candidates(pocl):
     reference = Reference(executor_on(pocl), Target(pocl.device), REFERENCE_LIMITS)
-    validator = approving(StandInValidator(reference), case(BUSY))
+    validator = approving(StandInValidator(reference, 0), case(BUSY))
     assert "timeout" in validator.check(case("while (!out[i]);")).text
 
 

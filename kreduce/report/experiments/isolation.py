@@ -139,7 +139,9 @@ class _Probe:
             return experiment(change, "is invalid", doubt.text), None
         assert case.launch
         outputs = failure.output["out"], approval.expected["out"]
-        wrong = wrong_numbers(case.launch.arguments[0], *outputs, tester.tolerance, approval.alternatives())
+        wrong = wrong_numbers(
+            case.launch.arguments[0], *outputs, tester.tolerance, approval.alternatives()
+        )
         numbers = (
             np.frombuffer(each, self.result.dtype).reshape(len(wrong), -1) for each in outputs
         )

@@ -24,7 +24,13 @@ def wrong_elements(experimenter: Experimenter) -> Findings:
     tolerance = experimenter.tester.tolerance
     for argument in (each for each in launch.passed if each.name in failure.buffers):
         name = argument.name
-        wrong = wrong_numbers(argument, failure.output[name], expected[name], tolerance, experimenter.approval.alternatives())
+        wrong = wrong_numbers(
+            argument,
+            failure.output[name],
+            expected[name],
+            tolerance,
+            experimenter.approval.alternatives(),
+        )
         elements = np.flatnonzero(wrong.any(axis=1))
         count = len(wrong)
         first = int(elements[0])
