@@ -66,6 +66,7 @@ FACTS = {
         "lgamma_r(-200.5f, &i) < 0 && i == -1",
         "remquo(-1001.0f, 4.0f, &i) == -1 && i == -(250 % 128)",
     ],
+    "printing": ['printf("text") == 0'],
     "work-items": ["get_global_size(3) == 1", "get_local_size(7) == 1", "get_num_groups(i) == 1"],
 }
 
@@ -104,6 +105,11 @@ def test_a_function_of_the_user_stays_theirs(oclgrind, attribute):
     helpers = f"float {attribute} sign({taken}) {{ return 7; }} int ctz(int x) {{ return 9; }}"
     body = f"{taken} = 1; out[0] = sign(x); out[1] = ctz(2);"
     assert output_of(oclgrind, body, helpers=helpers, count=2) == [7, 9]
+
+
+def test_opencl_1_1_is_repaired_too(oclgrind):
+    body = "out[0] = sinpi(1.0f) == 0;"
+    assert output_of(oclgrind, body, options="-cl-std=CL1.1", count=1) == [1]
 
 
 def test_a_source_that_needs_no_repair_gets_no_prelude():

@@ -14,9 +14,10 @@ import numpy as np
 from kreduce.syntax import grammar
 from kreduce.syntax.types import Number
 
-# Such a function is compiled only if it is called, and its findings get the line of the call.
-# The user may define it again, and then that definition counts.
-_INLINED = "extern inline __attribute__((overloadable, gnu_inline, always_inline, nodebug))"
+# The findings in such a function get the line of its call.
+_INLINED = "__attribute__((overloadable, always_inline, nodebug))"
+# Such a function is compiled only if it is called, and the user may define it again.
+_REPLACEABLE = "extern inline __attribute__((gnu_inline))"
 # Oclgrind would run the optimised form of some definitions wrongly.
 _NEVER_OPTIMIZED = "__attribute__((overloadable, noinline, optnone))"
 # Each overload takes time to build, so a source gets only those of the vectors that it can have.
@@ -64,7 +65,9 @@ def prelude_for(source: str, version: str, is_optimized: bool = False) -> str:
     names = sorted(set(_ANY_NAME.findall(source)))
     if not names:
         return ""
-    start = _NEVER_OPTIMIZED if is_optimized and "overloadable" not in source else _INLINED
+    start = f"{_REPLACEABLE} {_INLINED}" if version >= "1.2" else _INLINED
+    if is_optimized and "overloadable" not in source:
+        start = _NEVER_OPTIMIZED
     vectors = _possible_vectors(source)
     text = "".join(_definitions(name, version, start, vectors) for name in names)
     return text and _WITHOUT_WARNINGS.format(text)

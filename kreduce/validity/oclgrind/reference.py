@@ -19,6 +19,7 @@ from kreduce.validity.oclgrind.dialect import (
     was_refused,
 )
 from kreduce.validity.oclgrind.inspection import Checklist, Inspection, visits_in
+from kreduce.validity.oclgrind.instrument.literals import split_literals
 from kreduce.validity.oclgrind.instrument.recording import BUFFER, ValueRecording
 from kreduce.validity.oclgrind.instrument.repairs import repair_builtins
 from kreduce.validity.oclgrind.synchronization import unless_synchronized
@@ -61,6 +62,8 @@ class OclgrindReference(Reference):
     def inspect(
         self, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()
     ) -> Findings:
+        if "uninitialized" in checklist.checks and not variation:
+            variation = list(split_literals(case.program))
         inspection = Inspection.of(case, checklist, variation)
         seen = self.run(inspection.request)
         visits = visits_in(seen, case) if "termination" in checklist.checks else {}

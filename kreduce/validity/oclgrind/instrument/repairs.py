@@ -23,10 +23,13 @@ def repair_builtins(program: Program) -> Iterator[Splice]:
     yield from name_spaces(program)
     yield from _clamp_linear_samplers(program)
     for node in program.all(n.Expression):
-        if isinstance(node, n.VectorLiteral) and not must_be_constant(program, node):
-            yield from _lane_by_lane(node)
-        elif _is_long_made_float(node) and not must_be_constant(program, node):
+        if _is_long_made_float(node) and not must_be_constant(program, node):
             yield node.replaced_by("convert_float((long)(", node.span, "))")
+        # Oclgrind's printf returns garbage.
+        elif n.builtin_called(node) == "printf" and not isinstance(
+            node.parent, n.ExpressionStatement
+        ):
+            yield node.replaced_by("(", node.span, ", 0)")
 
 
 def _clamp_linear_samplers(program: Program) -> Iterator[Splice]:
@@ -49,25 +52,3 @@ def _is_long_made_float(node: n.Expression) -> bool:
         case n.Assignment(type=to) | n.Binary(operator="+" | "-" | "*" | "/", type=to):
             return to == Number("float")
     return False
-
-
-def _lane_by_lane(literal: n.VectorLiteral) -> Iterator[Splice]:
-    """Makes a vector literal of plain scalars, so that the compiler builds it without shuffles.
-
-    Shuffles that leave lanes open crash the check for uninitialised values.
-    """
-    if len(literal.items) == 1:
-        return
-    variables = []
-    inner = []
-    for item in literal.items:
-        if isinstance(item.type, Number) and item.type.lanes > 1:
-            name = f"kreduce_item_{item.start}"
-            variables.append(f"{item.type} {name};")
-            others = "".join(f", ({name}.s{lane:x})" for lane in range(1, item.type.lanes))
-            inner.append(item.replaced_by(f"(({name} = (", item.span, f")).s0){others}"))
-        elif isinstance(item, n.Member):
-            inner.append(item.replaced_by("(", item.span, ")"))
-    if variables:
-        yield literal.replaced_by("({", *variables, literal.span, "; })")
-    yield from inner
