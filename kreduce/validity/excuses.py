@@ -21,9 +21,12 @@ Mask = NDArray[np.bool_]
 # A few runs do not find the worst sum of many errors, so their distances are multiplied by this.
 REACH = 3
 _RARE = 2  # an event is rare if at most this many runs have it
-# The device may have this many rare events, and this many times as many as the average run.
+# The device may have this many rare events, and this many times as many as the average run,
+# and this many times as large.
 _SPARE_EVENTS = 3
 _EVENT_FACTOR = 4
+# If no run has a rare event, a float may be only this many times as far off as in some run.
+_UNLUCKY = 16
 
 
 class Shown(NamedTuple):
@@ -85,13 +88,18 @@ def _rare_events(
     """Marks the wrong numbers that pass for rare events. If they are too many, none does."""
     gaps = np.sort([distance(each.numbers, expected) for each in drawn], axis=0)
     is_rare = gaps[-1] > slack + REACH * gaps[-1 - _RARE]
-    if not is_rare.any():
+    # Chaos also shows in numbers that random errors move much further than the largest errors do.
+    is_erratic = gaps[-1] > slack
+    is_bounded = drawn[0].alternative.reach < math.inf
+    sizes = gaps[-1][is_erratic if is_bounded and is_erratic.sum() > _RARE else is_rare]
+    if not sizes.size:
         return np.zeros_like(wrong)
-    sizes = gaps[-1][is_rare]
     # If the sizes vary widely, the next may be far larger than any so far.
-    is_alike: Mask = error <= sizes.max() * np.fmax(2, sizes.max() / np.median(sizes))
-    if drawn[0].alternative.reach == math.inf:
+    is_alike: Mask = error <= sizes.max() * np.fmax(_EVENT_FACTOR, sizes.max() / np.median(sizes))
+    if not is_bounded:
         is_alike |= np.isin(expected, expected[is_rare])
+    elif expected.dtype.kind == "f" and not is_rare.any():
+        is_alike &= error <= _UNLUCKY * gaps[-1]
     events = wrong & is_alike
     most = _SPARE_EVENTS + _EVENT_FACTOR * is_rare.sum() / len(drawn)
     return events if events.sum() <= most else np.zeros_like(wrong)

@@ -14,7 +14,7 @@ from kreduce.syntax.layout import LANES, layout_of, leaves
 from kreduce.syntax.types import Number, Record
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.excuses import Shown, allowance, distance, unexcused
-from kreduce.validity.printed import PRINTED, printed_difference
+from kreduce.validity.printed import PRINTED, excusing_texts, printed_difference
 
 Outputs = Mapping[str, NDArray[Any]]
 Predicate = Callable[[Outputs], object]
@@ -51,8 +51,7 @@ def differences(
     )
     wrong = [difference for difference in found if difference]
     if PRINTED in actual and PRINTED in expected:
-        others = (each.buffers for each in alternatives if each.buffers and not each.baseline)
-        texts = [each.get(PRINTED, b"") for each in others]
+        texts = excusing_texts(alternatives, tolerance)
         if lines := printed_difference(actual[PRINTED], expected[PRINTED], tolerance, texts):
             wrong.append(Difference(PRINTED, "", *lines))
     return wrong

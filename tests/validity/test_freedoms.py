@@ -17,7 +17,7 @@ from kreduce.validity.outputs import differences
 from kreduce.validity.reference import Reference
 from kreduce.validity.variants.accuracy import Accuracy
 from kreduce.validity.variants.float_functions import Sample
-from kreduce.validity.variants.freedoms import alternatives
+from kreduce.validity.variants.freedoms import alternatives, extremes
 from kreduce.validity.variants.rounding import Rounding
 
 UNSAFE = "-cl-unsafe-math-optimizations"
@@ -225,7 +225,7 @@ def test_a_kernel_that_leaves_nothing_open_costs_no_run():
 
 def test_rounding_that_makes_the_kernel_stray_is_a_fault(run):
     case = kernel("out[(int)ceil(x / y)] = 1;", 9, 3)
-    assert "bounds" in {each.fault.check for each in alternatives(run, case) if each.fault}
+    assert "bounds" in {each.fault.check for each in extremes(run, case) if each.fault}
 
 
 def test_a_copy_that_the_reference_cannot_build_is_not_lost():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
@@ -45,6 +46,12 @@ def alternatives(run: RunVariant, case: Case, has_denormals: bool = False) -> It
     for choice, splices in other_choices(case):
         if splices:
             yield _tried(run, case, splices, Alternative(choice))
+
+
+def extremes(run: RunVariant, case: Case, has_denormals: bool = False) -> Iterator[Alternative]:
+    """Makes only the two runs with the largest errors, which show whether the kernel still ends."""
+    if case.launch:
+        yield from islice(_other_roundings(run, case, Accuracy.of(case, has_denormals)), 2)
 
 
 def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterator[Alternative]:
