@@ -21,12 +21,16 @@ def cpu_seconds(pid: int) -> float:
 
 
 class Clock:
-    """Gives the time since it was made."""
+    """Gives the time since it was made. None of it is known to be a compiler's work."""
 
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
         self._now = now
         self._since = now()
-        self.idle_seconds = 0.0  # that the worker is known to have done nothing, up to now
+
+    @property
+    def idle_seconds(self) -> float:
+        """For how long no compiler has been seen to work."""
+        return self.seconds
 
     @property
     def seconds(self) -> float:
@@ -49,6 +53,11 @@ class WorkClock(Clock):
         self._window: tuple[float, float] | None = None  # the time and the CPU time at its start
         self._share = 1.0  # of the last window that has counted
         self._counted = 0.0  # up to `_since`
+        self._idle = 0.0
+
+    @property
+    def idle_seconds(self) -> float:
+        return self._idle
 
     @property
     def seconds(self) -> float:
@@ -63,7 +72,7 @@ class WorkClock(Clock):
             length = now - self._window[0]
             share = (cpu - self._window[1]) / length
             is_idle = share < _LEAST_BUSY_SHARE
-            self.idle_seconds = self.idle_seconds + length if is_idle else 0
+            self._idle = self._idle + length if is_idle else 0
             self._share = 1 if is_idle else min(max(share, 1 / _MOST_SLOWDOWN), 1)
             self._counted += self._share * (now - self._since)
             self._since = now

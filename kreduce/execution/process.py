@@ -22,7 +22,7 @@ from kreduce.execution.simulator import CAPACITY_VARIABLES
 from kreduce.syntax.grammar import DRIVER_CACHES
 
 COMPILING = Phase.BUILD, Phase.QUEUED  # the phases in which a driver may compile
-BLOCKED = "blocked"  # the code of a worker that was idle when its time in such a phase ran out
+BLOCKED = "blocked"  # the code if time ran out in such a phase with no compiler seen to work
 
 _POLL_SECONDS = 0.05
 _KEPT_OUTPUT_BYTES = 32_768  # at each end of each stream
@@ -156,12 +156,15 @@ class WorkerProcess:
             if "phase" in message:
                 phase = Phase(message["phase"])
                 cpu = partial(cpu_seconds, self._process.pid)
-                clock = WorkClock(cpu) if phase in COMPILING else Clock()
+                clock = (
+                    WorkClock(cpu) if phase in COMPILING and not message.get("code") else Clock()
+                )
                 may_be_running = message.get("may_be_running", False)
             elif not message and now >= next_check:
                 heartbeat()
-                is_late = limits.are_exceeded(phase, spent, clock.idle_seconds)
-                message = self._broken_limit(limits, is_late, clock.idle_seconds > 0)
+                idle = min(clock.idle_seconds, spent)
+                is_late = limits.are_exceeded(phase, spent, idle)
+                message = self._broken_limit(limits, is_late, phase in COMPILING and idle > 0)
                 clock.update()
                 next_check = now + _POLL_SECONDS
             if "ending" in message:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -29,6 +30,7 @@ from kreduce.execution.protocol import (
 Say = Callable[[Message], None]
 Kernels = dict[tuple[int, str], cl.Kernel]  # by program and name
 
+_LEAST_COMPILE_SECONDS = 0.002  # of CPU time; to enqueue a launch and no more takes a fiftieth
 # These are CL_DEVICE_UUID_KHR and CL_DEVICE_PCI_BUS_INFO_KHR, which have 16 bytes each.
 _UID_QUERIES = {"cl_khr_device_uuid": 0x106A, "cl_khr_pci_bus_info": 0x410F}
 
@@ -116,6 +118,7 @@ class DeviceContext:
         self._phases = LaunchPhases(self._opencl, say)
         # This keeps the known-good kernel's and the last candidate's builds, by source and options.
         self._built: dict[tuple[str, ...], list[Any]] = {}
+        self._runs_when_enqueued = False  # whether the driver has been seen to run a kernel so
 
     @cached_property
     def _context(self) -> cl.Context:
@@ -295,8 +298,11 @@ class DeviceContext:
         return event
 
     def _launch_on_a_cpu(self, kernel: cl.Kernel, call: JobCall) -> cl.Event:
-        with self._phases.following():
+        with self._phases.following(self._runs_when_enqueued):
+            start = time.thread_time()
             event = self._enqueue(kernel, call)
+            if time.thread_time() - start > _LEAST_COMPILE_SECONDS:
+                self._runs_when_enqueued |= event.command_execution_status == 0
             self._phases.enqueued(event.int_ptr)
             self._queue.finish()
         return event

@@ -43,13 +43,18 @@ class LaunchPhases:
         self._callback = _EventCallback(lambda _event, _status, number: self._start(number))
 
     @contextmanager
-    def following(self) -> Iterator[None]:
-        """Follows one launch. The block enqueues it, gives it to `enqueued`, and waits for it."""
+    def following(self, runs_when_enqueued: bool = False) -> Iterator[None]:
+        """Follows one launch. The block enqueues it, gives it to `enqueued`, and waits for it.
+
+        If the driver runs a kernel as it is enqueued, the phase gets a code. That says that its
+        time need not be the compiler's.
+        """
         with self._lock:
             self._number += 1
             self._is_enqueued.clear()
             self._has_started.clear()
-        self._say({"phase": Phase.QUEUED, "may_be_running": True})
+        code = "runs when enqueued" * runs_when_enqueued
+        self._say({"phase": Phase.QUEUED, "may_be_running": True, "code": code})
         has_ended = threading.Event()
         with system.crashes_held() as held_signal:
             watcher = threading.Thread(target=self._watch, args=(held_signal, has_ended))
