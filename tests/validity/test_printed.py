@@ -10,7 +10,6 @@ from support import REFERENCE_LIMITS, case_of, validator_on
 from kreduce.execution import frames
 from kreduce.execution.printing import MOST_BYTES, PRINTED, Printed, with_plain_text
 from kreduce.execution.requests import Request
-from kreduce.validity.oclgrind.instrument.printing import narrow_printed_integers
 from kreduce.validity.outputs import differences
 from kreduce.validity.printed import printed_difference
 from kreduce.validity.variants.printing import printf_returning
@@ -118,8 +117,7 @@ def test_a_kernel_without_buffers_prints_the_same_on_the_reference_and_a_device(
                    'a', "b", sin((float)i), &i);""",
         "global = [4]\nlocal = [2]\nrepeat = 2",
     )
-    validator, _ = validator_on(oclgrind).calibrated(case)
-    expected = validator.variant(case, list(narrow_printed_integers(case.program))).expected
+    expected = validator_on(oclgrind).calibrated(case)[1].expected
     seen = run(pocl, case)
     assert with_plain_text(expected)[PRINTED].count(b"\n") == 8
     assert b"\n1 ff -25535 1,1 ab% 0.841471 " in expected[PRINTED]
@@ -143,7 +141,6 @@ def test_the_result_of_printf_can_be_varied(oclgrind):
         "global = [1]\nargs.out = [7]",
     )
     validator, approval = validator_on(oclgrind).calibrated(case)
-    (splice,) = printf_returning(case.program, -1)
-    failed = validator.variant(case, [splice]).expected
+    failed = validator.variant(case, list(printf_returning(case.program, -1))).expected
     assert (approval.expected["out"], failed["out"]) == (bytes(4), b"\xff" * 4)
     assert with_plain_text(failed)[PRINTED] == b"a\nb\n"

@@ -14,4 +14,6 @@ def printf_returning(program: Program, result: int) -> Iterator[Splice]:
     """Gives this result to each call of printf whose result may be used. It still prints."""
     for call in program.all(n.Call):
         if call.callee.text == "printf" and not isinstance(call.parent, n.ExpressionStatement):
-            yield Splice(*call.span, ("(", call.span, f", {result})"))
+            # Insertions stay outside any other splice of the call, such as the reference's repair.
+            yield Splice(call.start, call.start, ("(",))
+            yield Splice(call.end, call.end, (f", {result})",))
