@@ -40,11 +40,13 @@ BLIND_SPOTS = (
     "float $v, $w = sincos(h & 1 ? 1.0f : 2.0f, &$v);\nh += $v < $w - 1;",
     "uint16 $v = h;\nuint8 $w = $v.hi;\nh += $w.s1;",
 )
-# Each takes a work-item's output, of the type $type, through other memory.
+# The output passes through one of these places, of the type $type. So the host cannot simply be
+# deleted, and to delete the stores there leaves a read of unset memory.
 CARRIERS = (
-    "union { $type all; char low; } $v = {.low = $a};\n$v.all = $out;\n$out = $v.all;",
-    "local $type $v[$size];\n$v[me] = $out;\n$out = $v[me];",
-    "$type $v[2];\n$v[h & 1] = $out;\n$out = $v[h % 2];",
+    ("union { $type all; char low; } carry = {.low = $a};", "carry.all"),
+    ("struct { int tag; union { short low; $type all; } u; } carry = {$a};", "carry.u.all"),
+    ("local $type carry[$size];", "carry[me]"),
+    ("$type carry[2];", "carry[h & 1]"),
 )
 _NAMES = "bias cell edge flux gain heat knot mass node tile unit zone orbit quota ratio voxel"
 _LEAST_ITEMS = 4
@@ -70,7 +72,7 @@ def write_host(trigger: Path, folder: Path, seed: int) -> None:
 
 
 def host_with(
-    trigger: Path, steps: list[str], carrier: str, chance: random.Random
+    trigger: Path, steps: list[str], carrier: tuple[str, str], chance: random.Random
 ) -> tuple[str, str]:
     """Returns the source and the launch file of a trigger after these steps."""
     launch = tomllib.loads((trigger / "kernel.toml").read_text())
@@ -97,14 +99,19 @@ def host_with(
                 b=chance.randint(99, 999),
                 size=size,
                 type=type_,
-                out="out[at]",
             )
             for part in parts
         )
         return "".join(f"    {line}\n" for part in filled for line in part.split("\n"))
 
     start = "uint at = get_global_id(0), me = at % $size, h = at + $b;"
+    declaration, place = carrier
+    load = code(declaration, f"{place} = out[at];")
+    if tomllib.loads((trigger / "case.toml").read_text())["oracle"] == "wrong":
+        body = load + re.sub(r"\bout\[\w+\]", place, body)
+    else:  # some crashes need the trigger's own accesses to the buffer
+        body += load
     # A larger sum would hide a float's error in the tolerance.
-    end = "$out += h % 3;" if "float" in type_ else "$out ^= h;"
-    source = f"{head})\n{{\n{code(start, *steps)}{body}{code(carrier, end)}}}\n"
+    after = code(f"out[at] = {place} {'+ h % 3' if 'float' in type_ else '^ h'};")
+    source = f"{head})\n{{\n{code(start, *steps)}{body}{after}}}\n"
     return source, tomli_w.dumps(launch)
