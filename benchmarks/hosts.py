@@ -80,6 +80,8 @@ def host_with(
         launch |= {"global": [_LEAST_ITEMS], "local": [_LEAST_ITEMS]}
         for argument in launch["args"].values():
             argument["count"] *= _LEAST_ITEMS
+    # A compiler may drop the store of an unset value, which goes unseen if both are zero.
+    launch["args"]["out"]["fill"] = 7
     size = launch["local"][0]
     text = (trigger / "kernel.cl").read_text()
     found = re.fullmatch(r"(.*global (\w+) \*out.*?)\)\n\{\n(.*)\}\n", text, re.DOTALL)
