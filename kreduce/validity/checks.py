@@ -27,7 +27,7 @@ PROMISES = {
     "alignment": "no vload or vstore at a misaligned address",
     "assumed-alignment": "no variable accessed as a type that needs more alignment than it has",
     "aliasing": "no object accessed through an incompatible type",
-    "restrict": "no written memory shared between a restrict parameter and another",
+    "restrict": "no written memory shared between a restrict pointer and another",
     "dangling": "no variable accessed after its block has ended",
     "bool-value": "no bool that is neither 0 nor 1",
     "const-write": "no write to a const object",

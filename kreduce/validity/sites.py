@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.lexer import Token
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Span, Splice
@@ -31,6 +32,13 @@ def _is_set_at_run_time(program: Program, declarator: n.Declarator) -> bool:
         return False
     words = program.words_in(Span(declaration.start, declarator.start + 1))
     return "*" in words or "constant" not in map(grammar.ADDRESS_SPACES.get, words)
+
+
+def can_be_repeated(*nodes: n.Node) -> bool:
+    """Tells whether expressions may be evaluated twice. A function may print, so no call may."""
+    inside = (each for node in nodes for each in node.walk())
+    calls = (each for each in inside if isinstance(each, n.Call) and each.callee.symbol)
+    return not (has_effects(*nodes) or any(calls))
 
 
 def around(node: n.Node, inner: n.Node, pieces: Pieces) -> Pieces:

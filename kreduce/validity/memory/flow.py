@@ -5,7 +5,7 @@ in fields or arrays, or whose own address is taken, are not told apart.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -133,18 +133,26 @@ class PointerFlow:
         symbols = {each.symbol for each in reached if isinstance(each, Variable)}
         return sorted(symbols, key=lambda symbol: symbol.declarators[0].start)
 
-    def basis(self, origins: Origins, function: n.Function) -> n.Symbol | None:
-        """Returns the parameter of a function from which alone a pointer is derived, if any."""
-        parameters: Collection[Origin] = function.parameters
+    def basis(
+        self, origins: Origins, pointers: Sequence[n.Symbol], function: n.Symbol | None = None
+    ) -> n.Symbol | None:
+        """Returns the one of some pointers from which alone another is derived, if any.
+
+        If they are the parameters of a `function`, what it returns is no longer based on them.
+        """
+        ends: Collection[Origin | None] = (*pointers, function)
 
         def sources(each: Origin) -> Iterable[Origin]:
-            if each in parameters:
-                return self._assigned.get(each, ())
-            return self._sources(each) if _is_holder(each) and each is not function.symbol else ()
+            if each in ends:
+                return self._assigned.get(each, ()) if function and each is not function else ()
+            return self._sources(each) if _is_holder(each) else ()
 
-        reached = _closure(origins, sources)
-        ends = [o for o in reached if o in parameters or o is function.symbol or not _is_holder(o)]
-        return next((each for each in function.parameters if [each] == ends), None)
+        reached = [o for o in _closure(origins, sources) if o in ends or not _is_holder(o)]
+        return next((each for each in pointers if [each] == reached), None)
+
+    def is_apart(self, origins: Origins, pointer: n.Symbol) -> bool:
+        """Tells whether a pointer is sure not to be derived from another."""
+        return _closure(origins, self._sources).isdisjoint({pointer, Elsewhere.UNKNOWN})
 
 
 def _is_holder(origin: Origin) -> bool:

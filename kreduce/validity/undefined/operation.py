@@ -7,9 +7,9 @@ import numpy as np
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import is_addressable
-from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Number, Type
+from kreduce.validity.sites import can_be_repeated
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,7 @@ def updating(
     target = node.target if isinstance(node, n.Assignment) else node.operand
     place: Span | str = target.span
     setup: Pieces = ()
-    calls = (each for each in target.walk() if isinstance(each, n.Call) and each.callee.symbol)
-    if has_effects(target) or any(calls):
+    if not can_be_repeated(target):
         if not is_addressable(target):
             return None
         place = "*kreduce_target"

@@ -1,7 +1,7 @@
 """These traps catch indices and alignments that are wrong although Oclgrind finds memory there."""
 
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import base_of, effect_of, step_from, user_of
+from kreduce.syntax.access import base_of, effect_of, is_changed, step_from, user_of
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.source import Span
 from kreduce.syntax.swizzles import lanes_named_in
@@ -9,7 +9,7 @@ from kreduce.syntax.types import Array, Number, Pointer
 from kreduce.validity.memory.accesses import is_whole, use_of
 from kreduce.validity.oclgrind.instrument.traps import trap_if
 from kreduce.validity.oclgrind.instrument.watch import ADDRESS, Watch
-from kreduce.validity.sites import must_be_constant
+from kreduce.validity.sites import can_be_repeated, must_be_constant
 
 
 def trap_indices(watch: Watch, hidden: set[Span]) -> None:
@@ -24,11 +24,9 @@ def trap_indices(watch: Watch, hidden: set[Span]) -> None:
             case n.Index(_, n.Expression(type=Number(lanes=length)), index) if length > 1:
                 is_seen = False
             case n.Index(_, array, index) if length := _inner_length(array):
-                access = _access_around(node)
-                if not access:
+                if not (access := _access_around(node)):
                     continue
-                is_plain = isinstance(access.type, Number | Pointer) and bool(use_of(access))
-                is_seen = is_plain and access.span not in hidden
+                is_seen = _is_plain(access) and access.span not in hidden
             case n.Unary(_, "*", n.Parenthesized(inner=n.Binary(_, "+", array, index))) if (
                 length := _inner_length(array)
             ) and _access_around(node):
@@ -39,6 +37,12 @@ def trap_indices(watch: Watch, hidden: set[Span]) -> None:
         is_safe = is_seen if value is None else value < length
         if not is_safe and watch.wants("index", index) and not must_be_constant(program, node):
             watch.after(index, trap_if(f"(ulong)kreduce_at >= {length}", "index"))
+
+
+def _is_plain(access: n.Expression) -> bool:
+    """Tells whether a number is loaded or stored, and no trap on values takes its address."""
+    is_rewritten = is_changed(access) and not can_be_repeated(access)
+    return isinstance(access.type, Number | Pointer) and bool(use_of(access)) and not is_rewritten
 
 
 def _inner_length(array: n.Expression) -> int:

@@ -1,30 +1,29 @@
 """These traps compare an access with the earlier ones that its work-item made to the same bytes.
 
 A table in private memory has some bits for each address: the type that was last written there, or
-the parameters through which it was read and written. An entry counts only during the period of its
+the pointers through which it was read and written. An entry counts only during the period of its
 scope in which it was made. An address whose entry is taken is not noted, so a full table can hide
 a fault, but cannot raise a false alarm.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
 
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import effect_of, is_addressable, user_of
-from kreduce.syntax.dependencies import has_effects
+from kreduce.syntax.access import effect_of, is_addressable, is_reassigned, user_of
 from kreduce.syntax.source import Piece
 from kreduce.syntax.swizzles import lanes_named_in, selected
 from kreduce.syntax.types import Number, Pointer, Record, parts_of
 from kreduce.validity.memory.accesses import Access, with_lanes
-from kreduce.validity.memory.flow import Buffer, Elsewhere, Origin, Variable, pointee
+from kreduce.validity.memory.flow import Buffer, Elsewhere, Origin, Origins, Variable, pointee
 from kreduce.validity.memory.typing_rules import FAMILIES, family_of
 from kreduce.validity.oclgrind.instrument.state import STATE
 from kreduce.validity.oclgrind.instrument.watch import ADDRESS, Watch
-from kreduce.validity.sites import at_start_of
+from kreduce.validity.sites import after_declaration, can_be_repeated
 
-_TYPES = 0  # the scope in which the bits are types; each function with `restrict` has another
+_TYPES = 0  # the scope in which the bits are types; each use of `restrict` has another
 _MOST_SCOPES = 256  # a scope's number is the low byte of its periods
 _MOST_PARAMETERS = 16  # each has one bit for its reads, and one for its writes
 _SPACES = ("private", "global", "local", "constant")  # Oclgrind numbers their addresses alike
@@ -111,44 +110,73 @@ class History:
         return {t for t in read if read[t] and written[t] and len(read[t] | written[t]) > 1}
 
     def trap_restrict(self) -> None:
-        """Traps when two parameters, one of them `restrict`, reach bytes that either writes."""
-        for function in self.watch.case.program.functions.values():
+        """Traps when two pointers, one of them `restrict`, reach bytes that either writes."""
+        program = self.watch.case.program
+        for function in program.functions.values():
             based = self._accesses_by_parameter(function)
-            if not based or self.scopes == _MOST_SCOPES:
-                continue
-            scope = self.scopes
-            self.scopes += 1
-            self.users.append(function)
-            self.watch.outer.append(at_start_of(function, f"{STATE}->periods[{scope}]++;"))
-            step = _step_for([access for accesses in based.values() for access in accesses])
-            bits = {each: 1 << index for index, each in enumerate(based)}
-            for own, accesses in based.items():
-                others = sum(bits[each] for each in based if _must_differ(own, each))
-                for access in accesses:
-                    rivals = others << _MOST_PARAMETERS | others * access.is_write
-                    added = bits[own] << _MOST_PARAMETERS * access.is_write
-                    self._note(access, "restrict", scope, step, (rivals, _ALL, added))
+            self._keep_apart(list(based.items()))
+        for symbol in program.symbols:
+            if symbol.kind == "variable" and "restrict" in symbol.qualifiers:
+                self._keep_apart(self._accesses_beside(symbol))
+
+    def _keep_apart(self, groups: Sequence[tuple[n.Symbol | None, list[Access]]]) -> None:
+        """Takes pointers with the accesses based on each. A period begins where the first does."""
+        first = groups[0][0] if groups else None
+        function = first and n.function_of(first.declarators[0])
+        if not (first and function) or self.scopes == _MOST_SCOPES:
+            return
+        scope = self.scopes
+        self.scopes += 1
+        self.users.append(function)
+        self.watch.outer.append(after_declaration(first, f"{STATE}->periods[{scope}]++;"))
+        step = _step_for([access for _, accesses in groups for access in accesses])
+        bits = {each: 1 << index for index, (each, _) in enumerate(groups)}
+        for own, accesses in groups:
+            others = sum(bit for each, bit in bits.items() if _must_differ(own, each))
+            for access in accesses:
+                rivals = others << _MOST_PARAMETERS | others * access.is_write
+                added = bits[own] << _MOST_PARAMETERS * access.is_write
+                self._note(access, "restrict", scope, step, (rivals, _ALL, added))
+
+    def _accesses_beside(self, variable: n.Symbol) -> list[tuple[n.Symbol | None, list[Access]]]:
+        """Groups the accesses in a variable's block by whether they are based on it."""
+        flow = self.watch.flow
+        declaration = variable.declarators[0].parent
+        block = declaration and declaration.parent
+        if not (declaration and isinstance(block, n.Block)) or is_reassigned(variable):
+            return []
+        objects = self._objects_of(frozenset({variable}))
+        inside = [a for a in self.watch.accesses if declaration.end <= a.node.start < block.end]
+        own = [each for each in inside if flow.basis(each.origins, [variable]) is variable]
+        others = [
+            each
+            for each in inside
+            if objects & self._objects_of(each.origins) and flow.is_apart(each.origins, variable)
+        ]
+        may_clash = own and others and any(each.is_write for each in own + others)
+        return [(variable, own), (None, others)] if may_clash else []
 
     def _accesses_by_parameter(self, function: n.Function) -> dict[n.Symbol, list[Access]]:
         """Returns the accesses that are based on those parameters that may clash."""
         flow = self.watch.flow
         pointers = [each for each in function.parameters if isinstance(each.type, Pointer)]
+        objects = {each: self._objects_of(frozenset({each})) for each in pointers}
         pairs = [
             (one, other)
             for one, other in permutations(pointers, 2)
-            if _must_differ(one, other) and self._objects_of(one) & self._objects_of(other)
+            if _must_differ(one, other) and objects[one] & objects[other]
         ]
         if not pairs:
             return {}
         origins = {access.origins for access in self.watch.accesses}
-        bases = {each: flow.basis(each, function) for each in origins}
+        bases = {each: flow.basis(each, function.parameters, function.symbol) for each in origins}
         based = {p: [a for a in self.watch.accesses if bases[a.origins] is p] for p in pointers}
         clashing = (pair for pair in pairs if any(a.is_write for a in based[pair[0]]))
         chosen = list(dict.fromkeys(each for pair in clashing for each in pair))
         return {each: based[each] for each in chosen[:_MOST_PARAMETERS]}
 
-    def _objects_of(self, parameter: n.Symbol) -> set[Origin]:
-        targets = self.watch.flow.targets(frozenset({parameter}))
+    def _objects_of(self, origins: Origins) -> set[Origin]:
+        targets = self.watch.flow.targets(origins)
         return {each.symbol if isinstance(each, Variable) else each for each in targets}
 
     def _run_before(self, node: n.Expression, *statements: Piece) -> None:
@@ -184,8 +212,8 @@ class History:
         return bool(ranges)
 
 
-def _must_differ(one: n.Symbol, other: n.Symbol) -> bool:
-    return one is not other and "restrict" in one.qualifiers | other.qualifiers
+def _must_differ(one: n.Symbol | None, other: n.Symbol | None) -> bool:
+    return one is not other and any(each and "restrict" in each.qualifiers for each in (one, other))
 
 
 def _space_of(target: Origin) -> str:
@@ -219,10 +247,10 @@ def _ranges_of(place: n.Expression) -> Iterator[tuple[int, str]]:
 def _extent_of_call(call: n.Call, pointer: n.Expression) -> tuple[list[Piece], int] | None:
     """Spells the first element that a builtin accesses, and counts the elements, if it can."""
     name = call.callee.text
-    if name.startswith(("vload", "vstore")) and not has_effects(*call.arguments[-2:]):
+    if name.startswith(("vload", "vstore")) and can_be_repeated(*call.arguments[-2:]):
         lanes = max(lanes_named_in(name), 1)
         stride = 4 if lanes == 3 and "a_half" in name else lanes
         return ["(", pointer.span, ") + (", call.arguments[-2].span, f") * {stride}"], lanes
-    if effect_of(call) == "atomic" and not has_effects(pointer):
+    if effect_of(call) == "atomic" and can_be_repeated(pointer):
         return ["(", pointer.span, ")"], 1
     return None

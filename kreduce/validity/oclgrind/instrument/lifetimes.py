@@ -16,7 +16,7 @@ from kreduce.syntax.source import Splice
 from kreduce.syntax.types import VOID, Pointer
 from kreduce.validity.memory.flow import origins_of
 from kreduce.validity.oclgrind.instrument.watch import ADDRESS, Watch
-from kreduce.validity.sites import after_declaration, at_start_of
+from kreduce.validity.sites import at_start_of
 
 _SPOILT = re.compile(r"private memory address 0xdead")
 # A guard has a variable's number, and the address of the pointer that one statement last set.
@@ -24,7 +24,7 @@ _DEFINITIONS = """
 struct kreduce_guard { ulong variable, pointer; };
 void kreduce_spoil(private struct kreduce_guard *guard) {
     private ulong *pointer = (private ulong *)guard->pointer;
-    if (pointer && guard->variable && *pointer >> 32 == guard->variable) *pointer |= 0xdeadul << 48;
+    if (pointer && *pointer >> 32 == guard->variable) *pointer |= 0xdeadul << 48;
     guard->pointer = 0;
 }
 """
@@ -36,7 +36,7 @@ def is_dangling(headline: str) -> bool:
 
 def spoil_dangling_pointers(watch: Watch) -> None:
     count = 0
-    spoilers: dict[n.Block, str] = defaultdict(str)
+    spoilers: dict[n.Block | n.Loop, str] = defaultdict(str)
     for exit_, value in _exits(watch):
         function = n.function_of(exit_)
         for symbol in watch.flow.named_targets(origins_of(value)):
@@ -46,23 +46,23 @@ def spoil_dangling_pointers(watch: Watch) -> None:
             count += 1
             guard = f"kreduce_guard{count}"
             spoiler = f"kreduce_spoil(&{guard});"
-            watch.outer += (
-                at_start_of(function, f"struct kreduce_guard {guard} = {{0}};"),
-                after_declaration(symbol, f"{guard}.variable = (ulong)&{symbol.name} >> 32;"),
-            )
+            watch.outer.append(at_start_of(function, f"struct kreduce_guard {guard} = {{0}};"))
+            note = f"{guard}.variable = (ulong)&{symbol.name} >> 32; {guard}.pointer ="
             if isinstance(exit_, n.Assignment):
-                watch.at(exit_.target, f"{guard}.pointer = {ADDRESS};")
+                watch.at(exit_.target, f"{note} {ADDRESS};")
                 spoilers[scope] += spoiler
             else:
-                watch.after(value, f"{guard}.pointer = (ulong)&kreduce_at; {spoiler}")
+                watch.after(value, f"{note} (ulong)&kreduce_at; {spoiler}")
     for scope, statements in spoilers.items():
         _at_each_end(watch, scope, statements)
     watch.definitions += [_DEFINITIONS] * bool(count)
 
 
-def _at_each_end(watch: Watch, block: n.Block, statements: str) -> None:
-    """Runs statements wherever a block is left, except by a `goto`."""
-    if isinstance(block.parent, n.StatementExpression) and block.parent.value:
+def _at_each_end(watch: Watch, block: n.Block | n.Loop, statements: str) -> None:
+    """Runs statements wherever a block or a loop is left, except by a `goto`."""
+    if isinstance(block, n.Loop):
+        watch.outer.append(block.replaced_by("{", block.span, statements, "}"))
+    elif isinstance(block.parent, n.StatementExpression) and block.parent.value:
         if block.parent.type != VOID:
             watch.after(block.parent.value, statements)
     else:
@@ -74,9 +74,9 @@ def _at_each_end(watch: Watch, block: n.Block, statements: str) -> None:
             watch.outer.append(jump.replaced_by("{", statements, jump.span, "}"))
 
 
-def _leaves(jump: n.Jump, block: n.Block) -> bool:
+def _leaves(jump: n.Jump, block: n.Node) -> bool:
     owners = {"break": (n.Loop, n.Switch), "continue": (n.Loop,)}.get(jump.keyword, ())
-    inside = takewhile(lambda outer: outer is not block, jump.ancestors())
+    inside = takewhile(lambda outer: outer is not block.parent, jump.ancestors())
     return jump.keyword != "goto" and not any(isinstance(outer, owners) for outer in inside)
 
 
@@ -94,20 +94,22 @@ def _exits(watch: Watch) -> Iterator[tuple[n.Node, n.Expression]]:
                     yield node, value
 
 
-def _scope_of(symbol: n.Symbol) -> n.Block | None:
-    """Returns the block of a private variable, unless it lasts as long as the kernel."""
+def _scope_of(symbol: n.Symbol) -> n.Block | n.Loop | None:
+    """Returns the block or loop of a private variable, unless it lasts as long as the kernel."""
     declarator = symbol.declarators[0]
     function = n.function_of(declarator)
     if not (function and declarator.parent and symbol.space in (None, "private")):
         return None
     scope = function.body if symbol.kind == "parameter" else declarator.parent.parent
     is_lasting = function.is_kernel and scope is function.body
-    return scope if isinstance(scope, n.Block) and not is_lasting else None
+    return scope if isinstance(scope, n.Block | n.Loop) and not is_lasting else None
 
 
-def _may_leave(exit_: n.Node, symbol: n.Symbol, scope: n.Block) -> bool:
+def _may_leave(exit_: n.Node, symbol: n.Symbol, scope: n.Node) -> bool:
     """Tells whether what an exit gives or sets can outlive a variable."""
-    if not (is_visible(symbol, exit_) and scope.start < exit_.start):
+    inner = (each.symbol for each in scope.walk() if isinstance(each, n.Declarator))
+    namesakes = (each for each in inner if each.name == symbol.name and each is not symbol)
+    if not is_visible(symbol, exit_) or any(is_visible(each, exit_) for each in namesakes):
         return False
     if isinstance(exit_, n.Result):
         return exit_.parent is scope
