@@ -49,16 +49,6 @@ ARITHMETIC = (
 )
 # These are common in working kernels, and often harmless, so an original may have them.
 TOLERATED = ("uniform-write", "assumed-alignment", *ARITHMETIC)
-# These have traps too, but make a kernel invalid whatever comes of them on the reference.
-TRAPPED_STRICTLY = (
-    "index",
-    "alignment",
-    "aliasing",
-    "restrict",
-    "dangling",
-    "bool-value",
-    "const-write",
-)
 # An original may have these only under --allow.
 ALLOWABLE = ("race", "uninitialized", "bounds", "barrier")
 SAMPLED = ":sampled"  # after the name of a check that saw only the first and last work-group

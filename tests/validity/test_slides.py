@@ -47,6 +47,8 @@ def calibrated(oclgrind, case):
         ("barrier-path", "int x = i; SAFE(x = 0); if (x) f(); else f();", f"void f() {{ {FENCE} }}"),
         ("pointer-order", "int a[1], b[1], *x = b; SAFE(x = a); out[i] = x < a;", ""),
         ("field-bounds", "struct { int a[2], b[2]; } s = {0}; int x = 1; SAFE(x = 0); out[i] = vload2(x, s.a).y;", ""),
+        ("dangling", "int *p; { int t = 1; p = &t; SAFE(p = &i); } out[i] = *p;", ""),
+        ("index", "int4 v = 1; int x = 4; SAFE(x = 0); out[i] = v[x] & 0;", ""),
         ("precision", "float x = 1e7f; SAFE(x = 0); out[i] = x * sin(1.f);", ""),
         ("precision", "float x = 0; SAFE(x = 1); while (native_exp(0.f) + x < 1.f);", ""),
         ("precision", "float x = 3; SAFE(x = INFINITY); out[i] = as_int(1.f / sqrt(x));", ""),

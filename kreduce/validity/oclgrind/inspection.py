@@ -129,10 +129,8 @@ class Inspection:
         checks = checklist.checks
         prelude = _WARNING_PRAGMAS
         options = [*oclgrind_options(case), "-cl-opt-disable"]
+        # Of two splices on one span, the earlier goes around the later.
         splices = list(repairs.repair_builtins(case.program))
-        if "termination" in checks:
-            splices += visits.count_visits(case.program)
-            splices += control.count_trips(case.program, checklist.trip_limit)
         extended: set[n.Symbol] = set()
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
@@ -140,7 +138,11 @@ class Inspection:
         watch = Watch(case, checks, checklist.exempt)
         watch_memory(watch, extended)
         prelude = "".join(watch.definitions) + prelude
-        splices += *variation, *watch.outer
+        splices += watch.outer
+        if "termination" in checks:
+            splices += visits.count_visits(case.program)
+            splices += control.count_trips(case.program, checklist.trip_limit)
+        splices += variation
         splices += [
             splice
             for check, splice in traps_in(case)

@@ -23,10 +23,13 @@ from kreduce.validity.sites import must_be_constant
 _ENCODINGS = ((0x9E3779B1, 0x2AAA), (0x85EBCA6B, 0x7FFFFFFF))
 # An offset is a multiple of 128, which is the size of the largest type. A null pointer stays.
 _CODERS = """
-ulong kreduce_offset(ulong a) {{ return ((uint)(a >> 32) * {0}u >> 10 ^ (uint)(a >> 48)) << 7; }}
-ulong kreduce_encode(ulong a) {{ return a ? a + kreduce_offset(a) ^ {1}ul << 32 : 0; }}
+uint kreduce_offset(ulong a) {{ return ((uint)(a >> 32) * {0}u >> 10 ^ (uint)(a >> 48)) << 7; }}
+ulong kreduce_encode(ulong a) {{
+    return a ? (a >> 32 ^ {1}) << 32 | (uint)a + kreduce_offset(a) : 0;
+}}
 ulong kreduce_decode(ulong a) {{
-    return a ? (a ^ {1}ul << 32) - kreduce_offset(a ^ {1}ul << 32) : 0;
+    ulong upper = (a >> 32 ^ {1}) << 32;
+    return a ? upper | (uint)a - kreduce_offset(upper) : 0;
 }}
 """
 
