@@ -42,6 +42,7 @@ class DeclarationBuilder(ABC):
         self._starts = [token.start for token in parser.tokens]
         self._annotation_starts = [span.start for span in annotations]
         self._symbols: ChainMap[str, n.Symbol] = ChainMap()  # a tag's key includes its keyword
+        self._complete: set[Record] = set()
 
     @abstractmethod
     def expression(self, value: Any) -> n.Expression: ...
@@ -198,6 +199,8 @@ class DeclarationBuilder(ABC):
             kind = "function"
             with self.scope():
                 parameters = self._parameters(entry.type.args)
+        if kind == "field" and not self._is_complete(type_):  # or it could contain itself
+            type_ = UNKNOWN
         if kind == "parameter" and isinstance(type_, Array):
             type_ = Pointer(type_.element, space or "private")
             space = None
@@ -214,6 +217,11 @@ class DeclarationBuilder(ABC):
         if value:
             symbol.type = completed(symbol.type, value)
         return self._register(n.Declarator(span, parts, parameters, value, symbol=symbol))
+
+    def _is_complete(self, type_: Type) -> bool:
+        if isinstance(type_, Array):
+            return self._is_complete(type_.element)
+        return not isinstance(type_, Record) or type_ in self._complete
 
     def _declare(self, name: str, kind: n.SymbolKind, type_: Type) -> n.Symbol:
         earlier = self._symbols.maps[0].get(name)
@@ -310,7 +318,10 @@ class DeclarationBuilder(ABC):
         symbol = self._declare(key, "tag", new_type)
         parts: list[n.Node] = []
         if members and isinstance(symbol.type, Record):
+            if symbol.type in self._complete:  # it is defined twice, which does not compile
+                symbol.type = Record(key, symbol.type.is_union)
             parts += filter(None, [self.declaration(member, symbol.type) for member in members])
+            self._complete.add(symbol.type)
         elif members:
             parts += (enumerators := self._enumerators(members.enumerators))
             symbol.type = _enum_type(enumerators)

@@ -1,10 +1,15 @@
 """The traps on memory, and the compare-and-swap loop, on the real Oclgrind."""
 
-import pytest
-from support import case_of, validator_on
+from dataclasses import replace
 
-from kreduce.validity.checks import PROMISES
-from kreduce.validity.oclgrind.inspection import Checklist
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import case_of, source_of, validator_on, words
+
+from kreduce.validity.checks import PROMISES, TOLERATED, Fault
+from kreduce.validity.oclgrind.inspection import Checklist, Inspection
+from kreduce.validity.variants.outcomes import other_outcomes
 
 ONE = "global = [1]\nargs = { o = [0, 0, 0, 0, 0, 0, 0, 0], one = 1 }"
 MANY = "global = [4]\nlocal = [2]\nargs = { o = [0, 0, 0, 0, 0, 0, 0, 0], one = 1 }"
@@ -38,6 +43,7 @@ PAIRS = [
     ("aliasing", "*(global float *)o = 1; $ o[1] = *o;", "", "vstore2((int2)(1), 0, o);"),
     ("aliasing", f"void f(void) {{ {FENCE} }} @ *(global long *)o = 1; $ o[2] = o[1];", "", "f();"),
     ("aliasing", "*o = 1; *(global float *)o = *o; o[1] = *(global $ *)o;", "int", "float"),
+    ("aliasing", "kernel void put(global int *p) { *p = 1; } @ *(global float *)o = 1; put(o); $ o[1] = *o;", "*(global float *)o = 2;", ""),
     ("restrict", ADD + "@ int t[4] = {0}; add(t, t + $); add(t + 2, t); *o = *t;", "1", "2"),
     ("restrict", "int f(int *restrict a, int *b) { $; return *a + *b; } @ int x = 0; *o = f(&x, &x);", "*b = 1", ""),
     ("restrict", "void put(int2 *p) { p[0].x = 1; } int f(int2 *restrict a, int2 *restrict b) { put(a); return (*b).$; } @ int2 v = 0; *o = f(&v, &v);", "x", "y"),
@@ -45,6 +51,7 @@ PAIRS = [
     ("dangling", "int *p = &one; for (int i = 0; i < 2; i++) { *o += *p; p = &i; continue; } *o = $;", "*p", "1"),
     ("dangling", "int *p = &one; do { int t = 0; p = &t; switch (one) { case 1: break; } *o = *p; break; } while (1); *o = $;", "*p", "1"),
     ("index", ROWS + "s.a[one++ + $] += 1;", "1", "0"),
+    ("dangling", "int *p; { int t = 0; p = &t; goto on; on: *o = *p; goto end; } end: *o = $;", "*p", "1"),
     ("dangling", "int *p; { int t[2] = {1, 2}; p = t; *o = *p; } $ *o = p[one];", "", "int u[2] = {0}; p = u;"),
     ("dangling", "int x = 0, *p = &x; for (int i = 0; i < 2; i++) { int t = i; *o += *p; p = &$; continue; }", "t", "x"),
     ("dangling", "int *f(int *p) { int t = 1, *q = $; return q; } int g(int *p) { return *p; } @ *o = g(f(&one));", "&t", "p"),
@@ -114,3 +121,26 @@ void add(volatile local float *p, float x) {
 )  # fmt: skip
 def test_a_read_that_only_seeds_a_swap_is_no_race(oclgrind, text, is_race):
     assert found(oclgrind, whole(text), MANY) == ["race"] * is_race
+
+
+TEXTS = [text.replace("$", invalid) for _, text, invalid, _ in PAIRS] + [
+    LOOP.replace("$", ""),
+    "struct S { int a; struct S *next; } s = {.a = 1, 0}; *o = s.a++ / (long)&s + 1.f;",
+]
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(TEXTS), st.lists(st.tuples(st.integers(0, 999), st.integers(1, 3)), max_size=3)
+)
+def test_source_that_does_not_compile_is_instrumented_all_the_same(text, cuts):
+    case = case_of(whole(text), ONE)
+    tokens = words(case.source.text).split()
+    for start, length in cuts:
+        del tokens[start % len(tokens) : start % len(tokens) + length]
+    case = replace(case, source=source_of(" ".join(tokens)))
+    copy = Inspection.of(case, Checklist(frozenset(PROMISES), 256)).source.text
+    assert "kernel" in copy or "kernel" not in tokens
+    for check in (*TOLERATED, "pointer-cast"):
+        for splices in other_outcomes(case, Fault(check, "")):
+            assert (case.source.spliced(splices).text != case.source.text) == bool(splices)

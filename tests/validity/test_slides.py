@@ -6,6 +6,7 @@ device may, on whatever OpenCL leaves open. The reference is the real Oclgrind.
 
 import re
 
+import numpy as np
 import pytest
 from support import SimulatedProblem, case_of, validator_on, words
 
@@ -13,7 +14,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.pass_list import PASSES
-from kreduce.report.wording import rounding_doubt
+from kreduce.validity.outputs import differences
 from kreduce.validity.reference import Approval
 
 LAUNCH = "global = [2]\nlocal = [2]\nargs.out = [0, 0]"
@@ -34,6 +35,27 @@ def calibrated(oclgrind, case):
     return validator
 
 
+def with_trigger(body, helpers=""):
+    return kernel(re.sub(r"SAFE\((.*?)\);", r"\1, rotate(i, 1);", body), helpers)
+
+
+def is_valid(validator, case):
+    return isinstance(validator.check(case), Approval)
+
+
+def reduced(original, is_accepted, helpers=""):
+    """Deletes statements while all that follows the trigger stays."""
+    rest = original.code.partition("rotate ( i , 1 ) ;")[2]
+
+    def is_failing(case):
+        return case.code.endswith(rest) and words(helpers) in case.code and is_accepted(case)
+
+    assert is_failing(original)
+    problem = SimulatedProblem(original, is_failing)
+    shrink(problem, DELETING)
+    return problem.best.code
+
+
 # The statement marked SAFE holds the trigger, and is all that keeps the rest valid.
 @pytest.mark.parametrize(
     ("check", "body", "helpers"),
@@ -49,48 +71,37 @@ def calibrated(oclgrind, case):
         ("field-bounds", "struct { int a[2], b[2]; } s = {0}; int x = 1; SAFE(x = 0); out[i] = vload2(x, s.a).y;", ""),
         ("dangling", "int *p; { int t = 1; p = &t; SAFE(p = &i); } out[i] = *p;", ""),
         ("index", "int4 v = 1; int x = 4; SAFE(x = 0); out[i] = v[x] & 0;", ""),
-        ("precision", "float x = 1e7f; SAFE(x = 0); out[i] = x * sin(1.f);", ""),
-        ("precision", "float x = 0; SAFE(x = 1); while (native_exp(0.f) + x < 1.f);", ""),
-        ("precision", "float x = 3; SAFE(x = INFINITY); out[i] = as_int(1.f / sqrt(x));", ""),
-        ("precision", "float x = 3; SAFE(x = 4); out[i] = 6.f / x;", ""),
-        ("precision", "float x = 1.1f, y = x * x; SAFE(x = 1); out[i] = x * x - y != 0;", ""),
     ],
 )  # fmt: skip
 def test_without_the_check_the_trigger_is_lost(oclgrind, check, body, helpers):
-    original = kernel(re.sub(r"SAFE\((.*?)\);", r"\1, rotate(i, 1);", body), helpers)
-    rest = original.code.partition("rotate ( i , 1 ) ;")[2]
-
-    def reduced(validator):
-        def is_failing(case):
-            if not (
-                case.code.endswith(rest)
-                and words(helpers) in case.code
-                and isinstance(seen := validator.check(case), Approval)
-            ):
-                return False
-            wrong = {"out": bytes(byte ^ 1 for byte in seen.expected["out"])}
-            failure = Failure(Kind.WRONG, Phase.READ, output=wrong)
-            return validator.second_opinion(case, seen, failure) is None
-
-        problem = SimulatedProblem(original, is_failing)
-        shrink(problem, DELETING)
-        return problem.best.code
-
+    original = with_trigger(body, helpers)
     validator = calibrated(oclgrind, original)
-    assert "rotate" not in reduced(validator.without(check, "to see the slide"))
-    assert "rotate" in reduced(validator)
+    lenient = validator.without("to see the slide", check)
+    assert "rotate" not in reduced(original, lambda case: is_valid(lenient, case), helpers)
+    assert "rotate" in reduced(original, lambda case: is_valid(validator, case), helpers)
 
 
-@pytest.mark.parametrize(("offset", "is_rounding"), [(0, False), (4, True)])
-def test_a_wrong_value_is_doubted_only_where_rounding_explains_it(oclgrind, offset, is_rounding):
-    case = kernel("out[i] = i * 1e7f * sin(1.f);")
-    validator = calibrated(oclgrind, case)
-    seen = validator.check(case)
-    wrong = bytearray(seen.expected["out"])
-    wrong[offset] ^= 1
-    failure = Failure(Kind.WRONG, Phase.READ, output={"out": wrong})
-    opinion = validator.second_opinion(case, seen, failure)
-    assert (opinion and opinion.check) == ("precision" if is_rounding else None)
-    validator = validator.after_failure(failure, case, seen)
-    validator = validator.without("precision", "trying other rounding takes too long")
-    assert bool(list(rounding_doubt(validator))) == is_rounding
+@pytest.mark.parametrize(
+    "body",
+    [
+        "float x = 1e7f; SAFE(x = 0); out[i] = x * sin(1.f);",
+        "float x = 0; SAFE(x = 1); while (native_exp(0.f) + x < 1.f);",
+        "float x = 3; SAFE(x = INFINITY); out[i] = as_int(1.f / sqrt(x));",
+        "float x = 3; SAFE(x = 4); out[i] = 6.f / x;",
+        "float x = 1.1f, y = x * x; SAFE(x = 1); out[i] = x * x - y != 0;",
+    ],
+)
+def test_without_other_rounding_the_trigger_is_lost(oclgrind, body):
+    original = with_trigger(body)
+    validator = calibrated(oclgrind, original)
+
+    def is_wrong_beyond_rounding(case):
+        if not isinstance(seen := validator.check(case), Approval):
+            return False
+        wrong = {"out": (np.frombuffer(seen.expected["out"], np.int32) ^ 1).tobytes()}
+        failure = Failure(Kind.WRONG, Phase.READ, output=wrong)
+        left = differences(case.launch, wrong, seen.expected, 0, seen.alternatives())
+        return left and validator.second_opinion(case, seen, failure) is None
+
+    assert "rotate" not in reduced(original, lambda case: is_valid(validator, case))
+    assert "rotate" in reduced(original, is_wrong_beyond_rounding)

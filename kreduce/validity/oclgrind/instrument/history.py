@@ -94,8 +94,12 @@ class History:
             )
             if access.is_write and not is_noted:
                 self._run_before(access.pointer, forget)
+        kernels = watch.case.program.kernels
         for call in watch.case.program.all(n.Call):
-            if effect_of(call) in ("barrier", "collective", "atomic"):
+            if (
+                effect_of(call) in ("barrier", "collective", "atomic")
+                or call.callee.text in kernels
+            ):
                 self._run_before(call, forget)
 
     def _buffers_of_mixed_types(self) -> set[Origin]:

@@ -12,6 +12,7 @@ from itertools import takewhile
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import is_addressable, is_visible, steps_to
+from kreduce.syntax.program import Program
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import VOID, Pointer
 from kreduce.validity.memory.flow import origins_of
@@ -59,7 +60,7 @@ def spoil_dangling_pointers(watch: Watch) -> None:
 
 
 def _at_each_end(watch: Watch, block: n.Block | n.Loop, statements: str) -> None:
-    """Runs statements wherever a block or a loop is left, except by a `goto`."""
+    """Runs statements wherever a block or a loop is left."""
     if isinstance(block, n.Loop):
         watch.outer.append(block.replaced_by("{", block.span, statements, "}"))
     elif isinstance(block.parent, n.StatementExpression) and block.parent.value:
@@ -70,14 +71,17 @@ def _at_each_end(watch: Watch, block: n.Block | n.Loop, statements: str) -> None
     for jump in (each for each in block.walk() if isinstance(each, n.Jump)):
         if jump.value and jump.value.type != VOID:
             watch.after(jump.value, statements)
-        elif not jump.value and _leaves(jump, block):
+        elif not jump.value and _leaves(watch.case.program, jump, block):
             watch.outer.append(jump.replaced_by("{", statements, jump.span, "}"))
 
 
-def _leaves(jump: n.Jump, block: n.Node) -> bool:
+def _leaves(program: Program, jump: n.Jump, block: n.Node) -> bool:
+    if jump.keyword == "goto":
+        labels = (each for each in block.walk() if isinstance(each, n.Label))
+        return program.words_in(jump.span)[-2] not in (program.words_in(e.span)[0] for e in labels)
     owners = {"break": (n.Loop, n.Switch), "continue": (n.Loop,)}.get(jump.keyword, ())
     inside = takewhile(lambda outer: outer is not block.parent, jump.ancestors())
-    return jump.keyword != "goto" and not any(isinstance(outer, owners) for outer in inside)
+    return not any(isinstance(outer, owners) for outer in inside)
 
 
 def _exits(watch: Watch) -> Iterator[tuple[n.Node, n.Expression]]:

@@ -13,11 +13,8 @@ STATE = "kreduce_state"
 
 def can_keep_state(program: Program) -> bool:
     """Tells whether all code is known, and each call can be given one more argument."""
-    functions = program.functions.values()
-    return not opaque_places(program) and all(
-        not each.symbol.uses if each.is_kernel else len(each.symbol.calls) == len(each.symbol.uses)
-        for each in functions
-    )
+    symbols = (each.symbol for each in program.functions.values())
+    return not opaque_places(program) and all(len(s.calls) == len(s.uses) for s in symbols)
 
 
 def pass_state(
@@ -25,12 +22,14 @@ def pass_state(
 ) -> Iterator[Splice]:
     """Declares the struct in the kernels, and passes it on to the functions that use it.
 
+    A kernel that another calls has a struct of its own.
     `extended` are the functions to which an earlier splice has already added a parameter.
     """
     carriers = dict.fromkeys(users)
     pending = list(carriers)
     while pending:
-        for caller in map(n.function_of, pending.pop().symbol.calls):
+        callee = pending.pop()
+        for caller in map(n.function_of, () if callee.is_kernel else callee.symbol.calls):
             if caller and caller not in carriers:
                 carriers[caller] = None
                 pending.append(caller)
