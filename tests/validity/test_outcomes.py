@@ -59,6 +59,7 @@ def matters(oclgrind, case, fault):
         ("pointer-cast", "*o = (ulong)(o + 1) & $;", "0xffff", "15"),
         ("pointer-cast", "*(global int *)((ulong)o + 4) = $;", "(ulong)o >> 32", "1"),
         ("pointer-cast", UNION + " = {o}; u.n += 4; *u.p = $;", "u.n", "1"),
+        ("warnings", 'if ($) printf("%f", 3);', "big", "zero"),
         ("warnings", "int j = 0; if ($) *o = j++ + j++;", "big", "zero"),
     ],
 )

@@ -17,6 +17,10 @@ from kreduce.validity.undefined.operation import Operation, lanes_of
 from kreduce.validity.variants.addresses import other_addresses
 
 _FORMAT_WARNING = re.compile(r"format|specifier\b(?! missing)|modifier|'%'|field (width|prec)")
+# printf converts an int to the type that `h` or `hh` names.
+_NARROWED_BY_PRINTF = re.compile(
+    r"specifies type '(unsigned )?(char|short)' .* '(unsigned |u)?int'"
+)
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
@@ -30,9 +34,12 @@ def other_outcomes(case: Case, fault: Fault) -> Iterator[list[Splice]]:
         yield from other_addresses(case.program)
     elif fault.check == "warnings" and "unsequenced" in fault.text:
         yield from _other_sequences(case, fault)
+    elif fault.check == "warnings" and _NARROWED_BY_PRINTF.search(fault.text):
+        yield []
     elif fault.check == "warnings" and _FORMAT_WARNING.search(fault.text):
         calls = (each for each in case.program.all(n.Call) if n.builtin_called(each) == "printf")
-        yield [call.replaced_by("0") for call in calls if _covers(case, fault, call)]
+        # A call stays, since only a source that has one has a printed text to compare.
+        yield [call.replaced_by('printf("")') for call in calls if _covers(case, fault, call)]
     elif fault.check in ("warnings", "assumed-alignment"):
         yield []  # the other checks see what comes of it in a run
     else:
