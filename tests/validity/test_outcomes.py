@@ -7,6 +7,7 @@ from support import case_of, validator_on
 
 from kreduce.validity.checks import Fault
 from kreduce.validity.oclgrind.inspection import Checklist
+from kreduce.validity.outputs import differences
 from kreduce.validity.reference import Approval
 from kreduce.validity.static import source_faults
 from kreduce.validity.variants.outcomes import other_outcomes
@@ -33,7 +34,7 @@ def matters(oclgrind, case, fault):
     rewrites = list(other_outcomes(case, fault))
     outcomes = [run(case, splices) for splices in ([], *rewrites)]
     assert rewrites and all(isinstance(each, Approval) for each in outcomes), outcomes
-    return any(each.expected != outcomes[0].expected for each in outcomes)
+    return any(differences(case.launch, e.expected, outcomes[0].expected, 0) for e in outcomes)
 
 
 # In each body, `$` stands for the first text where the fault matters, and the second where not.
