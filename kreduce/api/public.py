@@ -16,6 +16,7 @@ from kreduce.api.public_case import Case, PathLike, as_it_is_in, default_folder,
 from kreduce.errors import DeviceLostError, DriverError, InputError, StorageError
 from kreduce.examination.original import Behaviour
 from kreduce.execution.budget import Budget
+from kreduce.execution.printing import PRINTED
 from kreduce.inputs.settings import Settings
 from kreduce.progress import Listener, ProgressTracker
 from kreduce.report.options import ReportOptions
@@ -44,6 +45,7 @@ class Outcome:
     summary: str
     failure: str | None  # hang, crash, wrong, compile, binary or predicate
     outputs: Outputs = field(repr=False)  # the device's buffers, if the launch ended
+    printed: str = field(default="", repr=False)  # by the kernel, on the device
     kernel_faults: tuple[str, ...] = ()  # a driver's bug may come with some too
 
 
@@ -116,6 +118,7 @@ def check(
         summary=found.text.replace(gone, ""),
         failure=str(found.failure.kind) if found.failure else None,
         outputs=found.outputs,
+        printed=found.output_bytes.get(PRINTED, b"").decode(errors="replace"),
         kernel_faults=tuple(str(fault).replace(gone, "") for fault in found.faults),
     )
 

@@ -15,6 +15,7 @@ from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import ALSO, Driver
 from kreduce.execution.executor import Executor
 from kreduce.execution.failures import Failure
+from kreduce.execution.printing import with_plain_text
 from kreduce.execution.protocol import Device
 from kreduce.execution.recovery import HealthProblem
 from kreduce.execution.remote import split_address
@@ -78,7 +79,7 @@ def _check(inputs: Inputs, progress: ProgressTracker, device: Device | None) -> 
     with _executor(inputs.settings, progress) as executor:
         found = Session(inputs, executor, progress, Budget(progress), device).examiner().examine()
     text = wording.verdict(found, inputs.settings)
-    raw = found.observation.buffers if found.observation else {}
+    raw = with_plain_text(found.observation.buffers) if found.observation else {}
     arrays = as_arrays(found.case.launch, raw) if found.case.launch else {}
     label = wording.label(found)
     return Checked(device, found.behaviour, label, text, found.failure, arrays, raw, found.faults)

@@ -48,8 +48,7 @@ def note_check(record: InputRecord, found: Examination, settings: Settings) -> N
     if record.is_failing:
         record.stage = Stage.CHECKED if found.behaviour == Behaviour.FAILS else Stage.GIVEN_UP
         record.clues = dedup_keys.of_any_case(found.case, failure)
-    elif record.status in (InputStatus.UNDECIDED, InputStatus.INVALID):
-        # Only a reduction can show whether the driver is at fault too.
+    elif found.can_be_reduced:  # a smaller case may show that the driver is at fault
         record.stage = Stage.CHECKED
 
 
@@ -91,6 +90,9 @@ def note_result(task: Task, result: reduced.CommandResult, history: ReductionHis
     record = task.record
     case = result.case
     failure = result.failure
+    is_cut_short = result.status == reduced.ResultStatus.UNDECIDED and not result.is_finished
+    if is_cut_short and record.is_reduced:  # an earlier run to the end has decided it
+        return
     if result.status in _OF_RESULT:
         _note_no_bug(record, result)
     elif result.status == reduced.ResultStatus.NOT_REPRODUCED:
@@ -129,7 +131,10 @@ def _note_no_bug(record: InputRecord, result: reduced.CommandResult) -> None:
     if result.case and record.status == InputStatus.UNDECIDED:
         record.tokens = result.case.tokens
         record.text += f"\nThe reduced case is {record.folder}/{KERNEL}."
-        record.stage = None if result.is_finished else Stage.STOPPED
+    # Without a case, it was either stopped very early, or found to be beyond a reduction.
+    has_ended = result.is_finished or (result.evidence and not result.case)
+    if record.status == InputStatus.UNDECIDED and not has_ended:
+        record.stage = Stage.STOPPED
 
 
 def note_lack_of_time(task: Task) -> None:

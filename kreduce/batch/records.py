@@ -84,9 +84,11 @@ class InputRecord:
 
     @property
     def symptom(self) -> str:
-        """The signature as it is shown to people."""
+        """The signature as it is shown to people. An undecided input may have none."""
         _, colon, rest = self.signature.partition(":")
-        return f"slow compile{colon}{rest}" if self.is_a_slow_compile else self.signature
+        if self.is_a_slow_compile:
+            return f"slow compile{colon}{rest}"
+        return self.signature or "no reference can run it"
 
     @property
     def whole_text(self) -> str:

@@ -126,8 +126,9 @@ class TaskRunner:
                         # What has failed once may be flaky, so one pass does not clear it.
                         found = replace(examiner, retries_a_pass=bool(screened.failure)).examine()
                     self.close()  # a stray write must not be put down to the next input
-                elif screened.behaviour == Behaviour.INVALID and screened.observation:
-                    self.close()  # it has run, and may have made such a write unseen
+                elif screened.behaviour == Behaviour.INVALID and session.device_tester:
+                    # It may have run there, and made such a write unseen.
+                    self._executor.release(session.device_tester.target)
         finally:
             if inputs.environment or inputs.settings.device != self._settings.device:
                 self.close()  # or workers would pile up

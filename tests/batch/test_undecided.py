@@ -84,16 +84,17 @@ def test_a_damaged_list_of_undecided_inputs_is_refused(tmp_path):
         ("undecided", "reduced", "failing", "reduced"),
         ("invalid", "kernel-fault", "invalid", None),
         ("failing", "undecided", "undecided", None),
+        ("invalid", "undecided, stopped", "undecided", "stopped"),
         ("invalid", "stopped", "invalid", "stopped"),
         ("undecided", "not-reproduced", "undecided", "given-up"),
     ],
 )
 def test_a_simulated_reduction_decides_an_input_s_status(before, ending, after, stage):
     record = replace(failing_record("a", "A", stage=Stage.CHECKED), status=InputStatus(before))
-    result = CommandResult(Path(), "auto", ProgressTracker(), ResultStatus(ending))
+    result = CommandResult(Path(), "auto", ProgressTracker(), ResultStatus(ending.split(",")[0]))
     result.case = case_of(kernel_with("out[i] = 1;"), OUT_16)
     result.failure = Failure(Kind.WRONG, Phase.READ)
-    result.is_finished = ending != "stopped"
+    result.is_finished = "stopped" not in ending
     result.report = SavedReport() if ending == "reduced" else None
     task = Task(Step.REDUCE, record, Settings(Path()), [], Path(), None, 1)
     outcomes.note_result(task, result, outcomes.ReductionHistory({}))
