@@ -6,14 +6,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import OUT_16, case_of, failing_record, kernel_with, summary_of
+from support import OUT_16, case_of, failing_record, kernel_with, summary_of, write_case
 
+import kreduce
 from kreduce.batch import outcomes
 from kreduce.batch.baseline import Baseline
 from kreduce.batch.folder import BatchFolder
 from kreduce.batch.records import InputRecord, InputStatus, Stage
 from kreduce.batch.tasks import Step, Task
 from kreduce.cli import statuses
+from kreduce.cli.main import run
 from kreduce.errors import InputError
 from kreduce.examination.original import Behaviour
 from kreduce.execution.failures import Failure, Kind
@@ -22,6 +24,63 @@ from kreduce.inputs.settings import Settings
 from kreduce.progress import ProgressTracker
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedReport
+
+# Oclgrind has no sub-groups, and PoCL 6.0's unoptimised build of this is wrong.
+SHUFFLE = """kernel void k(global int *out, global const int *row, uint width, uint limit) {
+    uint lane = get_sub_group_local_id();
+    if (lane < width) {
+        if (lane >= limit)
+            return;
+        out[lane] = 1;
+    }
+    out[lane] = sub_group_shuffle(row[lane], lane ^ 1);
+}"""
+SHUFFLE_LAUNCH = """global = [8]
+local = [8]
+options = "-cl-std=CL3.0"
+args = { out.count = 8, row = [10, 11, 12, 13, 14, 15, 16, 17], width = 8, limit = 8 }"""
+
+
+def statuses_in(folder):
+    return [each["status"] for each in json.loads((folder / "summary.json").read_text())["inputs"]]
+
+
+def test_a_real_input_is_undecided_until_a_witness_is_named(tmp_path, prefix_of):
+    kernel = write_case(tmp_path / "in", SHUFFLE, SHUFFLE_LAUNCH)
+    command = ["batch", str(kernel.parent), "--check-only", "--icd", str(prefix_of("pocl-6.0"))]
+    assert (run(command), statuses_in(tmp_path / "in.reduced")) == (7, ["undecided"])
+    assert run([*command, "--baseline", str(tmp_path / "known.json"), "--update-baseline"]) == 0
+    assert run([*command, "--also", str(prefix_of("intel-2026.2"))]) == 0
+    assert statuses_in(tmp_path / "in.reduced") == ["passing"]
+
+
+@pytest.mark.slow
+def test_check_and_the_api_agree_with_the_batch(tmp_path, prefix_of):
+    kernel = write_case(tmp_path, SHUFFLE, SHUFFLE_LAUNCH)
+    case = kreduce.Case.from_files(kernel)
+    icd = prefix_of("pocl-6.0")
+    assert run(["check", str(kernel), "--icd", str(icd)]) == 7
+    assert kreduce.check(case, icd=icd).status == "undecided"
+    assert kreduce.check(case, icd=icd, also=prefix_of("intel-2026.2")).status == "passes"
+
+
+@pytest.mark.slow
+def test_a_racy_input_that_shows_a_real_bug_ends_as_that_bug(tmp_path, pocl_3_1):
+    source = """kernel void k(global float4 *out, global int *last) {
+        *last = get_global_id(0);
+        out[get_global_id(0)] = sin(out[get_global_id(0)]);
+    }"""
+    launch = """global = [2]
+    local = [2]
+    args.last = { count = 1 }
+    args.out = { type = "float", count = 8, fill = [0.001, 1e10, 0.5, 0.0001] }"""
+    command = ["batch", str(write_case(tmp_path / "in", source, launch).parent)]
+    assert (run([*command, "--check-only"]), statuses_in(tmp_path / "in.reduced")) == (
+        0,
+        ["invalid"],
+    )
+    assert run([*command, "--no-experiments"]) == 5
+    assert "data race" in (tmp_path / "in.reduced/index.html").read_text()
 
 
 def undecided(name, **changes):
