@@ -53,7 +53,7 @@ class Accuracy:
         if is_relaxed and name.isidentifier() and ulps and not self._has_relaxed_bounds(type_):
             ulps = max(ulps, ACCURACY["undefined_ulps"][type_.scalar])
         errors = (
-            f"{ulps} * ulp(r)" if ulps else None,
+            f"r == 0 ? (real)0 : {ulps} * ulp(r)" if ulps else None,
             _entry(ACCURACY["absolute"], name),
             _entry(ACCURACY["regrouped"], name) if is_relaxed else None,
             _entry(ACCURACY["relaxed"], name) if is_rough else None,

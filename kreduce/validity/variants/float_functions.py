@@ -74,11 +74,9 @@ class FloatFunctions:
             return None
         self._define_basics(type_)
         name = f"kreduce_operand_{type_}"
-        is_normal = "all(isnormal(x))" if type_.lanes > 1 else "isnormal(x)"
         self._definitions[name] = f"""
 {type_} {name}({type_} x, uint site) {{
-    if ({is_normal}) return x;
-    {type_} way = kreduce_way_{type_}(x, x, site);
+    if ({_is_normal(type_, "x")}) return x;{_way(type_, "x", "x")}
     return {" : ".join(changes)} : x;
 }}
 """
@@ -99,61 +97,65 @@ class FloatFunctions:
         if extension := _EXTENSIONS.get(type_.scalar):
             self._definitions[extension] = f"#pragma OPENCL EXTENSION {extension} : enable\n"
         if type_ not in self._definitions:
-            self._definitions[type_] = _basics(type_)
+            self._definitions[type_] = _ulp_macro(type_)
 
 
-def _basics(type_: Number) -> str:
-    """Defines the last place of a value, and the way from -1 to 1 that an operation errs in.
+def _ulp_macro(type_: Number) -> str:
+    """Defines the last place of a value. Calls are slow on Oclgrind, so it is a macro."""
+    bits = _bits(type_)
+    limits = np.finfo(type_.dtype.name)
+    exponent = (2**limits.nexp - 1) << limits.nmant
+    power = f"as_{type_}(({bits})(as_{bits}(({type_})(v)) & ({bits}){exponent}ul))"
+    ulp = f"{power} * {_literal(type_, limits.eps)} + {_literal(type_, limits.smallest_subnormal)}"
+    return f"#define kreduce_ulp_{type_}(v) ({ulp})\n"
+
+
+def _way(type_: Number, value: str, other: str) -> str:
+    """Declares `way`, from -1 to 1, which says how an operation errs.
 
     A random way follows from the values, so that work-items that agreed still agree. A third of
     them are at the ends.
     """
     bits = _bits(type_)
     words = Number("uint", type_.lanes)
-    limits = np.finfo(type_.dtype.name)
-    exponent = (2**limits.nexp - 1) << limits.nmant
-    mixed = f"as_{bits}(x) ^ rotate(as_{bits}(y), ({bits})11)"
-    folded = "both ^ both >> 32" if type_.scalar == "double" else "both"
-    share = f"convert_{Number('float', type_.lanes)}(h >> 8) * 0x3p-24f - 1.5f"
+    mixed = f"as_{bits}({value}) ^ as_{bits}({other}) * ({bits})0x9e3779b1u"
+    if type_.scalar != "float":
+        mixed = f"convert_{words}(({mixed}) % ({bits})-5)"
+    share = f"convert_{Number('float', type_.lanes)}((h ^ h >> 15) * 0xc2b2ae35u) * 0x3p-32f - 1.5f"
+    way = f"clamp({share}, -1.f, 1.f)"
     return f"""
-{type_} kreduce_ulp_{type_}({type_} x) {{
-    {type_} power = as_{type_}(({bits})(as_{bits}(x) & ({bits}){exponent}ul));
-    return x == 0 ? ({type_})0 : fmax(power, {_literal(type_, limits.smallest_normal)})
-        * {_literal(type_, limits.eps)};
-}}
-{type_} kreduce_way_{type_}({type_} x, {type_} y, uint site) {{
 #if KREDUCE_DIRECTION
-    return ({type_})(KREDUCE_DIRECTION);
+    const {type_} way = ({type_})(KREDUCE_DIRECTION);
 #else
-    {bits} both = {mixed};
-    {words} h = convert_{words}({folded}) + (site * 64 + KREDUCE_SEED) * 0x9e3779b1u;
-    h = (h ^ h >> 16) * 0x85ebca6bu;
-    h = (h ^ h >> 13) * 0xc2b2ae35u;
-    return convert_{type_}(fmin(fmax({share}, -1.f), 1.f));
+    {words} h = (({mixed}) + (site * 64 + KREDUCE_SEED) * 0xcc9e2d51u) * 0x85ebca6bu;
+    {type_} way = {way if type_.scalar == "float" else f"convert_{type_}({way})"};
 #endif
-}}
 """
+
+
+def _is_normal(type_: Number, value: str) -> str:
+    return f"all(isnormal({value}))" if type_.lanes > 1 else f"isnormal({value})"
 
 
 def _definition(name: str, operation: Operation, operand: str | None) -> str:
     type_ = operation.type
-    parameters = [f"{each} given{index}" for index, each in enumerate(operation.operands)]
+    parameters = []
     lines = []
-    for index, given in enumerate(operation.operands):
-        value = f"given{index}"
-        if given.lanes <= type_.lanes and given != type_:
-            value = f"convert_{type_}({value})" if given.lanes > 1 else f"({type_})({value})"
+    for given, own in zip(operation.operands, _OPERANDS, strict=False):
+        if given == type_ or given.lanes > type_.lanes:
+            parameters.append(f"{given} {own}")
+        else:
+            parameters.append(f"{given} given_{own}")
+            conversion = f"convert_{type_}" if given.lanes > 1 else f"({type_})"
+            lines.append(f"real {own} = {conversion}(given_{own})")
         if operand and operation.operator:
-            value = f"{operand}({value}, site)"
-        lines.append(
-            f"{given if given.lanes > type_.lanes else type_} {_OPERANDS[index]} = {value}"
-        )
+            lines.append(f"if (!{_is_normal(type_, own)}) {own} = {operand}({own}, site)")
     if operation.operator:
         lines.append(f"real r = x {operation.operator} y")
     else:
         parameters.insert(0, f"{type_} r")
     lines += _moves(operation)
-    result = f"{operand}(r, ~site)" if operand else "r"
+    result = f"{_is_normal(type_, 'r')} ? r : {operand}(r, ~site)" if operand else "r"
     body = "".join(f"    {line};\n" for line in lines)
     return f"""
 {type_} {name}({", ".join(parameters)}, uint site) {{
@@ -172,13 +174,13 @@ def _moves(operation: Operation) -> list[str]:
         return []
     is_lanewise = operation.operands and operation.operands[0].lanes <= type_.lanes
     other = "x" if is_lanewise and not operation.is_collective else "r"
-    lines = [f"real way = kreduce_way_{type_}(r, {other}, site)"]
+    lines = [_way(type_, "r", other)]
     if bound.either:
         first, second = (_spelt(each, operation) for each in bound.either)
         lines.append(f"r = way > 0 ? ({first}) : ({second})")
     if bound.errors:
         error = " + ".join(f"({_spelt(each, operation)})" for each in bound.errors)
-        stays = f"error == 0 || !isfinite(r) || ({bound.exact_when or 'error < 0'})"
+        stays = " || ".join(filter(None, ("error == 0", "!isfinite(r)", bound.exact_when)))
         lines += f"real error = {error}", f"r = {stays} ? r : r + KREDUCE_SCALE * way * error"
     if operation.makes_nans:
         limits = np.finfo(type_.dtype.name)
@@ -193,9 +195,9 @@ def _spelt(formula: str, operation: Operation) -> str:
     type_ = operation.type
     limits = np.finfo(type_.dtype.name)
     largest = f"({type_.scalar})0"
-    for index, given in enumerate(operation.operands):
+    for given, own in zip(operation.operands, _OPERANDS, strict=False):
         for lane in [f".s{lane:x}" for lane in range(given.lanes)] if given.lanes > 1 else [""]:
-            largest = f"fmax({largest}, fabs(({type_.scalar})given{index}{lane}))"
+            largest = f"fmax({largest}, fabs({own}{lane}))"
     words = {
         "ulp": f"kreduce_ulp_{type_}",
         "eps": _literal(type_, limits.eps),

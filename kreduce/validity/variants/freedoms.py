@@ -12,7 +12,7 @@ from kreduce.validity.atomics import order_dependent_atomic
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.excuses import REACH
 from kreduce.validity.outputs import differences
-from kreduce.validity.reference import RunVariant
+from kreduce.validity.reference import Approval, RunVariant
 from kreduce.validity.variants.accuracy import Accuracy
 from kreduce.validity.variants.float_functions import Sample
 from kreduce.validity.variants.order import other_orders, swapped_turns
@@ -27,6 +27,7 @@ _NEXT_TO_NOTHING = 5e-4
 _RANDOM_RUNS = 10
 _RANDOM_RUNS_IF_LARGE = 4
 _LARGE_TOKENS = 3000
+_LARGE_VISITS = 20_000  # of branches and loop bodies
 # A few outputs can agree in the first runs by chance, though a loop has made them chaotic.
 _FEW_WORK_ITEMS = 4
 _SMALL_TOKENS = 300
@@ -63,7 +64,8 @@ def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterato
     def tried(sample: Sample, first: Sequence[Splice] = ()) -> Alternative:
         return _tried(run, case, [*first, *rounding.under(sample)], _ROUNDING)
 
-    yield (up := tried(Sample(1)))
+    outcome = run(case, rounding.under(Sample(1)))
+    yield (up := _as_alternative(outcome, _ROUNDING))
     if up.obstacle:
         return
     yield (down := tried(Sample(-1)))
@@ -77,8 +79,14 @@ def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterato
         if _agree(case, [up, *exaggerated]):
             yield from (replace(each, reach=2 * REACH / _EXAGGERATION) for each in exaggerated)
             return
-    for seed in range(_RANDOM_RUNS_IF_LARGE if case.tokens > _LARGE_TOKENS else _RANDOM_RUNS):
+    for seed in range(_RANDOM_RUNS_IF_LARGE if _is_large(case, outcome) else _RANDOM_RUNS):
         yield replace(tried(Sample(0, seed)), is_random=True)
+
+
+def _is_large(case: Case, outcome: Approval | Fault) -> bool:
+    """Goes by counts and not by time, so that a replay makes the same runs."""
+    visits = 0 if isinstance(outcome, Fault) else sum(outcome.visits.values())
+    return case.tokens > _LARGE_TOKENS or visits > _LARGE_VISITS
 
 
 def _may_hide_chaos(case: Case) -> bool:
@@ -112,7 +120,10 @@ def _agree(case: Case, runs: Sequence[Alternative]) -> bool:
 def _tried(
     run: RunVariant, case: Case, splices: Sequence[Splice], kind: Alternative
 ) -> Alternative:
-    outcome = run(case, splices)
+    return _as_alternative(run(case, splices), kind)
+
+
+def _as_alternative(outcome: Approval | Fault, kind: Alternative) -> Alternative:
     if not isinstance(outcome, Fault):
         return replace(kind, buffers=outcome.expected or {})
     if outcome.check in ("build", UNSUPPORTED, TOO_BIG):
