@@ -9,6 +9,7 @@ from kreduce.execution.requests import Target
 from kreduce.syntax.source import Splice
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval, Reference
+from kreduce.validity.variants.filling import FillingRewrite
 from kreduce.validity.variants.unset import other_fillings, unset_fault, unset_faults
 
 TYPES = (
@@ -139,7 +140,7 @@ def test_a_use_of_unset_memory_is_traced_to_its_line(run, name):
 @pytest.mark.parametrize("name", HARMLESS)
 def test_unset_memory_that_nothing_uses_is_no_fault(run, name):
     case = case_with(HARMLESS[name])
-    assert len(list(other_fillings(run, case))) > 1
+    assert FillingRewrite(case).unset
     assert faults_in(run, case) == []
 
 

@@ -237,7 +237,7 @@ class FillingRewrite:
             start = _BARRIER + start
         elif function.symbol.calls:  # it may be called by only some work-items
             start = f"if ({_size_of(arguments[0][0].symbol.name)}) {{ {start} }}"
-        self._insert(function.body.start + 1, start)
+        self._splices.append(sites.at_start_of(function, start))
         end = f"return; kreduce_fill: {' '.join(fills)} goto kreduce_filled;"
         self._insert(function.body.end - 1, end)
 
