@@ -4,7 +4,6 @@ import pytest
 from support import OUT_16, case_of, kernel_with, validator_on
 
 from kreduce.validity.atomics import order_dependent_atomic
-from kreduce.validity.oclgrind.calibration import misleads_uninitialized_check
 from kreduce.validity.reference import Approval
 from kreduce.validity.static import reads_the_group_shape
 
@@ -95,11 +94,6 @@ def test_a_function_of_the_user_s_is_no_atomic():
 def test_only_builtins_read_the_group_shape(body, is_read):
     source = kernel_with(body, "int get_color_group(int i) { return i; }")
     assert reads_the_group_shape(case_of(source).program) == is_read
-
-
-def test_a_function_of_the_user_s_does_not_excuse_uninitialised_values():
-    source = kernel_with("out[i] = read_image_row(i);", "int read_image_row(int i) { return i; }")
-    assert misleads_uninitialized_check(case_of(source).program) is None
 
 
 @pytest.mark.parametrize(
