@@ -32,8 +32,8 @@ Column = tuple[Number, Sequence[Any]]  # an argument's type and its values
 class Probe:
     """A probe is an expression of the arguments a, b and c, which is run at several widths.
 
-    In it, {T} is the type of a, {S} that of its lanes, {R} that of the result and {N} the width's
-    suffix. {gathered} is the second vector in an array t. The result is stored through r.
+    In it, {S} is the type of a's lanes, {lanes} the width and {N} its suffix. {gathered} is the
+    second vector in an array t. The result is stored through the pointer r.
     """
 
     name: str
@@ -344,20 +344,19 @@ def relational_probes(type_: Number) -> Iterator[Probe]:
         mask,
         [0, 1, -1, models.wrapped(0x9E3779B97F4A7C15, mask), 0x7F800001 % 2 ** (bits - 1)],
     )
-    moved = f"as_{mask}{{N}}({{{{}}}}(as_{type_}{{N}}(a), as_{type_}{{N}}(b), {{{{}}}}))"
-    for name, chooser in (("select", mask), ("select", integer_like(type_, "u")), ("?:", mask)):
-        text = moved.replace("{{}}", name, 1).replace("{{}}", f"as_{chooser}{{N}}(c)")
-        if name == "?:":
-            text = f"as_{mask}{{N}}(({type_}{{N}})(c ? as_{type_}{{N}}(a) : as_{type_}{{N}}(b)))"
-        yield whole(
-            f"{name} of {type_} by {chooser}",
-            [patterns, patterns, edges(mask, 3)],
-            partial(_selected, is_reversed=name == "?:"),
-            expression=text,
-        )
-    text = moved.replace("{{}}", "bitselect", 1).replace("{{}}", f"as_{type_}{{N}}(c)")
+    x, y, z = (f"as_{type_}{{N}}({each})" for each in "abc")
+    unsigned = integer_like(type_, "u")
+    choices = {
+        f"select of {type_} by {mask}": f"select({x}, {y}, c)",
+        f"select of {type_} by {unsigned}": f"select({x}, {y}, as_{unsigned}{{N}}(c))",
+        f"?: of {type_}": f"({type_}{{N}})(c ? {y} : {x})",
+    }
+    for name, text in choices.items():
+        columns = [patterns, patterns, edges(mask, 3)]
+        yield whole(name, columns, _selected, expression=f"as_{mask}{{N}}({text})")
+    text = f"as_{mask}{{N}}(bitselect({x}, {y}, {z}))"
     yield lanewise(
-        f"bitselect of {type_}", [patterns] * 3, lambda x, y, z: x & ~z | y & z, expression=text
+        f"bitselect of {type_}", [patterns] * 3, lambda a, b, c: a & ~c | b & c, expression=text
     )
     picks = [edges(type_, 3), edges(type_, 3), (integer_like(type_, "u"), [0, 1, 6, 13, 31, 200])]
     even = (2, 4, 8, 16)
@@ -373,9 +372,9 @@ def relational_probes(type_: Number) -> Iterator[Probe]:
     )
 
 
-def _selected(x: Row, y: Row, mask: Row, is_reversed: bool) -> list[Allowed]:
+def _selected(x: Row, y: Row, mask: Row) -> list[Allowed]:
     is_set = [each < 0 if len(mask) > 1 else each != 0 for each in mask]
-    return [b if chosen != is_reversed else a for a, b, chosen in zip(x, y, is_set, strict=True)]
+    return [b if chosen else a for a, b, chosen in zip(x, y, is_set, strict=True)]
 
 
 def operator_probes(type_: Number) -> Iterator[Probe]:

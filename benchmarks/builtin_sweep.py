@@ -24,7 +24,7 @@ from builtin_models import allows
 from builtin_probes import BLOCK, FAMILIES, Probe
 
 from kreduce import system
-from kreduce.case.launch import Argument, Launch
+from kreduce.case.launch import Argument, Image, Launch
 from kreduce.execution import catalog, simulator
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending
@@ -128,9 +128,10 @@ class Sweep:
             Argument("out", "buffer", b"\x55" * size, BYTE, BYTE),
         ]
         parameter = ""
-        if image := self.probes[0].image:
+        image = self.probes[0].image
+        if image and isinstance(image.detail, Image):
             arguments.append(image)
-            parameter = f", read_only {self.probes[0].name.split()[2]} image"
+            parameter = f", read_only {image.detail.type} image"
         passed = f"(in, out, get_global_id(0){', image' if image else ''});\n"
         calls = "".join(f"at{each.outputs}{passed}" for each in self.overloads)
         source = PRAGMAS + "".join(each.function(parameter) for each in self.overloads)
