@@ -253,7 +253,7 @@ class Examiner:
         limits = (
             timeouts.checkpoint if self.is_a_screening or self.skips_long_wait else timeouts.long
         )
-        self.progress.begin(f"running the original, for up to {limits.running:.0f} s")
+        self.progress.begin(f"running the original; a launch gets {limits.running:.0f} s")
         policy = Policy(
             limits, ONCE if is_invalid else self.retries, is_fresh=not self.is_a_screening
         )

@@ -18,6 +18,7 @@ from kreduce.execution.executor import Executor
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.requests import Request, Target
+from kreduce.syntax.grammar import ACCURACY
 from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
@@ -72,7 +73,9 @@ class Reference:
         return _outcome(seen)
 
     def _run_unoptimized(self, case: Case) -> Observation:
-        return self.run(Request.of(case, (*portable_options(case, "CL3.0"), "-cl-opt-disable")))
+        """Leaves out the options that loosen arithmetic, so that the output is the strict one."""
+        strict = (o for o in portable_options(case, "CL3.0") if o not in ACCURACY["options"])
+        return self.run(Request.of(case, (*strict, "-cl-opt-disable")))
 
     def profile(self, case: Case) -> Facts:
         """Returns what passes may ask about a run of the case. An ordinary device tells nothing."""

@@ -12,7 +12,7 @@ from kreduce.syntax.source import Splice
 from kreduce.validity import dependence
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.atomics import order_dependent_atomic
-from kreduce.validity.checks import Fault
+from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.outputs import differences
 from kreduce.validity.reference import Approval, Reference
 from kreduce.validity.validator import SourceValidator, Validator
@@ -52,9 +52,12 @@ class RunningValidator(SourceValidator):
         """Whether the reference itself makes this check, on the whole launch."""
         return False
 
+    @property
+    def _has_denormals(self) -> bool:
+        return self.tested is not None and self.tested.has_denormals
+
     def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
-        has_denormals = self.tested is not None and self.tested.has_denormals
-        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case, has_denormals)))
+        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case, self._has_denormals)))
         return replace(approval, alternatives=found)
 
     def _with_unset_memory_of(
@@ -105,10 +108,12 @@ class RunningValidator(SourceValidator):
     def explanations(self, case: Case, approval: Approval, failure: Failure) -> Iterator[Fault]:
         if failure.is_in_the_compiler or not (case.launch and approval.is_from_a_run):
             return
-        for each in approval.alternatives():
+        is_wrong = failure.kind == Kind.WRONG
+        extremes = freedoms.extremes(self.variant, case, self._has_denormals)
+        for each in approval.alternatives() if is_wrong else extremes:
             if each.fault:
                 yield Fault("precision", f"{each.choice}, {each.fault.text}", each.fault.place)
-            elif each.obstacle and failure.kind == Kind.WRONG:
+            elif each.obstacle and is_wrong:
                 text = f"the reference cannot run it {each.choice} ({each.obstacle.text})"
                 yield Fault("precision", text)
         if fault := self._unset_fault(case, approval):
@@ -124,7 +129,7 @@ class RunningValidator(SourceValidator):
     def _could_cause(
         self, others: Sequence[Alternative], case: Case, approval: Approval, failure: Failure
     ) -> bool:
-        """Whether one of these runs goes wrong or cannot be made, or they change every wrong value."""
+        """Whether one of these runs goes wrong or is impossible, or they change all wrong values."""
         if any(each.fault or each.obstacle for each in others):
             return True
         if not (others and failure.kind == Kind.WRONG and failure.output):
@@ -153,6 +158,12 @@ class StandInValidator(RunningValidator):
             validator = replace(validator, dropped={_UNSET: why})
         if isinstance(outcome := validator.check(original), Fault):
             return validator, outcome
+        # An output that is garbage, as from a miscompile, would make any other look wrong.
+        again = self.reference.outputs(original)
+        if original.launch and isinstance(again, Approval) and again.expected and outcome.expected:
+            terms = again.expected, outcome.expected, self.tolerance
+            if differences(original.launch, *terms) and not order_dependent_atomic(original):
+                return validator, Fault(UNSUPPORTED, "its output changes from run to run")
         # The limit is generous, since a real device's timing is noisy.
         reference = self.reference.waiting(1 + 4 * (outcome.seconds or 0))
         validator = replace(validator, reference=reference)

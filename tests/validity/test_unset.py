@@ -1,5 +1,4 @@
 """Tests the check that fills unset memory. The kernels are model-written."""
-# ruff: noqa: E501  (the tables read best with one kernel a line)
 
 from dataclasses import replace
 

@@ -247,10 +247,10 @@ def test_nan_is_refused_only_under_options_that_rule_it_out(oclgrind):
     assert validator.check(replace(nan, options=("-cl-fast-relaxed-math",))).check == "finite-math"
 
 
-def test_unset_lanes_cost_only_the_traps_on_their_line(oclgrind):
+def test_unset_lanes_that_no_result_uses_cost_no_check(oclgrind):
     partly = "int4 v; v.x = i; v = v + 1; out[i] = v.x;"
     validator = calibrated(oclgrind, f"{partly}\n{BUSY}")
-    assert set(validator.dropped) == {"signed-overflow"}
+    assert not (validator.dropped or validator.inherited)
     assert validator.check(case(f"{partly}\nout[i] += INT_MAX;")).check == "signed-overflow"
 
 

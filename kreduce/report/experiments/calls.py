@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kreduce.execution.printing import PRINTED
 from kreduce.passes import splices as s
 from kreduce.passes.lanes import can_split, lane_by_lane
 from kreduce.passes.literals import literal
@@ -34,6 +35,7 @@ def needed_calls(experimenter: Experimenter) -> Findings:
         call
         for call in experimenter.program.all(n.Call)
         if not call.callee.symbol and effect_of(call) not in ("barrier", "work-item")
+        if not (call.callee.text == "printf" and PRINTED in experimenter.failure.buffers)
     ]
     for call in calls[:_MOST_CALLS]:
         place = experimenter.place(call)

@@ -146,7 +146,7 @@ class WorkaroundSearch:
         elif differences(
             self._launch, approval.expected or {}, self._expected, self._tester.tolerance
         ):
-            run = experiment(change, "is invalid", "it changes the reference's output")
+            run = experiment(change, "is invalid", "it changes the expected output")
         else:
             failure = self._whole.failure(self._experimenter, case, diff, patched)
             run = experiment(change, "fails" if failure else "passes", failure or "")

@@ -18,6 +18,7 @@ _MOST_EXEMPT_LINES = 20  # each costs a run to find; past this, the whole check 
 _FRAGILE = ("uninitialized", *sorted(set(TRAPPED) - {"termination"}), "barrier-path", "termination")
 # Oclgrind goes on after these findings, so one run lists them all.
 _LISTED = ("race", "bounds", "barrier")
+_TOO_RACY = "Oclgrind cannot list all its races"
 
 
 @dataclass
@@ -31,9 +32,11 @@ class Calibration:
     trip_limits: tuple[int, ...]
     inherited: list[Fault] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)
+    _findings: dict[Checklist, Findings] = field(default_factory=dict)
 
     def run(self) -> Findings | Fault:
         """Returns the findings of the last run, or the fault that no loosening gets past."""
+        self.checklist = replace(self.checklist, finds_all=not self.tolerable.isdisjoint(_LISTED))
         findings, fault = self._run_with_fitting_checks()
         while fault and fault.check == "termination":
             limit = self.checklist.trip_limit
@@ -56,42 +59,56 @@ class Calibration:
         if fault:
             return fault
         self.inherited += findings.warnings + findings.faults
+        self.checklist = replace(self.checklist, finds_all=bool(findings.faults))
         self._limit_trips(2 * self.checklist.trip_limit)
         return findings
 
     def _limit_trips(self, limit: int) -> None:
         self.checklist = replace(self.checklist, trip_limit=limit)
 
+    def _inspect(self, checklist: Checklist) -> Findings:
+        if checklist not in self._findings:
+            self._findings[checklist] = self.reference.inspect(self.original, checklist)
+        return self._findings[checklist]
+
     def _run_with_fitting_checks(self) -> tuple[Findings, Fault | None]:
         while True:
-            findings = self.reference.inspect(self.original, self.checklist)
-            listed = [each for each in findings.faults if self._is_listed(each)]
+            findings = self._inspect(self.checklist)
+            listed = [f for f in findings.faults if f.check in self.tolerable.intersection(_LISTED)]
             fault = next((each for each in findings.faults if each not in listed), None)
-            if fault is None:
-                return findings, None
-            if not self._loosen_for(fault, listed):
-                # A stray access may well be why the run has gone wrong.
-                return findings, next((each for each in listed if each.check != "race"), fault)
+            if fault and fault.check != "race" and self._loosen_for(fault, listed):
+                continue
+            if uniform := self._uniform_write_among(findings.faults):
+                self._tolerate(uniform)
+                continue
+            # A stray access may well be why the run has gone wrong.
+            return findings, fault and next((f for f in listed if f.check != "race"), fault)
 
-    def _is_listed(self, fault: Fault) -> bool:
-        return self.checklist.finds_all and fault.check in _LISTED and fault.check in self.tolerable
+    def _uniform_write_among(self, faults: list[Fault]) -> Fault | None:
+        """Oclgrind reports work-items that write one value to one place as a race, too."""
+        races = [each for each in faults if each.text.startswith("Write-write data race")]
+        if not (races and "uniform-write" in self.checklist.checks):
+            return None
+        left = {
+            each.origin for each in self._inspect(self.checklist.without("uniform-write")).faults
+        }
+        gone = (replace(each, check="uniform-write") for each in races if each.origin not in left)
+        return next(gone, None)
 
     def _loosen_for(self, fault: Fault, listed: list[Fault]) -> bool:
         """Gets past a fault that is tolerated or is a false alarm. Returns whether it could."""
         checks = self.checklist.checks
-        if fault.check == "race" and self._is_gone_without(fault, "uniform-write"):
-            fault = replace(fault, check="uniform-write")
         is_tolerable = fault.check in TOLERATED or fault.check in self.tolerable
-        if fault.check in _LISTED:
-            self.checklist = replace(self.checklist, finds_all=is_tolerable)
-            return is_tolerable
         # That check also reports unset lanes that no result uses, and takes most time and memory.
         if fault.check in ("uninitialized", TOO_BIG) and "uninitialized" in checks:
             return self._drop("uninitialized", "")
         if fault.check == TOO_BIG and "race" in checks and listed and listed[0].check == "race":
+            if uniform := self._uniform_write_among(listed):
+                self._tolerate(uniform)
+                return True
             self.inherited += listed
-            self._drop("uniform-write", "it has too many races to list")
-            return self._drop("race", "it has too many races to list")
+            self._drop("uniform-write", _TOO_RACY)
+            return self._drop("race", _TOO_RACY)
         if is_tolerable and fault.check in checks and fault.check != "termination":
             self._tolerate(fault)
             return True
@@ -122,7 +139,7 @@ class Calibration:
     def _is_gone_without(self, fault: Fault, *checks: str) -> bool:
         if self.checklist.checks.isdisjoint(checks):
             return False
-        faults = self.reference.inspect(self.original, self.checklist.without(*checks)).faults
+        faults = self._inspect(self.checklist.without(*checks)).faults
         return all(other.check != fault.check for other in faults)
 
     def _drop(self, check: str, reason: str) -> bool:

@@ -27,7 +27,7 @@ _MADE_UP_FOR = ("race", "uniform-write", "optimization")
 _INSTRUMENTED = (*TRAPPED, "barrier-path", "uninitialized", "precision", "pointer-cast")
 # Tightening leaves candidates at least this much work, if the original had it.
 _AMPLE_INSTRUCTIONS = 2_000_000
-_VARIANT_SLOWDOWN = 3  # other rounding takes many more instructions, but needs few checks
+_VARIANT_SLOWDOWN = 5  # other rounding takes many more instructions, but needs few checks
 
 
 @dataclass(frozen=True)
