@@ -163,3 +163,12 @@ def test_values_that_an_alternative_excuses_are_left_out(tmp_path, pocl):
     assert built(tmp_path, case, terms)("pocl")[0] == 1
     excused = replace(terms, alternatives=[Alternative("in another order", buffers(6, 2))])
     assert built(tmp_path, case, excused)("pocl")[0] == 0
+
+
+@pytest.mark.parametrize("phase", [Phase.BUILD, pytest.param(Phase.QUEUED, marks=slow)])
+def test_a_compile_is_slow_above_its_limit(tmp_path, pocl, phase):
+    """A limit that no compiler can meet stands in for a slow compile."""
+    failure = Failure(Kind.HANG, phase, compile_seconds=1, compile_limit=1e-6)
+    run = built(tmp_path, EMPTY, FailureCriteria(failure, pocl.device, {}, 0, 20, 1, False))
+    status, said = run("pocl")
+    assert (status, "is slow to compile" in said, run("pocl", "20")[0]) == (1, True, 0)

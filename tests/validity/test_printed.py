@@ -144,3 +144,10 @@ def test_the_result_of_printf_can_be_varied(oclgrind):
     failed = validator.variant(case, list(printf_returning(case.program, -1))).expected
     assert (approval.expected["out"], failed["out"]) == (bytes(4), b"\xff" * 4)
     assert with_plain_text(failed)[PRINTED] == b"a\nb\n"
+
+
+@pytest.mark.parametrize(("arguments", "is_invalid"), [('"%f", 3', True), ('"%hhx", -i', False)])
+def test_an_argument_that_does_not_fit_makes_the_kernel_invalid(oclgrind, arguments, is_invalid):
+    case = printing(f"printf({arguments});", "global = [1]")
+    validator, approval = validator_on(oclgrind).calibrated(case)
+    assert bool(validator.own_faults(case, approval)) == is_invalid

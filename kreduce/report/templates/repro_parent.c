@@ -52,7 +52,12 @@ static struct outcome watch(const char *wanted, double limit)
             break;
         }
         if (!has_news && waited > (seen.phase == {{ "BUILDING" if is_built_slowly else "RUNNING" }} ? limit : LONG_SECONDS)) {
+{% if is_slow and not is_built_slowly %}
+            printf("no end after %.0f s of %s\n", waited,
+                   seen.phase == RUNNING ? "compiling for the launch" : phase_names[seen.phase]);
+{% else %}
             printf("no end after %.0f s of %s\n", waited, phase_names[seen.phase]);
+{% endif %}
             seen.ending = HUNG;
             break;
         }
