@@ -24,6 +24,7 @@ from kreduce.reducer.store import load_case
 from kreduce.report import conclusions
 from kreduce.report.experiments.original import Original
 from kreduce.report.options import ReportOptions
+from kreduce.report.pages import HTML, MARKDOWN
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
@@ -84,6 +85,10 @@ def report(
         original = Original(*again) if again else None
         is_same = folder.saved_marks() and earlier.get("device") == str(session.device)
         known = {key: value for key, value in earlier.items() if is_same or key in _OF_THE_SEARCH}
+        if earlier.get("status") in (ResultStatus.UNDECIDED, ResultStatus.KERNEL_FAULT):
+            known = {
+                key: value for key, value in known.items() if key in (*_OF_THE_SEARCH, "minimal")
+            }
         known |= _of_the_reduction(earlier, command, original, session.cases[0])
         options = replace(options, packs_if_stopped=True)
         concluder = Concluder(session, folder, result, options, Verifier(scratch))
@@ -94,13 +99,28 @@ def report(
             ):
                 _confirm_and_conclude(concluder, original, known)
         finally:
-            if result.report:
+            if result.status in (ResultStatus.UNDECIDED, ResultStatus.KERNEL_FAULT):
+                _withdraw_the_report(folder, result, earlier)
+            elif result.report:
                 if options.is_for_a_vendor and not result.shared:
                     folder.withdraw_vendors_files()
                 new = json.loads(result.as_json())
                 document = new | known | result.report.entries | {"tokens": new["tokens"]}
                 folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
     return result
+
+
+def _withdraw_the_report(
+    folder: OutputFolder, result: CommandResult, earlier: dict[str, Any]
+) -> None:
+    """Sets aside what blames the driver for a case that is no longer shown to be its bug."""
+    folder.withdraw_vendors_files()
+    for name in (MARKDOWN, HTML):
+        folder.set_attachment_aside(name)
+    if earlier:
+        new = json.loads(result.as_json())
+        verdict = {key: new[key] for key in ("status", "summary", "evidence", "kernel_faults")}
+        folder.write(RESULT, (json.dumps(earlier | verdict, indent=2) + "\n").encode())
 
 
 def _without_missing_witnesses(first: Settings, progress: ProgressTracker) -> Settings:

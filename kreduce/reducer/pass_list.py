@@ -73,6 +73,7 @@ DATA = (
     Pass(arguments.zero_arguments, always_whole=True),
     Pass(lanes.neutralize_lanes),
     Pass(arguments.simplify_data),
+    Pass(arguments.shrink_counts),
 )
 
 # Late, since a small launch can block edits to the source.
@@ -84,6 +85,9 @@ LAUNCH = (
     *DATA,
     Pass(steps.shrink_steps),
 )
+
+# These come first where the reference is slow, since they make every later test quicker.
+WORK = (Pass(sizes.shrink_repeats), Pass(sizes.delete_work_groups), Pass(arguments.shrink_counts))
 
 # These are tried on the lines of a fault that the original has, to take it away.
 REMOVALS = (

@@ -13,8 +13,9 @@ from kreduce.progress import ProgressTracker
 from kreduce.reducer.best_case import BestCase
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.fault_removal import remove_faults
-from kreduce.reducer.pass_list import Pass
+from kreduce.reducer.pass_list import WORK, Pass
 from kreduce.reducer.problem import ReductionProblem
+from kreduce.reducer.sweep import Sweep
 
 # If results fail their confirmation this often, more searching will not cure that.
 _MAX_ROUNDS = 4
@@ -93,9 +94,19 @@ def _confirm_what_was_found(
         best.confirm(limits)
 
 
+def _lessen_the_work(problem: ReductionProblem, best: BestCase, passes: Sequence[Pass]) -> None:
+    """Shrinks a launch that is slow to check before the source, and then checks all of it."""
+    if best.tester.validator.is_slow:
+        before = best.case
+        Sweep(problem, [each for each in WORK if each in passes], tidies=False).run()
+        if best.case is not before and best.confirm():
+            best.review()
+
+
 def _shrink_thoroughly(problem: ReductionProblem, best: BestCase, passes: Sequence[Pass]) -> int:
     """Makes quick sweeps, and for a flaky failure patient ones too. Returns their launches."""
     quick = problem.choose_launches(is_final=False)
+    _lessen_the_work(problem, best, passes)
     remove_faults(problem, best, passes)
     shrink(problem, passes)
     best.doubt_the_original()

@@ -129,7 +129,7 @@ class RunningValidator(SourceValidator):
     def _could_cause(
         self, others: Sequence[Alternative], case: Case, approval: Approval, failure: Failure
     ) -> bool:
-        """Whether one of these runs goes wrong or is impossible, or they change all wrong values."""
+        """Whether one of these runs goes wrong or cannot be made, or all wrong values change."""
         if any(each.fault or each.obstacle for each in others):
             return True
         if not (others and failure.kind == Kind.WRONG and failure.output):

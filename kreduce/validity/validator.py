@@ -102,6 +102,11 @@ class Validator:
         return False
 
     @property
+    def is_slow(self) -> bool:
+        """Whether the case's launch is so much work that a check takes seconds."""
+        return False
+
+    @property
     def can_tighten(self) -> bool:
         return bool(self.inherited or self.dropped or self.suspects)
 

@@ -27,6 +27,7 @@ _MADE_UP_FOR = ("race", "uniform-write", "optimization")
 _INSTRUMENTED = (*TRAPPED, "barrier-path", "uninitialized", "precision", "pointer-cast")
 # Tightening leaves candidates at least this much work, if the original had it.
 _AMPLE_INSTRUCTIONS = 2_000_000
+_SLOW_INSTRUCTIONS = 10_000_000
 _VARIANT_SLOWDOWN = 5  # other rounding takes many more instructions, but needs few checks
 
 
@@ -203,7 +204,7 @@ class OclgrindValidator(RunningValidator):
     @property
     def can_tighten(self) -> bool:
         is_complete = self.checklist.checks == _ALL_CHECKS.checks and not self.only_builds
-        return super().can_tighten or not is_complete
+        return super().can_tighten or not is_complete or self.is_slow
 
     def looking_for(self, fault: Fault) -> Self:
         checklist = self.checklist
@@ -228,6 +229,10 @@ class OclgrindValidator(RunningValidator):
             "bounds" + SAMPLED in self.promises(case) and not sizes.can_be_sampled(case)
         )
         return replace(self.reference.profile(case), are_bounds_checked=is_checked)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.checklist.is_sampled or self.most_instructions > _SLOW_INSTRUCTIONS
 
     @property
     def can_work_ahead(self) -> bool:
