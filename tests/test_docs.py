@@ -25,9 +25,9 @@ from kreduce.reducer.engine import shrink
 from kreduce.reducer.pass_list import Pass
 from kreduce.validity import reference
 from kreduce.validity.oclgrind import inspection
-from kreduce.validity.oclgrind.instrument import arithmetic
 from kreduce.validity.oclgrind.reference import OclgrindReference
 from kreduce.validity.running import StandInValidator
+from kreduce.validity.undefined import arithmetic
 from tests.passes import test_passes
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")]
@@ -93,8 +93,8 @@ def storing(value):
 def test_the_worked_example_of_a_check(monkeypatch, reference_on, oclgrind):
     names = dict(vars(arithmetic))
     exec(examples_of("a check")[0], names)
-    monkeypatch.setattr(arithmetic, "_domain", names["_negative_root"])  # one of the finders
-    monkeypatch.setitem(inspection._TRAPPED, "negative-root", "a root of a negative number")
+    monkeypatch.setattr(arithmetic, "domain", names["negative_root"])  # one of the finders
+    monkeypatch.setitem(inspection.TRAPPED, "negative-root", "a root of a negative number")
     checklist = inspection.Checklist(frozenset({"negative-root"}), 0)
     inspect = reference_on(OclgrindReference, oclgrind).inspect
     assert not inspect(storing("sqrt(*out)"), checklist).faults
