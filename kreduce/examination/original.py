@@ -182,7 +182,7 @@ class Examiner:
                 f"{self.inputs.paths[-1]}: no reference gives an output for a launch this big; "
                 "make it smaller, or name another device with --reference"
             )
-        tester = replace(self.tester, validator=validator, last_approved={case: approval})
+        tester = replace(self.tester.with_validator(validator), last_approved={case: approval})
         early_rate = None
         if self.store and not own:
             early_rate = self._save_early(self.store, tester, case, approval)

@@ -1,5 +1,6 @@
 """Tests one case: validates it, runs it, and judges the run against the signature."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Self
@@ -57,9 +58,10 @@ class Tester:
     timeouts: Timeouts
     validator: Validator = field(default_factory=Validator, kw_only=True)
     flakiness: Flakiness = field(default=Flakiness(), kw_only=True)
-    # These two only remember what was seen. Copies share them, but a new validator approves anew.
+    # These only remember what was seen. Copies share them, but a new validator judges anew.
     garbage: GarbageDetector = field(default_factory=GarbageDetector, kw_only=True)
     last_approved: dict[Case, Approval] = field(default_factory=dict, kw_only=True)
+    second_opinions: dict[Hashable, Fault | None] = field(default_factory=dict, kw_only=True)
 
     def test(
         self, case: Case, confirm_with: Limits | None = None, retries: RetryLimit = ONCE
@@ -98,7 +100,7 @@ class Tester:
             kind = VerdictKind.PASSES
         elif not self.signature.accepts(failure):
             kind = VerdictKind.OTHER_FAILURE
-        elif self.validator.second_opinion(case.expanded, approval, failure):
+        elif self._second_opinion(case, approval, failure):
             kind = VerdictKind.INVALID
         else:
             kind = VerdictKind.SAME_FAILURE
@@ -106,12 +108,20 @@ class Tester:
             is_by_chance = self.garbage.is_by_chance(failure, first)
         return Verdict(kind, failure, run.seconds, run.launches, is_by_chance)
 
+    def _second_opinion(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
+        """Takes many runs on the reference, so it is asked once for each case and failure."""
+        key = case.digest, failure, failure.values
+        if key not in self.second_opinions:
+            fault = self.validator.second_opinion(case.expanded, approval, failure)
+            self.second_opinions[key] = fault
+        return self.second_opinions[key]
+
     def search_policy(self, approval: Approval, retries: RetryLimit, purpose: str = "") -> Policy:
         """Returns the quickest way to run a case: with a short wait, in a worker that is warm."""
         return Policy(self.timeouts.search(approval.seconds), retries, False, purpose)
 
     def with_validator(self, validator: Validator) -> Self:
-        return replace(self, validator=validator, last_approved={})
+        return replace(self, validator=validator, last_approved={}, second_opinions={})
 
     def tightened(self, case: Case, failure: Failure) -> Self:
         """Returns a copy that no longer tolerates the faults that this case has lost."""

@@ -211,3 +211,12 @@ def test_verdicts_from_the_cache_do_not_lower_the_estimate_of_a_test():
     simulation = Simulation(lambda request: 0.25).start(sized(20))
     simulation.consider(*[3] * 20)
     assert (simulation.sizes_run, simulation.budget.test_seconds) == ([3], 0.25)
+
+
+def test_a_result_that_shows_another_bug_is_kept_as_a_neighbour():
+    simulation = started(end_check=lambda tester, case, failure: size_of(case) >= 10)
+    best = simulation.best
+    best._end_checks = [each._replace(is_another_bug=True) for each in best._end_checks]
+    assert all(simulation.consider(15, 6)) and best.confirm(LONG)
+    assert not best.pass_end_checks()
+    assert (size_of(best.case), [size_of(each) for each in best.others.values()]) == (15, [6])
