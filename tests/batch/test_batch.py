@@ -206,9 +206,11 @@ def test_a_simulated_flaky_failure_is_not_cleared_by_one_pass(tmp_path, faulty_d
         (["in", "--device", "none such"], "no such device"),
     ],
 )
-def test_bad_set_up_gets_one_line(tmp_path, flags, said):
+def test_bad_set_up_gets_one_line(tmp_path, monkeypatch, capfd, flags, said):
     write_case(tmp_path / "in", GOOD)
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/index.html").write_text("mine")
-    done = kreduce("batch", *flags, cwd=tmp_path)
-    assert (done.returncode, said in done.stderr, done.stderr.count("\n")) == (2, True, 1)
+    monkeypatch.chdir(tmp_path)
+    status = run(["batch", *flags])
+    (line,) = capfd.readouterr().err.splitlines()
+    assert (status, said in line) == (2, True)

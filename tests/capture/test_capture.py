@@ -14,6 +14,7 @@ import pytest
 from support import COMMAND, ROOT, compiled, is_alive, judge, kreduce, wait_until
 
 from kreduce.capture import layering
+from kreduce.cli.main import run
 from kreduce.syntax.grammar import IMAGE_WORDS
 
 ENDLESS = "kernel void spin(volatile global int *a, global int *b, int c) { while (*a); }"
@@ -140,10 +141,13 @@ def test_the_case_outlives_kreduce_and_disk_use_is_bounded(tmp_path, application
         (["--kernel", "add", "--launch-number", 3, "--", "@", "many", 2, 32], "only 2 of add"),
     ],
 )
-def test_what_cannot_be_captured_gets_one_line(tmp_path, application, arguments, message):
-    done = capture(tmp_path, *(application if each == "@" else each for each in arguments))
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-    assert message in done.stderr
+def test_what_cannot_be_captured_gets_one_line(
+    tmp_path, monkeypatch, capfd, application, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    status = run(["capture", *(str(application if each == "@" else each) for each in arguments)])
+    (line,) = capfd.readouterr().err.splitlines()
+    assert (status, message in line) == (2, True), line
 
 
 def test_a_simulated_failure_that_needs_an_earlier_program(tmp_path, application, faulty_driver):

@@ -80,9 +80,10 @@ def test_an_endless_compile_is_caught(tmp_path, capture, queries, call):
 
 
 @pytest.mark.usefixtures("pocl_3_1")
-def test_a_launch_file_sets_the_time_for_a_hang_in_the_query(tmp_path):
-    kernel = write_case(tmp_path, barriers(12), "query_binary = true\nfailure.build_timeout = 4")
-    assert "a hang in phase build: no end after 4 s" in kreduce("check", kernel).stdout
+def test_a_launch_file_sets_the_time_for_compiling_in_the_query(tmp_path):
+    kernel = write_case(tmp_path, barriers(12), "query_binary = true\nfailure.build_timeout = 1")
+    said = kreduce("check", kernel).stdout
+    assert "a slow compile in phase build: it did not finish compiling in 4" in said
 
 
 @pytest.mark.slow

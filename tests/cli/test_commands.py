@@ -112,13 +112,16 @@ def test_a_stand_in_may_not_call_a_kernel_invalid(tmp_path):
     ],
     ids=lambda value: str(value)[-24:],
 )
-def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, source, launch, flags, message):
+def test_bad_input_gets_one_line_and_leaves_nothing(
+    tmp_path, monkeypatch, capfd, source, launch, flags, message
+):
     if source:
         write_case(tmp_path, source, launch)
     before = sorted(tmp_path.iterdir())
-    done = kreduce("kernel.cl", *flags, cwd=tmp_path)
-    (line,) = (line for line in done.stderr.splitlines() if " tokens | " not in line)
-    assert (done.returncode, message in line) == (2, True), line
+    monkeypatch.chdir(tmp_path)
+    status = run(["kernel.cl", *flags])
+    (line,) = (line for line in capfd.readouterr().err.splitlines() if " tokens | " not in line)
+    assert (status, message in line) == (2, True), line
     assert sorted(tmp_path.iterdir()) == before
 
 
