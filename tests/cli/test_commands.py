@@ -21,6 +21,8 @@ from support import (
 )
 
 from kreduce.cli.main import run
+from kreduce.examination import original
+from kreduce.execution.requests import RetryLimit
 
 GOOD = kernel_with("out[i] = i;")
 POCL = "--device", "pocl"
@@ -63,10 +65,11 @@ def test_init_then_check(tmp_path):
     assert sorted(path.name for path in kernel.parent.iterdir()) == ["kernel.cl", "kernel.toml"]
 
 
-def test_a_kernel_that_passes_exits_4_and_sees_the_devices_macros(tmp_path):
+def test_a_kernel_that_passes_exits_4_and_sees_the_devices_macros(tmp_path, monkeypatch):
+    monkeypatch.setattr(original, "FOR_AN_ORIGINAL", RetryLimit(3))  # in place of 200 launches
     source = f"#if __OPENCL_VERSION__ < 100 || !defined(M_PI_F)\n#error\n#endif\n{GOOD}"
     kernel = write_case(tmp_path, source)
-    assert kreduce(kernel, *POCL).returncode == 4
+    assert run([str(kernel), *POCL]) == 4
     assert result_of(kernel)["status"] == "not-reproduced"
     assert not (tmp_path / "kernel.reduced" / "kernel.cl").exists()
 
@@ -82,7 +85,7 @@ def test_a_kernel_that_ends_late_is_slow_not_hung(tmp_path):
 def test_a_stand_in_may_not_call_a_kernel_invalid(tmp_path):
     kernel = write_case(tmp_path, kernel_with("out[(long)(i + 1) << 44] = 1;"))
     done = kreduce(kernel, *POCL, "--reference", "pocl")
-    assert (done.returncode, "cause is unknown" in done.stderr) == (2, True)
+    assert (done.returncode, "the reference cannot run this kernel" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
