@@ -38,6 +38,7 @@ _FEATURES = (
     "work_group_collective_functions",
 )
 _FEATURE_OPTION = "-cl-ext=" + ",".join(f"+__opencl_c_{name}" for name in _FEATURES)
+_LOGGED_LINE = re.compile(r"(?<=^input\.cl:)\d+", re.MULTILINE)
 _CALLED_NAME = re.compile(r"\b(\w+) ?\(")
 _MOST_OVERLOADS = 256  # that a source is taken to call, beyond one for each name
 
@@ -79,6 +80,20 @@ def translations(request: Request) -> Iterator[Request]:
 
 def met_generic_pointer(seen: Observation) -> bool:
     return bool(_GENERIC_POINTER.search(seen.stderr))
+
+
+def with_lines_before_translation(seen: Observation, translated: Request) -> Observation:
+    """Renumbers the build log, in which Oclgrind takes no notice of `#line`."""
+    lines = translated.source.split("\n") if seen.build_log else []
+
+    def renumbered(found: re.Match[str]) -> str:
+        physical = int(found[0])
+        for index in reversed(range(min(physical - 1, len(lines)))):
+            if lines[index].startswith("#line "):
+                return str(int(lines[index].split()[1]) + physical - index - 2)
+        return "1"  # it is in the prelude
+
+    return replace(seen, build_log=_LOGGED_LINE.sub(renumbered, seen.build_log))
 
 
 def was_refused(seen: Observation) -> bool:

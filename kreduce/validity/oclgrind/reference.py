@@ -17,6 +17,7 @@ from kreduce.validity.oclgrind.dialect import (
     oclgrind_options,
     translations,
     was_refused,
+    with_lines_before_translation,
 )
 from kreduce.validity.oclgrind.inspection import Checklist, Inspection, visits_in
 from kreduce.validity.oclgrind.instrument.literals import split_literals
@@ -52,12 +53,15 @@ class OclgrindReference(Reference):
     def run(self, request: Request) -> Observation:
         """Runs the request in the first form that Oclgrind can run, with its builtins repaired."""
         first, *others = translations(request)
-        seen = super().run(first)
+        seen = self._run_translated(first)
         if met_generic_pointer(seen):
             for other in others:
-                if not was_refused(again := super().run(other)):
+                if not was_refused(again := self._run_translated(other)):
                     return again
         return seen
+
+    def _run_translated(self, request: Request) -> Observation:
+        return with_lines_before_translation(super().run(request), request)
 
     def inspect(
         self, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()
