@@ -25,7 +25,7 @@ from kreduce.report.verification import Verifier
 from kreduce.storage.folder import OutputFolder
 from kreduce.validity.checks import Fault
 
-# A result that may be invalid gets this long for its checks, even once the budget is spent.
+# A result that is in doubt gets this long for its checks, even once the budget is spent.
 _SECONDS_FOR_A_VERDICT = 20
 
 
@@ -109,14 +109,15 @@ class Concluder:
 
     def _evidence(self, tester: Tester, case: Case, failure: Failure) -> Evidence:
         references = self.session.references
-        if not references or failure.kind == Kind.FAULT:
+        prober = self.session.prober
+        if not (references and prober) or failure.kind == Kind.FAULT:
             return Evidence(Blame.DRIVER)
         self.session.progress.begin("weighing the evidence")
         if isinstance(approval := tester.validate(case), Fault):
             return Evidence(Blame.UNDECIDED, (f"The reference no longer takes it: {approval}.",))
         validator = tester.validator
         own = validator.own_faults(case.expanded, approval)
-        return weigh(references, validator, case.expanded, approval, failure, own)
+        return weigh(references, prober, validator, case.expanded, approval, failure, own)
 
     def conclude(
         self,
@@ -136,9 +137,14 @@ class Concluder:
         # Each candidate was held to all that the original had passed.
         is_clear = found.behaviour == Behaviour.FAILS
         evidence = Evidence(Blame.DRIVER if is_clear else Blame.UNDECIDED)
-        seconds = max(session.budget.remaining, 0 if is_clear else _SECONDS_FOR_A_VERDICT)
+        has_witnesses = session.references and session.references.witnesses
+        is_owed = not is_clear or (has_witnesses and result.failure.kind == Kind.WRONG)
+        seconds = max(session.budget.remaining, _SECONDS_FOR_A_VERDICT if is_owed else 0)
         if not result.interrupted:
-            with suppress(OutOfTimeError), session.budget.limited_to(seconds):
+            with (
+                suppress(OutOfTimeError),
+                session.budget.limited_to(seconds, counts_failures=False),
+            ):
                 tester = tester.tightened(result.case, result.failure)
                 evidence = self._evidence(tester, result.case, result.failure)
         conclusions.note_checks(result, tester, session.references is not None, waited)

@@ -28,7 +28,7 @@ from kreduce.reducer.pass_list import DATA, Pass, all_but
 from kreduce.reducer.problem import IsEnough
 from kreduce.reducer.rounds import SearchEnd, search
 from kreduce.reducer.store import SavedCase, Store, label
-from kreduce.report import conclusions, wording
+from kreduce.report import conclusions, others, wording
 from kreduce.report.experiments.original import Original
 from kreduce.report.options import ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
@@ -152,7 +152,9 @@ class _Reduction(Concluder):
         if doubt := self.conclude(
             best.tester, found, best.confirmed_seconds, original, best.others
         ):
-            self.folder.save(result.case or case, {}, label(doubt))
+            table = self.session.settings.as_failure_table(best.failure.kind)
+            self.folder.detach(lambda name: not name.startswith((f"{others.FOLDER}/", ".")))
+            self.folder.save(result.case or case, table, label(doubt))
 
     def _reduce_own_fault(self, found: Examination, passes: Sequence[Pass]) -> None:
         result = self.result

@@ -21,7 +21,7 @@ from kreduce.oracle.flakiness import Rate
 from kreduce.oracle.measuring import measured_anew
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.store import load_case
-from kreduce.report import conclusions
+from kreduce.report import conclusions, repro
 from kreduce.report.experiments.original import Original
 from kreduce.report.options import ReportOptions
 from kreduce.report.pages import HTML, MARKDOWN
@@ -115,7 +115,7 @@ def _withdraw_the_report(
 ) -> None:
     """Sets aside what blames the driver for a case that is no longer shown to be its bug."""
     folder.withdraw_vendors_files()
-    for name in (MARKDOWN, HTML):
+    for name in (MARKDOWN, HTML, repro.FILE):
         folder.set_attachment_aside(name)
     if earlier:
         new = json.loads(result.as_json())

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from kreduce.case.case import Case
+from kreduce.examination.refusals import rights_to_refuse
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device
-from kreduce.validity.checks import Fault
+from kreduce.inputs.probes import Prober
+from kreduce.validity.checks import UNSUPPORTED, Fault
+from kreduce.validity.outputs import differences
 from kreduce.validity.reference import Approval
 from kreduce.validity.references import References
 from kreduce.validity.validator import Validator
@@ -16,6 +19,7 @@ from kreduce.validity.witnesses import Side, Vote
 _ASK_ANOTHER = "Name a driver of another vendor with --also"
 # What may explain a failure, and yet is no proof of a fault in the kernel.
 _REMEDIES = {
+    UNSUPPORTED: "Correct that line, or name a driver that you trust with --reference",
     "precision": "OpenCL leaves that to the device, so make the kernel independent of it",
     "optimization": "That is a fault that no check sees, or a bug of Oclgrind's own. "
     "Name a driver that you trust with --reference",
@@ -43,6 +47,7 @@ class Evidence:
 
 def weigh(
     references: References,
+    prober: Prober,
     validator: Validator,
     case: Case,
     approval: Approval,
@@ -50,12 +55,15 @@ def weigh(
     own_faults: Sequence[Fault],
 ) -> Evidence:
     """`validator` has approved the case and has seen its failure. `own_faults` make it invalid."""
+    if failure.kind == Kind.COMPILE:
+        return _of_a_refusal(references, prober, validator, case, failure)
     if failure.is_in_the_compiler:
-        # A compiler may refuse what another only warns of, but it must not crash or hang.
-        warned = (each for each in validator.inherited if each.check == "warnings")
-        errors = tuple(each for each in warned if each.text in failure.detail)
-        is_refused = failure.kind == Kind.COMPILE and errors
-        return Evidence(Blame.KERNEL, faults=errors) if is_refused else Evidence(Blame.DRIVER)
+        return Evidence(Blame.DRIVER)
+    output = failure.output
+    if case.launch and output and approval.expected:
+        terms = output, approval.expected, references.tolerance, approval.alternatives()
+        if not differences(case.launch, *terms):  # another reference has taken over since
+            return Evidence(Blame.REFERENCE, ("Oclgrind gives the device's output.",))
     suspects = [each for each in validator.suspects if each.check not in references.allowed]
     if faults := (*own_faults, *(each for each in suspects if each.check not in _REMEDIES)):
         return Evidence(Blame.KERNEL, faults=tuple(dict.fromkeys(faults)))
@@ -72,6 +80,19 @@ def weigh(
         return Evidence(Blame.DRIVER)
     votes = references.poll(case, approval, failure, besides=source)
     return _counted(votes, source, references.is_independent(source), gaps, is_wrong)
+
+
+def _of_a_refusal(
+    references: References, prober: Prober, validator: Validator, case: Case, failure: Failure
+) -> Evidence:
+    """A build error is a bug only if the source is valid, and asks for nothing optional."""
+    warned = (each for each in validator.inherited if each.check == "warnings")
+    if errors := tuple(each for each in warned if each.text in failure.detail):
+        return Evidence(Blame.KERNEL, faults=errors)
+    reasons = tuple(rights_to_refuse(prober, case))
+    if not (references.is_named or references.is_independent(validator.checked_by)):
+        reasons += (f"No other vendor's compiler has built it. {_ASK_ANOTHER}.",)
+    return Evidence(Blame.UNDECIDED if reasons else Blame.DRIVER, reasons)
 
 
 def _counted(

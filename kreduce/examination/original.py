@@ -20,7 +20,8 @@ from kreduce.oracle.timeouts import CHECKPOINT_SECONDS
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.store import SavedCase, Store
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
-from kreduce.validity.reference import Approval
+from kreduce.validity.dependence import can_harm_a_gpu
+from kreduce.validity.reference import BROKEN, Approval
 from kreduce.validity.references import References
 from kreduce.validity.validator import Validator
 
@@ -63,7 +64,7 @@ class Examination:
         return self.evidence.faults if self.evidence else ()
 
 
-_NOT_RUN_TO_ITS_END = ("build", "termination", UNSUPPORTED, TOO_BIG)
+_NOT_RUN_TO_ITS_END = ("build", "termination", UNSUPPORTED, TOO_BIG, BROKEN)
 _BEHAVIOURS: dict[Blame | None, Behaviour] = {
     Blame.KERNEL: Behaviour.INVALID,
     Blame.REFERENCE: Behaviour.PASSES,
@@ -135,6 +136,7 @@ class Examiner:
     def _examine_guesses(self) -> Examination:
         assert self.launch_search
         tried = Tried([case.kernel for case in self.cases])
+        undecided = None
         for guessed in self.launch_search.failing_launches(self.cases, tried):
             found = self._examine(guessed)
             if guessed.launch is None and found.behaviour == Behaviour.PASSES:
@@ -143,8 +145,14 @@ class Examiner:
                     "guessed; write a launch file with kreduce init"
                 )
             does_not_build = found.failure and found.failure.kind == Kind.COMPILE
-            if found.can_be_reduced or does_not_build:
+            if found.behaviour == Behaviour.FAILS or does_not_build:
                 return found
+            # Guessed data must not convict the kernel, and a later guess may be clearer.
+            tried.faults.update(found.own_faults[:1])
+            if found.behaviour == Behaviour.UNDECIDED:
+                undecided = undecided or found
+        if undecided:
+            return undecided
         found = Examination(Behaviour.PASSES, self.cases[0], self.tester, tried=tried)
         if not tried.valid:
             faults = tuple(fault for fault, _ in tried.faults.most_common(1))
@@ -175,7 +183,7 @@ class Examiner:
     def _run_approved(self, validator: Validator, case: Case, approval: Approval) -> Examination:
         """Runs a case that a reference has seen to its end, though it may have faults."""
         own = tuple(validator.own_faults(case, approval))
-        if own and not (self._is_on_a_cpu or self._ends_within_bounds(validator, case)):
+        if own and not self._may_launch(validator, case):
             return self._examine_unsafe(validator, case, own)
         if approval.expected is None and self.tester.signature.kinds == frozenset({Kind.WRONG}):
             raise InputError(
@@ -197,14 +205,14 @@ class Examiner:
         tested = self.references and self.references.tested
         return bool(tested and tested.isolates_failures and not self.inputs.settings.script)
 
-    def _ends_within_bounds(self, validator: Validator, case: Case) -> bool:
-        """Whether the reference has seen that, however the case's faults turn out."""
-        allowed = self.inputs.settings.allowed_checks
-        strays = (each for each in validator.inherited if each.check == "bounds")
-        return not (
-            self.inputs.settings.script  # it is not known where a script runs the kernel
-            or any(each.check not in allowed for each in strays)
-            or any(each.fault for each in validator.outcomes(case))
+    def _may_launch(self, validator: Validator, case: Case) -> bool:
+        """Whether a case with faults may run. It is not known where a script would run it."""
+        settings = self.inputs.settings
+        counted = (
+            each for each in validator.inherited if each.check not in settings.allowed_checks
+        )
+        return self._is_on_a_cpu or not (
+            settings.script or can_harm_a_gpu(validator.variant, case, counted)
         )
 
     def _weighed(
@@ -213,9 +221,11 @@ class Examiner:
         """Adds whose fault the failure is. `own` are the faults that make the case invalid."""
         validator = found.tester.validator
         evidence = Evidence(Blame.KERNEL, faults=own) if own else None
-        if self.references and found.failure:
+        if self.references and self.prober and found.failure:
             self.progress.begin("weighing the evidence")
-            evidence = weigh(self.references, validator, found.case, approval, found.failure, own)
+            evidence = weigh(
+                self.references, self.prober, validator, found.case, approval, found.failure, own
+            )
         faults = tuple(
             dict.fromkeys((*(evidence.faults if evidence else ()), *own, *validator.inherited))
         )
@@ -322,10 +332,14 @@ class Examiner:
             name = "Oclgrind" if references.has_simulator else "the reference"
             remedy = "name another device with --reference"
             raise InputError(f"{place}: {name} cannot run this kernel ({fault.text}); {remedy}")
+        is_harmful = False
         for are_independent in (True, False):
             for validator, outcome in references.on_stand_ins(case, fault, are_independent):
                 if isinstance(outcome, Approval):
                     return self._run_approved(validator, case, outcome)
+                is_harmful |= outcome.check == BROKEN
+            if is_harmful and not self._is_on_a_cpu:
+                break
         found = self._run_unapproved(case)
         if found.failure.is_in_the_compiler if found.failure else found.case.launch:
             return self._weighed(found, Approval(), ())
@@ -346,9 +360,13 @@ class Examiner:
     ) -> Examination:
         """Oclgrind is too slow to tell a long loop from an endless one; a real device is not."""
         too_long = replace(loop, check=TOO_BIG)
+        is_endless = bool(self.inputs.settings.script)  # which could not tell
         for other, outcome in references.on_stand_ins(case, too_long, are_independent=True):
             if isinstance(outcome, Approval):
                 return self._run_approved(other, case, outcome)
+            is_endless |= outcome.check == BROKEN and not self._is_on_a_cpu
+        if is_endless:
+            return self._examine_unsafe(validator, case, (loop,))
         found = self._run(self.tester, case, Approval(), is_invalid=True)
         if found.behaviour == Behaviour.SLOW:
             return found

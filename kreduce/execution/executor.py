@@ -153,7 +153,7 @@ class Executor:
         with self._journal.in_flight(key) as flight:
             seen = launch()
             flight.finish(_timing_of(seen, device))
-        if seen.ending != Ending.DONE and seen.phase == Phase.RUNNING:
+        if _has_failed_in_a_launch(seen):
             reset = Failure(Kind.CRASH, Phase.RUNNING)
             self._journal.record(f"{RUN} of a reference", Run(reset).as_entry(False))
             self._note_reset(device, reset, time.time())
@@ -246,9 +246,13 @@ def _as_run(seen: Observation, classify: Classifier) -> Run:
     return Run(classify(seen), seen.seconds.get(Phase.RUNNING, 0), 1, seen.is_suspect, seen)
 
 
+def _has_failed_in_a_launch(seen: Observation) -> bool:
+    return seen.ending != Ending.DONE and seen.phase in (Phase.RUNNING, Phase.READ)
+
+
 def _is_final(seen: Observation, device: Device) -> bool:
     """Whether a replay must not make this run again: it was stopped, or has reset a GPU."""
-    is_reset = seen.ending != Ending.DONE and seen.phase == Phase.RUNNING
+    is_reset = _has_failed_in_a_launch(seen)
     return seen.ending in (Ending.TIMEOUT, Ending.LOST) or (
         is_reset and not device.isolates_failures
     )

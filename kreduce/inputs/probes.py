@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kreduce.case.case import Case
 from kreduce.case.entries import passing_of
 from kreduce.case.launch import Argument, KernelCall, Launch
 from kreduce.case.work_groups import standard_in
@@ -114,6 +115,9 @@ class Prober:
                 f"{launch_file}: options: {self._device.name} builds no kernel with "
                 f"{standard}; ask for a version that it has, or choose another device"
             )
+
+    def builds(self, case: Case) -> bool:
+        return self._run(Request.of(replace(case, launch=None), case.options)).ending == Ending.DONE
 
     def _builds_with(self, *options: str) -> bool:
         source = "__kernel void kreduce_probe(__global int *out) { *out = 0; }"

@@ -183,6 +183,9 @@ class BestCase:
                 self._cache.others[self.failure.generalized.family] = self.case
             self._required.append(check)
             self._progress.warn(check.warning)
+            # If the command is stopped while going back, the refused case must not be its result.
+            history.confirm(0, history.confirmation(0))
+            self._save(original, history.confirmation(0))
             self._backtrack(0, self.tester.timeouts.checkpoint)
             return False
         return True

@@ -107,7 +107,7 @@ def _for_the_result(
     """Adds what the search has shown: a failure needs each fault that no edit could take away."""
     assert result.failure
     faults = evidence.faults
-    if result.is_finished and result.failure.kind in (Kind.WRONG, Kind.HANG):
+    if result.is_minimal and result.failure.kind in (Kind.WRONG, Kind.HANG):
         is_needed = not result.failure.is_in_the_compiler
         harmless = {*allowed, "uniform-write"}
         faults += tuple(each for each in left if is_needed and each.check not in harmless)
@@ -118,8 +118,12 @@ def _for_the_result(
         return Evidence(Blame.UNDECIDED, (*reasons, *evidence.reasons, resume))
     if not faults:
         return evidence
+    if not result.is_minimal:
+        reasons = [f"It still has a fault of its own: {each}." for each in faults]
+        remedy = "Let a reduction go to its end, without --keep and --skip."
+        return Evidence(Blame.UNDECIDED, (*reasons, remedy))
     # A check that could not be made on the original may find what the search has brought in.
-    if any(each.check in {known.check for known in result.kernel_faults} for each in faults):
+    if any(each.origin in {known.origin for known in result.kernel_faults} for each in faults):
         return Evidence(Blame.KERNEL, faults=faults)
     reasons = [f"The reduced kernel has a fault: {each}." for each in faults]
     unknown = "The original could not be checked for that. Correct it if it has it, and run again."

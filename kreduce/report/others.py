@@ -68,5 +68,13 @@ def _confirmed(experimenter: Experimenter, case: Case) -> Failure | None:
         return None
     validator = validator.after_failure(failure, case.expanded, approval)
     own = validator.own_faults(case.expanded, approval)
-    evidence = weigh(experimenter.references, validator, case.expanded, approval, failure, own)
+    evidence = weigh(
+        experimenter.references,
+        experimenter.prober,
+        validator,
+        case.expanded,
+        approval,
+        failure,
+        own,
+    )
     return failure if evidence.blame == Blame.DRIVER else None

@@ -17,6 +17,7 @@ _CUDA = _load("cuda.toml")
 _IMAGES = _load("images.toml")
 
 ACCURACY = _load("accuracy.toml")
+FEATURES = _load("features.toml")["features"]
 WATCHDOGS = _load("watchdogs.toml")
 DRIVER_CACHES = _load("driver_caches.toml")
 

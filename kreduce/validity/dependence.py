@@ -19,8 +19,18 @@ from kreduce.validity.variants.unset import other_fillings
 # What another order of the work-items shows where the reference cannot look for races.
 UNSEEN_RACE = Fault("race", "what it does depends on the order of its work-items")
 _MINOR = (*TOLERATED, "pointer-cast", "warnings", "uninitialized")
+# These can change what a kernel reads, but are no stray access or divergent barrier themselves.
+_ONLY_ON_VALUES = ("race", "aliasing", "restrict", "bool-value")
 # One set of variants serves all faults of each of these checks.
 _UNPLACED = ("race", "uninitialized")
+
+
+def can_harm_a_gpu(run: RunVariant, case: Case, faults: Iterable[Fault]) -> bool:
+    """Whether the case is not known to end within bounds, however these faults turn out."""
+    faults = list(faults)
+    if not all(is_minor(each) or each.check in _ONLY_ON_VALUES for each in faults):
+        return True
+    return any(each.fault or each.obstacle for each in outcomes_of_all(run, case, faults))
 
 
 def is_minor(fault: Fault) -> bool:

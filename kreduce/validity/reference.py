@@ -14,6 +14,7 @@ from kreduce.case.work_groups import (
     has_non_uniform_launch,
     remedy_for_non_uniform,
 )
+from kreduce.execution.driver_messages import build_error
 from kreduce.execution.executor import Executor
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending, Observation, Phase
@@ -23,6 +24,8 @@ from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
 
+# The kernel has crashed or hung an ordinary device, which may be the fault of either.
+BROKEN = "broken"
 # What it says of a variant that does not end well, though its case has.
 _FAULTS = {
     Ending.DIED: ("bounds", "it crashes the reference"),
@@ -90,8 +93,13 @@ class Reference:
 
 
 def _outcome(seen: Observation) -> Approval | Fault:
+    if seen.ending == Ending.ERROR and seen.phase == Phase.BUILD:
+        return Fault(UNSUPPORTED, build_error(seen).line or seen.code)
     if seen.ending != Ending.DONE:
-        return Fault(UNSUPPORTED, f"{seen.code or seen.ending} in phase {seen.phase}")
+        has_run = seen.phase in (Phase.RUNNING, Phase.READ)
+        return Fault(
+            BROKEN if has_run else UNSUPPORTED, f"{seen.code or seen.ending} in phase {seen.phase}"
+        )
     return Approval(seen.buffers, seen.seconds.get(Phase.RUNNING, 0))
 
 

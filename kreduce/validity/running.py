@@ -81,9 +81,14 @@ class RunningValidator(SourceValidator):
         return self.first_new(f for f in faults if f.check == _UNSET or not self._sees(_UNSET))
 
     def _safe_to_launch(self, case: Case, approval: Approval) -> Approval | Fault:
-        """On a CPU, the fillings can wait until the case has failed. On a GPU they cannot."""
-        is_due = self.tested and not self.tested.isolates_failures and not self._sees(_UNSET)
-        return (self._unset_fault(case, approval) if is_due else None) or approval
+        """On a CPU, the variants can wait until the case has failed. On a GPU they cannot."""
+        if not self.tested or self.tested.isolates_failures:
+            return approval
+        unset = None if self._sees(_UNSET) else self._unset_fault(case, approval)
+        counted = (each for each in self.inherited if each.check not in self.allowed)
+        outcomes = dependence.outcomes_of_all(self.variant, case, counted)
+        strays = (each.fault for each in outcomes if each.fault)
+        return unset or next(strays, approval)
 
     def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
         counted = (each for each in self.inherited if each.check not in self.allowed)
@@ -125,12 +130,15 @@ class RunningValidator(SourceValidator):
             others = dependence.outcomes(self.variant, case, fault)
             if self._could_cause(others, case, approval, failure):
                 yield fault
+            elif any(each.obstacle for each in others):
+                text = f"{fault.text}, and the reference cannot try whether that matters"
+                yield Fault(UNSUPPORTED, text, fault.place)
 
     def _could_cause(
         self, others: Sequence[Alternative], case: Case, approval: Approval, failure: Failure
     ) -> bool:
-        """Whether one of these runs goes wrong or cannot be made, or all wrong values change."""
-        if any(each.fault or each.obstacle for each in others):
+        """Whether one of these runs goes wrong, or all wrong values change."""
+        if any(each.fault for each in others):
             return True
         if not (others and failure.kind == Kind.WRONG and failure.output):
             return False

@@ -68,7 +68,8 @@ def _side_of(
             seen = witness.run(Request.of(case, build))
             if seen.ending == Ending.DONE:
                 side = _compare(seen.buffers, case, approval, failure, tolerance)
-            if side in (Side.REFERENCE, Side.DEVICE):
+            is_reset = seen.ending != Ending.DONE and not witness.target.device.isolates_failures
+            if side in (Side.REFERENCE, Side.DEVICE) or is_reset:
                 break
     except (DriverError, DeviceLostError):
         return None

@@ -5,7 +5,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import CPU, GPU, case_of, copy_case, kreduce, result_of
+from support import (
+    CPU,
+    GPU,
+    OUT_16,
+    case_of,
+    copy_case,
+    kernel_with,
+    kreduce,
+    result_of,
+    write_case,
+)
 
 from kreduce.cli.main import run
 from kreduce.errors import DriverError
@@ -24,6 +34,7 @@ APPROVAL = Approval(RIGHT, 0)
 WRONG_RESULT = Failure(Kind.WRONG, Phase.READ, output=WRONG)
 HANG = Failure(Kind.HANG, Phase.RUNNING)
 RACE = Fault("race", "simulated")
+FP16 = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n"
 OCLGRIND = replace(CPU, platform="Oclgrind")
 TESTED = replace(GPU, platform="tested")
 
@@ -60,7 +71,7 @@ def blame(*answers, failure=WRONG_RESULT, source=OCLGRIND, gaps=(), own=(), **te
         checked_by=source,
         gaps=lambda case: list(gaps),
     )
-    return weigh(references, validator, CASE, APPROVAL, failure, own).blame
+    return weigh(references, None, validator, CASE, APPROVAL, failure, own).blame
 
 
 @pytest.mark.parametrize(
@@ -152,3 +163,17 @@ def test_a_harmless_race_does_not_clear_the_driver(tmp_path):
     assert "Your kernel also has a fault, which this failure does not need" in done.stdout
     assert result["kernel_faults"][0]["check"] == "race"
     assert result["common_cure"] == "Work on a private copy of the argument"
+
+
+@pytest.mark.usefixtures("pocl_3_1")
+@pytest.mark.parametrize(
+    ("source", "options", "why"),
+    [
+        (kernel_with("out[i] = 1.5;"), "-Werror", "builds without -Werror"),
+        (kernel_with("half h = i; out[i] = h;", FP16), "", "lacks cl_khr_fp16"),
+    ],
+)
+def test_a_build_error_that_is_the_compilers_right_is_no_bug(tmp_path, capfd, source, options, why):
+    kernel = write_case(tmp_path, source, f'options = "{options}"\n{OUT_16}')
+    assert run(["check", str(kernel), "--device", "pocl"]) == 7
+    assert why in capfd.readouterr().out

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
-from kreduce.execution.failures import Failure
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Device
 from kreduce.execution.requests import ONCE, Policy, Target
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import ExperimentResult
 from kreduce.validity.checks import Fault
+from kreduce.validity.dependence import can_harm_a_gpu
 from kreduce.validity.reference import Approval
 from kreduce.validity.validator import Validator
 
@@ -40,6 +42,18 @@ class Original:
             self._calibrated = validator, outcome
         return self._calibrated
 
+    def is_safe_on(self, experimenter: Experimenter, device: Device) -> bool:
+        """Whether it may be launched there. Its faults or its hang must not reset another GPU."""
+        if device.isolates_failures or (device == experimenter.device and self.has_failed):
+            return True
+        validator, outcome = self.calibrated(experimenter)
+        kinds = experimenter.tester.signature.pinned.keys()
+        if device != experimenter.device and not kinds.isdisjoint((Kind.HANG, Kind.CRASH)):
+            return False
+        faults = validator.inherited
+        case = self.case.expanded
+        return isinstance(outcome, Approval) and not can_harm_a_gpu(validator.variant, case, faults)
+
     def failure(
         self,
         experimenter: Experimenter,
@@ -55,7 +69,7 @@ class Original:
         request = (patched or self.inputs).as_written(changed, experimenter.prober)
         _, approval = self.calibrated(experimenter)
         approval = approval if isinstance(approval, Approval) else Approval()
-        only_builds = experimenter.tester.signature.only_builds and patched is None and elsewhere
+        only_builds = experimenter.tester.signature.only_builds and elsewhere
         tester = experimenter.tester if only_builds else experimenter.open_tester
         purpose = f"workaround {label}"
         if elsewhere:
@@ -74,6 +88,11 @@ class Original:
         self, experimenter: Experimenter, changed: Case, elsewhere: Target | None = None
     ) -> ExperimentResult:
         """Is like `failure`, but says whether that is the failure under reduction."""
+        device = elsewhere.device if elsewhere else experimenter.device
+        is_approved = isinstance(self.calibrated(experimenter)[1], Approval)
+        can_tell = is_approved or experimenter.failure.is_in_the_compiler
+        if not (can_tell and self.is_safe_on(experimenter, device)):
+            return "could not run"
         if not (failure := self.failure(experimenter, changed, elsewhere=elsewhere)):
             return "passes"
         if launch_error(failure.code, changed):

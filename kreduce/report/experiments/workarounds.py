@@ -66,6 +66,8 @@ class WorkaroundSearch:
             expected := self._tester.expected(original, approval)
         ):
             raise NoBaselineError("no reference gives the original's output, to verify one with")
+        if not whole.is_safe_on(experimenter, experimenter.device):
+            raise NoBaselineError("the original has a fault that could reset the GPU")
         self._expected = expected
 
     def require_the_failure(self) -> None:

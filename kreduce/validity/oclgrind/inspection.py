@@ -101,11 +101,6 @@ class Checklist:
     def without(self, *checks: str) -> "Checklist":
         return replace(self, checks=self.checks.difference(checks))
 
-    def restoring(self, check: str) -> "Checklist":
-        """Returns a copy with the check turned on, for every line."""
-        exempt = frozenset(entry for entry in self.exempt if entry[0] != check)
-        return replace(self, checks=self.checks | {check}, exempt=exempt)
-
     @property
     def environment(self) -> dict[str, str]:
         return {name: str(int(check in self.checks)) for check, name in _SWITCHES.items()} | {

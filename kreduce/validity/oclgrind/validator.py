@@ -15,7 +15,7 @@ from kreduce.validity.oclgrind.calibration import TRIP_LIMITS, Calibration
 from kreduce.validity.oclgrind.inspection import TRAPPED, Checklist, instructions_run
 from kreduce.validity.oclgrind.optimized import optimized_fault
 from kreduce.validity.oclgrind.reference import Findings, OclgrindReference
-from kreduce.validity.reference import Approval
+from kreduce.validity.reference import BROKEN, Approval
 from kreduce.validity.running import RunningValidator
 from kreduce.validity.static import opaque_places
 from kreduce.validity.validator import Validator
@@ -126,7 +126,7 @@ class OclgrindValidator(RunningValidator):
             if isinstance(outcome, Approval):
                 new = (each for each in stand_in.inherited if self.first_new([each]))
                 return replace(self, stand_in=stand_in, inherited=(*self.inherited, *new)), outcome
-            if outcome.check not in (TOO_BIG, UNSUPPORTED, "termination"):
+            if outcome.check not in (TOO_BIG, UNSUPPORTED, BROKEN, "termination"):
                 return self, outcome
         return replace(self, stand_in=Validator()), Approval()
 
