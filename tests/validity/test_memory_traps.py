@@ -67,6 +67,7 @@ PAIRS = [
     ("bool-value", "union { uchar c; bool b; } u; u.c = one + $; *o = u.b;", "1", "0"),
     ("bool-value", "bool b = true; *(uchar *)&b = $; if (b) *o = 1;", "2", "0"),
     ("bool-value", "*o = $; o[1] = *(global bool *)o;", "2", "1"),
+    ("bool-value", "typedef struct { bool on; } S; @ *o = $; S s = *(global S *)o; o[1] = s.on;", "2", "1"),
     ("const-write", "$ int x = 1; *(int *)&x = 2; *o = x;", "const", ""),
     ("const-write", "void f(const int *p) { *(int *)p = 1; } @ const int x = 0; f(one == $ ? &x : &one);", "1", "2"),
     ("alignment", "o[7] = vload2(0, (global int *)((global char *)o + $)).x;", "2", "4"),

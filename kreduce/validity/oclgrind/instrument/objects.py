@@ -15,7 +15,6 @@ from kreduce.validity.memory.flow import (
     Variable,
     origins_of_address,
     pointee,
-    unions_in,
 )
 from kreduce.validity.memory.typing_rules import may_access
 from kreduce.validity.oclgrind.instrument.state import STATE
@@ -135,7 +134,9 @@ def trap_bools(watch: Watch) -> None:
             or (isinstance(each, Variable) and (each.symbol in converted or _is_union(each.part)))
             for each in targets
         )
-        if (is_exposed or unions_in(steps_to(node))) and not must_be_constant(program, node):
+        # A struct may be a copy of any bytes, and a union may have been given another member.
+        is_a_field = any(isinstance(step, n.Member) for step in steps_to(node))
+        if (is_exposed or is_a_field) and not must_be_constant(program, node):
             copy = "uchar kreduce_byte; __builtin_memcpy(&kreduce_byte, kreduce_at, 1);"
             watch.at(node, copy + trap_if("kreduce_byte > 1", "bool-value"))
 
