@@ -156,6 +156,21 @@ def test_a_generic_pointer_into_one_space_turns_no_check_off(oclgrind):
     assert calibrated(oclgrind, body.replace("WHERE", "0"), *terms)[1].check == "race"
 
 
+def test_a_function_that_gets_pointers_into_each_space_turns_no_check_off(oclgrind):
+    helpers = """int *next(int *at); void put(int *to, const int *from, int *unused) {
+            int *at = next(to) - 1;
+            for (int i = 0; i < 1; i++) *at = *from + 1;
+        }
+        int *next(int *at) { return at + 1; }"""
+    body = """local int row[4]; int i = get_local_id(0), own[1], *mine = own;
+        put(mine, &i, 0); put(&row[i], own, 0); put(out + WHERE, next(row + i) - 1, 0);"""
+    terms = TWO_GROUPS, "-cl-std=CL2.0", helpers
+    assert (
+        output_of(oclgrind, body.replace("WHERE", "get_global_id(0)"), *terms) == [3, 4, 5, 6] * 2
+    )
+    assert calibrated(oclgrind, body.replace("WHERE", "0"), *terms)[1].check == "race"
+
+
 @pytest.mark.parametrize(("order", "check"), [("acq_rel", UNSUPPORTED), ("relaxed", "race")])
 def test_accesses_that_atomics_order_are_not_called_a_race(oclgrind, order, check):
     body = f"""out[1 + get_global_id(0)] = 1;
