@@ -68,6 +68,8 @@ PAIRS = [
     ("bool-value", "bool b = true; *(uchar *)&b = $; if (b) *o = 1;", "2", "0"),
     ("bool-value", "*o = $; o[1] = *(global bool *)o;", "2", "1"),
     ("bool-value", "typedef struct { bool on; } S; @ *o = $; S s = *(global S *)o; o[1] = s.on;", "2", "1"),
+    ("dangling", "void keep(int **to, int *p) { *to = p; } @ int *p; { int t[2] = {1, 2}; keep(&p, $); } *o = *p;", "t", "&one"),
+    ("dangling", "typedef struct { int *at; } V; @ V v; for (int i = 0; i < 2; i++) { int t = i; v = (V){&t}; o[i] = *v.at; if (i) break; } o[2] = $;", "*v.at", "0"),
     ("const-write", "$ int x = 1; *(int *)&x = 2; *o = x;", "const", ""),
     ("const-write", "void f(const int *p) { *(int *)p = 1; } @ const int x = 0; f(one == $ ? &x : &one);", "1", "2"),
     ("alignment", "o[7] = vload2(0, (global int *)((global char *)o + $)).x;", "2", "4"),

@@ -41,7 +41,7 @@ def spoil_dangling_pointers(watch: Watch) -> None:
     for exit_, value in _exits(watch):
         function = n.function_of(exit_)
         for symbol in watch.flow.named_targets(origins_of(value)):
-            scope = _scope_of(symbol)
+            scope = scope_of(symbol)
             if not (function and scope and _may_leave(exit_, symbol, scope)):
                 continue
             count += 1
@@ -55,11 +55,11 @@ def spoil_dangling_pointers(watch: Watch) -> None:
             else:
                 watch.after(value, f"{note} (ulong)&kreduce_at; {spoiler}")
     for scope, statements in spoilers.items():
-        _at_each_end(watch, scope, statements)
+        at_each_end(watch, scope, statements)
     watch.definitions += [_DEFINITIONS] * bool(count)
 
 
-def _at_each_end(watch: Watch, block: n.Block | n.Loop, statements: str) -> None:
+def at_each_end(watch: Watch, block: n.Block | n.Loop, statements: str) -> None:
     """Runs statements wherever a block or a loop is left."""
     if isinstance(block, n.Loop):
         watch.outer.append(block.replaced_by("{", block.span, statements, "}"))
@@ -98,7 +98,7 @@ def _exits(watch: Watch) -> Iterator[tuple[n.Node, n.Expression]]:
                     yield node, value
 
 
-def _scope_of(symbol: n.Symbol) -> n.Block | n.Loop | None:
+def scope_of(symbol: n.Symbol) -> n.Block | n.Loop | None:
     """Returns the block or loop of a private variable, unless it lasts as long as the kernel."""
     declarator = symbol.declarators[0]
     function = n.function_of(declarator)

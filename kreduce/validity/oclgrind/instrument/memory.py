@@ -24,7 +24,7 @@ def watch_memory(watch: Watch, extended: Collection[n.Symbol]) -> None:
     seeds = seeds_in(program) if checks & {"race", "aliasing"} else []
     if seeds:  # they are part of the atomic operation, which may be of any type
         watch.accesses = [each for each in watch.accesses if each.node not in seeds]
-    if checks & {"aliasing", "restrict", "const-write", "assumed-alignment"}:
+    if checks & {"aliasing", "restrict", "const-write", "assumed-alignment", "dangling"}:
         _trap_with_state(watch, extended)
     if "bool-value" in checks:
         objects.trap_bools(watch)
@@ -45,6 +45,8 @@ def _trap_with_state(watch: Watch, extended: Collection[n.Symbol]) -> None:
     keeps_state = can_keep_state(program)
     declarations = objects.Declarations(watch, keeps_state)
     declarations.trap_accesses()
+    if keeps_state and "dangling" in watch.checks:
+        declarations.trap_ended_variables()
     history = History(watch)
     if keeps_state and "aliasing" in watch.checks:
         history.trap_aliasing()

@@ -11,18 +11,21 @@ from kreduce.syntax.types import Number, Record, Type, is_bool
 from kreduce.validity.memory.accesses import Access, is_whole, use_of
 from kreduce.validity.memory.flow import (
     Buffer,
+    Elsewhere,
     Origins,
     Variable,
     origins_of_address,
     pointee,
 )
 from kreduce.validity.memory.typing_rules import may_access
+from kreduce.validity.oclgrind.instrument.lifetimes import at_each_end, scope_of
 from kreduce.validity.oclgrind.instrument.state import STATE
 from kreduce.validity.oclgrind.instrument.traps import trap, trap_if
 from kreduce.validity.oclgrind.instrument.watch import ADDRESS, Watch
 from kreduce.validity.sites import after_declaration, must_be_constant
 
 _MOST_COMPARED = 8  # objects at one access, which keeps a run quick
+_ENDED = "1ul << 40"  # is set in the noted number of a variable whose block has ended
 
 
 @dataclass
@@ -99,6 +102,32 @@ class Declarations:
             same = (f"{ADDRESS} >> 32 == {self._noted(each)}" for each in lasting[:_MOST_COMPARED])
             watch.after(access.pointer, trap_if(f"kreduce_at && ({' || '.join(same)})", check))
             self.users.append(function)
+
+    def trap_ended_variables(self) -> None:
+        """Traps an access to a variable of a kernel's inner block, after that block has ended.
+
+        This sees pointers that are kept in memory, which `lifetimes` cannot follow to their ends.
+        """
+        watch = self.watch
+        kept = watch.flow.targets(frozenset({Elsewhere.MEMORY}))
+        symbols = {e.symbol for e in kept if isinstance(e, Variable) and _is_in_a_kernel(e.symbol)}
+        for symbol in sorted(symbols, key=lambda each: each.declarators[0].start):
+            scope = scope_of(symbol)
+            # A jump to a label can skip the declaration, which begins the variable's next life.
+            if not isinstance(scope, n.Block) or any(isinstance(e, n.Label) for e in scope.walk()):
+                continue
+            number = self._noted(symbol)
+            at_each_end(watch, scope, f"{number} |= {_ENDED};")
+            has_ended = trap_if(
+                f"kreduce_at && ({ADDRESS} >> 32 | {_ENDED}) == {number}", "dangling"
+            )
+            for access in watch.accesses:
+                targets = watch.flow.targets(access.origins)
+                may_reach = any(isinstance(t, Variable) and t.symbol is symbol for t in targets)
+                function = n.function_of(access.node)
+                if may_reach and function and watch.wants("dangling", access.pointer):
+                    watch.after(access.pointer, has_ended)
+                    self.users.append(function)
 
     def _noted(self, symbol: n.Symbol) -> str:
         """Spells the number that Oclgrind has for a variable, which is 0 before it is declared."""
