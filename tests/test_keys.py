@@ -40,7 +40,7 @@ args = { picture = { size = [2, 2] }, s = { filter = "linear" }, o.buffer = "o" 
 @pytest.fixture
 def case(tmp_path):
     """It has every class that is part of a key: an image, a sampler and a separate build."""
-    prober = Mock(macros=lambda names: {})
+    prober = Mock(macros=lambda names: {}, with_macros_expanded=lambda source: source)
     return Inputs.read(Settings(write_case(tmp_path, SOURCE, LAUNCH))).cases(prober)[0]
 
 

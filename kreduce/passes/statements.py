@@ -94,9 +94,34 @@ def unwrap_blocks(case: Case) -> Iterator[Edit]:
         if isinstance(block.parent, n.Function) or not block.items:
             continue
         is_one_statement = len(block.items) == 1 and not isinstance(block.items[0], n.Declaration)
-        if s.stands_in_a_list(block) or is_one_statement:
+        if s.stands_in_a_list(block) or (is_one_statement and not _holds_off_an_else(block)):
             inside = Span(block.items[0].start, block.items[-1].end)
             yield s.edit(Splice(block.start, inside.start), Splice(inside.end, block.end))
+
+
+def _holds_off_an_else(block: n.Block) -> bool:
+    """Tells whether, without these braces, an `else` after them would go to an `if` inside them."""
+    inner: n.Node | None = block
+    while inner and not (isinstance(inner, n.If) and not inner.otherwise):
+        inner = _last_part(inner)
+    outer: n.Node = block
+    while (parent := outer.parent) and not isinstance(parent, n.Block):
+        if isinstance(parent, n.If) and outer is parent.then and parent.otherwise:
+            return inner is not None
+        outer = parent
+    return False
+
+
+def _last_part(statement: n.Node) -> n.Node | None:
+    """Returns the statement with which this one ends once it has lost its braces, if any."""
+    match statement:
+        case n.Block(items=[only]):
+            return only
+        case n.If(otherwise=otherwise):
+            return otherwise
+        case n.Loop(body=body) if statement.keyword != "do":
+            return body
+    return None
 
 
 def _without_statement_expression(whole: n.StatementExpression) -> Iterator[Edit]:

@@ -74,7 +74,7 @@ def _invalid(found: Examination) -> str:
         lines.append(f"It also fails on {found.tester} with {found.failure}")
     if found.can_be_reduced:
         lines.append("A reduction finds out whether that failure needs the kernel's fault.")
-    elif not found.observation:
+    elif not (found.observation and found.case.launch):  # it was not launched
         lines += _offers(found.own_faults)
     return "\n".join(lines)
 

@@ -79,4 +79,4 @@ def test_a_kernel_that_never_ran_has_not_passed(tmp_path, scratch):
     with closing(new_executor(settings, scratch, progress, budget)) as executor:
         session = Session(Inputs.read(settings), executor, progress, budget)
         found = session.examiner(search_seconds=2).examine()
-    assert (found.tried.valid, after_check(found.behaviour)) == (0, 4)
+    assert (found.tried.valid, after_check([found.behaviour])) == (0, 4)

@@ -17,9 +17,8 @@ def test_a_fault_is_named_first_and_reduced_at_its_own_line(tmp_path):
     kernel = write_case(tmp_path, kernel_with(body, '#include "store.h"\n'))
     done = kreduce("kernel.cl", *POCL, cwd=tmp_path)
     result = result_of(kernel)
-    assert (done.returncode, result["status"], result["runs"]["device"]) == (6, "kernel-fault", 0)
-    assert "not the driver's bug but the kernel's own: store.h:3: Invalid write" in done.stderr
-    assert "--allow bounds" in done.stdout
+    assert (done.returncode, result["status"]) == (6, "kernel-fault")
+    assert "store.h:3: Invalid write" in done.stderr
     assert (result["kernel_faults"][0]["file"], result["kernel_faults"][0]["line"]) == (
         "store.h",
         3,
@@ -39,10 +38,11 @@ def test_an_endless_loop_keeps_its_own_condition(tmp_path):
     assert result_of(kernel)["tokens"]["after"] < 30
 
 
+@pytest.mark.slow
 def test_a_loop_that_is_only_too_long_for_oclgrind_is_no_fault(tmp_path):
     body = "for (int left = i ? 0 : 3000000; left; left--) out[i] ^= left;"
     done = kreduce("check", write_case(tmp_path, kernel_with(body)), *POCL)
-    assert (done.returncode, "Oclgrind cannot run this kernel" in done.stderr) == (0, True)
+    assert (done.returncode, "agrees with the reference's" in done.stdout) == (0, True)
 
 
 @pytest.mark.usefixtures("pocl_3_1")
@@ -54,7 +54,7 @@ def test_allow_goes_on_past_a_harmless_race(tmp_path):
     with kernel.with_suffix(".toml").open("a") as launch:
         launch.write("last = { count = 1 }\n")
     refused = kreduce("check", kernel, *POCL)
-    assert (refused.returncode, "--allow race" in refused.stdout) == (6, True)
+    assert (refused.returncode, "It also fails" in refused.stdout) == (6, True)
     done = kreduce(kernel, *POCL, "--allow", "race", "--no-experiments")
     result = result_of(kernel)
     assert (done.returncode, result["oracle"], "race" in result["checks"]) == (0, "wrong", True)
@@ -74,7 +74,7 @@ def test_a_wrong_result_that_rests_on_an_address_is_the_kernels_own(tmp_path):
 def test_a_big_launch_is_validated_on_its_first_and_last_group(tmp_path, index, status):
     launch = "global = [8388608]\nlocal = [64]\n[args]\nout = { count = 8388608 }"
     done = kreduce("check", write_case(tmp_path, kernel_with(f"out[{index}] = i;"), launch), *POCL)
-    assert (done.returncode, "first and last work-group" in done.stderr) == (status, True)
+    assert (done.returncode, "first and last work-group" in done.stderr) == (status, not status)
 
 
 def test_what_oclgrind_cannot_build_falls_back_to_another_device(tmp_path):

@@ -50,6 +50,7 @@ EXAMPLES = [
     (arguments.zero_arguments, *refilled("o = [1, 2]\nn = 5", "o = [0, 0]\nn = 5")),
     (arguments.simplify_data, *refilled("o = [1, 2, 3, 4]\nn = 5", "o = [1, 2, 1, 2]\nn = 5")),
     (arguments.simplify_data, *refilled("o = [1, 2, 3, 4]\nn = 5", "o = [0, 0, 3, 0]\nn = 5")),
+    (arguments.shrink_counts, *refilled("o = [0]\nn = 100", "o = [0]\nn = 16")),
     (arguments.simplify_data, *refilled("o = [0]\nn = -900", "o = [0]\nn = -7")),
     (lanes.neutralize_lanes,
      ("kernel void k(global int2 *v) {}", "global = [1]\nargs.v = { count = 2, fill = 7 }"),

@@ -40,6 +40,7 @@ from kreduce.passes.expressions import (
 from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_variables
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
 from kreduce.reducer.pass_list import PASSES
+from kreduce.syntax import nodes
 from kreduce.syntax import nodes as n
 from tests.case.test_steps import EXAMPLES as STEP_EXAMPLES
 from tests.passes.test_launch_passes import EXAMPLES as LAUNCH_EXAMPLES
@@ -296,3 +297,14 @@ def test_an_extension_pragma_outlives_the_function_after_it():
 def test_the_manual_names_every_pass():
     manual = (ROOT / "docs/passes.md").read_text()
     assert [each.name for each in PASSES if f"`{each.name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    "then",
+    ["{ if (n > 1) n++; }", "{ while (n) { if (--n) n--; } }", "while (n) { if (--n) n--; }"],
+)
+def test_braces_stay_where_an_else_would_go_to_another_if(then):
+    case = case_of(whole(f"if (n) {then} else *o = 1;"))
+    unwrapped = case.edited(Edit.merge(unwrap_blocks(case)))
+    outer, inner = sorted(unwrapped.program.all(nodes.If), key=lambda each: each.start)
+    assert outer.otherwise and not inner.otherwise

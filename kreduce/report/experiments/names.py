@@ -138,6 +138,10 @@ def _type(type_: Type, names: Mapping[str, str]) -> Type:
     if isinstance(type_, Array):
         return replace(type_, element=_type(type_.element, names))
     if isinstance(type_, Record):
-        fields = {names.get(name, name): _type(each, names) for name, each in type_.fields.items()}
-        return replace(type_, spelling=in_words(type_.spelling, names), fields=fields)
+        fields, members = (
+            {names.get(name, name): _type(each, names) for name, each in table.items()}
+            for table in (type_.fields, type_.members)
+        )
+        spelling = in_words(type_.spelling, names)
+        return replace(type_, spelling=spelling, fields=fields, members=members)
     return type_
