@@ -154,7 +154,7 @@ def _unit(printed: Printed) -> Unit:
     if has_whole_lines or printed.has_one_work_item or (is_one_call and "n" not in printed.text):
         return Unit.LINE
     can_end_in_a_number = any(each[-1] in "0123456789+-." for each in shapes)
-    can_go_on = any(each[0] in "0123456789." for each in shapes)
+    can_go_on = any(re.match(r"[\d.]|[eEpP](?:[-+\d]|$)", each) for each in shapes)
     return Unit.CHARACTER if can_end_in_a_number and can_go_on else Unit.WORD
 
 
