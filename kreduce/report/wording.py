@@ -142,7 +142,7 @@ def own_fault(faults: Sequence[Fault]) -> str:
 
 
 def _listed(head: str, faults: Sequence[Fault]) -> str:
-    return "\n  ".join([f"{head} The reference says:", *map(str, faults)])
+    return "\n  ".join([f"{head} The reference says:", *dict.fromkeys(map(str, faults))])
 
 
 def _offers(faults: Sequence[Fault]) -> list[str]:

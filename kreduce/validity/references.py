@@ -14,6 +14,7 @@ from kreduce.validity.checks import PROMISES, SAMPLED, Fault
 from kreduce.validity.oclgrind.calibration import LONG_LOOPS, TRIP_LIMITS
 from kreduce.validity.oclgrind.reference import OclgrindReference
 from kreduce.validity.oclgrind.sizes import memory_for
+from kreduce.validity.oclgrind.sub_groups import SubGroupValidator, has_sub_groups
 from kreduce.validity.oclgrind.validator import OclgrindValidator
 from kreduce.validity.reference import Approval, Reference
 from kreduce.validity.running import StandInValidator
@@ -127,7 +128,8 @@ class References:
     def _on_oclgrind(self, case: Case, seconds: float, is_lenient: bool) -> OclgrindValidator:
         assert self.first
         limits = replace(self.limits, running=seconds, memory=memory_for(case))
-        return OclgrindValidator(
+        kind = SubGroupValidator if has_sub_groups(case) else OclgrindValidator
+        return kind(
             OclgrindReference(self.executor, self.first, limits),
             self.tolerance,
             self.allowed,

@@ -166,16 +166,20 @@ class StandInValidator(RunningValidator):
             validator = replace(validator, dropped={_UNSET: why})
         if isinstance(outcome := validator.check(original), Fault):
             return validator, outcome
-        # An output that is garbage, as from a miscompile, would make any other look wrong.
         again = self.reference.outputs(original)
-        if original.launch and isinstance(again, Approval) and again.expected and outcome.expected:
-            terms = again.expected, outcome.expected, self.tolerance
-            if differences(original.launch, *terms) and not order_dependent_atomic(original):
-                return validator, Fault(UNSUPPORTED, "its output changes from run to run")
         # The limit is generous, since a real device's timing is noisy.
         reference = self.reference.waiting(1 + 4 * (outcome.seconds or 0))
         validator = replace(validator, reference=reference)
-        return validator._with_unset_memory_of(original, outcome)
+        validator, checked = validator._with_unset_memory_of(original, outcome)
+        # An output that is garbage, as from a miscompile, would make any other look wrong.
+        if original.launch and isinstance(again, Approval) and again.expected and outcome.expected:
+            terms = again.expected, outcome.expected, self.tolerance
+            has_a_cause = order_dependent_atomic(original) or any(
+                each.check == _UNSET for each in validator.inherited
+            )
+            if differences(original.launch, *terms) and not has_a_cause:
+                return validator, Fault(UNSUPPORTED, "its output changes from run to run")
+        return validator, checked
 
     def check(self, case: Case) -> Approval | Fault:
         if isinstance(fault := super().check(case), Fault):

@@ -177,3 +177,22 @@ def test_a_build_error_that_is_the_compilers_right_is_no_bug(tmp_path, capfd, so
     kernel = write_case(tmp_path, source, f'options = "{options}"\n{OUT_16}')
     assert run(["check", str(kernel), "--device", "pocl"]) == 7
     assert why in capfd.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("out[0] = sub_group_scan_inclusive_add(1);", "data race"),
+        ("out[i << 24] = sub_group_reduce_add(1);", "Invalid write"),
+        (
+            "int t[2]; t[i & 1] += 1; out[i] = intel_sub_group_shuffle_up(0, t[out[i] & 1], 0);",
+            "unset",
+        ),
+    ],
+)
+@pytest.mark.slow
+def test_a_sub_group_hides_no_fault(tmp_path, prefix_of, body, said):
+    launch = 'global = [8]\nlocal = [8]\noptions = "-cl-std=CL3.0"\nargs.out.count = 8'
+    kernel = write_case(tmp_path, kernel_with(body), launch)
+    done = kreduce("check", kernel, "--icd", prefix_of("intel-2026.2"))
+    assert (done.returncode, said in done.stdout) == (6, True)
