@@ -25,43 +25,33 @@ from kreduce.progress import ProgressTracker
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedReport
 
-# Oclgrind has no sub-groups, and PoCL 6.0's unoptimised build of this is wrong.
-SHUFFLE = """kernel void k(global int *out, global const int *row, uint width, uint limit) {
-    uint lane = get_sub_group_local_id();
-    if (lane < width) {
-        if (lane >= limit)
-            return;
-        out[lane] = 1;
-    }
-    out[lane] = sub_group_shuffle(row[lane], lane ^ 1);
-}"""
-SHUFFLE_LAUNCH = """global = [8]
-local = [8]
-options = "-cl-std=CL3.0"
-args = { out.count = 8, row = [10, 11, 12, 13, 14, 15, 16, 17], width = 8, limit = 8 }"""
+# Oclgrind cannot run assembly, and PoCL 3.1 gets this sine wrong with and without optimisation.
+SINE = 'kernel void k(global float2 *out) { __asm__ volatile("nop"); *out = sin(*out); }'
+SINE_LAUNCH = "global = [1]\nlocal = [1]\nargs.out = [3e7, 1e-4]"
 
 
 def statuses_in(folder):
     return [each["status"] for each in json.loads((folder / "summary.json").read_text())["inputs"]]
 
 
-def test_a_real_input_is_undecided_until_a_witness_is_named(tmp_path, prefix_of):
-    kernel = write_case(tmp_path / "in", SHUFFLE, SHUFFLE_LAUNCH)
-    command = ["batch", str(kernel.parent), "--check-only", "--icd", str(prefix_of("pocl-6.0"))]
+def test_a_real_input_is_undecided_until_a_reference_is_named(tmp_path, prefix_of, pocl_3_1):
+    kernel = write_case(tmp_path / "in", SINE, SINE_LAUNCH)
+    intel = str(prefix_of("intel-2026.2"))
+    command = ["batch", str(kernel.parent), "--check-only", "--device", "pocl", "--also", intel]
     assert (run(command), statuses_in(tmp_path / "in.reduced")) == (7, ["undecided"])
     assert run([*command, "--baseline", str(tmp_path / "known.json"), "--update-baseline"]) == 0
-    assert run([*command, "--also", str(prefix_of("intel-2026.2"))]) == 0
-    assert statuses_in(tmp_path / "in.reduced") == ["passing"]
+    assert run([*command, "--reference", intel]) == 5
+    assert statuses_in(tmp_path / "in.reduced") == ["failing"]
 
 
 @pytest.mark.slow
-def test_check_and_the_api_agree_with_the_batch(tmp_path, prefix_of):
-    kernel = write_case(tmp_path, SHUFFLE, SHUFFLE_LAUNCH)
+def test_check_and_the_api_agree_with_the_batch(tmp_path, prefix_of, pocl_3_1):
+    kernel = write_case(tmp_path, SINE, SINE_LAUNCH)
     case = kreduce.Case.from_files(kernel)
-    icd = prefix_of("pocl-6.0")
-    assert run(["check", str(kernel), "--icd", str(icd)]) == 7
-    assert kreduce.check(case, icd=icd).status == "undecided"
-    assert kreduce.check(case, icd=icd, also=prefix_of("intel-2026.2")).status == "passes"
+    intel = prefix_of("intel-2026.2")
+    assert run(["check", str(kernel), "--device", "pocl", "--also", str(intel)]) == 7
+    assert kreduce.check(case, device="pocl", also=intel).status == "undecided"
+    assert kreduce.check(case, device="pocl", reference=str(intel)).status == "fails"
 
 
 @pytest.mark.slow
