@@ -29,7 +29,7 @@ import drivers
 from hosts import write_host
 
 HERE = Path(__file__).parent
-SECOND_DRIVER = "intel-2024.2"  # it has none of PoCL's bugs
+SECOND_DRIVER = "intel-2026.2"  # earlier releases share one of PoCL's bugs
 # This says how many of 100 reductions each trigger gets. Wrong results are the cheapest to reduce,
 # and the likeliest to slide.
 SHARES = {

@@ -107,7 +107,7 @@ def _counted(
     third = [str(each.device) for each in votes if each.side == Side.NEITHER]
     count = len(agreeing) + has_a_vote
     named = source.name if source and has_a_vote else "the driver's own unoptimised build"
-    if opposed:
+    if opposed and len(opposed) >= count:
         said = (
             f"{' and '.join(opposed)} {_gives(opposed)} the device's output, so {named} is suspect"
         )
@@ -117,9 +117,12 @@ def _counted(
     if third and not agreeing:
         said = f"{' and '.join(third)} {_gives(third)} a third output, so none can be trusted"
         return Evidence(Blame.UNDECIDED, (f"{said}. {_ASK_ANOTHER}, to settle it.",))
-    if count > bool(gaps):
+    if count - len(opposed) > bool(gaps):
         does = "gives the expected values" if is_wrong else "runs it to its end"
-        return Evidence(Blame.DRIVER, tuple(f"{each} {does} too." for each in agreeing))
+        shared = (
+            f"{each} gives the device's output, and may have the same bug." for each in opposed
+        )
+        return Evidence(Blame.DRIVER, (*(f"{each} {does} too." for each in agreeing), *shared))
     missing = [f"It is not known to be valid: {gap}." for gap in gaps]
     if source and not has_a_vote:
         missing.append("It was compared only with its own driver, which may be wrong either way.")

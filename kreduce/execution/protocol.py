@@ -20,6 +20,7 @@ JOB_FILE = "job.json"
 LOG_FILE = "build.log"  # A worker that lists devices writes its Listing here, as JSON.
 BINARY_FILE = "program.bin"
 FINDINGS_FILE = "findings.log"
+FINDINGS_ARE_FULL = "suppressing further errors"  # Oclgrind ends that file so, but runs on.
 SCRIPT_FOLDER = "test"
 
 

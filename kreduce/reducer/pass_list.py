@@ -87,7 +87,13 @@ LAUNCH = (
 )
 
 # These come first where the reference is slow, since they make every later test quicker.
-WORK = (Pass(sizes.shrink_repeats), Pass(sizes.delete_work_groups), Pass(arguments.shrink_counts))
+WORK = (
+    CLEAN_UP[0],
+    Pass(sizes.shrink_repeats),
+    Pass(sizes.delete_work_groups),
+    Pass(arguments.shrink_counts),
+    Pass(sizes.shrink_work_sizes),
+)
 
 # These are tried on the lines of a fault that the original has, to take it away.
 REMOVALS = (

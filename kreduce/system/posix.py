@@ -10,6 +10,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any
 
 assert sys.platform != "win32"
 
+_WATCH_SECONDS = 0.05
 _IS_MACOS = sys.platform == "darwin"
 _PR_SET_CHILD_SUBREAPER = 36
 # SIGFPE is left alone, since CPU drivers handle it to survive a division by zero.
@@ -59,8 +61,10 @@ def readable(descriptors: Collection[int], seconds: float) -> list[int]:
         return [key.fd for key, _ in selector.select(seconds)]
 
 
-def run_forked(work: Callable[[], None], environment: Mapping[str, str]) -> int | None:
-    """Runs `work` in a forked process and returns its exit status.
+def run_forked(
+    work: Callable[[], None], environment: Mapping[str, str], is_enough: Callable[[], bool]
+) -> int | None:
+    """Runs `work` in a forked process and returns its exit status. `is_enough` can end it early.
 
     The result is None on systems where a process that has loaded a driver cannot be forked.
     """
@@ -74,6 +78,18 @@ def run_forked(work: Callable[[], None], environment: Mapping[str, str]) -> int 
         except BaseException:
             traceback.print_exc()
             os._exit(1)
+    has_ended = threading.Event()
+
+    def watch() -> None:
+        while not has_ended.wait(_WATCH_SECONDS):
+            if is_enough():
+                os.kill(child, signal.SIGKILL)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # its id stays its own until it is reaped
+    has_ended.set()
+    watcher.join()
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 

@@ -138,7 +138,9 @@ def _is_readable(descriptor: int) -> bool:
         return True
 
 
-def run_forked(work: Callable[[], None], environment: Mapping[str, str]) -> int | None:
+def run_forked(
+    work: Callable[[], None], environment: Mapping[str, str], is_enough: Callable[[], bool]
+) -> int | None:
     return None
 
 

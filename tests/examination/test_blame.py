@@ -84,7 +84,7 @@ def blame(*answers, failure=WRONG_RESULT, source=OCLGRIND, gaps=(), own=(), **te
         ([("a", WRONG)], Blame.UNDECIDED),
         ([("a", WRONG), ("a", WRONG)], Blame.UNDECIDED),
         ([("a", WRONG), ("b", WRONG)], Blame.REFERENCE),
-        ([("a", WRONG), ("b", RIGHT)], Blame.UNDECIDED),
+        ([("a", WRONG), ("b", RIGHT)], Blame.DRIVER),
         ([("a", WRONG), ("a", RIGHT)], Blame.DRIVER),
         ([("a", THIRD)], Blame.UNDECIDED),
         ([("a", THIRD), ("b", RIGHT)], Blame.DRIVER),

@@ -49,10 +49,17 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
         if mode != "fork":
             work()
             continue
-        if (status := system.run_forked(work, job["environment"])) is None:
+        if (status := system.run_forked(work, job["environment"], _has_found_enough)) is None:
             status = _run_in_a_new_worker(job, (lifeline, messages), arguments)
         if status:
             say({"ending": Ending.DIED, "code": system.describe_exit(status)})
+
+
+def _has_found_enough() -> bool:
+    """Tells whether the simulator has stopped reporting, so that the rest of its run is of no use."""
+    with Path(protocol.FINDINGS_FILE).open("rb") as findings:
+        findings.seek(max(findings.seek(0, os.SEEK_END) - _LONGEST_CODE, 0))
+        return protocol.FINDINGS_ARE_FULL.encode() in findings.read()
 
 
 def _run(context: "DeviceContext", job: Job, messages: int) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits, branches_of
-from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
+from kreduce.execution.protocol import FINDINGS_ARE_FULL, FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.execution.requests import Request
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Source, Splice
@@ -168,6 +168,8 @@ class Inspection:
         ]
         if len(reports) >= _MOST_FINDINGS:
             faults.append(Fault(TOO_BIG, f"it has over {_MOST_FINDINGS:,} findings"))
+        if faults and FINDINGS_ARE_FULL in seen.stderr:  # the worker has ended the run there
+            return faults
         if (ending := self._bad_ending(seen)) and (seen.ending != Ending.DONE or not faults):
             faults.append(ending)
         return faults
