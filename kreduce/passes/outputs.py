@@ -10,7 +10,7 @@ from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import can_move, whole_access
 from kreduce.syntax.layout import layout_of
-from kreduce.syntax.source import Pieces, Splice
+from kreduce.syntax.source import Piece, Splice
 from kreduce.syntax.types import Number, Pointer, Type
 
 _LINEAR_IDS = (
@@ -36,13 +36,20 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
         last = s.statement_of(use)
         store = access.parent if isinstance(access.parent, n.Assignment) else None
         for statement, variable in _definitions(case.function, before=last):
-            target: Pieces = (f"{output.symbol.name}[{own_index}]",)
+            targets: list[Piece] = [f"{output.symbol.name}[{own_index}]"]
             if store and isinstance(access, n.Index) and can_move(store.target, _end_of(statement)):
-                target = (access.span,)
-            stored = statement.replaced_by(statement.span, *target, f"= {variable.name};")
-            yield _retyping(output, variable.type, stored, *_all_after(statement))
+                # Without its guard, several work-items may store to the old place.
+                targets = [access.span, *targets * _has_a_guard(last, statement)]
+            for target in targets:
+                stored = statement.replaced_by(statement.span, target, f"= {variable.name};")
+                yield _retyping(output, variable.type, stored, *_all_after(statement))
         if store and store.operator == "=":
             yield from _parts_of(store, output)
+
+
+def _has_a_guard(store: n.Node, earlier: n.Node) -> bool:
+    """Tells whether a store lies in an `if` that begins after an earlier statement."""
+    return any(isinstance(each, n.If) and each.start >= earlier.end for each in store.ancestors())
 
 
 def _parts_of(store: n.Assignment, output: n.Declarator) -> Iterator[Edit]:

@@ -87,7 +87,8 @@ def run_forked(
 
     watcher = threading.Thread(target=watch)
     watcher.start()
-    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # its id stays its own until it is reaped
+    if sys.platform != "darwin":  # this keeps the child's id its own until it is reaped
+        os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
     has_ended.set()
     watcher.join()
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

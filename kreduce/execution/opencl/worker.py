@@ -7,6 +7,7 @@ Each line on standard input asks it to run the job file in its folder.
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import asdict
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from kreduce.execution.opencl.calls import DeviceContext
 
 _LONGEST_CODE = 400  # A message must cross the pipe in one piece.
+_TAIL_BYTES = 4096
+_UNSET_FINDING = re.compile(r"^\S.*ninitialized.*\n\tKernel: (?:.+\n)+\n", re.MULTILINE)
 
 
 def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
@@ -56,10 +59,12 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
 
 
 def _has_found_enough() -> bool:
-    """Tells whether the simulator has stopped reporting, so that the rest of its run is of no use."""
+    """Tells whether the rest of the simulator's run is of no use."""
     with Path(protocol.FINDINGS_FILE).open("rb") as findings:
-        findings.seek(max(findings.seek(0, os.SEEK_END) - _LONGEST_CODE, 0))
-        return protocol.FINDINGS_ARE_FULL.encode() in findings.read()
+        findings.seek(max(findings.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        tail = findings.read().decode(errors="replace")
+    # One unset value makes thousands of findings, and printing them takes seconds.
+    return protocol.FINDINGS_ARE_FULL in tail or bool(_UNSET_FINDING.search(tail))
 
 
 def _run(context: "DeviceContext", job: Job, messages: int) -> None:
