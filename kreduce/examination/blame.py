@@ -19,7 +19,7 @@ from kreduce.validity.witnesses import Side, Vote
 _ASK_ANOTHER = "Name a driver of another vendor with --also"
 # What may explain a failure, and yet is no proof of a fault in the kernel.
 _REMEDIES = {
-    UNSUPPORTED: "Correct that line, or name a driver that you trust with --reference",
+    UNSUPPORTED: "Correct that in the kernel, or name a driver that you trust with --reference",
     "precision": "OpenCL leaves that to the device, so make the kernel independent of it",
     "optimization": "That is a fault that no check sees, or a bug of Oclgrind's own. "
     "Name a driver that you trust with --reference",
@@ -80,6 +80,17 @@ def weigh(
         return Evidence(Blame.DRIVER)
     votes = references.poll(case, approval, failure, besides=source)
     return _counted(votes, source, references.is_independent(source), gaps, is_wrong)
+
+
+def weigh_a_pass(
+    references: References, validator: Validator, case: Case, approval: Approval
+) -> Evidence | None:
+    """Returns evidence only if a kernel that passes on the device may yet be invalid."""
+    is_vouched_for = references.is_named or "race" in references.allowed
+    if is_vouched_for or not (doubt := validator.doubt(case, approval)):
+        return None
+    reasons = f"It may have a race: {doubt}.", f"{_REMEDIES[UNSUPPORTED]}."
+    return Evidence(Blame.UNDECIDED, reasons)
 
 
 def _of_a_refusal(

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
-from kreduce.examination.blame import Blame, Evidence, weigh
+from kreduce.examination.blame import Blame, Evidence, weigh, weigh_a_pass
 from kreduce.examination.launch_search import LaunchSearch, Tried, with_any_valid_launch
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Observation
@@ -226,6 +226,8 @@ class Examiner:
             evidence = weigh(
                 self.references, self.prober, validator, found.case, approval, found.failure, own
             )
+        elif self.references and not own and found.behaviour == Behaviour.PASSES:
+            evidence = weigh_a_pass(self.references, validator, found.case, approval)
         faults = tuple(
             dict.fromkeys((*(evidence.faults if evidence else ()), *own, *validator.inherited))
         )

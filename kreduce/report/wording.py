@@ -87,8 +87,10 @@ def going_on(found: Examination) -> str:
 
 
 def undecided(failure: Failure | None, tester: Tester, reasons: Iterable[str]) -> str:
-    shown = f"on {tester} the kernel shows {failure}" if failure else "the kernel does not run"
-    return "\n".join([f"It is undecided whose fault this is: {shown}", *reasons])
+    head = f"It is undecided whether the kernel is valid, and is run rightly on {tester}."
+    if failure:
+        head = f"It is undecided whose fault this is: on {tester} the kernel shows {failure}"
+    return "\n".join([head, *reasons])
 
 
 def verdict(found: Examination, settings: Settings) -> str:

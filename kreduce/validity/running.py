@@ -129,10 +129,16 @@ class RunningValidator(SourceValidator):
         for fault in dependence.distinct(suspects):
             others = dependence.outcomes(self.variant, case, fault)
             if self._could_cause(others, case, approval, failure):
-                yield fault
+                # A real driver's own bugs can depend on the order too, so there it is no proof.
+                is_proof = fault in self.inherited or self._is_simulated
+                yield fault if is_proof else replace(fault, check=UNSUPPORTED)
             elif any(each.obstacle for each in others):
                 text = f"{fault.text}, and the reference cannot try whether that matters"
                 yield Fault(UNSUPPORTED, text, fault.place)
+
+    @property
+    def _is_simulated(self) -> bool:
+        return self.expected_from is not None and self.expected_from.is_simulator
 
     def _could_cause(
         self, others: Sequence[Alternative], case: Case, approval: Approval, failure: Failure
@@ -199,6 +205,18 @@ class StandInValidator(RunningValidator):
             if isinstance(outcome, Approval):
                 return validator.after_failure(failure, case, outcome) if failure else validator
         return self
+
+    def doubt(self, case: Case, approval: Approval) -> Fault | None:
+        if not (case.launch and approval.expected) or order_dependent_atomic(case):
+            return None
+        others = dependence.outcomes(self.variant, case, dependence.UNSEEN_RACE)
+        terms = approval.expected, self.tolerance
+        changed = [each for each in others if differences(case.launch, each.buffers, *terms)]
+        if any(
+            differences(case.launch, e.buffers, *terms, approval.alternatives()) for e in changed
+        ):
+            return dependence.UNSEEN_RACE
+        return None
 
     def gaps(self, case: Case) -> list[str]:
         return [self.why or "Oclgrind has not checked it"]

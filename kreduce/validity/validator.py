@@ -52,6 +52,10 @@ class Validator:
         """Returns the inherited faults that make the case invalid, and are not merely tolerated."""
         return []
 
+    def doubt(self, case: Case, approval: Approval) -> Fault | None:
+        """Returns a sign, short of a proof, that a case which passes is invalid."""
+        return None
+
     def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
         """Returns a copy that has learnt what only the original's failure can show."""
         return replace(self, suspects=tuple(self.explanations(original, approval, failure)))

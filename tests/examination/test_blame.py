@@ -196,3 +196,9 @@ def test_a_sub_group_hides_no_fault(tmp_path, prefix_of, body, said):
     kernel = write_case(tmp_path, kernel_with(body), launch)
     done = kreduce("check", kernel, "--icd", prefix_of("intel-2026.2"))
     assert (done.returncode, said in done.stdout) == (6, True)
+
+
+def test_a_race_that_only_a_stand_in_can_see_is_undecided(tmp_path, capfd):
+    kernel = write_case(tmp_path, kernel_with('__asm__ volatile("nop"); out[i / 4] = i;'))
+    assert run(["check", str(kernel), "--device", "pocl"]) == 7
+    assert "depends on the order of its work-items" in capfd.readouterr().out

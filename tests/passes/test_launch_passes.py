@@ -74,6 +74,9 @@ EXAMPLES = [
     (outputs.store_intermediates,
      ("kernel void k(global int *o) { *o = as_int(sin(1.f)); }", "global = [1]\nargs.o = [5]"),
      ("kernel void k(__global float *o) { *o = sin(1.f); }", "global = [1]\nargs.o = [0]")),
+    (outputs.store_intermediates,
+     ("kernel void k(global int *o) { int v = get_global_id(0); if (v == 1) o[0] = v * v; }", "global = [2]\nargs.o = [5, 5]"),
+     ("kernel void k(global int *o) { int v = get_global_id(0); o[get_global_id(0)] = v; }", "global = [2]\nargs.o = [5, 5]")),
     (sizes.delete_options, None, None),
 ]  # fmt: skip
 
