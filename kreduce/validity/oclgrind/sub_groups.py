@@ -45,7 +45,7 @@ class SubGroupValidator(OclgrindValidator):
     # These are calibrated at the other sizes at which the original has no further fault.
     others: tuple[OclgrindValidator, ...] = ()
     doubted: tuple[OclgrindValidator, ...] = ()  # and these at the remaining sizes
-    doubt: str = ""  # names one of the faults there
+    fault_at_some_size: str = ""  # names one of the faults there
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
         tried = {}
@@ -71,7 +71,9 @@ class SubGroupValidator(OclgrindValidator):
             if origin not in own
         )
         doubted = (v for v, _, found in tried.values() if len(found) > len(own))
-        best = replace(best, others=tuple(others), doubted=tuple(doubted), doubt=next(doubts, ""))
+        best = replace(
+            best, others=tuple(others), doubted=tuple(doubted), fault_at_some_size=next(doubts, "")
+        )
         return best, best._with_other_sizes(original, outcome)
 
     def _at(self, size: int) -> Self:
@@ -92,7 +94,7 @@ class SubGroupValidator(OclgrindValidator):
         )
 
     def gaps(self, case: Case) -> list[str]:
-        return [*super().gaps(case), *filter(None, [self.doubt])]
+        return [*super().gaps(case), *filter(None, [self.fault_at_some_size])]
 
 
 def _alternative(at_one_size: OclgrindValidator, case: Case) -> Alternative:
