@@ -20,7 +20,7 @@ from kreduce.api.session import Session, new_executor
 from kreduce.capture.piglit import PiglitTest
 from kreduce.case.writer import write_launch
 from kreduce.errors import InputError
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import Driver

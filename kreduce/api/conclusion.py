@@ -9,7 +9,7 @@ from kreduce.api.session import Session
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
 from kreduce.examination.blame import Blame, Evidence, weigh
-from kreduce.examination.original import Behaviour, Examination
+from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.tester import Tester
 from kreduce.reducer.best_case import EndCheck

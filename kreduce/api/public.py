@@ -14,7 +14,7 @@ from kreduce import system
 from kreduce.api import reduction, survey
 from kreduce.api.public_case import Case, PathLike, as_it_is_in, default_folder, on_disk
 from kreduce.errors import DeviceLostError, DriverError, InputError, StorageError
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.execution.budget import Budget
 from kreduce.execution.printing import PRINTED
 from kreduce.inputs.settings import Settings

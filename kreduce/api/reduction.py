@@ -11,7 +11,8 @@ from kreduce.api.resume import device_in_use, reduction_journal
 from kreduce.api.session import Session, new_executor
 from kreduce.case.case import Case, Form
 from kreduce.errors import DeviceLostError, InputError
-from kreduce.examination.original import Behaviour, Examination, Examiner
+from kreduce.examination.original import Examiner
+from kreduce.examination.results import Behaviour, Examination
 from kreduce.examination.starting_point import starting_point
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Resets

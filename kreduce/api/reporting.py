@@ -12,7 +12,7 @@ from kreduce.api.resume import report_journal
 from kreduce.api.session import Session, new_executor
 from kreduce.case.case import Case, Form
 from kreduce.errors import InputError
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.execution.budget import Budget
 from kreduce.inputs import saved_command
 from kreduce.inputs.files import Inputs

@@ -184,7 +184,7 @@ class Session:
             self.progress,
             self.references,
             self.prober,
-            search,
+            launch_search=search,
         )
 
     @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 from kreduce import system
 from kreduce.api.session import Session, new_executor
 from kreduce.errors import DriverError, InputError
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import ALSO, Driver

@@ -7,7 +7,7 @@ from kreduce.batch import dedup_keys
 from kreduce.batch.records import InputRecord, InputStatus, Stage
 from kreduce.batch.tasks import Step, Task
 from kreduce.case.case import Case
-from kreduce.examination.original import Behaviour, Examination
+from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Failure
 from kreduce.inputs.settings import Settings
 from kreduce.report import result as reduced

@@ -19,7 +19,7 @@ from kreduce.errors import (
     StorageError,
     UserError,
 )
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.execution import catalog, icd
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Resets

@@ -22,7 +22,7 @@ from kreduce.cli.display import shown_progress
 from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_reduction, show_report
 from kreduce.errors import DriverError, InputError, UserError
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import INSTALL_DRIVER
 from kreduce.execution.simulator import INSTALL_OCLGRIND

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kreduce.batch.records import InputStatus
 from kreduce.batch.summary import Summary
 from kreduce.cli.exits import Exit
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.report.result import CommandResult, ResultStatus
 
 _OF_STATUS = {

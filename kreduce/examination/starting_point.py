@@ -1,7 +1,8 @@
 """Turns an original that fails into the case from which the search starts."""
 
 from kreduce.case.case import Case, Form
-from kreduce.examination.original import Examination, Examiner
+from kreduce.examination.original import Examiner
+from kreduce.examination.results import Examination
 from kreduce.execution.failures import Failure, Kind
 from kreduce.oracle.flakiness import Rate
 from kreduce.oracle.measuring import measured_anew

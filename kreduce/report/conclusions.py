@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from kreduce.examination.blame import Blame, Evidence
-from kreduce.examination.original import Behaviour, Examination
+from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.tester import Tester

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kreduce.case.case import Case
 from kreduce.examination.launch_search import Tried
-from kreduce.examination.original import Behaviour, Examination
+from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Failure, Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.tester import Tester

@@ -17,7 +17,7 @@ from kreduce.batch.tasks import Step, Task
 from kreduce.cli import statuses
 from kreduce.cli.main import run
 from kreduce.errors import InputError
-from kreduce.examination.original import Behaviour
+from kreduce.examination.results import Behaviour
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.settings import Settings

@@ -7,7 +7,8 @@ from simulation import HANG, Simulation, sized
 
 from kreduce.api.conclusion import noting_a_stop
 from kreduce.errors import OutOfTimeError
-from kreduce.examination.original import Behaviour, Examination, Examiner
+from kreduce.examination.original import Examiner
+from kreduce.examination.results import Behaviour, Examination
 from kreduce.examination.starting_point import starting_point
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
