@@ -262,3 +262,12 @@ def test_a_launch_that_is_no_longer_sampled_still_has_an_expected_output(oclgrin
     validator = sampling(oclgrind, with_items(1 << 17), tolerance=0)
     validator = validator.tightened(with_items(4))
     assert validator.check(with_items(4)).expected == {"out": (7).to_bytes(4, "little")}
+
+
+def test_a_run_that_is_ended_at_a_finding_leaves_nothing_for_the_next(oclgrind):
+    """The lengths vary, so that the worker's kill comes at any time, even as the run ends."""
+    validator = calibrated(oclgrind, "for (int j = 0; j < 250; j++) out[i] += j;")
+    for trips in range(0, 240, 8):
+        loop = f"for (int j = 0; j < {trips}; j++) out[i] += j;"
+        assert validator.check(case(f"if (!i) out[16] = out[17]; {loop}")).check == "bounds"
+        assert validator.check(case(f"*(out + i) = {trips};")).expected["out"][0] == trips

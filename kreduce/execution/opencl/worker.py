@@ -6,6 +6,7 @@ Each line on standard input asks it to run the job file in its folder.
 """
 
 import json
+import mmap
 import os
 import re
 import subprocess
@@ -17,12 +18,13 @@ from typing import TYPE_CHECKING
 
 from kreduce import system
 from kreduce.execution import icd, protocol
-from kreduce.execution.protocol import Ending, Job, Listing
+from kreduce.execution.protocol import Ending, Job, Listing, Message
 
 if TYPE_CHECKING:
     from kreduce.execution.opencl.calls import DeviceContext
 
 _LONGEST_CODE = 400  # A message must cross the pipe in one piece.
+_SLOT_BYTES = 1 << 16
 _TAIL_BYTES = 4096
 _UNSET_FINDING = re.compile(r"^\S.*ninitialized.*\n\tKernel: (?:.+\n)+\n", re.MULTILINE)
 
@@ -48,12 +50,16 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
     context = calls.DeviceContext(handles[0], say)
     for _ in [""] if mode == "once" else sys.stdin:
         job = json.loads(Path(protocol.JOB_FILE).read_text(encoding="utf-8"))
-        work = partial(_run, context, job, messages)
         if mode != "fork":
-            work()
+            say(_run(context, job))
             continue
+        # Only this process says how a forked one has ended, since that may be killed at any time.
+        slot = mmap.mmap(-1, _SLOT_BYTES)  # memory that the two share
+        work = partial(_run_and_store, context, job, slot)
         if (status := system.run_forked(work, job["environment"], _has_found_enough)) is None:
             status = _run_in_a_new_worker(job, (lifeline, messages), arguments)
+        elif not status:
+            say(json.loads(slot[:].rstrip(b"\0")))
         if status:
             say({"ending": Ending.DIED, "code": system.describe_exit(status)})
 
@@ -67,10 +73,14 @@ def _has_found_enough() -> bool:
     return protocol.FINDINGS_ARE_FULL in tail or bool(_UNSET_FINDING.search(tail))
 
 
-def _run(context: "DeviceContext", job: Job, messages: int) -> None:
+def _run(context: "DeviceContext", job: Job) -> Message:
     ending = context.run(job)
     system.flush_c_streams()  # What the driver printed belongs to this job.
-    protocol.say(messages, ending)
+    return ending
+
+
+def _run_and_store(context: "DeviceContext", job: Job, slot: mmap.mmap) -> None:
+    slot.write(json.dumps(_run(context, job)).encode())
 
 
 def _run_in_a_new_worker(job: Job, pipes: tuple[int, int], arguments: list[str]) -> int:
