@@ -182,6 +182,7 @@ class BestCase:
             if check.is_another_bug:
                 self._cache.others[self.failure.generalized.family] = self.case
             self._required.append(check)
+            self._needs_repeats = False  # until there is a result again
             self._progress.warn(check.warning)
             # If the command is stopped while going back, the refused case must not be its result.
             history.confirm(0, history.confirmation(0))
