@@ -21,7 +21,7 @@ from support import (
 )
 
 from kreduce.cli.main import run
-from kreduce.examination import original
+from kreduce.examination import one_case
 from kreduce.execution.requests import RetryLimit
 
 GOOD = kernel_with("out[i] = i;")
@@ -66,7 +66,7 @@ def test_init_then_check(tmp_path):
 
 
 def test_a_kernel_that_passes_exits_4_and_sees_the_devices_macros(tmp_path, monkeypatch):
-    monkeypatch.setattr(original, "FOR_AN_ORIGINAL", RetryLimit(3))  # in place of 200 launches
+    monkeypatch.setattr(one_case, "FOR_AN_ORIGINAL", RetryLimit(3))  # in place of 200 launches
     source = f"#if __OPENCL_VERSION__ < 100 || !defined(M_PI_F)\n#error\n#endif\n{GOOD}"
     kernel = write_case(tmp_path, source)
     assert run([str(kernel), *POCL]) == 4
