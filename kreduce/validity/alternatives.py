@@ -1,7 +1,7 @@
 """Describes the other outputs that a case may give without any bug in the driver."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from kreduce.validity.checks import Fault
@@ -21,3 +21,21 @@ class Alternative:
     # If the rewrite has changed the kernel's meaning, the buffers are compared with these instead.
     baseline: Mapping[str, bytes] | None = None
     obstacle: Fault | None = None  # if the reference could not build or run the rewritten copy
+
+
+class Alternatives:
+    """Gives a case's alternatives when it is called, and makes the runs for them only once.
+
+    It can be pickled if its finders can. Once it has found all, it lets go of them and their case.
+    """
+
+    def __init__(self, *finders: Callable[[], Iterable[Alternative]]) -> None:
+        self._finders = finders
+        self._found: tuple[Alternative, ...] | None = None
+
+    def __call__(self) -> tuple[Alternative, ...]:
+        finders = self._finders  # read first, since another thread may finish meanwhile
+        if self._found is None:
+            self._found = tuple(each for find in finders for each in find())
+            self._finders = ()
+        return self._found

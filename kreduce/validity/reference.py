@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Self
 
 from kreduce.case.case import Case
@@ -21,7 +20,7 @@ from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.requests import Request, Target
 from kreduce.syntax.grammar import ACCURACY
 from kreduce.syntax.source import Splice
-from kreduce.validity.alternatives import Alternative
+from kreduce.validity.alternatives import Alternative, Alternatives
 from kreduce.validity.checks import UNSUPPORTED, Fault
 
 # The kernel has crashed or hung an ordinary device, which may be the fault of either.
@@ -41,11 +40,11 @@ class Approval:
     seconds: float | None = None  # that a launch took there
     visits: Visits = field(default_factory=dict)
     # Finding these takes more runs, so they are asked for only when a device's output differs.
-    alternatives: Callable[[], Sequence[Alternative]] = field(default=tuple, compare=False)
+    alternatives: Alternatives = field(default_factory=Alternatives, compare=False)
 
     def excusing(self, find_more: Callable[[], Sequence[Alternative]]) -> Self:
         """Returns a copy with further alternatives, which are found only when they are needed."""
-        return replace(self, alternatives=cache(lambda: (*self.alternatives(), *find_more())))
+        return replace(self, alternatives=Alternatives(self.alternatives, find_more))
 
     @property
     def is_from_a_run(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import partial
 from typing import Self
 
 from kreduce.case.case import Case
@@ -10,7 +10,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device
 from kreduce.syntax.source import Splice
 from kreduce.validity import dependence
-from kreduce.validity.alternatives import Alternative
+from kreduce.validity.alternatives import Alternative, Alternatives
 from kreduce.validity.atomics import order_dependent_atomic
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.outputs import differences
@@ -57,8 +57,8 @@ class RunningValidator(SourceValidator):
         return self.tested is not None and self.tested.has_denormals
 
     def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
-        found = cache(lambda: tuple(freedoms.alternatives(self.variant, case, self._has_denormals)))
-        return replace(approval, alternatives=found)
+        find = partial(freedoms.alternatives, self.variant, case, self._has_denormals)
+        return replace(approval, alternatives=Alternatives(find))
 
     def _with_unset_memory_of(
         self, original: Case, approval: Approval

@@ -7,6 +7,7 @@ changes with the size is left open.
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Self
 
@@ -89,9 +90,10 @@ class SubGroupValidator(OclgrindValidator):
         return fault or self._with_other_sizes(case, outcome)
 
     def _with_other_sizes(self, case: Case, approval: Approval) -> Approval:
-        return approval.excusing(
-            lambda: [_alternative(each, case) for each in (*self.others, *self.doubted)]
-        )
+        return approval.excusing(partial(self._at_other_sizes, case))
+
+    def _at_other_sizes(self, case: Case) -> list[Alternative]:
+        return [_alternative(each, case) for each in (*self.others, *self.doubted)]
 
     def gaps(self, case: Case) -> list[str]:
         return [*super().gaps(case), *filter(None, [self.fault_at_some_size])]
