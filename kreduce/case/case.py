@@ -11,10 +11,9 @@ from kreduce.case.launch import Launch
 from kreduce.errors import InputError
 from kreduce.syntax import nodes as n
 from kreduce.syntax.formatter import format_source
-from kreduce.syntax.lexer import count_tokens
+from kreduce.syntax.lines import Measures, measures_of
 from kreduce.syntax.program import Program, parsed
-from kreduce.syntax.source import Source, Splice
-from kreduce.syntax.swizzles import lanes_named_in
+from kreduce.syntax.source import Source, Span, Splice
 
 
 @dataclass(frozen=True)
@@ -115,20 +114,22 @@ class Case:
         return found if len(found) == len(names) else []
 
     @cached_property
+    def _measures(self) -> Measures:
+        return measures_of(self.source.text)
+
+    @property
     def tokens(self) -> int:
-        return count_tokens(self.program.tokens)
+        return self._measures.tokens
 
     @cached_property
     def marked_tokens(self) -> Counter[tuple[int, str]]:
         """Counts the tokens by their mark (the user's token that each stands for) and text."""
         return Counter((self.source.mark(t.start), t.text) for t in self.program.tokens)
 
-    @cached_property
+    @property
     def code(self) -> str:
         """Returns the text without any white space that means nothing."""
-        if self.form != Form.PREPROCESSED:
-            return self.source.text
-        return " ".join(token.text for token in self.program.tokens)
+        return self._measures.code if self.form == Form.PREPROCESSED else self.source.text
 
     @cached_property
     def rank(self) -> tuple[int, int, int, tuple[int, ...], int, int, str]:
@@ -136,10 +137,9 @@ class Case:
 
         The order has no endless descent, so a search that only goes down it ends.
         """
-        words = [token.text for token in self.program.tokens if token.kind == "word"]
-        lanes = sum(map(lanes_named_in, words))
+        tokens, lanes, words, _ = self._measures
         launch = self.launch.rank if self.launch else ()
-        return self.tokens, lanes, len(words), launch, len(self.options), len(self.code), self.code
+        return tokens, lanes, words, launch, len(self.options), len(self.code), self.code
 
     @cached_property
     def digest(self) -> str:
@@ -148,6 +148,7 @@ class Case:
         return keys.digest(*content, "binary") if self.queries_binary else keys.digest(*content)
 
     def edited(self, edit: Edit) -> "Case":
+        """Applies an edit. The new source is parsed only if a kernel's parameters may differ."""
         launch = self.launch
         for change in edit.changes:
             launch = launch and change.apply(launch)
@@ -155,7 +156,22 @@ class Case:
         source = self.source.spliced(edit.splices) if edit.splices else self.source
         kernel = edit.kernel or self.kernel
         edited = replace(self, source=source, kernel=kernel, launch=launch, options=options)
-        return edited._with_fitted_arguments()
+        return edited._with_fitted_arguments() if self._may_change_parameters(edit) else edited
+
+    def _may_change_parameters(self, edit: Edit) -> bool:
+        if self.launch is None:
+            return False
+        if edit.changes or edit.kernel or self.form != Form.PREPROCESSED or not self.entries:
+            return True
+        return any(
+            splice.start < span.end and span.start < max(splice.end, splice.start + 1)
+            for span in self._spans_that_type_parameters
+            for splice in edit.splices
+        )
+
+    @cached_property
+    def _spans_that_type_parameters(self) -> list[Span]:
+        return [span for each in self.entries for span in self.program.spans_that_type(each)]
 
     def _with_fitted_arguments(self) -> "Case":
         """Fits the arguments of every launch to its kernel's parameters."""

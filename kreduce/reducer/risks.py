@@ -13,6 +13,7 @@ from kreduce.case.case import Case
 from kreduce.case.facts import Visits
 from kreduce.reducer.pass_list import Pass
 from kreduce.syntax import grammar
+from kreduce.syntax.lines import tokens_lost
 
 RiskWeights = Mapping[Hashable, float]  # what an edit takes away or changes, each with its weight
 
@@ -59,7 +60,7 @@ class Risks:
     def of_text(self, before: Case, after: Case, by: Pass) -> RiskWeights:
         """Weighs the tokens that an edit removes, and the parts of the launch that it changes."""
         unit = self._unit(before, by)
-        lost = sorted(before.marked_tokens - after.marked_tokens)
+        lost = sorted(tokens_lost(before.source, after.source))
         weights: dict[Hashable, float] = {(by.name, after.digest): _LEAST_WEIGHT}
         if by.keeps_meaning:  # what other edits show of these tokens does not apply
             return weights | {(by.name, each): unit * _SHARE_IF_MEANING_STAYS for each in lost}

@@ -17,7 +17,8 @@ class Token(NamedTuple):
         return self.start + len(self.text)
 
 
-_TRIVIA = r"(?P<comment>//[^\n]*|/\*.*?(?:\*/|\Z))|(?P<space>\n|[^\S\n]+)"
+_COMMENT = r"(?P<comment>//[^\n]*|/\*.*?(?:\*/|\Z))"
+_SPACE = r"(?P<space>\n|[^\S\n]+)"
 _CODE = r"""
     (?P<word>(?:[^\W\d]|\$)[\w$]*)
   | (?P<number>\.?\d(?:[eEpP][+-]|[\w.])*)
@@ -26,9 +27,9 @@ _CODE = r"""
   | (?P<punctuator><<=|>>=|\.\.\.|->|\+\+|--|<<|>>|&&|\|\||\#\#|[-+*/%&|^<>=!]=|.)
 """
 _FLAGS = re.VERBOSE | re.DOTALL
-_TOKEN = re.compile(f"{_TRIVIA}|{_CODE}", _FLAGS)
+_TOKEN = re.compile(f"{_COMMENT}|{_SPACE}|{_CODE}", _FLAGS)
 _DIRECTIVE = r"(?P<directive>\#(?:\\\r?\n|[^\n])*+)"
-_TOKEN_OR_DIRECTIVE = re.compile(f"{_TRIVIA}|{_DIRECTIVE}|{_CODE}", _FLAGS)
+_TOKEN_OR_DIRECTIVE = re.compile(rf"\s*+(?:{_COMMENT}|{_DIRECTIVE}|{_CODE}|(?P<space>))", _FLAGS)
 
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
@@ -40,9 +41,9 @@ def tokenize(text: str) -> list[Token]:
 def code_tokens(text: str) -> list[Token]:
     """Returns the tokens without spaces and comments. A whole directive is one token."""
     return [
-        Token(m.lastgroup or "", m[0], m.start())
+        Token(kind, m[kind], m.start(kind))
         for m in _TOKEN_OR_DIRECTIVE.finditer(text)
-        if m.lastgroup not in ("space", "comment")
+        if (kind := m.lastgroup or "") not in ("space", "comment")
     ]
 
 

@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kreduce.errors import InputError
 from kreduce.syntax import grammar, limits
@@ -14,6 +14,7 @@ from kreduce.syntax.lexer import Token, code_tokens, match_brackets
 from kreduce.syntax.source import Source, Span
 
 _ATTACHED = re.compile(r"__attribute|#\s*pragma\s+(unroll|nounroll|ivdep|clang\s+loop)")
+_MAY_BE_ANNOTATED = re.compile("#|__attribute|_Pragma")
 
 NodeT = TypeVar("NodeT", bound=n.Node)
 
@@ -23,11 +24,17 @@ class Program:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.tokens = code_tokens(source.text)
+        self._by_kind: dict[type[n.Node], list[Any]] = {}
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return code_tokens(self.source.text)
 
     @cached_property
     def annotations(self) -> list[Span]:
         """Returns the spans of directives and attributes, which the parser never sees."""
+        if not _MAY_BE_ANNOTATED.search(self.source.text):
+            return []
         partners = match_brackets(self.tokens)
         spans = []
         for index, token in enumerate(self.tokens):
@@ -58,19 +65,25 @@ class Program:
 
     def all(self, kind: type[NodeT]) -> list[NodeT]:
         """Lists the nodes of one kind, parents first, in the order of the text."""
-        return [node for node in self.nodes if isinstance(node, kind)]
+        if kind not in self._by_kind:
+            self._by_kind[kind] = [node for node in self.nodes if isinstance(node, kind)]
+        return list(self._by_kind[kind])
 
-    def last_first(self, kind: type[NodeT]) -> Iterator[NodeT]:
-        """Yields the nodes of one kind, outer before inner and later before earlier.
+    def last_first(self, kind: type[NodeT]) -> list[NodeT]:
+        """Lists the nodes of one kind, outer before inner and later before earlier.
 
         Uses therefore come before what they use.
         """
+        return [node for node in self._nodes_last_first if isinstance(node, kind)]
+
+    @cached_property
+    def _nodes_last_first(self) -> list[n.Node]:
+        nodes = []
         pending: list[n.Node] = [self.tree]
         while pending:
-            node = pending.pop()
-            if isinstance(node, kind):
-                yield node
-            pending += node.children()
+            nodes.append(pending.pop())
+            pending += nodes[-1].children()
+        return nodes
 
     @cached_property
     def declarators(self) -> list[n.Declarator]:
@@ -88,6 +101,19 @@ class Program:
     @property
     def kernels(self) -> dict[str, n.Function]:
         return {name: function for name, function in self.functions.items() if function.is_kernel}
+
+    def spans_that_type(self, function: n.Function) -> list[Span]:
+        """Returns a function's header, and all declarations that its parameters' types rest on."""
+        items: dict[n.Node, None] = {}
+        pending: list[n.Node] = [function.declarator, *function.type_parts]
+        while pending:
+            names = (node for node in pending.pop().walk() if isinstance(node, n.Name))
+            for declarator in (d for name in names if name.symbol for d in name.symbol.declarators):
+                item = [declarator, *declarator.ancestors()][-2]
+                if item not in items:
+                    items[item] = None
+                    pending.append(item)
+        return [Span(function.start, function.body.start + 1), *(item.span for item in items)]
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -122,5 +148,5 @@ class Program:
 
 @lru_cache(maxsize=2)
 def parsed(source: Source) -> Program:
-    """Returns a source's program, cached so that cases that differ only in launch share a tree."""
+    """Returns a source's program, cached so that cases with equal sources share a tree."""
     return Program(source)

@@ -68,6 +68,14 @@ class Source:
     marks: NDArray[np.int64]  # for each character, the number of the user's token it stands for
     places: Sequence[Place]  # for each of the user's tokens
 
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, Source) and self.text == other.text):
+            return False
+        return self.places is other.places and np.array_equal(self.marks, other.marks)
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
     @classmethod
     def join(cls, parts: Iterable[tuple[str, int]], places: Sequence[Place]) -> "Source":
         """Builds a source from pieces of text, each with its mark."""
@@ -92,7 +100,11 @@ class Source:
         return list(zip(self.marks[starts].tolist(), lengths.tolist(), strict=True))
 
     def mark(self, offset: int) -> int:
-        return int(self.marks[min(offset, len(self.marks) - 1)]) & _TOKEN_MASK if self.text else 0
+        return self.marks.item(min(offset, len(self.text) - 1)) & _TOKEN_MASK if self.text else 0
+
+    def marks_at(self, offsets: list[int]) -> list[int]:
+        marks: list[int] = (self.marks[offsets] & _TOKEN_MASK).tolist()
+        return marks
 
     def lanes(self, offset: int) -> Lanes:
         """Returns the original numbers of a token's lanes, or none if it has lost no lane."""
@@ -112,14 +124,25 @@ class Source:
         ordered = sorted(dict.fromkeys(splices), key=lambda s: (s.start, s.end > s.start, -s.end))
         writer = _Writer(self)
         writer.copy(Span(0, len(self.text)), ordered)
-        return Source("".join(writer.texts), np.concatenate(writer.marks), self.places)
+        return Source("".join(writer.texts), writer.marks(), self.places)
 
 
 class _Writer:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.texts = [""]
-        self.marks = [source.marks[:0]]
+        self.texts: list[str] = []  # none is empty
+        # For each text, the offset that it is copied from. New text has the complement of its mark.
+        self._origins: list[int] = []
+
+    def marks(self) -> NDArray[np.int64]:
+        """Works out the marks of all that was written, in a few steps on whole arrays."""
+        lengths = np.fromiter(map(len, self.texts), np.int64, len(self.texts))
+        origins = np.array(self._origins, np.int64)
+        marks = np.repeat(~origins, lengths)
+        is_copied = marks < 0
+        shifts = np.repeat(origins - (np.cumsum(lengths) - lengths), lengths)
+        marks[is_copied] = self.source.marks[np.flatnonzero(is_copied) + shifts[is_copied]]
+        return marks
 
     def copy(self, span: Span, splices: Sequence[Splice]) -> None:
         position = span.start
@@ -138,9 +161,9 @@ class _Writer:
     def _replace(self, splice: Splice, inner: Sequence[Splice]) -> None:
         for piece in splice.pieces:
             if isinstance(piece, str):
-                self._add(piece, np.full(len(piece), self.source.mark(splice.start), np.int64))
+                self._add(piece, ~self.source.mark(splice.start))
             elif isinstance(piece, Narrowed):
-                self._add(piece.text, np.full(len(piece.text), self._mark_of(piece), np.int64))
+                self._add(piece.text, ~self._mark_of(piece))
             else:
                 self.copy(piece, [s for s in inner if piece.start <= s.start <= s.end <= piece.end])
 
@@ -160,26 +183,28 @@ class _Writer:
         for index in reversed(range(len(self.texts))):
             if written := self.texts[index].rstrip():
                 if written.endswith(","):
-                    self.texts[index] = written[:-1]
-                    self.marks[index] = self.marks[index][: len(written) - 1]
-                    del self.texts[index + 1 :], self.marks[index + 1 :]
+                    origin = self._origins[index]
+                    del self.texts[index:], self._origins[index:]
+                    self._write(written[:-1], origin)
                 break
         return end
 
     def _keep(self, start: int, end: int) -> None:
-        self._add(self.source.text[start:end], self.source.marks[start:end])
+        self._add(self.source.text[start:end], start)
 
-    def _add(self, text: str, marks: NDArray[np.int64]) -> None:
+    def _add(self, text: str, origin: int) -> None:
+        if text and self.texts:
+            self._write(_gap_between(self.texts[-1][-1], text), origin)
+        self._write(text, origin)
+
+    def _write(self, text: str, origin: int) -> None:
         if text:
-            gap = _gap_between(
-                next((written[-1] for written in reversed(self.texts) if written), ""), text
-            )
-            self.texts += [gap, text]
-            self.marks += [marks[: len(gap)], marks]
+            self.texts.append(text)
+            self._origins.append(origin)
 
 
 def _gap_between(before: str, text: str) -> str:
     """Returns the gap that keeps tokens from fusing, or a directive at the start of its line."""
-    if before not in ("", "\n") and text.lstrip(" ").startswith("#"):
+    if before != "\n" and text[0] in " #" and text.lstrip(" ").startswith("#"):
         return "\n"
     return " " if _MAY_FUSE.match(before + text[0]) else ""

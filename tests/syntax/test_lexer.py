@@ -1,9 +1,12 @@
+from collections import Counter
+
 from hypothesis import given
 from hypothesis import strategies as st
 from support import program_of, source_of, words
 
 from kreduce.syntax.formatter import format_source
 from kreduce.syntax.lexer import code_tokens, count_tokens, tokenize
+from kreduce.syntax.lines import measures_of, tokens_lost
 from kreduce.syntax.source import Span, Splice
 
 C_LIKE = st.text("ab1.e+-*/\\\"'#\n\r\t (){};<>=é") | st.text()
@@ -14,6 +17,19 @@ def test_tokens_join_back_into_the_text(text):
     tokens = tokenize(text)
     assert "".join(token.text for token in tokens) == text
     assert all(text[token.start : token.end] == token.text for token in tokens)
+
+
+@given(C_LIKE, st.lists(st.integers(0, 30), min_size=2, max_size=2), C_LIKE)
+def test_a_text_measures_the_same_line_by_line_as_whole(text, ends, new):
+    def marked(source):
+        return Counter((source.mark(t.start), t.text) for t in code_tokens(source.text))
+
+    before = source_of(text)
+    after = before.spliced([Splice(*sorted(min(end, len(text)) for end in ends), (new,))])
+    measures = measures_of(after.text)
+    assert measures.code == words(after.text)
+    assert measures.tokens == count_tokens(code_tokens(after.text))
+    assert tokens_lost(before, after) == marked(before) - marked(after)
 
 
 def test_numbers_and_operators_are_whole():

@@ -1,0 +1,75 @@
+"""Measures a text line by line, so that after an edit only the changed lines are read again."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from kreduce.syntax.lexer import code_tokens, count_tokens
+from kreduce.syntax.source import Source
+from kreduce.syntax.swizzles import lanes_named_in
+
+# Without these, no token or comment goes on past the end of its line.
+_JOINERS = ("/*", "\\\n", "\\\r\n")
+_KEPT_LINES = 1 << 16
+
+
+class Measures(NamedTuple):
+    """The sizes of a text, and its tokens with one space between them."""
+
+    tokens: int
+    lanes: int  # that are named in words such as `float4`
+    words: int
+    code: str
+
+
+def measures_of(text: str) -> Measures:
+    if len(lines := _lines_of(text)) == 1:
+        return _measured(text)
+    tokens, lanes, words, codes = zip(*map(_measured_line, lines), strict=True)
+    return Measures(sum(tokens), sum(lanes), sum(words), " ".join(filter(None, codes)))
+
+
+def _lines_of(text: str) -> list[str]:
+    return [text] if any(each in text for each in _JOINERS) else text.split("\n")
+
+
+def _measured(text: str) -> Measures:
+    tokens = code_tokens(text)
+    words = [token.text for token in tokens if token.kind == "word"]
+    code = " ".join(token.text for token in tokens)
+    return Measures(count_tokens(tokens), sum(map(lanes_named_in, words)), len(words), code)
+
+
+_measured_line = lru_cache(_KEPT_LINES)(_measured)
+
+
+def tokens_lost(before: Source, after: Source) -> Counter[tuple[int, str]]:
+    """Counts the tokens that only the first source has, by their mark and their text."""
+    old = dict(_marked_lines(before))
+    new = dict(_marked_lines(after))
+    return _marked_tokens(before, old, new) - _marked_tokens(after, new, old)
+
+
+# A line's text and marks, and how many lines like it come before it.
+_LineKey = tuple[str, bytes, int]
+
+
+def _marked_lines(source: Source) -> Iterator[tuple[_LineKey, int]]:
+    """Yields each line with its offset."""
+    seen: dict[tuple[str, bytes], int] = {}
+    start = 0
+    for line in _lines_of(source.text):
+        content = line, source.marks[start : start + len(line)].tobytes()
+        seen[content] = seen.get(content, 0) + 1
+        yield (*content, seen[content]), start
+        start += len(line) + 1
+
+
+def _marked_tokens(
+    source: Source, lines: dict[_LineKey, int], left_out: dict[_LineKey, int]
+) -> Counter[tuple[int, str]]:
+    own = ((key[0], start) for key, start in lines.items() if key not in left_out)
+    tokens = [(start + t.start, t.text) for line, start in own for t in code_tokens(line)]
+    marks = source.marks_at([offset for offset, _ in tokens])
+    return Counter(zip(marks, (text for _, text in tokens), strict=True))
