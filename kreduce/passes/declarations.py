@@ -81,29 +81,30 @@ def delete_variables(case: Case) -> Iterator[Edit]:
 
 
 def delete_unused_parameters(case: Case) -> Iterator[Edit]:
-    return (deletion for symbol, deletion in _parameter_deletions(case) if not symbol.uses)
+    for function in reversed(case.program.functions.values()):
+        for index, parameter in enumerate(function.parameters):
+            if not parameter.uses and (deletion := _without_parameter(function.symbol, index)):
+                yield s.edit(*deletion)
 
 
 def delete_parameters(case: Case) -> Iterator[Edit]:
-    for symbol, deletion in _parameter_deletions(case):
-        repairs = [s.neutralize(symbol.uses, digit) for digit in (0, 1)]
-        if value := _launch_value(case, symbol):
-            repairs.insert(0, [s.write(use, value) for use in symbol.uses])
-        for splices in repairs:
-            yield Edit.merge([deletion, s.edit(*splices)])
-
-
-def _parameter_deletions(case: Case) -> Iterator[tuple[n.Symbol, Edit]]:
-    """Yields each parameter with the edit that deletes it, and its argument in every call."""
     for function in reversed(case.program.functions.values()):
-        symbol = function.symbol
-        if len(symbol.calls) < len(symbol.uses):  # one is in opaque code
-            continue
-        lists: list[Sequence[n.Node]] = [each.parameters for each in symbol.declarators]
-        lists += [call.arguments for call in symbol.calls]
-        for index, parameter in enumerate(function.parameters):
-            items = tuple(s.delete_item(each[index]) for each in lists if index < len(each))
-            yield parameter, Edit(items)
+        for index, symbol in enumerate(function.parameters):
+            if deletion := _without_parameter(function.symbol, index):
+                repairs = [s.neutralize(symbol.uses, digit) for digit in (0, 1)]
+                if value := _launch_value(case, symbol):
+                    repairs.insert(0, [s.write(use, value) for use in symbol.uses])
+                yield from (s.edit(*deletion, *splices) for splices in repairs)
+
+
+def _without_parameter(function: n.Symbol, index: int) -> list[Splice]:
+    """Deletes a parameter and its argument in every call, unless one is in opaque code."""
+    calls = function.calls
+    if len(calls) < len(function.uses):
+        return []
+    lists: list[Sequence[n.Node]] = [each.parameters for each in function.declarators]
+    lists += [call.arguments for call in calls]
+    return [s.delete_item(each[index]) for each in lists if index < len(each)]
 
 
 def _launch_value(case: Case, parameter: n.Symbol) -> str | None:

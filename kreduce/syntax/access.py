@@ -2,6 +2,7 @@
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.caching import once_per_program
 from kreduce.syntax.initializers import placements_in
 from kreduce.syntax.program import Program
 from kreduce.syntax.types import Array, Number, Pointer, Record
@@ -126,6 +127,7 @@ def unions_of(step: n.Node) -> list[Record]:
     return [holder for holder, _ in reversed(route) if holder.is_union]
 
 
+@once_per_program
 def fields_of(program: Program) -> dict[tuple[Record, str], n.Symbol]:
     return {
         (tag.symbol.type, field.symbol.name): field.symbol
@@ -137,6 +139,7 @@ def fields_of(program: Program) -> dict[tuple[Record, str], n.Symbol]:
     }
 
 
+@once_per_program
 def members_of(program: Program) -> dict[n.Symbol, list[n.Member]]:
     """Maps each field to its uses."""
     fields = fields_of(program)
@@ -147,6 +150,7 @@ def members_of(program: Program) -> dict[n.Symbol, list[n.Member]]:
     return uses
 
 
+@once_per_program
 def designators_of(program: Program) -> dict[n.Symbol, list[n.Designator]]:
     """Maps each field to the designators that name it."""
     fields = fields_of(program)
