@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kreduce import keys
 from kreduce.api.survey import any_prober
-from kreduce.capture import case_writer, intercept, oclgrind_sim, piglit, recorded
+from kreduce.capture import case_writer, clsmith, intercept, oclgrind_sim, piglit, recorded
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Choice, Draft, DraftLaunch
 from kreduce.errors import InputError, writing_to
@@ -26,13 +26,16 @@ def reader_for(path: Path) -> Reader | None:
 
 
 def read(path: Path, choice: Choice) -> Draft:
-    if not (reader := reader_for(path)):
-        cause = "not a format that kreduce imports" if path.exists() else "no such file or folder"
-        raise InputError(
-            f"{path}: {cause}; give an Intercept Layer capture, an Oclgrind .sim file, "
-            "a piglit test, or a recording of kreduce capture"
-        )
-    return reader(path, choice)
+    if reader := reader_for(path):
+        return reader(path, choice)
+    # Only `import` copies a CLSmith kernel. The other commands run it where it is.
+    if path.is_file() and (draft := clsmith.read(path, choice)):
+        return draft
+    cause = "not a format that kreduce imports" if path.exists() else "no such file or folder"
+    raise InputError(
+        f"{path}: {cause}; give an Intercept Layer capture, an Oclgrind .sim file, "
+        "a piglit test, a CLSmith kernel, or a recording of kreduce capture"
+    )
 
 
 def write(draft: Draft, settings: Settings, folder: CaseFolder) -> Settings:

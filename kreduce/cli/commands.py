@@ -196,7 +196,7 @@ _command(
         Path,
         "source",
         "PATH",
-        "An Intercept Layer capture, an Oclgrind .sim file, a piglit test or a recording.",
+        "An Intercept Layer capture, a .sim file, a piglit test, a CLSmith kernel or a recording.",
     ),
     output("NAME.imported"),
     KERNEL,

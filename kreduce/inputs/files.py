@@ -10,6 +10,7 @@ from kreduce.case.recipes import Recipe, Recipes
 from kreduce.errors import InputError, suggest
 from kreduce.execution.catalog import Driver
 from kreduce.execution.requests import Request
+from kreduce.inputs import clsmith
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
@@ -50,6 +51,10 @@ class Inputs:
         if settings.script and not settings.launch and settings.source.suffix.lower() != ".cl":
             path = None  # A file of that name beside other code is not a launch file.
         launch_file = LaunchFile.load(path) if path and use_launch_file else None
+        # A script that runs CLSmith's launcher needs the text as it is, with its comment.
+        if use_launch_file and not (launch_file or settings.script):
+            table = clsmith.launch_table(settings.source, text)
+            launch_file = LaunchFile(table) if table else None
         for folder in settings.include_dirs:
             if not folder.is_dir():
                 raise InputError(f"-I {folder}: no such folder; check the path")
