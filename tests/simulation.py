@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from support import CPU, case_of, words
 
+from kreduce.case.case import Edit
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Executor
 from kreduce.execution.failures import Failure, Kind
@@ -24,11 +25,13 @@ from kreduce.progress import Listener, ProgressTracker
 from kreduce.reducer import rounds
 from kreduce.reducer.best_case import BestCase, EndCheck
 from kreduce.reducer.cache import VerdictCache
+from kreduce.reducer.candidate import Candidate
 from kreduce.reducer.pass_list import PASSES
 from kreduce.reducer.prefetch import Prefetcher
 from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.store import Store
 from kreduce.storage.journal import Journal
+from kreduce.syntax.source import Splice
 from kreduce.validity.reference import Approval
 from kreduce.validity.validator import Validator
 
@@ -47,6 +50,14 @@ def sized(statements):
     """Returns a case with this many empty statements."""
     source = f"kernel void k(global int *out) {{ {';' * statements} }}"
     return case_of(source, "global = [1]\nargs.out = [9]")
+
+
+def candidate(statements, base=None):
+    """Returns a candidate whose case is `sized(statements)`."""
+    base = base or sized(100)
+    start = base.source.text.index(";")
+    splice = Splice(start + statements, start + size_of(base))
+    return Candidate(base, Edit((splice,)), DELETING[0])
 
 
 def size_of(case_or_request):
@@ -142,10 +153,6 @@ class SimulatedValidator(Validator):
 
     def check(self, case):
         return self.decide(case)
-
-    @property
-    def can_work_ahead(self):
-        return True
 
 
 class _MemoryFolder:

@@ -29,6 +29,7 @@ from kreduce.execution.protocol import Device
 from kreduce.execution.requests import Target
 from kreduce.inputs.probes import Prober
 from kreduce.progress import ProgressTracker
+from kreduce.reducer.candidate import tidied
 from kreduce.storage.folder import OutputFolder
 from kreduce.syntax.lexer import code_tokens, tokenize
 from kreduce.syntax.program import Program
@@ -195,19 +196,21 @@ def summary_of(records, baseline=None, folder=Path()):
 class SimulatedProblem:
     """Stands in for a ReductionProblem, with a predicate in place of the device."""
 
-    def __init__(self, case, is_failing, validator=None, jobs=1):
+    def __init__(self, case, is_failing, validator=None):
         self.best = case
         self.is_failing = is_failing
         self.validator = validator
-        self.prefetch_depth = jobs
         self.accepted = [case]
         self.verdicts = {}
         self.winners = []
 
     are_failures_costly = False
 
-    def prefetch(self, candidates, pass_name, will_run=None):
-        assert len(candidates) <= self.prefetch_depth
+    def prefetch(self, candidates, *plan):
+        return False
+
+    def make(self, candidate):
+        return tidied(candidate.draft, candidate.cleaners)
 
     def validate(self, case, pass_name=""):
         return {} if self.verdicts.get(case.digest, True) else None

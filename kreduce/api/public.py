@@ -134,6 +134,7 @@ def reduce(
     max_failures: int | None = None,
     fresh: bool = False,
     experiments: bool = True,
+    jobs: int | None = None,
     device: str | None = None,
     icd: PathLike | None = None,
     also: PathLike | Sequence[PathLike] = (),
@@ -150,7 +151,7 @@ def reduce(
     max_failures = _count("max_failures", max_failures)
     folder = Path(output or default_folder(case)).absolute()
     terms = device, icd, also, reference, match, timeout, tolerance, tries, allow
-    settings = _settings(on_disk(case, folder), oracle, *terms)
+    settings = _settings(replace(on_disk(case, folder), jobs=_count("jobs", jobs)), oracle, *terms)
     listener = _Callback(on_progress) if on_progress else Listener()
     progress = ProgressTracker(listener)
     options = ReportOptions(experiments, fresh=fresh)

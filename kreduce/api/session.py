@@ -59,7 +59,7 @@ def new_executor(
 ) -> Executor:
     """Makes the executor of a command. `awaited` is the model of device that is resumed on."""
     recovery = Recovery(settings.recover, budget.heartbeat, progress.warn, bool(awaited))
-    runners = RunnerPool(scratch, recovery, settings.jobs, awaited)
+    runners = RunnerPool(scratch, recovery, settings.job_count, awaited)
     return Executor(runners, progress, budget, settings.resets_per_minute, resets)
 
 
@@ -124,6 +124,7 @@ class Session:
                     settings.float_tolerance,
                     settings.disassemble,
                     flakiness=flakiness,
+                    is_serial=settings.runs_one_at_a_time,
                 )
         self._tester = self.device_tester or ScriptTester(
             executor,
@@ -132,6 +133,7 @@ class Session:
             settings.script or "",
             settings.source.name,
             flakiness=flakiness,
+            is_serial=settings.runs_one_at_a_time,
         )
 
     @property
@@ -201,7 +203,7 @@ class Session:
         """Sets up the search for a case that has been seen to fail."""
         cache = VerdictCache(journal)
         limits = self.progress, self.budget
-        with closing(Prefetcher(self.settings.jobs, self.budget)) as prefetcher:
+        with closing(Prefetcher(self.settings.job_count, self.budget, self.executor)) as prefetcher:
             best = BestCase(
                 tester,
                 original,

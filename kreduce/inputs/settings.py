@@ -45,7 +45,7 @@ class Settings:
     allow: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()
-    jobs: int = 1
+    jobs: int | None = None
     tries: int | None = None
     recover: str | None = None
     resets_per_minute: int = RESETS_PER_MINUTE
@@ -71,6 +71,17 @@ class Settings:
     def _validate_allowed_checks(self) -> None:
         for check in self.allowed_checks.difference(ALLOWABLE):
             raise InputError(f"--allow {check}: no such check; {suggest(check, ALLOWABLE)}")
+
+    @property
+    def job_count(self) -> int:
+        """How many candidates are worked on at once."""
+        return self.jobs or system.jobs_that_fit()
+
+    @property
+    def runs_one_at_a_time(self) -> bool:
+        """Only the user knows whether their own code or another machine can take more at once."""
+        is_theirs = self.script or self.predicate or split_address(self.device)[0]
+        return self.job_count == 1 or bool(is_theirs and not self.jobs)
 
     @property
     def cpp_words(self) -> list[str]:

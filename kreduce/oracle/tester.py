@@ -45,6 +45,13 @@ class Verdict:
         return self.kind == VerdictKind.SAME_FAILURE
 
 
+def validation_of(case: Case, validator: Validator) -> Approval | Fault:
+    try:
+        return validator.check(case.expanded)
+    except InputError as error:  # the candidate itself cannot be preprocessed or parsed
+        return Fault("build", str(error))
+
+
 @dataclass(frozen=True)
 class Tester:
     """Says whether a case is valid and still has the failure. A subclass knows how to run it.
@@ -58,6 +65,7 @@ class Tester:
     timeouts: Timeouts
     validator: Validator = field(default_factory=Validator, kw_only=True)
     flakiness: Flakiness = field(default=Flakiness(), kw_only=True)
+    is_serial: bool = field(default=False, kw_only=True)  # the settings allow one run at a time
     # These only remember what was seen. Copies share them, but a new validator judges anew.
     garbage: GarbageDetector = field(default_factory=GarbageDetector, kw_only=True)
     last_approved: dict[Case, Approval] = field(default_factory=dict, kw_only=True)
@@ -78,11 +86,7 @@ class Tester:
         """Asks the validator. The last approval is kept, since that case is often run next."""
         if approval := self.last_approved.get(case):
             return approval
-        try:
-            outcome = self.validator.check(case.expanded)
-        except InputError as error:  # the candidate itself cannot be preprocessed or parsed
-            return Fault("build", str(error))
-        if isinstance(outcome, Approval):
+        if isinstance(outcome := validation_of(case, self.validator), Approval):
             self.last_approved.clear()
             self.last_approved[case] = outcome
         return outcome

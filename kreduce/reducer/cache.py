@@ -24,6 +24,7 @@ class VerdictCache:
         self._journal = journal
         self._clean_launches: dict[str, int] = {}  # that each case has had without failing
         self.visits: dict[str, Visits | None] = {}  # of each validated case; None if it is invalid
+        self.tidied: dict[str, str] = {}  # for the digest of a draft, that of its case
         self.others: dict[str, Case] = {}  # the smallest case of each other family of failure
 
     def fails(self, case: Case) -> bool:
@@ -36,9 +37,13 @@ class VerdictCache:
     def owed(self, case: Case, launches: int) -> RetryLimit | None:
         """Returns the launches that a case still needs, if each candidate gets so many."""
         passed = self._clean_launches.get(case.digest, 0)
-        # A few launches more are not worth another build.
-        is_settled = passed == _FAILS or 4 * passed >= 3 * launches
+        is_settled = passed == _FAILS or self.is_refused(case.digest, launches)
         return None if is_settled else RetryLimit(launches - passed, after=passed)
+
+    def is_refused(self, digest: str, launches: int) -> bool:
+        """Whether a case has had about so many launches without failing, or is to get none."""
+        # A few launches more are not worth another build.
+        return 4 * self._clean_launches.get(digest, 0) >= 3 * launches
 
     def is_journalled(self, case: Case, kind: str = VERDICT) -> bool:
         """Whether an earlier command has left the next entry of this kind for the case."""

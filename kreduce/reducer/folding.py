@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
+from kreduce.reducer.candidate import Candidate
 from kreduce.reducer.pass_list import Pass
 from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.risks import Risks, RiskWeights, merged, risk
@@ -59,23 +60,28 @@ class Folding:
     def best(self) -> Case:
         return self._chain[-1].case if self._chain else self.inner.best
 
-    @property
-    def prefetch_depth(self) -> int:
-        return self.inner.prefetch_depth
-
-    def prefetch(self, candidates: Sequence[Case], pass_name: str) -> None:
+    def prefetch(self, candidates: Sequence[Candidate]) -> bool:
         """Has only risky candidates run ahead. The others would cost a failing run each."""
         base = self.best
-        by = self._pass(pass_name)
-        texts = {each.digest: self.risks.of_text(base, each, by) for each in candidates}
-        wanted = [c for c in candidates if not self._is_for_later(texts[c.digest], base, c)]
-        before = self.inner.validate(base) or {} if wanted else {}
 
-        def will_run(case: Case, visits: Visits) -> bool:
-            weights = merged([texts[case.digest], self.risks.of_visits(base, before, visits, by)])
+        def is_wanted(candidate: Candidate, case: Case) -> bool:
+            weights = self.risks.of_text(base, case, candidate.by)
+            return not self._is_for_later(weights, base, case)
+
+        def will_run(candidate: Candidate, case: Case, visits: Visits) -> bool:
+            before = self.inner.known_visits(base) or visits
+            text = self.risks.of_text(base, case, candidate.by)
+            weights = merged([text, self.risks.of_visits(base, before, visits, candidate.by)])
             return self._is_due(weights, weights) and not self._is_for_later(weights, base, case)
 
-        self.inner.prefetch(wanted, pass_name, will_run)
+        return self.inner.prefetch(candidates, is_wanted, will_run)
+
+    def make(self, candidate: Candidate) -> Case | None:
+        """An edit that is too risky by itself is not tidied, which would only add to that."""
+        base = self.best
+        weights = self.risks.of_text(base, candidate.draft, candidate.by)
+        is_for_later = self._is_for_later(weights, base, candidate.draft)
+        return None if is_for_later else self.inner.make(candidate)
 
     def facts(self, case: Case) -> Facts:
         return self.inner.facts(case)
@@ -125,7 +131,7 @@ class Folding:
         return max(risk(chain), self.risks.known_share(last)) >= self._policy.risk_to_run
 
     def _is_for_later(self, weights: RiskWeights, base: Case, candidate: Case) -> bool:
-        if candidate.source is base.source:  # launches are offered smallest first, so none waits
+        if candidate.source == base.source:  # launches are offered smallest first, so none waits
             return False
         is_large = candidate.tokens <= (1 - _LARGE_CUT) * base.tokens
         if not is_large and risk(weights) > self.most_risk:

@@ -1,88 +1,180 @@
-"""Works on candidates before the search asks about them.
+"""Makes, validates and runs candidates before the search asks about them.
 
-The search still reads the verdicts in its own order, so the number of jobs never changes its way.
-With one job only the validator works ahead, while the device is busy.
+The search still reads the results in its own order, so the number of jobs never changes its way.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import NamedTuple
+from contextlib import contextmanager, suppress
+from threading import Event
+from typing import Any, NamedTuple
 
-from kreduce.case.case import Case
+from kreduce.case.case import Case, Form
 from kreduce.case.facts import Visits
 from kreduce.execution.budget import Budget
+from kreduce.execution.executor import Executor
+from kreduce.execution.pool import Pool
 from kreduce.execution.requests import RetryLimit
 from kreduce.execution.runs import Run
-from kreduce.oracle.tester import Tester, Verdict, VerdictKind
+from kreduce.oracle.tester import Tester, Verdict, VerdictKind, validation_of
+from kreduce.reducer.candidate import Candidate, tidied
+from kreduce.reducer.processes import ProcessLostError, SearchProcess
 from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval
+from kreduce.validity.validator import Validator
 
-# Says whether the search is sure to want a valid case run, given how often its branches ran.
-WillRun = Callable[[Case, Visits], bool]
+# While the tokens times the jobs are fewer, threads seldom wait for each other's parsing.
+_LEAST_LOAD_FOR_PROCESSES = 1000
+_MOST_BYTES_FOR_PROCESSES = 16 << 20  # each of them holds a copy of the launch's data
+# A case that is validated for a chain of edits may be run several candidates later.
+_KEPT_VALIDATIONS = 12
+_CANDIDATES_PER_JOB = 2  # so that a thread goes on while the search waits for a slower one
+
+
+class Plan(NamedTuple):
+    """Predicts what the search will ask. Threads call it, and a wrong answer only costs time."""
+
+    may_need_work: Callable[[Candidate], bool]
+    # Returns the launches that a candidate's case would get, or None if it needs no work.
+    owed: Callable[[Candidate, Case], RetryLimit | None]
+    # Says whether a valid case, whose branches ran so often, is sure to be run.
+    will_run: Callable[[Candidate, Case, Visits], bool]
 
 
 class _Prefetched(NamedTuple):
-    validation: Approval | Fault
-    retries: RetryLimit
-    run: Run | None = None
+    case: Case
+    validation: Approval | Fault | None = None
+    run: tuple[RetryLimit, Run] | None = None
+
+
+class _Work(NamedTuple):
+    future: Future[_Prefetched]
+    is_dropped: Event
 
 
 class Prefetcher:
-    """Validates candidates in threads, and runs them there if that is safe."""
+    """Works on each candidate in a thread, which leaves long parsing to a process."""
 
-    def __init__(self, jobs: int, budget: Budget) -> None:
+    def __init__(self, jobs: int, budget: Budget, executor: Executor | None = None) -> None:
+        """Without an executor, it starts no process."""
         self._budget = budget
         self.jobs = jobs
         self._threads = ThreadPoolExecutor(jobs)
-        self._begun: dict[str, Future[_Prefetched]] = {}
+        self._processes = Pool([SearchProcess(executor) for _ in range(jobs)] if executor else [])
+        self._announced: dict[Candidate, _Work | None] = {}  # with None if it needs no work
+        self._dropped: list[Future[_Prefetched]] = []
+        self._last: _Prefetched | None = None  # of the candidate that the search has now
+        self._validations: dict[str, Approval | Fault] = {}  # by digest, the oldest first
+        self._validator: Validator | None = None  # that has given those
 
-    def begin(
-        self, tester: Tester, candidates: Iterable[tuple[Case, RetryLimit]], will_run: WillRun
-    ) -> None:
-        """Begins work on these candidates, and drops what is waiting or done for others."""
-        wanted: dict[str, tuple[Case, RetryLimit]] = {}
-        for case, retries in candidates:  # of two that are alike, the search asks about the first
-            wanted.setdefault(case.digest, (case, retries))
-        for digest in self._begun.keys() - wanted.keys():
-            if self._begun[digest].cancel() or self._begun[digest].done():
-                del self._begun[digest]
-        for digest, (case, retries) in wanted.items():
-            if digest not in self._begun:
-                future = self._threads.submit(self._work_on, tester, case, retries, will_run)
-                self._begun[digest] = future
+    def begin(self, tester: Tester, candidates: Sequence[Candidate], plan: Plan) -> bool:
+        """Begins work on these candidates, and drops the work on all others.
+
+        Returns whether the first is still being worked on, and there is room for one more.
+        """
+        if self.jobs == 1:
+            return False
+        self._drop(self._announced.keys() - set(candidates))
+        for candidate in (each for each in candidates if each not in self._announced):
+            # The search asks only about the first of two that are alike.
+            is_new = all(each.draft.digest != candidate.draft.digest for each in self._begun)
+            self._announced[candidate] = None
+            if is_new and plan.may_need_work(candidate):
+                is_dropped = Event()
+                future = self._threads.submit(self._work_on, tester, candidate, plan, is_dropped)
+                self._announced[candidate] = _Work(future, is_dropped)
+        first = self._announced[candidates[0]] if candidates else None
+        has_room = len(self._begun) < _CANDIDATES_PER_JOB * self.jobs
+        return bool(first and not first.future.done() and has_room)
+
+    @property
+    def _begun(self) -> list[Candidate]:
+        return [candidate for candidate, work in self._announced.items() if work]
+
+    def _drop(self, candidates: Iterable[Candidate]) -> None:
+        self._dropped = [each for each in self._dropped if not each.done()]
+        for candidate in list(candidates):
+            if work := self._announced.pop(candidate):
+                work.is_dropped.set()
+                work.future.cancel()
+                self._dropped.append(work.future)
 
     def _work_on(
-        self, tester: Tester, case: Case, retries: RetryLimit, will_run: WillRun
+        self, tester: Tester, candidate: Candidate, plan: Plan, is_dropped: Event
     ) -> _Prefetched:
-        validation = tester.validate(case)
-        may_run = self.jobs > 1 and tester.can_run_in_parallel
-        if isinstance(validation, Approval) and may_run and will_run(case, validation.visits):
-            run = tester.run(case, validation, tester.search_policy(validation, retries))
-            return _Prefetched(validation, retries, run)
-        return _Prefetched(validation, retries)
+        case = candidate.draft
+        can_validate = tester.validator.can_work_ahead
+        with self._caller(case) as call:
+            if candidate.cleaners:
+                case = call(tidied, case, candidate.cleaners)
+            retries = plan.owed(candidate, case)
+            if is_dropped.is_set() or not (retries and can_validate):
+                return _Prefetched(case)
+            validation = call(validation_of, case, tester.validator)
+        may_run = tester.can_run_in_parallel and not (tester.is_serial or is_dropped.is_set())
+        if isinstance(validation, Fault) or not may_run:
+            return _Prefetched(case, validation)
+        if not plan.will_run(candidate, case, validation.visits):
+            return _Prefetched(case, validation)
+        run = tester.run(case, validation, tester.search_policy(validation, retries))
+        return _Prefetched(case, validation, (retries, run))
+
+    @contextmanager
+    def _caller(self, case: Case) -> Iterator[Callable[..., Any]]:
+        """Yields what calls a function for this case: in one process if that pays, or else here."""
+        pays = case.tokens * self.jobs >= _LEAST_LOAD_FOR_PROCESSES
+        # Only this process can expand macros, since that may ask the device.
+        can_go = case.form != Form.MACROS and case.data_bytes <= _MOST_BYTES_FOR_PROCESSES
+        if not (self._processes.members and pays and can_go):
+            yield lambda function, *arguments: function(*arguments)
+            return
+        with self._processes.borrowed(lambda each: (each.is_cold,)) as process:
+
+            def call(function: Callable[..., Any], *arguments: object) -> Any:
+                with suppress(ProcessLostError):
+                    return process.call(function, *arguments)
+                return function(*arguments)
+
+            yield call
+
+    def make(self, candidate: Candidate) -> Case:
+        """Returns the candidate's case, and keeps what else is known of it for the next calls."""
+        if not (work := self._announced.get(candidate)):
+            return tidied(candidate.draft, candidate.cleaners)
+        self._last = work.future.result()
+        return self._last.case
 
     def validate(self, tester: Tester, case: Case) -> Approval | Fault:
         """Returns what `tester.validate` would."""
-        future = self._begun.get(case.digest)
-        return future.result().validation if future else tester.validate(case)
+        kept = self._validations if tester.validator is self._validator else {}
+        validation = self._known_of(case).validation or kept.pop(case.digest, None)
+        kept[case.digest] = validation = validation or tester.validate(case)
+        most = _KEPT_VALIDATIONS if case.data_bytes <= _MOST_BYTES_FOR_PROCESSES else 1
+        self._validations = dict(list(kept.items())[-most:])
+        self._validator = tester.validator
+        return validation
+
+    def _known_of(self, case: Case) -> _Prefetched:
+        return self._last if self._last and self._last.case is case else _Prefetched(case)
 
     def test(self, tester: Tester, case: Case, retries: RetryLimit) -> Verdict:
         """Returns what `tester.test` would, and makes only the steps that are not yet made."""
-        if future := self._begun.get(case.digest):
-            validation, planned, run = future.result()
-            del self._begun[case.digest]  # only now, so that `drain` knows it after an interrupt
-            if planned == retries:
-                if isinstance(validation, Fault):
-                    return Verdict(VerdictKind.INVALID)
-                run = run or tester.run(case, validation, tester.search_policy(validation, retries))
-                return tester.judge(case, validation, run)
-        return tester.test(case, None, retries)
+        validation = self.validate(tester, case)
+        if isinstance(validation, Fault):
+            return Verdict(VerdictKind.INVALID)
+        planned, run = self._known_of(case).run or (None, None)
+        self._last = None  # a run serves only once
+        if not run or planned != retries:
+            run = tester.run(case, validation, tester.search_policy(validation, retries))
+        return tester.judge(case, validation, run)
 
     def drain(self) -> None:
         """Waits until the device and the reference are idle, and forgets what was begun."""
-        wait([future for future in self._begun.values() if not future.cancel()])
-        self._begun.clear()
+        self._drop(self._announced)
+        wait([each for each in self._dropped if not each.cancelled()])
+        self._last = None
 
     def close(self) -> None:
         with self._budget.limited_to(0):  # which abandons the runs in flight
             self._threads.shutdown(cancel_futures=True)
+        self._processes.close()

@@ -8,16 +8,16 @@ from kreduce.case.facts import Facts, Visits
 from kreduce.errors import EnoughError
 from kreduce.execution.budget import Budget
 from kreduce.execution.failures import Failure
+from kreduce.execution.requests import RetryLimit
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.best_case import BestCase
 from kreduce.reducer.cache import VerdictCache
-from kreduce.reducer.prefetch import Prefetcher, WillRun
+from kreduce.reducer.candidate import Candidate
+from kreduce.reducer.prefetch import Plan, Prefetcher
 from kreduce.storage.journal import VALIDATION
 from kreduce.validity.reference import Approval
 from kreduce.validity.validator import Validator
 
-# Above this, making a candidate that may not be needed takes longer than checking it ahead saves.
-_MOST_TOKENS_TO_WORK_AHEAD = 1000
 # A replay that takes more of the budget than this is cut short.
 _BUDGET_SHARE_FOR_REPLAY = 0.25
 
@@ -84,7 +84,7 @@ class ReductionProblem:
         """
         cache = self._cache
         self._begin(pass_name)
-        if cache.has_negative_verdict(case) and not cache.owed(case, self.launches_per_candidate):
+        if cache.is_refused(case.digest, self.launches_per_candidate):
             return None
         if case.digest not in cache.visits:
             self._count_a_try(pass_name)
@@ -103,31 +103,55 @@ class ReductionProblem:
             self._facts = (case, validator), facts
         return self._facts[1]
 
-    @property
-    def prefetch_depth(self) -> int:
-        """How many candidates can be worked on at once."""
-        is_small = self.best.tokens <= _MOST_TOKENS_TO_WORK_AHEAD
-        return self._prefetcher.jobs + (is_small and self._best.tester.validator.can_work_ahead)
+    def known_visits(self, case: Case) -> Visits | None:
+        """Is like `validate`, but runs nothing, so any thread may call it."""
+        return self._cache.visits.get(case.digest)
 
     def prefetch(
         self,
-        candidates: Sequence[Case],
-        pass_name: str,
-        will_run: WillRun = lambda case, visits: True,
-    ) -> None:
-        """Begins work on the candidates that will be asked about next, unless one of them wins."""
+        candidates: Sequence[Candidate],
+        is_wanted: Callable[[Candidate, Case], bool] = lambda candidate, case: True,
+        will_run: Callable[[Candidate, Case, Visits], bool] = lambda candidate, case, visits: True,
+    ) -> bool:
+        """Begins work on the candidates that will be asked about next, unless one of them wins.
+
+        `is_wanted` is asked about a candidate's draft, and then about its case. Returns whether
+        there is time and room to work on one more.
+        """
         cache = self._cache
 
-        def needs_work(case: Case) -> bool:
-            if (visits := cache.visits.get(case.digest)) is not None and not will_run(case, visits):
-                return False
-            return not (cache.is_journalled(case) or cache.is_journalled(case, VALIDATION))
+        def owed(candidate: Candidate, case: Case) -> RetryLimit | None:
+            if case.rank >= candidate.base.rank or not is_wanted(candidate, case):
+                return None
+            visits = cache.visits.get(case.digest)
+            if visits is not None and not will_run(candidate, case, visits):
+                return None
+            if cache.is_journalled(case) or cache.is_journalled(case, VALIDATION):
+                return None
+            return cache.owed(case, self.launches_per_candidate)
 
-        owed = (
-            (case, cache.owed(case, self.launches_per_candidate))
-            for case in filter(needs_work, candidates)
-        )
-        self._prefetcher.begin(self._best.tester, ((case, n) for case, n in owed if n), will_run)
+        def may_need_work(candidate: Candidate) -> bool:
+            if not candidate.cleaners:
+                return owed(candidate, candidate.draft) is not None
+            return not self._is_refused(candidate) and is_wanted(candidate, candidate.draft)
+
+        plan = Plan(may_need_work, owed, will_run)
+        return self._prefetcher.begin(self._best.tester, candidates, plan)
+
+    def make(self, candidate: Candidate) -> Case | None:
+        """Returns a candidate's case. It is not tidied again if that case has been refused."""
+        self._begin(candidate.by.name)
+        if self._is_refused(candidate):
+            return None
+        case = self._prefetcher.make(candidate)
+        if candidate.cleaners:
+            self._cache.tidied[candidate.draft.digest] = case.digest
+        return case
+
+    def _is_refused(self, candidate: Candidate) -> bool:
+        digest = candidate.draft.digest
+        made = self._cache.tidied.get(digest) if candidate.cleaners else None
+        return bool(made and self._cache.is_refused(made, self.launches_per_candidate))
 
     @property
     def are_failures_costly(self) -> bool:

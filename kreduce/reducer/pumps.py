@@ -12,6 +12,7 @@ from kreduce.case.facts import Facts
 from kreduce.case.launch import Launch
 from kreduce.passes.sizes import keep_one_work_item
 from kreduce.reducer import edits
+from kreduce.reducer.candidate import Candidate
 from kreduce.reducer.pass_list import LAUNCH, Pass
 from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.sweep import Sweep
@@ -36,12 +37,11 @@ class _SideProblem:
     name: str
     tests_left: int
 
-    @property
-    def prefetch_depth(self) -> int:
-        return self.inner.prefetch_depth
+    def prefetch(self, candidates: Sequence[Candidate]) -> bool:
+        return self.inner.prefetch(candidates)
 
-    def prefetch(self, candidates: Sequence[Case], pass_name: str) -> None:
-        self.inner.prefetch(candidates, pass_name)
+    def make(self, candidate: Candidate) -> Case | None:
+        return self.inner.make(candidate)
 
     def facts(self, case: Case) -> Facts:
         return self.inner.facts(case)

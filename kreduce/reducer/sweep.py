@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple, Protocol
 
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.reducer import edits
+from kreduce.reducer.candidate import Candidate, tidied
 from kreduce.reducer.gains import Gains
 from kreduce.reducer.pass_list import CLEAN_UP, Pass
 
@@ -26,12 +26,14 @@ class ProblemView(Protocol):
     def best(self) -> Case:
         """The case to edit, which fails or is trusted to. It may go back to an earlier one."""
 
-    @property
-    def prefetch_depth(self) -> int:
-        """How many candidates it can work on at once."""
+    def prefetch(self, candidates: Sequence[Candidate]) -> bool:
+        """Announces the candidates that will be asked about next, unless one of them wins.
 
-    def prefetch(self, candidates: Sequence[Case], pass_name: str) -> None:
-        """Announces the candidates that will be asked about next, unless one of them wins."""
+        Returns whether there is time and room to work on one more.
+        """
+
+    def make(self, candidate: Candidate) -> Case | None:
+        """Returns the candidate's case, unless its draft shows that it would be refused."""
 
     def consider(self, candidate: Case, pass_name: str) -> bool:
         """Tests a smaller case, which becomes the best if it fails in the same way."""
@@ -40,8 +42,9 @@ class ProblemView(Protocol):
 
 
 class _Attempt(NamedTuple):
-    candidate: Case | None  # None if it is not smaller
-    size: int
+    by: Pass
+    candidate: Candidate | None  # None if there is nothing to test
+    size: int  # its number of edits, which is 0 once the pass has no more
     keys: list[Hashable]  # of the edits that are not tried again if it is refused
 
 
@@ -63,48 +66,60 @@ class Sweep:
     _gains: tuple[Case, Gains] | None = None
 
     def run(self) -> None:
-        while any(self._take_turn(each) for each in self.passes):
-            pass
+        """Lets a pass win a few times in a row, and then begins with the first one again."""
+        streak: list[Pass] = []
+        while True:
+            case = self.problem.best
+            winner = self._improve(case, list(dict.fromkeys([*streak[:1], *self.passes])))
+            self._announce([])
+            if self.problem.best is case:
+                return
+            streak = [each for each in (*streak, winner) if each and each is winner]
+            streak = streak if len(streak) < _SUCCESSES_PER_TURN else []
 
-    def _take_turn(self, current: Pass) -> bool:
-        """Lets one pass win a few times. Returns whether the best case changed."""
-        start = self.problem.best
-        for _ in range(_SUCCESSES_PER_TURN):
-            if not self._improve(current):
-                break
-        return self.problem.best is not start
+    def _improve(self, case: Case, passes: Sequence[Pass]) -> Pass | None:
+        """Tries chunks of edits until one works: half as many after a miss, twice after a hit.
 
-    def _improve(self, current: Pass) -> bool:
-        """Tries chunks of edits until one works: half as many after a miss, twice after a hit."""
+        Returns the pass that has won. The best case may also change without one.
+        """
         problem = self.problem
-        case = self.problem.best
-        attempts = self._attempts(case, current)
-        window = deque[_Attempt]()
-        while problem.best is case:
-            window.extend(islice(attempts, problem.prefetch_depth - len(window)))
-            if not window:
+        refused = set(self._refused)
+        attempts = (attempt for each in passes for attempt in self._attempts(case, each, refused))
+        for by, candidate, size, keys in self._announced(attempts):
+            made = candidate and problem.make(candidate)
+            if made and made.rank < case.rank and problem.consider(made, by.name):
+                self._chunk_sizes[by] = 2 * size
+                self.on_success(case, by)
+                return by
+            if problem.best is not case:  # so it was not this edit that was refused
                 break
-            if problem.prefetch_depth > 1:
-                problem.prefetch(
-                    [each.candidate for each in window if each.candidate], current.name
-                )
-            candidate, size, keys = window.popleft()
-            if candidate and problem.consider(candidate, current.name):
-                self._chunk_sizes[current] = 2 * size
-                self.on_success(case, current)
-                return True
-            if problem.best is case:  # or else it was not this edit that was refused
-                self._refused.update(keys)
-        self._chunk_sizes[current] = self._size_after_a_refusal(current)
-        return False
+            self._refused.update(keys)
+            if not size:
+                self._chunk_sizes[by] = self._size_after_a_refusal(by)
+        return None
 
-    def _attempts(self, case: Case, current: Pass) -> Iterator[_Attempt]:
-        """Yields what to try while all is refused. That does not depend on the number of jobs."""
+    def _announced(self, attempts: Iterator[_Attempt]) -> Iterator[_Attempt]:
+        """Yields the attempts in their order, while the problem works on those that follow."""
+        window = deque[_Attempt]()
+        for attempt in attempts:
+            window.append(attempt)
+            while window and not (window[0].candidate and self._announce(window)):
+                yield window.popleft()
+        yield from window
+
+    def _announce(self, window: Iterable[_Attempt]) -> bool:
+        return self.problem.prefetch([each.candidate for each in window if each.candidate])
+
+    def _attempts(self, case: Case, current: Pass, refused: set[Hashable]) -> Iterator[_Attempt]:
+        """Yields what to try while all is refused, and adds the edits to `refused` as it goes.
+
+        None of that depends on the number of jobs.
+        """
         offered = edits.keyed(case, edits.allowed(case, current.offer(case, self.problem.facts)))
         pending = {
             key: edit
             for key, edit in offered.items()
-            if key not in self._refused and self.is_wanted(case, edit)
+            if key not in refused and self.is_wanted(case, edit)
         }
         least = 0 if current.keeps_meaning else self.least_share * case.tokens
         if least and not (current.starts_whole or current.always_whole):
@@ -122,21 +137,24 @@ class Sweep:
             done = list(chunk) if len(chunk) == 1 or gain < least else []
             # Half a chunk that takes as much away as the whole is the same candidate.
             is_new = gain == math.inf or gain != last_gain
-            yield _Attempt(
-                self._made(case, edit, tidies) if gain >= least and is_new else None,
-                len(chunk),
-                done,
-            )
+            is_tried = gain >= least and is_new
+            candidate = self._candidate(case, edit, current, tidies) if is_tried else None
+            yield _Attempt(current, candidate, len(chunk), done)
+            refused.update(done)
             for key in done:
                 del pending[key]
             size = self._size_after_a_refusal(current) if done else len(chunk) // 2
             last_gain = None if done else gain
+        yield _Attempt(current, None, 0, [])
 
-    def _made(self, case: Case, edit: Edit, tidies: bool) -> Case | None:
+    def _candidate(self, case: Case, edit: Edit, by: Pass, tidies: bool) -> Candidate:
         if tidies and self.least_share and CLEAN_UP[0] in self.passes and not case.kept:
             edit = self._gains_of(case).with_dead_functions(edit)
-        candidate = self._tidied(case.edited(edit)) if tidies else case.edited(edit)
-        return candidate if candidate.rank < case.rank else None
+        return Candidate(case, edit, by, self._cleaners if tidies else ())
+
+    @property
+    def _cleaners(self) -> tuple[Pass, ...]:
+        return tuple(each for each in CLEAN_UP if each in self.passes)
 
     def _size_after_a_refusal(self, current: Pass) -> int:
         return (
@@ -156,16 +174,6 @@ class Sweep:
 
     def _is_tidy(self, case: Case) -> bool:
         """Whether it has no unused code. If it has, the failure needs that, so it must stay."""
-        if case is not self._last_tidy and self._tidied(case) is case:
+        if case is not self._last_tidy and tidied(case, self._cleaners) is case:
             self._last_tidy = case
         return case is self._last_tidy
-
-    def _tidied(self, case: Case) -> Case:
-        while True:
-            start = case
-            for each in (each for each in CLEAN_UP if each in self.passes):
-                found = list(edits.allowed(case, each.edits(case)))
-                if found and (cleaner := case.edited(Edit.merge(found))).rank < case.rank:
-                    case = cleaner
-            if case is start:
-                return case

@@ -44,6 +44,7 @@ def _measured(text: str) -> Measures:
 _measured_line = lru_cache(_KEPT_LINES)(_measured)
 
 
+@lru_cache(maxsize=32)
 def tokens_lost(before: Source, after: Source) -> Counter[tuple[int, str]]:
     """Counts the tokens that only the first source has, by their mark and their text."""
     old = dict(_marked_lines(before))

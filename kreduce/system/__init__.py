@@ -1,6 +1,7 @@
 """This package hides the operating system. posix.py and windows.py offer the same names."""
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -48,8 +49,19 @@ start_process = _this.start_process
 sync_file = _this.sync_file
 sync_folder = _this.sync_folder
 
+_MOST_JOBS = 64
+_BYTES_PER_JOB = 1 << 30  # for a driver's worker, a reference's, and a process that parses
 _SCRATCH_PREFIX = "kreduce-scratch-"
 _IN_USE = "in-use"
+
+
+@functools.cache
+def jobs_that_fit() -> int:
+    """Returns the number of cores that this process may use, or fewer if memory is short."""
+    from loky import cpu_count  # workers, which import this module too, do not need it
+
+    by_memory = psutil.virtual_memory().available // _BYTES_PER_JOB
+    return max(min(int(cpu_count()), by_memory, _MOST_JOBS), 1)
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ from kreduce.validity.variants import freedoms
 from kreduce.validity.variants.unset import unset_faults
 
 _UNSET = "uninitialized"
+_QUICK_LIMIT_SECONDS = 1.2  # of a stand-in on which the original took 50 ms
 
 
 @dataclass(frozen=True)
@@ -193,6 +194,12 @@ class StandInValidator(RunningValidator):
         if isinstance(outcome := self.reference.outputs(case), Fault):
             return outcome
         return self._safe_to_launch(case, self._with_alternatives(case, outcome))
+
+    @property
+    def can_work_ahead(self) -> bool:
+        """A long launch on a CPU takes all cores, so it would run out of time beside another."""
+        is_quick = self.reference.limits.running < _QUICK_LIMIT_SECONDS
+        return is_quick and self.reference.target.device.isolates_failures
 
     @property
     def can_tighten(self) -> bool:

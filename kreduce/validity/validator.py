@@ -102,8 +102,8 @@ class Validator:
 
     @property
     def can_work_ahead(self) -> bool:
-        """Whether it has slow work to do that can go on while the device runs another case."""
-        return False
+        """Whether it may check several cases at once, and before they are known to be needed."""
+        return True
 
     @property
     def is_slow(self) -> bool:

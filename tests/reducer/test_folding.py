@@ -3,7 +3,7 @@
 from contextlib import closing
 
 import pytest
-from simulation import DELETING, Simulation, size_of, sized
+from simulation import DELETING, Simulation, candidate, size_of, sized
 
 from kreduce.errors import OutOfTimeError
 from kreduce.reducer.folding import Folding
@@ -135,7 +135,9 @@ def test_a_chain_is_dropped_when_a_replay_jumps_to_the_saved_case():
 def test_only_a_candidate_that_is_sure_to_be_run_is_run_ahead():
     simulation, folding = folding_from_100(weights={98: RISKY}, simulated={"jobs": 2})
     with closing(simulation.prefetcher):
-        folding.prefetch([sized(99), sized(98)], NAME)
-        offer(folding, 99, 98)
+        candidates = [candidate(99), candidate(98)]
+        folding.prefetch(candidates)
+        for each in candidates:
+            folding.consider(folding.make(each), NAME)
     assert [each.is_ahead for each in simulation.runner.launched] == [True]
     assert simulation.sizes_run == [98]

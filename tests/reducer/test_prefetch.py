@@ -3,13 +3,19 @@
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from simulation import Simulation, boot, size_of, sized
+from simulation import Simulation, boot, candidate, size_of, sized
 from support import GPU, wait_until
 
 from kreduce.execution.requests import ONCE, RetryLimit
+from kreduce.inputs.settings import Settings
 from kreduce.oracle.tester import VerdictKind
+from kreduce.reducer.candidate import Candidate
+from kreduce.reducer.pass_list import CLEAN_UP
+from kreduce.reducer.prefetch import Plan
 from kreduce.storage.journal import Journal
 from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval
@@ -35,20 +41,23 @@ def simulated():
         simulation.prefetcher.close()
 
 
+CANDIDATES = [candidate(size) for size in range(5)]
+
+
 def begin(simulation, *sizes, will_run=True):
-    candidates = [(sized(size), ONCE) for size in sizes]
-    simulation.prefetcher.begin(simulation.tester, candidates, lambda case, visits: will_run)
+    plan = Plan(lambda candidate: True, lambda *terms: ONCE, lambda *terms: will_run)
+    return simulation.prefetcher.begin(simulation.tester, [CANDIDATES[n] for n in sizes], plan)
 
 
 def verdict_on(simulation, size, retries=ONCE):
-    return simulation.prefetcher.test(simulation.tester, sized(size), retries)
+    prefetcher = simulation.prefetcher
+    return prefetcher.test(simulation.tester, prefetcher.make(CANDIDATES[size]), retries)
 
 
 def test_work_that_was_done_ahead_is_not_done_again(simulated):
     simulation = simulated(lambda request: "hangs" if size_of(request) == 1 else "passes")
     begin(simulation, 0, 1, 1, 2)
     begin(simulation, 0, 1, 2)
-    assert isinstance(simulation.prefetcher.validate(simulation.tester, sized(0)), Fault)
     kinds = [verdict_on(simulation, size).kind for size in range(3)]
     assert kinds == [VerdictKind.INVALID, VerdictKind.SAME_FAILURE, VerdictKind.PASSES]
     assert (sorted(simulation.validated), sorted(simulation.sizes_run)) == ([0, 1, 2], [1, 2])
@@ -124,7 +133,35 @@ def test_a_candidate_that_the_cache_or_the_journal_knows_is_not_worked_on(simula
     with closing(Journal(tmp_path / "journal", "job")) as journal:
         simulation = simulated(lambda request: "passes", journal=journal).start(sized(20))
         simulation.consider(1)
-        simulation.problem.prefetch([sized(size) for size in (1, 2, 3)], "a-pass")
-        simulation.consider(2, 3)
+        simulation.problem.prefetch(CANDIDATES[1:4])
+        for each in CANDIDATES[2:4]:
+            simulation.problem.consider(simulation.problem.make(each), "a-pass")
         simulation.prefetcher.drain()
     assert simulation.validated == simulation.sizes_run == [3]
+
+
+def test_more_is_asked_for_only_while_the_first_is_at_work_and_there_is_room(simulated):
+    may_end = threading.Event()
+    simulation = simulated(lambda request: may_end.wait(60) and "passes")
+    assert [begin(simulation, *range(1, end)) for end in (2, 4, 5)] == [True, True, False]
+    may_end.set()
+    verdict_on(simulation, 1)
+    assert not begin(simulation, 1, 2)
+
+
+def test_a_script_is_not_run_ahead_unless_the_user_asks_for_jobs(simulated):
+    simulation = simulated()
+    for jobs in (None, 2):
+        is_serial = Settings(Path(), script="true", jobs=jobs).runs_one_at_a_time
+        simulation.tester = replace(simulation.tester, is_serial=is_serial)
+        begin(simulation, jobs or 1)
+        verdict_on(simulation, jobs or 1)
+    assert [each.is_ahead for each in simulation.runner.launched] == [False, True]
+
+
+def test_a_draft_whose_case_was_refused_is_neither_parsed_nor_tidied_again(simulated):
+    problem = simulated(lambda request: "passes").start(sized(100)).problem
+    first, again = (Candidate(sized(100), CANDIDATES[1].edit, CLEAN_UP[0], CLEAN_UP) for _ in "12")
+    assert not problem.consider(problem.make(first), "a-pass")
+    assert problem.make(again) is None
+    assert "program" in vars(first.draft) and "program" not in vars(again.draft)

@@ -12,11 +12,11 @@ from support import SimulatedProblem, case_of, words
 from kreduce.case.facts import branches_of
 from kreduce.passes.inlining import inline_formulas
 from kreduce.passes.statements import delete_statements
+from kreduce.reducer.candidate import tidied
 from kreduce.reducer.engine import shrink
 from kreduce.reducer.gains import Gains
-from kreduce.reducer.pass_list import PASSES
+from kreduce.reducer.pass_list import CLEAN_UP, PASSES
 from kreduce.reducer.rounds import SearchEnd
-from kreduce.reducer.sweep import Sweep
 from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval
 
@@ -195,9 +195,9 @@ def test_harmless_edits_share_a_failing_run():
 
 def test_a_gain_is_what_tidying_takes():
     case = needle_among(4)
-    gains, tidy = Gains(case.program), Sweep(None, PASSES, tidies=True)._tidied
+    gains = Gains(case.program)
     for edit in list(delete_statements(case))[:3]:
-        smaller = tidy(case.edited(edit))
+        smaller = tidied(case.edited(edit), CLEAN_UP)
         assert gains.of(edit) == case.tokens - smaller.tokens
         assert case.edited(gains.with_dead_functions(edit)).code == smaller.code
 
