@@ -107,7 +107,13 @@ ALLOW = option(
 KEEP = option(list[str], "--keep", "PATTERN", "Leave the code on lines that match this regex.")
 SKIP = option(list[str], "--skip", "PASS", "Turn a pass off.")
 JOBS = option(
-    int, "--jobs", "N", "Candidates to work on at once. Default: the cores.", short="-j", min=1, max=64
+    int,
+    "--jobs",
+    "N",
+    "Candidates to work on at once. Default: the cores.",
+    short="-j",
+    min=1,
+    max=64,
 )
 TRIES = option(int, "--tries", "N", "Launches before a pass is believed. Default: measured.", min=1)
 MAX_FAILURES = option(
