@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 
 from kreduce.case.case import Case, Change, Edit
 from kreduce.case.launch import Argument, Launch
 from kreduce.passes import splices as s
+from kreduce.passes.initializers import with_elements, without_level
 from kreduce.passes.sizes import sizes_below
 from kreduce.syntax import grammar, precedence
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import (
+    base_of,
     designators_of,
     fields_of,
     is_written,
@@ -21,6 +23,7 @@ from kreduce.syntax.access import (
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.initializers import Path, Placement, placement_of
 from kreduce.syntax.layout import layout_of
+from kreduce.syntax.lists import Dimension
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Array, Number, Pointer, Record, Type
 
@@ -42,7 +45,7 @@ def unwrap_structs(case: Case) -> Iterator[Edit]:
             *(use.replaced_by(spelling) for symbol in names for use in symbol.uses),
             *map(_without_field, members[field]),
             *map(_without_designator, designators[field]),
-            *_without_braces(case, record),
+            *without_level(program, field, field.name),
         )
 
 
@@ -60,36 +63,49 @@ def _without_designator(designator: n.Designator) -> Splice:
     return Splice(*designator.span)
 
 
-def _without_braces(case: Case, record: Record) -> Iterator[Splice]:
-    for values in case.program.all(n.InitializerList):
-        match values.parent:
-            case n.Declarator(symbol=n.Symbol(type=type_)) | n.Cast(type=type_) if type_ is record:
-                yield from (values.replaced_by("(", first.span, ")") for first in values.items[:1])
-
-
 def unwrap_arrays(case: Case) -> Iterator[Edit]:
-    """Drops one dimension of an array, and its subscript in every use."""
+    """Drops one dimension of an array, its subscript in every use, and all its items but one."""
+    program = case.program
+    for symbol, dimensions in _arrays(case):
+        for depth, (length, steps) in enumerate(dimensions):
+            if steps is None or symbol.kind not in ("variable", "field"):
+                break
+            opening = program.token_before(length.start)
+            closing = program.tokens[program.index_at(length.end)]
+            indices = set(map(_index_of, steps))
+            kept = (indices.pop() or 0) if len(indices) == 1 else 0
+            yield s.edit(
+                Splice(opening.start, closing.end),
+                *(step.replaced_by(array.span) for step in steps if (array := base_of(step))),
+                *without_level(program, Dimension(symbol, depth), kept),
+            )
+
+
+def _arrays(case: Case) -> Iterator[tuple[n.Symbol, list[tuple[n.Node, list[n.Node] | None]]]]:
+    """Yields each array with the length of each dimension, and the subscripts applied to that.
+
+    A dimension has None for its subscripts if the array is also used as a whole there.
+    """
     members = members_of(case.program)
     for declarator in reversed(case.program.declarators):
         symbol = declarator.symbol
-        if symbol.kind not in ("variable", "field") or not isinstance(symbol.type, Array):
-            continue
-        accesses: list[n.Node] = list(members.get(symbol, symbol.uses))
-        value = declarator.initializer
-        for depth, length in enumerate(sorted(declarator.type_parts, key=lambda part: part.start)):
-            steps = [step for access in accesses if (step := _subscript_of(access))]
-            if len(steps) < len(accesses):  # it is used as a whole
-                break
-            opening = case.program.token_before(length.start)
-            closing = case.program.tokens[case.program.index_at(length.end)]
-            splices = [Splice(opening.start, closing.end)]
-            splices += (step.replaced_by(a.span) for step, a in zip(steps, accesses, strict=True))
-            if depth == 0 and isinstance(value, n.InitializerList) and value.items:
-                first = value.items[0]
-                first = first.value if isinstance(first, n.Designated) else first
-                splices.append(value.replaced_by(first.span))
-            yield s.edit(*splices)
-            accesses = steps
+        if isinstance(symbol.type, Array):
+            steps: list[n.Node] | None = list(members.get(symbol, symbol.uses))
+            dimensions = []
+            for length in sorted(declarator.type_parts, key=lambda part: part.start):
+                found = [step for access in steps or () if (step := _subscript_of(access))]
+                steps = found if steps is not None and len(found) == len(steps) else None
+                dimensions.append((length, steps))
+            # In `a[][2]`, the first length that is written is not that of the first dimension.
+            words = case.program.words_in(
+                Span(declarator.start, case.program.start_of_value(declarator))
+            )
+            if ("[", "]") not in pairwise(words):
+                yield symbol, dimensions
+
+
+def _index_of(step: n.Node) -> int | None:
+    return integer_value(step.index) if isinstance(step, n.Index) else 0
 
 
 def _subscript_of(array: n.Node) -> n.Node | None:
@@ -100,22 +116,27 @@ def _subscript_of(array: n.Node) -> n.Node | None:
 
 
 def shorten_arrays(case: Case) -> Iterator[Edit]:
-    """Tries smaller lengths for each array.
+    """Tries smaller lengths for each array, and fits its items and constant subscripts to them.
 
     An array inside a struct or another array is skipped if a pointer reaches it, since no check
     would see it overrun.
     """
     members = members_of(case.program)
-    for declarator in reversed(case.program.declarators):
-        symbol = declarator.symbol
-        if not isinstance(symbol.type, Array):
-            continue
+    for symbol, dimensions in _arrays(case):
+        assert isinstance(symbol.type, Array)
         is_inner = symbol.kind != "variable" or isinstance(symbol.type.element, Array)
         if is_inner and not all(map(_is_checked, members.get(symbol, symbol.uses))):
             continue
-        for length in declarator.type_parts:
-            if isinstance(length, n.Expression) and (size := integer_value(length)):
-                yield from (s.edit(s.write(length, str(each))) for each in sizes_below(size)[1:])
+        for depth, (length, steps) in enumerate(dimensions):
+            if not (isinstance(length, n.Expression) and (old := integer_value(length))):
+                continue
+            indices = [(x.index, _index_of(x) or 0) for x in steps or () if isinstance(x, n.Index)]
+            for size in sizes_below(old)[1:]:
+                yield s.edit(
+                    s.write(length, str(size)),
+                    *with_elements(case.program, Dimension(symbol, depth), range(size)),
+                    *(s.write(index, str(size - 1)) for index, value in indices if value >= size),
+                )
 
 
 def _is_checked(use: n.Node) -> bool:

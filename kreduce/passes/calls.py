@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
+from kreduce.passes.repairs import neutralize
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Span, Splice
@@ -16,7 +17,9 @@ def hoist_calls(case: Case) -> Iterator[Edit]:
         statement = s.statement_of(call)
         if call.callee.symbol and isinstance(statement.parent, n.Block):
             declarators = statement.declarators if isinstance(statement, n.Declaration) else []
-            repairs = s.neutralize((use for d in declarators for use in d.symbol.uses), 0)
+            repairs = neutralize(
+                case.program, (use for d in declarators for use in d.symbol.uses), 0
+            )
             yield s.edit(statement.replaced_by(call.span, ";"), *repairs)
 
 

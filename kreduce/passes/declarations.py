@@ -7,12 +7,12 @@ import numpy as np
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
 from kreduce.passes.literals import literal
+from kreduce.passes.repairs import neutralize
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import designators_of, fields_of, members_of
 from kreduce.syntax.dependencies import dependencies_of
 from kreduce.syntax.source import Splice
-from kreduce.syntax.types import Number, Record, Type
+from kreduce.syntax.types import Number
 
 _DISPENSABLE_WORDS = {"const", "restrict", "volatile", "static", "inline", "__private", "private"}
 
@@ -70,14 +70,16 @@ def delete_functions(case: Case) -> Iterator[Edit]:
     for function in reversed(case.program.functions.values()):
         symbol = function.symbol
         if function not in case.entries and symbol.uses:
-            yield s.edit(*s.delete_symbol(symbol), *s.neutralize(symbol.calls, 1))
+            yield s.edit(*s.delete_symbol(symbol), *neutralize(case.program, symbol.calls, 1))
 
 
 def delete_variables(case: Case) -> Iterator[Edit]:
     for symbol in reversed(case.program.symbols):
         if symbol.kind in ("variable", "enumerator"):
             for digit in (0, 1):
-                yield s.edit(*s.delete_symbol(symbol), *s.neutralize(symbol.uses, digit))
+                yield s.edit(
+                    *s.delete_symbol(symbol), *neutralize(case.program, symbol.uses, digit)
+                )
 
 
 def delete_unused_parameters(case: Case) -> Iterator[Edit]:
@@ -91,7 +93,7 @@ def delete_parameters(case: Case) -> Iterator[Edit]:
     for function in reversed(case.program.functions.values()):
         for index, symbol in enumerate(function.parameters):
             if deletion := _without_parameter(function.symbol, index):
-                repairs = [s.neutralize(symbol.uses, digit) for digit in (0, 1)]
+                repairs = [neutralize(case.program, symbol.uses, digit) for digit in (0, 1)]
                 if value := _launch_value(case, symbol):
                     repairs.insert(0, [s.write(use, value) for use in symbol.uses])
                 yield from (s.edit(*deletion, *splices) for splices in repairs)
@@ -117,28 +119,6 @@ def _launch_value(case: Case, parameter: n.Symbol) -> str | None:
         return None
     lanes = np.frombuffer(argument.data, np.uint8)[: type_.lanes * type_.dtype.itemsize]
     return literal(type_, lanes.view(type_.dtype)) if argument.declared == type_ else None
-
-
-def delete_fields(case: Case) -> Iterator[Edit]:
-    members = members_of(case.program)
-    designators = designators_of(case.program)
-    for (record, _), field in reversed(fields_of(case.program).items()):
-        if len(record.fields) > 1:
-            items = (s.delete_item(each.parent) for each in designators[field] if each.parent)
-            yield s.edit(*s.delete_symbol(field), *s.neutralize(members[field], 0), *items)
-
-
-def merge_fields(case: Case) -> Iterator[Edit]:
-    """Lets the nearest earlier field of the same type do the work of a later one."""
-    members = members_of(case.program)
-    designators = designators_of(case.program)
-    latest: dict[tuple[Record, Type], n.Symbol] = {}
-    for (record, _), field in fields_of(case.program).items():
-        if earlier := latest.get((record, field.type)):
-            ends = (use.end for use in (*members[field], *designators[field]))
-            renamed = (Splice(end - len(field.name), end, (earlier.name,)) for end in ends)
-            yield s.edit(*s.delete_symbol(field), *renamed)
-        latest[record, field.type] = field
 
 
 def delete_annotations(case: Case) -> Iterator[Edit]:

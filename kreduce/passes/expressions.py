@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
+from kreduce.passes.repairs import is_followed
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import is_written
 from kreduce.syntax.precedence import ASSIGNMENT, POSTFIX, PREFIX, precedence, required_at
@@ -32,19 +33,21 @@ def replace_large_expressions(case: Case) -> Iterator[Edit]:
     sized = ((len(case.program.tokens_in(node.span)), node) for node in _expressions(case))
     for size, node in sorted(sized, key=lambda pair: -pair[0]):
         if size >= _LARGE_TOKENS:
-            yield from _by_constants(node)
+            yield from _by_constants(case, node)
 
 
 def replace_expressions(case: Case) -> Iterator[Edit]:
     """Tries constants, then operands, in the place of each expression."""
     for node in _expressions(case):
-        yield from _by_constants(node)
+        yield from _by_constants(case, node)
         for operand in _operands(node):
             if isinstance(node.parent, n.ExpressionStatement) or _can_replace(operand.type, node):
                 yield s.edit(s.substitute(node, operand))
 
 
-def _by_constants(node: n.Expression) -> Iterator[Edit]:
+def _by_constants(case: Case, node: n.Expression) -> Iterator[Edit]:
+    if isinstance(node.type, Pointer) and is_followed(case.program, node):
+        return
     if not (
         is_written(node) or isinstance(node.parent, n.ExpressionStatement) or s.is_a_flag(node)
     ):
@@ -57,7 +60,7 @@ def _constants_for(node: n.Expression) -> Iterator[str]:
         type_ = Number(type_.scalar)
     is_length = isinstance(node.parent, n.Declarator) and node is not node.parent.initializer
     digits = (1,) if is_length or s.is_a_divisor(node) else (0, 1)
-    return filter(None, (s.constant(type_, digit) for digit in digits))
+    return filter(None, dict.fromkeys(s.constant(type_, digit) for digit in digits))
 
 
 def _takes_a_scalar(place: n.Expression) -> bool:
@@ -144,18 +147,3 @@ def simplify_accesses(case: Case) -> Iterator[Edit]:
             yield s.edit(s.rewrite(node, ("*", node.base.span), PREFIX))
         elif isinstance(node, n.Assignment) and node.operator != "=":
             yield s.edit(Splice(node.target.end, node.value.start, ("=",)))
-
-
-def delete_initializers(case: Case) -> Iterator[Edit]:
-    """Shortens initializer lists from their end, then drops designators and whole lists."""
-    for values in case.program.all(n.InitializerList):
-        for item in reversed(values.items[1:]):
-            yield s.edit(s.delete_item(item))
-        if len(values.items) > 1 and isinstance(values.items[1], n.Designated):
-            yield s.edit(s.delete_item(values.items[0]))
-    for item in case.program.all(n.Designated):
-        yield s.edit(Splice(item.start, item.value.start))
-    for declarator in case.program.declarators:
-        # A scalar keeps its own: a reader would suspect it even if no path reads it unset.
-        if declarator.initializer and not isinstance(declarator.symbol.type, Number | Pointer):
-            yield s.edit(Splice(case.program.start_of_value(declarator), declarator.end))

@@ -5,11 +5,11 @@ from collections.abc import Container, Iterable, Sequence
 from kreduce.case.case import Case, Edit
 from kreduce.syntax import nodes as n
 from kreduce.syntax import swizzles
-from kreduce.syntax.access import is_written, whole_access
 from kreduce.syntax.naming import unused_name
 from kreduce.syntax.precedence import POSTFIX, PREFIX, fitted, precedence
+from kreduce.syntax.program import Program
 from kreduce.syntax.source import Piece, Pieces, Span, Splice
-from kreduce.syntax.types import Number, Record, Type
+from kreduce.syntax.types import Number, Pointer, Record, Type
 
 _OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 
@@ -31,6 +31,12 @@ def delete_statement(statement: n.Node) -> Splice:
 
 def delete_item(item: n.Node) -> Splice:
     return Splice(*item.span, in_list=True)
+
+
+def hold(program: Program, node: n.Node) -> Splice:
+    """Changes nothing, but overlaps any edit that deletes a node, to keep that out of a chunk."""
+    first = program.tokens[program.index_at(node.start)]
+    return Splice(first.start, first.end, (Span(first.start, first.end),))
 
 
 def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> list[Splice]:
@@ -62,10 +68,12 @@ def substitute(place: n.Node, expression: n.Expression) -> Splice:
 
 
 def constant(type_: Type, digit: int) -> str | None:
-    """Spells 0 or 1 as a value of a type, or returns None if the type has no such literal."""
+    """Spells 0 or 1 as a value of a type, if it has such a literal. A pointer is always 0."""
     if isinstance(type_, Number):
         scalar = f"{digit}.f" if type_.is_float else str(digit)
         return scalar if type_.lanes == 1 else f"({type_})({scalar})"
+    if isinstance(type_, Pointer):
+        return "0"
     if isinstance(type_, Record) and type_.spelling:
         return f"({type_.spelling}){{{digit}}}"
     return None
@@ -137,22 +145,6 @@ def fresh_name(name: str, taken: Container[str]) -> str:
 
 def statement_of(node: n.Node) -> n.Statement:
     return next(outer for outer in node.ancestors() if isinstance(outer, n.Statement))
-
-
-def neutralize(uses: Iterable[n.Node], digit: int) -> list[Splice]:
-    """Repairs the uses of something deleted: a read becomes a constant, and the rest goes."""
-    splices = []
-    for use in uses:
-        access = whole_access(use)
-        users = n.Expression | n.Declarator | n.Designator | n.Result | n.Jump | n.If | n.Loop
-        is_value = isinstance(access.parent, users)
-        value = digit or int(is_a_divisor(access))
-        text = constant(access.type, value) if isinstance(access, n.Expression) else None
-        if text and is_value and not is_written(access):
-            splices.append(write(access, text))
-        else:
-            splices.append(delete_statement(statement_of(use)))
-    return splices
 
 
 def copy_with(span: Span, changes: Iterable[Splice]) -> Pieces:

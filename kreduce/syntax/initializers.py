@@ -19,6 +19,17 @@ class Placed(NamedTuple):
     value: n.Expression
 
 
+@dataclass(eq=False)
+class PlacedList:
+    """This is a list that sets a struct, a union or an array."""
+
+    node: n.InitializerList
+    path: Path
+    type: Record | Array
+    # Each item's path from this list on, which has several steps where braces are left out.
+    positions: list[Path] = field(default_factory=list)
+
+
 @dataclass
 class Placement:
     """This says where the values of one initializer go."""
@@ -26,6 +37,7 @@ class Placement:
     type: Type  # of the whole object
     values: list[Placed] = field(default_factory=list)  # a later one overrides an earlier one
     records: dict[n.Designator, Record] = field(default_factory=dict)  # whose field each names
+    lists: list[PlacedList] = field(default_factory=list)  # outer before inner
 
 
 class _UnsettledError(Exception):
@@ -64,6 +76,9 @@ def _place(placement: Placement, path: Path, type_: Type, value: n.Expression) -
     if not isinstance(type_, Record | Array) or _is_string_for(type_, items[0]):
         _place(placement, path, type_, items[0])
         return
+    assert isinstance(value, n.InitializerList)
+    placed = PlacedList(value, path, type_)
+    placement.lists.append(placed)
     position: Path = ()
     for item in items:
         if isinstance(item, n.Designated):
@@ -73,6 +88,7 @@ def _place(placement: Placement, path: Path, type_: Type, value: n.Expression) -
         inner = item.value if isinstance(item, n.Designated) else item
         while not _fills(part := _type_at(type_, position), inner):
             position += (_first(part),)
+        placed.positions.append(position)
         _place(placement, path + position, part, inner)
 
 

@@ -22,7 +22,6 @@ from kreduce.passes import (
 from kreduce.passes import text as text_passes
 from kreduce.passes.declarations import (
     delete_annotations,
-    delete_fields,
     delete_functions,
     delete_parameters,
     delete_unused,
@@ -30,13 +29,14 @@ from kreduce.passes.declarations import (
     delete_variables,
 )
 from kreduce.passes.expressions import (
-    delete_initializers,
     replace_expressions,
     replace_large_expressions,
     simplify_accesses,
     simplify_operators,
     unwrap_parentheses,
 )
+from kreduce.passes.fields import delete_fields, delete_unused_fields, merge_fields
+from kreduce.passes.initializers import delete_initializers, zero_initializers
 from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_variables
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
 from kreduce.reducer.pass_list import PASSES
@@ -67,6 +67,9 @@ EXAMPLES = [
     (delete_fields, "struct S { int a, b; }; | struct S s; *o = s.b;",
      "struct S { int a; }; | struct S s; *o = 0;"),
     (delete_annotations, "\n#pragma unroll\nfor (;;);", "for (;;);"),
+    (delete_unused_fields, "struct S { int a, *b; int c; }; | struct S s = {1, &s.a, 3}; *o = s.c;",
+     "struct S { int c; }; | struct S s = {3}; *o = s.c;"),
+    (zero_initializers, "int a[2][2] = {{1, 2}, {3, 4}};", "int a[2][2] = {{1, 2}, {0}};"),
     (delete_annotations, "const int a = 1;", "int a = 1;"),
     (unwrap_branches, "if (n) n++; else n--;", "n--;"),
     (unwrap_branches, "switch (n) { case 1: n++; break; }", "{ n++; }"),
@@ -116,10 +119,10 @@ EXAMPLES = [
      "if (n) { int a = n; *o = a; }"),
     (flow.merge_variables, "int a = 0; if (n) { int b = 1; b++; a = b; }",
      "int a = 0; if (n) { a = 1; a++; a = a; }"),
-    (declarations.merge_fields, "struct S { int a; int b; }; | struct S s; s.a = s.b;",
+    (merge_fields, "struct S { int a; int b; }; | struct S s; s.a = s.b;",
      "struct S { int a; }; | struct S s; s.a = s.a;"),
     (aggregates.unwrap_structs, "typedef struct { int2 v; } S; | S s = {n}, *p = &s; s.v = p->v;",
-     "int2 s = (n), *p = &s; s = *p;"),
+     "int2 s = n, *p = &s; s = *p;"),
     (aggregates.unwrap_arrays, "local int t[2][8]; t[0][n] = **t;", "local int t[8]; t[n] = *t;"),
     (aggregates.unwrap_arrays, "int t[2] = {3, 4}; *o = t[n];", "int t = 3; *o = t;"),
     (aggregates.shorten_arrays, "int t[64]; *o = t[n];", "int t[2]; *o = t[n];"),
