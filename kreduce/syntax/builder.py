@@ -1,15 +1,16 @@
 """The builder turns pycparser's tree into kreduce's nodes, and resolves names and types."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pycparser import c_ast
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.declarations import DeclarationBuilder
+from kreduce.syntax.expression_parser import Parsed
 from kreduce.syntax.inference import infer
 from kreduce.syntax.lexer import Token
-from kreduce.syntax.parser import Parsed, Parser
+from kreduce.syntax.parser import Parser
 from kreduce.syntax.source import Span
 from kreduce.syntax.types import Number
 
@@ -23,9 +24,7 @@ def build_tree(tokens: Sequence[Token], annotations: Sequence[Span]) -> n.File:
     builder = _Builder(parser, annotations)
     items = [builder.statement(item) for item in parser.parse_file()]
     file = n.File(Span(0, tokens[-1].end if tokens else 0), items)
-    for node in file.walk():
-        for child in node.children():
-            child.parent = node
+    file.link()
     return file
 
 
@@ -49,6 +48,8 @@ class _Builder(DeclarationBuilder):
 
     def _statement(self, span: Span, keyword: str, value: Any) -> n.Statement:
         match value:
+            case Parsed():
+                return n.ExpressionStatement(span, self.expression(value))
             case c_ast.Compound():
                 return self.block(span, value)
             case c_ast.If():
@@ -62,9 +63,7 @@ class _Builder(DeclarationBuilder):
             case c_ast.Return() | c_ast.Break() | c_ast.Continue() | c_ast.Goto():
                 result = self._optional(getattr(value, "expr", None))
                 return n.Jump(span, keyword, result)
-            case c_ast.EmptyStatement():
-                return n.ExpressionStatement(span, None)
-        return n.ExpressionStatement(span, self.expression(value))
+        return n.ExpressionStatement(span, None)
 
     def block(self, span: Span, compound: Any) -> n.Block:
         return n.Block(span, [self.statement(item) for item in compound.block_items or []])
@@ -88,55 +87,31 @@ class _Builder(DeclarationBuilder):
     def _optional(self, value: Any) -> n.Expression | None:
         return None if value is None else self.expression(value)
 
-    def expression(self, value: Any) -> n.Expression:
-        if isinstance(value, Parsed):
-            return self._typed(self._delimited(value))
-        if isinstance(value, c_ast.ExprList):
-            left, *rest = [self.expression(item) for item in value.exprs]
-            for right in rest:
-                left = self._typed(n.Binary(_span_over(left, right), ",", left, right))
-            return left
-        return self._typed(self._operation(value))
-
-    def _typed(self, expression: n.Expression) -> n.Expression:
+    def expression(self, parsed: Parsed) -> n.Expression:
+        # This is the busiest line of all, and Span's own constructor takes twice as long.
+        span = tuple.__new__(Span, (self.starts[parsed.first], self.ends[parsed.stop - 1]))
+        expression = _EXPRESSIONS[parsed.rule](self, span, parsed)
         expression.type = infer(expression)
         return expression
 
-    def _delimited(self, parsed: Parsed) -> n.Expression:
-        """Builds an expression whose extent the parser recorded."""
-        span = self.span(parsed.first, parsed.stop)
-        value = parsed.value
-        match parsed.rule, value:
-            case "primary", c_ast.ID():
-                identifier = n.Identifier(span, value.name)
-                self.resolve(identifier)
-                return identifier
-            case "primary", c_ast.Constant():
-                return n.Constant(span, value.value)
-            case "parentheses", c_ast.Compound():
-                return n.StatementExpression(span, self._block_with_result(parsed))
-            case "parentheses", _:
-                return n.Parenthesized(span, self.expression(value))
-            case "initializer", _:
-                return n.InitializerList(span, [self.expression(item) for item in value.exprs])
-            case "designated", _:
-                designators = [self._designator(each) for each in value.name]
-                return n.Designated(span, designators, self.expression(value.expr))
-            case "astype", (operand, type_name):
-                return n.Reinterpretation(span, self.expression(operand), self.type_name(type_name))
-        return n.OpaqueExpression(span, self.names_between(parsed.first, parsed.stop))
+    def _identifier(self, span: Span, parsed: Parsed) -> n.Expression:
+        identifier = n.Identifier(span, parsed.value)
+        self.resolve(identifier)
+        return identifier
 
-    def _block_with_result(self, parsed: Parsed) -> n.Block:
-        """Builds the block of a statement expression. Empty statements may follow its result."""
-        with self.scope():
-            block = self.block(self.span(parsed.first + 1, parsed.stop - 1), parsed.value)
-        for index, item in reversed(list(enumerate(block.items))):
-            if not isinstance(item, n.ExpressionStatement):
-                break
-            if item.expression:
-                block.items[index] = n.Result(item.span, item.expression)
-                break
-        return block
+    def _constant(self, span: Span, parsed: Parsed) -> n.Expression:
+        return n.Constant(span, parsed.value)
+
+    def _parentheses(self, span: Span, parsed: Parsed) -> n.Expression:
+        return n.Parenthesized(span, self.expression(parsed.value))
+
+    def _list(self, span: Span, parsed: Parsed) -> n.Expression:
+        return n.InitializerList(span, [self.expression(item) for item in parsed.value])
+
+    def _designated(self, span: Span, parsed: Parsed) -> n.Expression:
+        designators, value = parsed.value
+        built = [self._designator(each) for each in designators]
+        return n.Designated(span, built, self.expression(value))
 
     def _designator(self, parsed: Parsed) -> n.Designator:
         span = self.span(parsed.first, parsed.stop)
@@ -145,66 +120,67 @@ class _Builder(DeclarationBuilder):
         (_, index), *_ = parsed.value.children()
         return n.Designator(span, "", self.expression(index))
 
-    def _operation(self, value: Any) -> n.Expression:
-        """Builds an expression whose extent follows from those of its operands."""
-        match value:
-            case c_ast.BinaryOp():
-                left = self.expression(value.left)
-                right = self.expression(value.right)
-                return n.Binary(_span_over(left, right), value.op, left, right)
-            case c_ast.Assignment():
-                left = self.expression(value.lvalue)
-                right = self.expression(value.rvalue)
-                return n.Assignment(_span_over(left, right), value.op, left, right)
-            case c_ast.TernaryOp():
-                test = self.expression(value.cond)
-                then = self.expression(value.iftrue)
-                otherwise = self.expression(value.iffalse)
-                return n.Conditional(_span_over(test, otherwise), test, then, otherwise)
-            case c_ast.ArrayRef():
-                base = self.expression(value.name)
-                index = self.expression(value.subscript)
-                return n.Index(self.widen(_span_over(base, index), after=1), base, index)
-            case c_ast.StructRef():
-                base = self.expression(value.name)
-                return n.Member(self.widen(base.span, after=2), base, value.field.name)
-            case c_ast.FuncCall():
-                return self._call(value)
-            case c_ast.UnaryOp():
-                return self._unary(value)
-        return self._cast(value)
+    def _astype(self, span: Span, parsed: Parsed) -> n.Expression:
+        operand, type_name = parsed.value
+        return n.Reinterpretation(span, self.expression(operand), self.type_name(type_name))
 
-    def _call(self, call: Any) -> n.Expression:
-        callee = self.expression(call.name)
-        opening = self.index_after(callee.end)
-        span = Span(callee.start, self.tokens[self.parser.partners[opening]].end)
-        arguments = [self.expression(item) for item in call.args.exprs] if call.args else []
+    def _unknown(self, span: Span, parsed: Parsed) -> n.Expression:
+        return n.OpaqueExpression(span, self.names_between(parsed.first, parsed.stop))
+
+    def _block_with_result(self, span: Span, parsed: Parsed) -> n.Expression:
+        """Builds a statement expression. Empty statements may follow its result."""
+        with self.scope():
+            block = self.block(self.span(parsed.first + 1, parsed.stop - 1), parsed.value)
+        for index, item in reversed(list(enumerate(block.items))):
+            if not isinstance(item, n.ExpressionStatement):
+                break
+            if item.expression:
+                block.items[index] = n.Result(item.span, item.expression)
+                break
+        return n.StatementExpression(span, block)
+
+    def _binary(self, span: Span, parsed: Parsed) -> n.Expression:
+        operator, left, right = parsed.value
+        return n.Binary(span, operator, self.expression(left), self.expression(right))
+
+    def _assignment(self, span: Span, parsed: Parsed) -> n.Expression:
+        operator, target, value = parsed.value
+        return n.Assignment(span, operator, self.expression(target), self.expression(value))
+
+    def _conditional(self, span: Span, parsed: Parsed) -> n.Expression:
+        return n.Conditional(span, *[self.expression(each) for each in parsed.value])
+
+    def _index(self, span: Span, parsed: Parsed) -> n.Expression:
+        base, index = parsed.value
+        return n.Index(span, self.expression(base), self.expression(index))
+
+    def _member(self, span: Span, parsed: Parsed) -> n.Expression:
+        base, name = parsed.value
+        return n.Member(span, self.expression(base), name)
+
+    def _call(self, span: Span, parsed: Parsed) -> n.Expression:
+        callee = self.expression(parsed.value[0])
+        arguments = [self.expression(item) for item in parsed.value[1]]
         if isinstance(callee, n.Identifier):
             return n.Call(span, callee, arguments)
         inside = (node for part in (callee, *arguments) for node in part.walk())
         return n.OpaqueExpression(span, [node for node in inside if isinstance(node, n.Name)])
 
-    def _unary(self, unary: Any) -> n.Expression:
-        if isinstance(unary.expr, Parsed) and unary.expr.rule == "type":
-            type_name = self.type_name(unary.expr)
-            return n.SizeOf(self.widen(type_name.span, before=2, after=1), unary.op, type_name)
-        operand = self.expression(unary.expr)
-        if unary.op in ("p++", "p--"):
-            return n.Unary(self.widen(operand.span, after=1), unary.op[1:], operand)
-        kind = n.SizeOf if unary.op.isidentifier() else n.Unary
-        return kind(self.widen(operand.span, before=1), unary.op, operand)
+    def _unary(self, span: Span, parsed: Parsed) -> n.Expression:
+        operator, operand = parsed.value
+        return n.Unary(span, operator, self.expression(operand))
 
-    def _cast(self, cast: Any) -> n.Expression:
-        if isinstance(cast, c_ast.CompoundLiteral):
-            type_name = self.type_name(cast.type)
-            operand = self.expression(cast.init)
-        else:
-            type_name = self.type_name(cast.to_type)
-            operand = self.expression(cast.expr)
-        start = self.widen(type_name.span, before=1).start
+    def _size(self, span: Span, parsed: Parsed) -> n.Expression:
+        operator, operand = parsed.value
+        built = self.type_name(operand) if operand.rule == "type" else self.expression(operand)
+        return n.SizeOf(span, operator, built)
+
+    def _cast(self, span: Span, parsed: Parsed) -> n.Expression:
+        type_name = self.type_name(parsed.value[0])
+        operand = self.expression(parsed.value[1])
         is_vector = isinstance(type_name.type, Number) and type_name.type.lanes > 1
-        literal = self._as_vector_literal(start, type_name, operand) if is_vector else None
-        return literal or n.Cast(Span(start, operand.end), type_name, operand)
+        literal = self._as_vector_literal(span.start, type_name, operand) if is_vector else None
+        return literal or n.Cast(span, type_name, operand)
 
     def _as_vector_literal(
         self, start: int, type_name: n.TypeName, operand: n.Expression
@@ -220,15 +196,34 @@ class _Builder(DeclarationBuilder):
                 while isinstance(rest, n.Binary) and rest.operator == ",":
                     items.append(rest.right)
                     rest = rest.left
-                return self._typed(n.VectorLiteral(span, type_name, [rest, *reversed(items)]))
+                return n.VectorLiteral(span, type_name, [rest, *reversed(items)])
             case n.Member() | n.Index() if base := self._as_vector_literal(
                 start, type_name, operand.base
             ):
                 operand.span = span
                 operand.base = base
-                return self._typed(operand)
+                base.type = infer(base)
+                return operand
         return None
 
 
-def _span_over(first: n.Node, last: n.Node) -> Span:
-    return Span(first.start, last.end)
+# These build an expression of each of the parser's rules.
+_EXPRESSIONS: dict[str, Callable[[_Builder, Span, Parsed], n.Expression]] = {
+    "identifier": _Builder._identifier,
+    "constant": _Builder._constant,
+    "parentheses": _Builder._parentheses,
+    "list": _Builder._list,
+    "designated": _Builder._designated,
+    "astype": _Builder._astype,
+    "unknown": _Builder._unknown,
+    "block": _Builder._block_with_result,
+    "binary": _Builder._binary,
+    "assignment": _Builder._assignment,
+    "conditional": _Builder._conditional,
+    "index": _Builder._index,
+    "member": _Builder._member,
+    "call": _Builder._call,
+    "unary": _Builder._unary,
+    "size": _Builder._size,
+    "cast": _Builder._cast,
+}

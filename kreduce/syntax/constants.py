@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.layout import layout_of
@@ -22,6 +23,7 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
 }
 
 
+@lru_cache(maxsize=1 << 14)
 def integer_literal(text: str) -> int | None:
     if not (match := _INTEGER.fullmatch(text.lower())):
         return None

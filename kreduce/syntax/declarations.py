@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from pycparser import c_ast
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_value
+from kreduce.syntax.expression_parser import Parsed
 from kreduce.syntax.inference import completed
-from kreduce.syntax.parser import Parsed, Parser
+from kreduce.syntax.lexer import CLOSERS
+from kreduce.syntax.parser import Parser
 from kreduce.syntax.source import Span
 from kreduce.syntax.types import (
     BUILTIN_TYPES,
@@ -31,6 +33,7 @@ from kreduce.syntax.types import (
 )
 
 _DERIVED = (c_ast.PtrDecl, c_ast.ArrayDecl, c_ast.FuncDecl, c_ast.TypeDecl)
+_DEPTHS = dict.fromkeys(CLOSERS, 1) | dict.fromkeys(CLOSERS.values(), -1)
 
 
 class DeclarationBuilder(ABC):
@@ -39,42 +42,46 @@ class DeclarationBuilder(ABC):
     def __init__(self, parser: Parser, annotations: Sequence[Span]) -> None:
         self.parser = parser
         self.tokens = parser.tokens
-        self._starts = [token.start for token in parser.tokens]
+        self.starts = [token.start for token in parser.tokens]
+        self.ends = list(map(add, self.starts, map(len, parser.texts)))
         self._annotation_starts = [span.start for span in annotations]
-        self._symbols: ChainMap[str, n.Symbol] = ChainMap()  # a tag's key includes its keyword
+        self._symbols: dict[str, n.Symbol] = {}  # those in scope; a tag's key includes its keyword
+        # For each open scope, the names that it declares, with the symbols that those hide.
+        self._hidden: list[dict[str, n.Symbol | None]] = [{}]
         self._complete: set[Record] = set()
 
     @abstractmethod
-    def expression(self, value: Any) -> n.Expression: ...
+    def expression(self, parsed: Parsed) -> n.Expression: ...
 
     @abstractmethod
     def block(self, span: Span, compound: Any) -> n.Block: ...
 
     def span(self, first: int, stop: int) -> Span:
-        return Span(self.tokens[first].start, self.tokens[stop - 1].end)
+        return Span(self.starts[first], self.ends[stop - 1])
 
     def annotated_span(self, parsed: Parsed) -> Span:
-        start, end = self.span(parsed.first, parsed.stop)
-        previous_end = self.tokens[parsed.first - 1].end if parsed.first else 0
-        annotations = self._annotations_in(Span(previous_end, start))
-        return Span(annotations[0] if annotations else start, end)
+        span = self.span(parsed.first, parsed.stop)
+        previous_end = self.ends[parsed.first - 1] if parsed.first else 0
+        before = self._annotation_starts and self._annotations_in(Span(previous_end, span.start))
+        return Span(before[0], span.end) if before else span
 
     def _annotations_in(self, span: Span) -> list[int]:
         starts = self._annotation_starts
         return starts[bisect_left(starts, span.start) : bisect_left(starts, span.end)]
 
-    def index_after(self, offset: int) -> int:
-        return bisect_left(self._starts, offset)
-
-    def widen(self, span: Span, before: int = 0, after: int = 0) -> Span:
-        """Extends a span by some tokens on each side."""
-        return self.span(self.index_after(span.start) - before, self.index_after(span.end) + after)
-
     @contextmanager
     def scope(self) -> Iterator[None]:
-        self._symbols.maps.insert(0, {})
+        self._hidden.append({})
         yield
-        del self._symbols.maps[0]
+        for name, outer in self._hidden.pop().items():
+            if outer:
+                self._symbols[name] = outer
+            else:
+                del self._symbols[name]
+
+    def _bind(self, symbol: n.Symbol) -> None:
+        self._hidden[-1].setdefault(symbol.name, self._symbols.get(symbol.name))
+        self._symbols[symbol.name] = symbol
 
     def resolve(self, name: n.Name) -> n.Symbol | None:
         if symbol := self._symbols.get(name.text):
@@ -86,11 +93,12 @@ class DeclarationBuilder(ABC):
         """Resolves the words that may refer to declarations, so that opaque code keeps those."""
         names = []
         for index in range(first, stop):
-            word = self.tokens[index].text
-            previous = self.tokens[index - 1].text
+            word = self.parser.texts[index]
+            previous = self.parser.texts[index - 1]
             key = f"{previous} {word}" if previous in ("struct", "union", "enum") else word
-            if self.resolve(name := n.Name(self.span(index, index + 1), key)):
-                names.append(name)
+            if key in self._symbols:
+                names.append(n.Name(self.span(index, index + 1), key))
+                self.resolve(names[-1])
         return names
 
     def declaration(self, parsed: Parsed, record: Record | None = None) -> n.Statement | None:
@@ -113,11 +121,10 @@ class DeclarationBuilder(ABC):
             is_scalar = isinstance(base, Number) and base.lanes == 1 and not _defines_a_tag(parts)
             base = UNKNOWN if is_scalar else base
         kind: n.SymbolKind = "field" if record else "variable"
+        extents = self._split(stop, parsed.stop - 1) if entries[1:] else [(stop, parsed.stop - 1)]
         declarators = [
             self._declarator(entry, self.span(start, end), base, parts, kind)
-            for entry, (start, end) in zip(
-                entries, self._split(stop, parsed.stop - 1), strict=False
-            )
+            for entry, (start, end) in zip(entries, extents, strict=False)
             if start < end
         ]
         if record:
@@ -131,11 +138,11 @@ class DeclarationBuilder(ABC):
     def _split(self, first: int, stop: int) -> list[tuple[int, int]]:
         """Splits a range of tokens at the commas outside brackets."""
         commas = [first - 1]
-        index = first
-        while index < stop:
-            if self.tokens[index].text == ",":
+        depth = 0
+        for index, text in enumerate(self.parser.texts[first:stop], first):
+            depth += _DEPTHS.get(text, 0)
+            if text == "," and depth <= 0:
                 commas.append(index)
-            index = self.parser.partners.get(index, index) + 1
         return [(before + 1, after) for before, after in pairwise([*commas, stop])]
 
     def _function(self, parsed: Parsed, stop: int, base: Type, parts: list[n.Node]) -> n.Function:
@@ -144,7 +151,8 @@ class DeclarationBuilder(ABC):
         header = self.span(stop, brace)
         declarator = self._declarator(definition.decl, header, base, parts, "function")
         with self.scope():
-            self._symbols.update({p.symbol.name: p.symbol for p in declarator.parameters})
+            for parameter in declarator.parameters:
+                self._bind(parameter.symbol)
             body = self.block(self.span(brace, parsed.stop), definition.body)
         is_kernel = not grammar.KERNEL_WORDS.isdisjoint(definition.decl.funcspec)
         return n.Function(self.annotated_span(parsed), parts, declarator, body, is_kernel)
@@ -164,7 +172,8 @@ class DeclarationBuilder(ABC):
             self.span(opening - 1, body.first), [], parameters, None, symbol=symbol
         )
         with self.scope():
-            self._symbols.update({p.symbol.name: p.symbol for p in parameters})
+            for parameter in parameters:
+                self._bind(parameter.symbol)
             block = self.block(self.span(body.first, body.stop), body.value)
         is_kernel = any(t.text in grammar.KERNEL_WORDS for t in self.tokens[parsed.first : opening])
         return n.Function(
@@ -204,7 +213,7 @@ class DeclarationBuilder(ABC):
         if kind == "parameter" and isinstance(type_, Array):
             type_ = Pointer(type_.element, space or "private")
             space = None
-        is_static = len(self._symbols.maps) == 1 or "static" in getattr(entry, "storage", ())
+        is_static = len(self._hidden) == 1 or "static" in getattr(entry, "storage", ())
         if kind == "variable" and is_static:
             space = space or "global"
         symbol = self._declare(
@@ -224,14 +233,14 @@ class DeclarationBuilder(ABC):
         return not isinstance(type_, Record) or type_ in self._complete
 
     def _declare(self, name: str, kind: n.SymbolKind, type_: Type) -> n.Symbol:
-        earlier = self._symbols.maps[0].get(name)
+        earlier = self._symbols[name] if name in self._hidden[-1] else None
         if earlier and earlier.kind == kind and kind in ("function", "tag"):
             if kind == "function" and earlier.type != type_:  # overloads share one symbol
                 earlier.type = UNKNOWN
             return earlier
         symbol = n.Symbol(name, kind, type_)
         if name and kind != "field":
-            self._symbols[name] = symbol
+            self._bind(symbol)
         return symbol
 
     @staticmethod

@@ -5,7 +5,7 @@ The expression is taken to compile. Where the language leaves a choice, the type
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
@@ -26,61 +26,68 @@ from kreduce.syntax.types import (
     dereferenced,
 )
 
-_RANKS = list(grammar.SCALARS)
+_RANKS = {scalar: rank for rank, scalar in enumerate(grammar.SCALARS)}
 _SCALARS_BY_DTYPE = {dtype: scalar for scalar, dtype in grammar.SCALARS.items()}
 _COMPARISONS = {"<", ">", "<=", ">=", "==", "!=", "&&", "||"}
 _FLOAT_LITERAL = re.compile(r"(?:0x[0-9a-f.]+p[-+]?\d+|[\d.]+(?:e[-+]?\d+)?)([fh]?)")
 _ESCAPE = re.compile(r"\\([0-7]{1,3}|x[0-9a-fA-F]+|[abfnrtv\\'\"?])")
 _NULL = Pointer(VOID)
+_INDEXABLE = (Pointer, Array)
 
 
 def infer(node: n.Expression) -> Type:
+    """The kinds of node come in the order of how common they are."""
+    if isinstance(node, n.Identifier):
+        return node.symbol.type if node.symbol else _predefined(node.text)
+    if isinstance(node, n.Constant):
+        return _string(node.text) if node.text[0] == '"' else _constant(node.text)
+    if isinstance(node, n.Parenthesized):
+        return node.inner.type
+    if isinstance(node, n.Binary):
+        if node.operator == "?:":
+            return _conditional(n.Conditional(node.span, node.left, node.left, node.right))
+        return _binary(node.operator, decayed(node.left), decayed(node.right))
+    if isinstance(node, n.Member):
+        return _member(node.base.type, node.name)
+    if isinstance(node, n.Unary):
+        if node.operator == "&":
+            return Pointer(node.operand.type, space_of(node.operand))
+        return _unary(node.operator, node.operand.type)
+    if isinstance(node, n.Index):
+        return _indexed(node.base.type, node.index.type)
+    return UNKNOWN if isinstance(node, n.InitializerList) else _infer_rarer(node)
+
+
+def _infer_rarer(node: n.Expression) -> Type:
     match node:
-        case n.Identifier(symbol=n.Symbol() as symbol):
-            return symbol.type
-        case n.Identifier():
-            return _predefined(node.text)
-        case n.Constant():
-            return _string(node.text) if node.text[0] == '"' else _constant(node.text)
-        case n.Parenthesized():
-            return node.inner.type
-        case n.Cast():
-            return completed(node.type_name.type, node.operand)
-        case n.StatementExpression():
-            is_opaque = any(isinstance(item, n.OpaqueStatement) for item in node.body.items[-1:])
-            return decayed(node.value) if node.value else UNKNOWN if is_opaque else VOID
-        case n.VectorLiteral() | n.Reinterpretation():
-            return node.type_name.type
         case n.Assignment():
             return node.target.type
+        case n.Cast():
+            return completed(node.type_name.type, node.operand)
+        case n.Call():
+            return _call(node, [decayed(argument) for argument in node.arguments])
+        case n.Conditional():
+            return _conditional(node)
+        case n.VectorLiteral() | n.Reinterpretation():
+            return node.type_name.type
         case n.SizeOf():
             # vec_step gives an int by the specification, and a size_t in clang.
             return UNKNOWN if node.operator == "vec_step" else BUILTIN_TYPES["size_t"]
-        case n.Index():
-            return _indexed(node.base.type, node.index.type)
-        case n.Member():
-            return _member(node.base.type, node.name)
-        case n.Unary(operator="&"):
-            return Pointer(node.operand.type, space_of(node.operand))
-        case n.Unary():
-            return _unary(node.operator, node.operand.type)
-        case n.Binary(operator="?:"):
-            return _conditional(n.Conditional(node.span, node.left, node.left, node.right))
-        case n.Binary():
-            return _binary(node.operator, decayed(node.left), decayed(node.right))
-        case n.Conditional():
-            return _conditional(node)
-        case n.Call():
-            return _call(node, [decayed(argument) for argument in node.arguments])
+        case n.StatementExpression():
+            is_opaque = any(isinstance(item, n.OpaqueStatement) for item in node.body.items[-1:])
+            return decayed(node.value) if node.value else UNKNOWN if is_opaque else VOID
     return UNKNOWN
 
 
 def completed(type_: Type, initializer: n.Expression) -> Type:
     """Gives an array without a length that of its initializer, where the source settles it."""
-    match type_, initializer:
-        case Array(element, None), n.Constant(type=Array(_, length)):
+    if not isinstance(type_, Array) or type_.length is not None:
+        return type_
+    element = type_.element
+    match initializer:
+        case n.Constant(type=Array(_, length)):
             return Array(element, length)
-        case Array(element, None), n.InitializerList(items=[_, *_] as items):
+        case n.InitializerList(items=[_, *_] as items):
             if all(isinstance(item, n.InitializerList) for item in items):
                 return Array(element, len(items))
             if placement := placement_of(type_, initializer):
@@ -113,6 +120,7 @@ def _string(text: str) -> Type:
     return Array(Number("char"), sum(map(len, characters.split('"')[1::2])) + 1)
 
 
+@lru_cache(maxsize=1 << 14)
 def _constant(text: str) -> Type:
     if text[0] == "'":
         return INT
@@ -133,6 +141,7 @@ def _number(kind: str, size: int, lanes: int) -> Type:
     return _with_lanes(scalar, lanes) if scalar else UNKNOWN
 
 
+@cache
 def _with_lanes(scalar: str, lanes: int) -> Type:
     return NUMBERS.get(str(Number(scalar, lanes)), UNKNOWN)
 
@@ -142,17 +151,17 @@ def _with_lanes(scalar: str, lanes: int) -> Type:
 
 def space_of(node: n.Expression) -> str:
     """Returns the address space of the object that an expression stands for."""
-    match n.bare(node):
-        case n.Identifier(symbol=n.Symbol() as symbol):
-            return symbol.space or "private"
-        case n.Constant():
-            return "constant"
-        case n.Index(index=whole) if isinstance(whole.type, Pointer | Array):
-            pass
-        case n.Index(base=whole) | n.Member(base=whole) | n.Unary(operator="*", operand=whole):
-            pass
-        case _:
-            return "private"
+    node = n.bare(node)
+    if isinstance(node, n.Identifier):
+        return (node.symbol and node.symbol.space) or "private"
+    if isinstance(node, n.Index) and isinstance(node.index.type, _INDEXABLE):
+        whole = node.index
+    elif isinstance(node, (n.Index, n.Member)):
+        whole = node.base
+    elif isinstance(node, n.Unary) and node.operator == "*":
+        whole = node.operand
+    else:
+        return "constant" if isinstance(node, n.Constant) else "private"
     return whole.type.space if isinstance(whole.type, Pointer) else space_of(whole)
 
 
@@ -164,23 +173,20 @@ def decayed(node: n.Expression) -> Type:
 
 
 def _element(type_: Type) -> Type:
-    match type_:
-        case Pointer(target) | Array(target):
-            return target
-        case Number():
-            return Number(type_.scalar)
-    return UNKNOWN
+    if isinstance(type_, Array):
+        return type_.element
+    if isinstance(type_, Pointer):
+        return type_.target
+    return NUMBERS[type_.scalar] if isinstance(type_, Number) else UNKNOWN
 
 
 def _indexed(base: Type, index: Type) -> Type:
-    is_swapped = isinstance(index, Pointer | Array) or (
-        isinstance(base, Number) and base.lanes == 1
-    )
+    is_swapped = isinstance(index, _INDEXABLE) or (isinstance(base, Number) and base.lanes == 1)
     return _element(index if is_swapped else base)  # C allows `0[p]`
 
 
 def _member(base: Type, name: str) -> Type:
-    match _element(base) if isinstance(base, Pointer | Array) else base:
+    match _element(base) if isinstance(base, _INDEXABLE) else base:
         case Record() as record:
             route = record.route_to(name)
             return route[-1][0].fields[name] if route else UNKNOWN
@@ -195,7 +201,7 @@ def _member(base: Type, name: str) -> Type:
 
 
 def _rank(number: Number) -> tuple[int, int]:
-    return number.lanes, _RANKS.index(number.scalar)
+    return number.lanes, _RANKS[number.scalar]
 
 
 def _promoted(type_: Type) -> Type:
@@ -203,7 +209,7 @@ def _promoted(type_: Type) -> Type:
         return UNKNOWN
     if type_.promotion is not None:
         return NUMBERS.get(type_.promotion, UNKNOWN)
-    return max(type_, INT, key=_rank)
+    return type_ if type_.lanes > 1 or _RANKS[type_.scalar] >= _RANKS["int"] else INT
 
 
 def _mask(type_: Type) -> Type:
@@ -218,7 +224,10 @@ def _vector_among(*types: Type) -> Number | None:
 
     Nothing converts a vector implicitly, so it settles a result whatever stands beside it.
     """
-    return next((t for t in types if isinstance(t, Number) and t.lanes > 1), None)
+    for type_ in types:
+        if isinstance(type_, Number) and type_.lanes > 1:
+            return type_
+    return None
 
 
 def common(left: Type, right: Type) -> Type:
@@ -228,7 +237,7 @@ def common(left: Type, right: Type) -> Type:
     left = _promoted(left)
     right = _promoted(right)
     if isinstance(left, Number) and isinstance(right, Number):
-        return max(left, right, key=_rank)
+        return left if _RANKS[left.scalar] >= _RANKS[right.scalar] else right
     return UNKNOWN
 
 

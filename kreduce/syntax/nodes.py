@@ -1,8 +1,9 @@
 """These are the nodes of the syntax tree. Each knows its span; no text is printed from them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal, dataclass_transform
+from dataclasses import dataclass, field, fields
+from itertools import chain
+from typing import ClassVar, Literal, dataclass_transform
 
 from kreduce.syntax.source import Piece, Span, Splice
 from kreduce.syntax.types import UNKNOWN, Type
@@ -24,6 +25,16 @@ class Node(_Entity):
 
     span: Span
     parent: "Node | None" = field(default=None, kw_only=True, repr=False)
+    # Once the tree is linked: all its nodes, parents first, and the range of this one's subtree.
+    _tree: "list[Node] | None" = field(default=None, init=False, repr=False)
+    _first: int = field(default=0, init=False, repr=False)
+    _stop: int = field(default=0, init=False, repr=False)
+    _child_fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        positional = (each for each in fields(cls) if each.name in cls.__match_args__)
+        cls._child_fields = tuple(f.name for f in positional if f.type not in (Span, str, bool))
 
     @property
     def start(self) -> int:
@@ -39,21 +50,29 @@ class Node(_Entity):
 
     def children(self) -> list["Node"]:
         found: list[Node] = []
-        for name in self.__match_args__:
+        for name in self._child_fields:
             value = getattr(self, name)
-            if isinstance(value, Node):
-                found.append(value)
-            elif isinstance(value, list):
+            if type(value) is list:
                 found += value
+            elif value:
+                found.append(value)
         return found
 
     def walk(self) -> Iterator["Node"]:
         """Yields this node and all below it, parents first."""
-        pending: list[Node] = [self]
-        while pending:
-            node = pending.pop()
-            yield node
-            pending += reversed(node.children())
+        if self._tree:
+            return iter(self._tree[self._first : self._stop])
+        return chain([self], *[child.walk() for child in self.children()])
+
+    def link(self, tree: "list[Node] | None" = None) -> None:
+        """Sets the parents below this node, and prepares `walk`. They must not change later."""
+        self._tree = tree = tree or []
+        self._first = len(tree)
+        tree.append(self)
+        for child in self.children() if self._child_fields else ():
+            child.parent = self
+            child.link(tree)
+        self._stop = len(tree)
 
     def ancestors(self) -> Iterator["Node"]:
         node = self.parent
@@ -354,7 +373,10 @@ def bare(expression: Expression) -> Expression:
 
 
 def function_of(node: Node) -> Function | None:
-    return next((outer for outer in node.ancestors() if isinstance(outer, Function)), None)
+    outer = node.parent
+    while outer and not isinstance(outer, Function):
+        outer = outer.parent
+    return outer
 
 
 def changed_by(node: Node | None) -> Expression | None:

@@ -1,69 +1,40 @@
 """This extends pycparser to read OpenCL C and to record which tokens each construct covers.
 
-This module alone touches pycparser's private methods, which is why its version is pinned.
+This module and its two bases alone touch pycparser's private methods, hence its pinned version.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from pycparser import c_ast, c_lexer, c_parser
+from pycparser import c_parser
 
-from kreduce.syntax import grammar
+from kreduce.syntax.expression_parser import ExpressionParser, Parsed
 from kreduce.syntax.lexer import Token, match_brackets
-from kreduce.syntax.types import BUILTIN_TYPES
-
-_TOKEN_TYPES: dict[str, str] = {
-    **{fixed.literal: fixed.tok_type for fixed in c_lexer._fixed_tokens},
-    **c_lexer._keyword_map,
-    "__typeof__": "TYPEOF",
-    # To C's grammar these are a type qualifier and a function specifier.
-    **dict.fromkeys([*grammar.ADDRESS_SPACES, *grammar.ACCESS_QUALIFIERS], "VOLATILE"),
-    **dict.fromkeys([*grammar.NEWER_QUALIFIERS, *grammar.CUDA_QUALIFIERS], "VOLATILE"),
-    **dict.fromkeys([*grammar.KERNEL_WORDS, *grammar.CUDA_FUNCTION_WORDS], "INLINE"),
-}
-_TYPES_BY_KIND = {
-    "word": "ID",
-    "number": "INT_CONST_DEC",
-    "string": "STRING_LITERAL",
-    "char": "CHAR_CONST",
-}
 
 
-@dataclass(eq=False)
-class Parsed:
-    """This is a construct that covers the tokens from `first` up to `stop`.
+class Parser(ExpressionParser):
+    """This parses tokens that hold no pragma or attribute.
 
-    `rule` is one of: statement, declaration, function, label, opaque, parameter, type, primary,
-    parentheses, initializer, designated, designator, astype. `value` is what pycparser made of
-    it, and may have other `Parsed` objects as children.
+    The rule of an item is one of: statement, declaration, function, label, opaque.
     """
 
-    rule: str
-    first: int
-    stop: int
-    value: Any
-    coord: None = None  # pycparser copies this from child to parent
-
-
-class Parser(c_parser.CParser):  # type: ignore[misc]
-    """This parses tokens that hold no pragma or attribute. A coord's `line` is a token's index."""
-
     def __init__(self, tokens: Sequence[Token]) -> None:
-        super().__init__()
-        self.tokens = tokens
-        self.partners = match_brackets(tokens)
-        self._openers = {closing: opening for opening, closing in self.partners.items()}
+        super().__init__(tokens)
         self.specifiers_stop: dict[int, int] = {}  # by the index of the first specifier
         self.extents: dict[int, tuple[int, int]] = {}  # of parameters and tags, by node id
 
+    @cached_property
+    def partners(self) -> dict[int, int]:
+        return match_brackets(self.tokens)
+
+    @cached_property
+    def _openers(self) -> dict[int, int]:
+        return {closing: opening for opening, closing in self.partners.items()}
+
     def parse_file(self) -> list[Parsed]:
-        self._scope_stack = [dict.fromkeys(BUILTIN_TYPES, True), {}]
-        stream = self._pycparser_tokens()
-        self._tokens = c_parser._TokenStream(lambda: next(stream, None))
         items = []
-        while self._peek() is not None:
+        while self._peek_type():
             item = self._recovering("declaration", super()._parse_external_declaration)
             items.append(self._salvage_body(item) if item.rule == "opaque" else item)
         return items
@@ -82,26 +53,6 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         is_read = body.rule == "statement" and body.stop == item.stop
         return Parsed("function", item.first, item.stop, (opening, body)) if is_read else item
 
-    def _pycparser_tokens(self) -> Iterator[Any]:
-        # A name is declared somewhere, and there it is followed by what cannot follow a qualifier.
-        names = {
-            token.text
-            for token, following in pairwise(self.tokens)
-            if token.text in grammar.NEWER_QUALIFIERS
-            and following.kind != "word"
-            and following.text != "*"
-        }
-        for index, token in enumerate(self.tokens):
-            text = grammar.SYNONYMS.get(token.text, token.text)
-            fixed = None if text in names else _TOKEN_TYPES.get(text)
-            type_ = fixed or _TYPES_BY_KIND.get(token.kind, "UNKNOWN")
-            yield c_lexer.Token(type_, token.text, index, 0, "")
-
-    def _spanned(self, rule: str, parse: Any) -> Parsed:
-        first = self._mark()
-        value = parse()
-        return Parsed(rule, first, self._mark(), value)
-
     def _recovering(self, rule: str, parse: Any) -> Parsed:
         """Parses one item, or else skips it as opaque."""
         first = self._mark()
@@ -111,9 +62,7 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         # Besides ParseError, pycparser lets these out on some malformed input.
         except (c_parser.ParseError, AssertionError, AttributeError, IndexError, ValueError):
             del self._scope_stack[depth:]
-            self._reset(first)
-            for _ in range(first, self._end_of_item(first)):
-                self._advance()
+            self._reset(self._end_of_item(first))
             return Parsed("opaque", first, self._mark(), None)
 
     def _end_of_item(self, first: int) -> int:
@@ -131,8 +80,7 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
     # block-item-list: (label | declaration | statement)*
     def _parse_block_item_list(self) -> list[Parsed]:
         items = []
-        while self._peek_type() not in ("RBRACE", None):
-            kind = self._peek_type()
+        while (kind := self._peek_type()) not in ("RBRACE", None):
             if kind in ("CASE", "DEFAULT") or (kind == "ID" and self._peek_type(2) == "COLON"):
                 items.append(self._recovering("label", self._parse_label))
             elif self._starts_declaration():
@@ -192,48 +140,3 @@ class Parser(c_parser.CParser):  # type: ignore[misc]
         parsed = self._spanned("", parse)
         self.extents[id(parsed.value)] = parsed.first, parsed.stop
         return parsed.value
-
-    def _parse_type_name(self) -> Parsed:
-        return self._spanned("type", super()._parse_type_name)
-
-    def _parse_initializer(self) -> Any:
-        if self._peek_type() != "LBRACE":
-            return super()._parse_initializer()
-        return self._spanned("initializer", super()._parse_initializer)
-
-    def _parse_initializer_item(self) -> Any:
-        parsed = self._spanned("designated", super()._parse_initializer_item)
-        return parsed if isinstance(parsed.value, c_ast.NamedInitializer) else parsed.value
-
-    def _parse_designator(self) -> Parsed:
-        return self._spanned("designator", super()._parse_designator)
-
-    # conditional-expression: binary-expression ('?' expression? ':' conditional-expression)?
-    def _parse_conditional_expression(self) -> Any:
-        condition = self._parse_binary_expression()
-        if not self._accept("CONDOP"):
-            return condition
-        if self._accept("COLON"):
-            return c_ast.BinaryOp("?:", condition, self._parse_conditional_expression())
-        then = self._parse_expression()
-        self._expect("COLON")
-        return c_ast.TernaryOp(condition, then, self._parse_conditional_expression())
-
-    # primary-expression: vector-literal | astype | C's
-    def _parse_primary_expression(self) -> Parsed:
-        token = self._peek()
-        if token and token.value == "__builtin_astype":
-            return self._spanned("astype", self._parse_astype)
-        if self._peek_type() != "LPAREN":
-            return self._spanned("primary", super()._parse_primary_expression)
-        return self._spanned("parentheses", super()._parse_primary_expression)
-
-    # astype: '__builtin_astype' '(' assignment-expression ',' type-name ')'
-    def _parse_astype(self) -> tuple[Any, Parsed]:
-        self._advance()
-        self._expect("LPAREN")
-        operand = self._parse_assignment_expression()
-        self._expect("COMMA")
-        type_name = self._parse_type_name()
-        self._expect("RPAREN")
-        return operand, type_name

@@ -7,6 +7,8 @@ import numpy as np
 
 from kreduce.syntax import grammar
 
+_DTYPES = {scalar: np.dtype(code) for scalar, code in grammar.SCALARS.items()}
+
 
 @dataclass(frozen=True)
 class Number:
@@ -23,7 +25,7 @@ class Number:
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
-        return np.dtype(grammar.SCALARS[self.scalar])
+        return _DTYPES[self.scalar]
 
     @property
     def is_float(self) -> bool:
