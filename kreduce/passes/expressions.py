@@ -1,6 +1,6 @@
 """These passes replace an expression by something simpler."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
@@ -30,22 +30,29 @@ def unwrap_parentheses(case: Case) -> Iterator[Edit]:
 
 def replace_large_expressions(case: Case) -> Iterator[Edit]:
     """Replaces the largest expressions by constants, so that one run removes much."""
-    sized = ((len(case.program.tokens_in(node.span)), node) for node in _expressions(case))
-    for size, node in sorted(sized, key=lambda pair: -pair[0]):
-        if size >= _LARGE_TOKENS:
-            yield from _by_constants(case, node)
+    sized = []
+    pending: list[n.Node] = [case.program.tree]
+    while pending:
+        node = pending.pop()
+        if (size := s.size_of(case.program, node)) >= _LARGE_TOKENS:
+            pending += node.children()
+            if isinstance(node, n.Expression) and not isinstance(node.parent, n.Parenthesized):
+                sized.append((size, node))
+    for _, node in sorted(sized, key=lambda pair: -pair[0]):
+        yield from by_constants(case, node)
 
 
 def replace_expressions(case: Case) -> Iterator[Edit]:
     """Tries constants, then operands, in the place of each expression."""
     for node in _expressions(case):
-        yield from _by_constants(case, node)
+        if not isinstance(node.parent, n.Parenthesized):
+            yield from by_constants(case, node)
         for operand in _operands(node):
-            if isinstance(node.parent, n.ExpressionStatement) or _can_replace(operand.type, node):
+            if isinstance(node.parent, n.ExpressionStatement) or can_replace(operand.type, node):
                 yield s.edit(s.substitute(node, operand))
 
 
-def _by_constants(case: Case, node: n.Expression) -> Iterator[Edit]:
+def by_constants(case: Case, node: n.Expression) -> Iterator[Edit]:
     if isinstance(node.type, Pointer) and is_followed(case.program, node):
         return
     if not (
@@ -80,17 +87,37 @@ def _operands(node: n.Expression, depth: int = 2) -> Iterator[n.Expression]:
 
     It looks through nested calls and through a change of type, as in `convert_int(v).x`.
     """
-    for child in node.arguments if isinstance(node, n.Call) else node.children():
+    for child in inputs_of(node):
+        yield (child := n.bare(child))
+        if depth > 1 and isinstance(node, n.Call) and isinstance(child, n.Call):
+            yield from _operands(child, depth - 1)
+        elif depth > 1 and child.type != node.type:
+            yield from (each for each in _operands(child, depth - 1) if each.type == node.type)
+
+
+def inputs_of(node: n.Expression) -> Iterator[n.Expression]:
+    """Yields the expressions just below this one that could stand outside it."""
+    children: Sequence[n.Node | None]
+    if isinstance(node, n.StatementExpression):
+        children = _initial_values(node)
+    else:
+        children = node.arguments if isinstance(node, n.Call) else node.children()
+    for child in children:
         child = child.value if isinstance(child, n.Designated) else child
         if isinstance(child, n.Expression) and not isinstance(child, n.InitializerList):
-            yield (child := n.bare(child))
-            if depth > 1 and isinstance(node, n.Call) and isinstance(child, n.Call):
-                yield from _operands(child, depth - 1)
-            elif depth > 1 and child.type != node.type:
-                yield from (each for each in _operands(child, depth - 1) if each.type == node.type)
+            yield child
 
 
-def _can_replace(new: Type, place: n.Expression) -> bool:
+def _initial_values(whole: n.StatementExpression) -> list[n.Expression]:
+    """Lists `x` and `y` for `({ T a = x; U b = y; ... })`, unless they name `a` or `b`."""
+    declarations = (item for item in whole.body.items if isinstance(item, n.Declaration))
+    declarators = [each for item in declarations for each in item.declarators]
+    uses = [use.start for each in declarators for use in each.symbol.uses]
+    values = filter(None, (*(each.initializer for each in declarators), whole.value))
+    return [value for value in values if not any(value.start <= use < value.end for use in uses)]
+
+
+def can_replace(new: Type, place: n.Expression) -> bool:
     old = place.type
     if isinstance(new, Number) and isinstance(old, Number):
         if is_written(place):

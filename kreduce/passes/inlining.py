@@ -1,7 +1,11 @@
 """These passes put a definition in the place of its name."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import takewhile
+from typing import NamedTuple
 
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
@@ -55,11 +59,42 @@ def inline_typedefs(case: Case) -> Iterator[Edit]:
 
 def inline_functions(case: Case) -> Iterator[Edit]:
     """Moves the body of a function to just before a calling statement."""
-    for function in case.program.functions.values():
+    program = case.program
+    everywhere = {token.text for token in program.tokens} if len(program.functions) > 1 else set()
+    words_of = cache(lambda function: set(program.words_in(function.span)))
+    starts = [item.start for item in program.tree.items]
+    by_item = defaultdict(list)
+    for declarator in program.declarators:
+        by_item[bisect_right(starts, declarator.start)].append(declarator)
+    early = (jump for jump in program.all(n.Jump) if jump.value and not _ends_its_function(jump))
+    returning = set(map(n.function_of, early))
+    for function in program.functions.values():
+        if function in case.entries:
+            continue
+        declarators = by_item[bisect_right(starts, function.start)]
         for call in _calls_of(function):
             caller = n.function_of(call)
-            if caller and function not in (*case.entries, caller):
-                yield from _inline(case, function, call, caller)
+            if caller and caller is not function and _can_return(returning, function, caller):
+                names = _Names(words_of(caller), everywhere)
+                yield from _inline(function, call, *_bind(case, function, declarators, call, names))
+
+
+def _ends_its_function(jump: n.Jump) -> bool:
+    block = jump.parent
+    is_last = isinstance(block, n.Block) and jump is block.items[-1]
+    return is_last and isinstance(block and block.parent, n.Function)
+
+
+def _can_return(returning: set[n.Function | None], callee: n.Function, caller: n.Function) -> bool:
+    """Tells whether the values that a callee returns early would compile in its caller."""
+    types = callee.symbol.type, caller.symbol.type
+    are_alike = types[0] == types[1] or all(isinstance(each, Number) for each in types)
+    return are_alike or callee not in returning
+
+
+class _Names(NamedTuple):
+    in_caller: set[str]
+    everywhere: set[str]
 
 
 def inline_formulas(case: Case) -> Iterator[Edit]:
@@ -85,7 +120,9 @@ def _calls_of(function: n.Function) -> list[n.Call]:
     return [call for call in function.symbol.calls if len(call.arguments) == count]
 
 
-def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) -> Iterator[Edit]:
+def _inline(
+    function: n.Function, call: n.Call, bindings: Pieces, changes: list[Splice]
+) -> Iterator[Edit]:
     body = function.body.items
     result = None
     if body and isinstance(last := body[-1], n.Jump) and last.keyword == "return":
@@ -94,37 +131,38 @@ def _inline(case: Case, function: n.Function, call: n.Call, caller: n.Function) 
     statement = s.statement_of(call)
     if result is None and call.parent is not statement:
         return
-    bindings, changes = _bind(case, function, call, caller)
-    before = (*bindings, *(piece for item in body for piece in s.copy_with(item.span, changes)))
+    before = (*bindings, *(s.copy_with(Span(body[0].start, body[-1].end), changes) if body else ()))
     value: Pieces = ()
     if result:
         copied = s.copy_with(result.span, changes)
         value = fitted(copied, precedence(result), call)
-    pieces = (*before, *s.copy_with(statement.span, [call.replaced_by(*value)]))
-    if before and not s.stands_in_a_list(statement):
+    is_gone = not value and isinstance(statement, n.ExpressionStatement)
+    pieces = (
+        *before,
+        *(() if is_gone else s.copy_with(statement.span, [call.replaced_by(*value)])),
+    )
+    if (before or is_gone) and not s.stands_in_a_list(statement):
         pieces = ("{", *pieces, "}")
     symbol = function.symbol
     yield s.edit(*s.delete_symbol(symbol) * (len(symbol.uses) == 1), statement.replaced_by(*pieces))
 
 
 def _bind(
-    case: Case, function: n.Function, call: n.Call, caller: n.Function
+    case: Case, function: n.Function, declarators: list[n.Declarator], call: n.Call, names: _Names
 ) -> tuple[Pieces, list[Splice]]:
     """Returns declarations that stand for the parameters, and the splices that adapt the body."""
-    taken = set(case.program.words_in(caller.span))
-    everywhere = {token.text for token in case.program.tokens}
     arguments = dict(zip(function.declarator.parameters, call.arguments, strict=True))
     bindings: list[Piece] = []
     changes: list[Splice] = []
-    for declarator in (node for node in function.walk() if isinstance(node, n.Declarator)):
+    for declarator in declarators:
         symbol = declarator.symbol
         argument = arguments.get(declarator)
         is_simple = isinstance(argument, n.Identifier) and argument.type == symbol.type
         if argument and is_simple and not is_reassigned(symbol):
             changes += [s.substitute(use, argument) for use in symbol.uses]
             continue
-        if symbol.kind in ("parameter", "variable") and symbol.name in taken:
-            fresh = s.fresh_name(symbol.name, everywhere)
+        if symbol.kind in ("parameter", "variable") and symbol.name in names.in_caller:
+            fresh = s.fresh_name(symbol.name, names.everywhere)
             spans = filter(None, (case.program.name_of(declarator), *(u.span for u in symbol.uses)))
             changes += [Splice(*span, (fresh,)) for span in spans]
         if argument:

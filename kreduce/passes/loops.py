@@ -20,7 +20,7 @@ def unwrap_loops(case: Case) -> Iterator[Edit]:
     """Runs a loop's body once, then tries the loop without each part of its header."""
     for loop in case.program.last_first(n.Loop):
         setup = _setup_of(loop)
-        body = s.copy_with(loop.body.span, exits_of(loop))
+        body = s.copy_with(loop.body.span, exits_of(case, loop))
         yield s.edit(Splice(*loop.span, ("{", *setup, *body, "}") if setup else body))
         for part in (loop.step, loop.condition, loop.setup) if loop.keyword == "for" else ():
             if isinstance(part, n.Expression):
@@ -41,7 +41,7 @@ def peel_loops(case: Case) -> Iterator[Edit]:
     """Puts the first trip before the loop."""
     for loop in case.program.last_first(n.Loop):
         step: Pieces = (loop.step.span, ";") if loop.step else ()
-        first = *_setup_of(loop), *s.copy_with(loop.body.span, exits_of(loop)), *step
+        first = *_setup_of(loop), *s.copy_with(loop.body.span, exits_of(case, loop)), *step
         no_setup = (
             [loop.setup.replaced_by(";" * isinstance(loop.setup, n.Declaration))]
             if loop.setup

@@ -13,7 +13,7 @@ from kreduce.syntax.layout import layout_of
 from kreduce.syntax.source import Piece, Splice
 from kreduce.syntax.types import Number, Pointer, Type
 
-_LINEAR_IDS = (
+LINEAR_IDS = (
     "get_global_id(0)",
     "get_global_id(1) * get_global_size(0) + get_global_id(0)",
     "(get_global_id(2) * get_global_size(1) + get_global_id(1)) * get_global_size(0) "
@@ -28,9 +28,9 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
     """
     if not (case.launch and case.function):
         return
-    own_index = _LINEAR_IDS[len(case.launch.global_size) - 1]
+    own_index = LINEAR_IDS[len(case.launch.global_size) - 1]
     for output in case.function.declarator.parameters:
-        if not (use := _last_store_to(output.symbol)):
+        if not (use := last_store_to(output.symbol)):
             continue
         access = whole_access(use)
         last = s.statement_of(use)
@@ -42,7 +42,7 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
                 targets = [access.span, *targets * _has_a_guard(last, statement)]
             for target in targets:
                 stored = statement.replaced_by(statement.span, target, f"= {variable.name};")
-                yield _retyping(output, variable.type, stored, *_all_after(statement))
+                yield retyping(output, variable.type, stored, *all_after(statement))
         if store and store.operator == "=":
             yield from _parts_of(store, output)
 
@@ -61,10 +61,10 @@ def _parts_of(store: n.Assignment, output: n.Declarator) -> Iterator[Edit]:
         if not isinstance(part, n.Call | n.Binary | n.Member | n.Index):
             continue
         if isinstance(part.type, Number) and part.type != store.target.type:
-            yield _retyping(output, part.type, s.substitute(store.value, part))
+            yield retyping(output, part.type, s.substitute(store.value, part))
 
 
-def _last_store_to(symbol: n.Symbol) -> n.Node | None:
+def last_store_to(symbol: n.Symbol) -> n.Node | None:
     if not (isinstance(symbol.type, Pointer) and symbol.type.space == "global"):
         return None
     return next((use for use in reversed(symbol.uses) if _is_stored_through(use)), None)
@@ -98,13 +98,13 @@ def _definitions(kernel: n.Function, before: n.Node) -> Iterator[tuple[n.Stateme
             yield node, symbol
 
 
-def _all_after(statement: n.Node) -> Iterator[Splice]:
+def all_after(statement: n.Node) -> Iterator[Splice]:
     for inner in (statement, *statement.ancestors()):
         if isinstance(block := inner.parent, n.Block) and inner is not block.items[-1]:
             yield Splice(inner.end, block.items[-1].end)
 
 
-def _retyping(output: n.Declarator, type_: Type, *splices: Splice) -> Edit:
+def retyping(output: n.Declarator, type_: Type, *splices: Splice) -> Edit:
     """Gives the output the type of what is now stored in it."""
     assert isinstance(type_, Number)
     if output.symbol.type == Pointer(type_, "global"):

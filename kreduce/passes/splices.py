@@ -135,6 +135,12 @@ def negated(condition: n.Expression) -> Pieces:
     return ("!", condition.span) if is_tight else ("!(", condition.span, ")")
 
 
+def size_of(program: Program, node: n.Node) -> int:
+    """Counts the tokens of a node."""
+    start, end = node.span
+    return program.index_at(end) - program.index_at(start)
+
+
 def text_of(case: Case, node: n.Node) -> str:
     return " ".join(case.program.words_in(node.span))
 

@@ -1,11 +1,15 @@
 """These passes delete statements and unwrap control flow."""
 
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts, branches_of
 from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
+from kreduce.syntax.caching import once_per_program
+from kreduce.syntax.program import Program
 from kreduce.syntax.source import Span, Splice
 
 
@@ -41,14 +45,20 @@ def _is_needed_to_compile(statement: n.Statement) -> bool:
         case n.Jump(value=n.Expression()):
             return isinstance(parent, n.Block) and isinstance(parent.parent, n.Function)
         case n.Declaration():
-            declared = (node.symbol for node in statement.walk() if isinstance(node, n.Declarator))
-            return any(
-                not statement.start <= use.start < statement.end
-                for symbol in declared
-                if symbol.kind != "function"
-                for use in symbol.uses
-            )
+            types = (node for part in statement.type_parts for node in part.walk())
+            inside = (*statement.declarators, *types)
+            return any(_is_needed(x, statement) for x in inside if isinstance(x, n.Declarator))
     return False
+
+
+def _is_needed(declarator: n.Declarator, statement: n.Statement) -> bool:
+    """Tells whether a use outside a statement needs this declarator of it."""
+    symbol = declarator.symbol
+    if symbol.kind != "function":
+        return any(not statement.start <= use.start < statement.end for use in symbol.uses)
+    definitions = [each for each in symbol.declarators if isinstance(each.parent, n.Function)]
+    is_first = declarator is symbol.declarators[0] and bool(definitions)
+    return is_first and any(use.start < definitions[0].start for use in symbol.uses)
 
 
 def _is_used(value: n.Node) -> bool:
@@ -64,12 +74,18 @@ def unwrap_branches(case: Case) -> Iterator[Edit]:
                 negated = s.negated(node.condition)
                 yield s.edit(node.replaced_by("if (", *negated, ")", node.otherwise.span))
         elif isinstance(node, n.Switch):
-            yield s.edit(node.replaced_by(*s.copy_with(node.body.span, exits_of(node))))
+            yield s.edit(node.replaced_by(*s.copy_with(node.body.span, exits_of(case, node))))
 
 
-def exits_of(owner: n.Loop | n.Switch) -> Iterator[Splice]:
+def exits_of(case: Case, owner: n.Loop | n.Switch) -> list[Splice]:
     """Deletes the jumps and labels that mean nothing without this loop or switch."""
-    for node in owner.walk():
+    return [s.delete_statement(node) for node in _exits(case.program).get(owner, ())]
+
+
+@once_per_program
+def _exits(program: Program) -> dict[n.Node | None, list[n.Statement]]:
+    exits: dict[n.Node | None, list[n.Statement]] = {}
+    for node in program.all(n.Statement):
         match node:
             case n.Jump(keyword="break"):
                 binds_to: tuple[type[n.Node], ...] = (n.Loop, n.Switch)
@@ -79,17 +95,18 @@ def exits_of(owner: n.Loop | n.Switch) -> Iterator[Splice]:
                 binds_to = (n.Switch,)
             case _:
                 continue
-        if (
-            next((outer for outer in node.ancestors() if isinstance(outer, binds_to)), None)
-            is owner
-        ):
-            yield s.delete_statement(node)
+        owner = next((outer for outer in node.ancestors() if isinstance(outer, binds_to)), None)
+        exits.setdefault(owner, []).append(node)
+    return exits
 
 
 def unwrap_blocks(case: Case) -> Iterator[Edit]:
+    repeated = _repeated_names(case.program)
     for block in case.program.all(n.Block):
         if isinstance(whole := block.parent, n.StatementExpression):
-            yield from _without_statement_expression(whole)
+            yield from _without_statement_expression(
+                whole, repeated.isdisjoint(_declared_in(block))
+            )
             continue
         if isinstance(block.parent, n.Function) or not block.items:
             continue
@@ -97,6 +114,23 @@ def unwrap_blocks(case: Case) -> Iterator[Edit]:
         if s.stands_in_a_list(block) or (is_one_statement and not _holds_off_an_else(block)):
             inside = Span(block.items[0].start, block.items[-1].end)
             yield s.edit(Splice(block.start, inside.start), Splice(inside.end, block.end))
+
+
+def _declared_in(block: n.Block) -> Iterator[n.Symbol]:
+    declarations = (item for item in block.items if isinstance(item, n.Declaration))
+    return (each.symbol for item in declarations for each in item.declarators)
+
+
+def _repeated_names(program: Program) -> set[n.Symbol]:
+    """Returns the variables that share their name with another of the same function."""
+    starts = [item.start for item in program.tree.items]
+    names = {
+        each.symbol: (bisect_right(starts, each.start), each.symbol.name)
+        for each in program.declarators
+        if each.symbol.kind in ("variable", "parameter")
+    }
+    counts = Counter(names.values())
+    return {symbol for symbol, name in names.items() if counts[name] > 1}
 
 
 def _holds_off_an_else(block: n.Block) -> bool:
@@ -124,12 +158,16 @@ def _last_part(statement: n.Node) -> n.Node | None:
     return None
 
 
-def _without_statement_expression(whole: n.StatementExpression) -> Iterator[Edit]:
+def _without_statement_expression(
+    whole: n.StatementExpression, has_own_names: bool
+) -> Iterator[Edit]:
     """Rewrites `x = ({ a; b; });` to `a; x = b;`, and `({ a; });` to `{ a; }`."""
     statement = s.statement_of(whole)
     if whole.parent is statement and not _is_used(whole):
         yield s.edit(statement.replaced_by(whole.body.span))
-    elif whole.value and not isinstance(statement, n.Function):
+    elif whole.value and len(whole.body.items) == 1:
+        yield s.edit(s.substitute(whole, whole.value))
+    elif whole.value and has_own_names and not isinstance(statement, n.Function):
         before = Span(whole.body.items[0].start, s.statement_of(whole.value).start)
         rest = s.copy_with(statement.span, [s.substitute(whole, whole.value)])
         pieces = (before, *rest)

@@ -36,8 +36,11 @@ from kreduce.passes.expressions import (
     unwrap_parentheses,
 )
 from kreduce.passes.fields import delete_fields, delete_unused_fields, merge_fields
+from kreduce.passes.filler import delete_call_runs, delete_empty_statements
+from kreduce.passes.hoisting import halve_expressions
 from kreduce.passes.initializers import delete_initializers, zero_initializers
 from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_variables
+from kreduce.passes.isolation import isolate_calls, return_intermediates
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
 from kreduce.reducer.pass_list import PASSES
 from kreduce.syntax import nodes
@@ -58,6 +61,18 @@ EXAMPLES = [
     (delete_unused, "int a, b = n; a = b; a++; *o = b;", "int b = n; *o = b;"),
     (delete_statements, "if (n) n++; else n--;", "if (n) n++;"),
     (delete_statements, "while (n) n--;", "while (n);"),
+    (delete_call_runs, "void f() {} | f(); f(); while (n--) { f(); } f(); *o = 1;",
+     "void f() {} | *o = 1;"),
+    (delete_call_runs, "void f(int a) {} | f(1); f(2); f(3); f(4);",
+     "void f(int a) {} | f(3); f(4);"),
+    (delete_empty_statements, "n++; ; {} if (n) { 1; } for (n = 0; n < 3; n++); end: ;", "n++;"),
+    (delete_empty_statements, "if (n) n++; else {}", "if (n) n++;"),
+    (delete_empty_statements, "if (n++);", "n++;"),
+    (delete_empty_statements, "goto end; end: ; {}", "goto end; end: ;"),
+    (delete_empty_statements, "goto end; end: ; n++;", "goto end; end: n++;"),
+    (replace_expressions, "*o = 2 * ({ int a = (n + 1); int b = a; b ? a : b; });",
+     "*o = 2 * (n + 1);"),
+    (unwrap_blocks, "*o = 2 * ({ n + 1; });", "*o = 2 * (n + 1);"),
     (delete_functions, "int2 f(); int2 f() { return 2; } | f(); *o = f().x;", "*o = 1;"),
     (delete_functions, "int2 f() { return 2; } | int2 a = f();", "int2 a = (int2)(1);"),
     (delete_variables, "int a[2]; a[0] = 3; *o = a[1] + n;", "*o = 0 + n;"),
@@ -89,7 +104,7 @@ EXAMPLES = [
     (inline_functions, "int f(int n, int m) { n++; return n + m; } | *o = 2 * f(3, n);",
      "int n2 = 3; n2++; *o = 2 * (n2 + n);"),
     (inline_functions, "void f(int a) { a++; } | f(1); f(2);",
-     "void f(int a) { a++; } | int a = 1; a++; ; f(2);"),
+     "void f(int a) { a++; } | int a = 1; a++; f(2);"),
     (inline_typedefs, "struct S { int a; }; typedef struct S T; | T a;",
      "struct S { int a; }; | struct S a;"),
     (inlining.inline_formulas, "int f(int a) { return a * 2; } | *o = f(n + 1) / f(3);",
@@ -183,6 +198,7 @@ def test_every_scheduled_pass_has_an_example():
     tested = {example[0] for example in EXAMPLES + TEXT_EXAMPLES + LAUNCH_EXAMPLES}
     tested |= {values.replace_by_values, statements.delete_unvisited, sizes.keep_one_work_item}
     tested |= {declarations.keep_another_kernel}
+    tested |= {halve_expressions, isolate_calls, return_intermediates}  # in test_large_kernels.py
     assert {p.edits for p in PASSES} == tested | STEP_EXAMPLES.keys()
 
 
@@ -234,6 +250,10 @@ def test_a_call_gives_way_to_the_value_that_was_seen(call, seen, after):
     [
         (flow.merge_variables, "int a = 0; for (int i = 0; i < n; i++) a += 2; *o = a;"),
         (flow.propagate_assignments, "int a; { int b = n; a = b; } *o = a;"),
+        (inline_functions, "int f(int a) { if (a) return 1; return 2; } | *o = f(n);"),
+        (unwrap_blocks, "*o = ({ int a = n; a; }) + ({ int a = n; a; });"),
+        (delete_statements, "int f(); int g() { return f(); } int f() { return 1; } | "),
+        (delete_empty_statements, "while (n--);"),
         (inline_variables, "int t = o[0]++; if (t) o[1] = 1;"),
         (inline_variables, "int t = atomic_inc(o); o[1] = n && t;"),
         (inline_variables, "int t = n++; o[t] = t;"),
