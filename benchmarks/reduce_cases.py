@@ -21,7 +21,7 @@ from pathlib import Path
 
 import drivers
 
-from kreduce.system import resident_bytes
+from kreduce.system.load import ProcessTree
 
 HERE = Path(__file__).parent
 MAX_BYTES = 10**9
@@ -42,7 +42,7 @@ def run_watched(command: list[str], log: Path, limit: float) -> Run:
     peak = 0
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         while process.poll() is None:
-            peak = max(peak, resident_bytes(process.pid))
+            peak = max(peak, ProcessTree(process.pid).resident_bytes())
             if time.monotonic() - started > limit:
                 process.kill()
             time.sleep(0.2)

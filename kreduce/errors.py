@@ -34,6 +34,10 @@ class OutOfTimeError(Exception):
     """The user's budget, of time or of failing runs, is spent."""
 
 
+class AbandonedError(Exception):
+    """A run that was begun ahead is no longer wanted."""
+
+
 class EnoughError(Exception):
     """The best case, which is confirmed, is all that the caller wants."""
 

@@ -84,6 +84,8 @@ def reduce(
                 stack.callback(executor.close)
                 session = Session(inputs, executor, progress, budget)
                 result.device = session.device
+                if session.device_tester:
+                    executor.expect_failures(session.device_tester.target)
                 progress.tokens = progress.tokens_before = session.cases[0].tokens
                 journal = enter(
                     reduction_journal(folder, session, options.fresh, lambda: result.is_settled)

@@ -95,6 +95,8 @@ def _hand_over(journal: Journal, session: Session, device: Device, last_ending: 
     if damaged := journal.drop_damaged({RUN: Run.from_entry, TIMING: timing_in}):
         text = f"damaged entries in the journal: {damaged:,}; their runs are made again"
         session.progress.warn(text)
+    if device.isolates_failures and not journal.went_down:
+        journal.sync_lazily()  # until the executor meets a run that may take the machine down
     session.executor.resume_from(journal, device, last_ending)
 
 

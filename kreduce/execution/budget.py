@@ -1,18 +1,26 @@
 """Enforces --budget and --max-failures."""
 
 import math
+import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from kreduce.errors import OutOfTimeError
+from kreduce.errors import AbandonedError, OutOfTimeError
 from kreduce.progress import ProgressTracker
 
 TimedStep = Literal["validation", "test", "confirmation"]
 
 # A case gets cheaper as it shrinks, so only the last few steps of each kind predict the next.
 _TIMED_STEPS = 8
+
+
+class _ThreadsTerms(threading.local):
+    """What the calling thread's runs are subject to."""
+
+    unwanted: threading.Event | None = None
+    is_timed = True
 
 
 class Budget:
@@ -28,6 +36,8 @@ class Budget:
         self.seconds = math.inf if seconds is None else seconds
         self.max_failures = max_failures
         self._earlier_failures = 0
+        self._excused_failures = 0
+        self._thread = _ThreadsTerms()
         self._reserve = 0.0
         self._durations: dict[TimedStep, deque[float]] = defaultdict(
             lambda: deque([0], _TIMED_STEPS)
@@ -42,16 +52,44 @@ class Budget:
 
         All that waits calls this several times a second, so that a run can be abandoned.
         """
+        self.raise_if_abandoned()
+        if not self._thread.is_timed:
+            return
         self._progress.show()
         kept_back = self._reserve + self.test_seconds if self._reserve else 0
         if self.remaining <= kept_back:
             raise OutOfTimeError("the budget")
 
+    def raise_if_abandoned(self) -> None:
+        if (unwanted := self._thread.unwanted) and unwanted.is_set():
+            raise AbandonedError
+
+    @contextmanager
+    def abandoning_on(self, unwanted: threading.Event | None) -> Iterator[None]:
+        """Once the event is set, the calling thread's runs in the block raise AbandonedError.
+
+        Such a run leaves no entry in the journal, and is not counted. None lifts an outer event.
+        """
+        outer = self._thread.unwanted
+        self._thread.unwanted = unwanted
+        try:
+            yield
+        finally:
+            self._thread.unwanted = outer
+
+    def exempt_this_thread(self) -> None:
+        """Lets the calling thread run past the time. The thread that waits for it must end it."""
+        self._thread.is_timed = False
+
     def raise_if_no_failure_left(self) -> None:
         """Raises OutOfTimeError unless one more failing run is allowed."""
         spent = self._earlier_failures + self._progress.failing_runs + bool(self._reserve)
-        if self.max_failures and spent >= self.max_failures:
+        if self.max_failures and spent - self._excused_failures >= self.max_failures:
             raise OutOfTimeError("--max-failures")
+
+    def excuse_a_failure(self) -> None:
+        """Takes a failing run that has done no harm off the count toward --max-failures."""
+        self._excused_failures += 1
 
     def add_earlier_failures(self, count: int) -> None:
         """Counts the failing runs of commands that a freeze or a kill has cut short."""

@@ -3,21 +3,11 @@
 import time
 from collections.abc import Callable
 
-import psutil
-
 _WINDOW_SECONDS = 0.5
 # A worker that gets less of a core than this is waiting for something, and not short of a core.
 _LEAST_BUSY_SHARE = 0.04
 _MOST_SLOWDOWN = 10  # so that a clock always reaches its limit
-
-
-def cpu_seconds(pid: int) -> float:
-    """Returns the CPU time of a process and of all that it has started."""
-    try:
-        process = psutil.Process(pid)
-        return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(True)))
-    except psutil.Error:  # One of them has ended meanwhile.
-        return 0
+_FIRST_INTERVAL_SECONDS = 0.05  # at most so much counts of the time before a first measurement
 
 
 class Clock:
@@ -47,7 +37,9 @@ class WorkClock(Clock):
     in full, since its driver may be stuck, or may compile in another process.
     """
 
-    def __init__(self, cpu: Callable[[], float], now: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, cpu: Callable[[], float | None], now: Callable[[], float] = time.monotonic
+    ) -> None:
         super().__init__(now)
         self._cpu = cpu
         self._window: tuple[float, float] | None = None  # the time and the CPU time at its start
@@ -67,7 +59,8 @@ class WorkClock(Clock):
         now = self._now()
         if self._window and now - self._window[0] < _WINDOW_SECONDS:
             return
-        cpu = self._cpu()
+        if (cpu := self._cpu()) is None:
+            return
         if self._window:
             length = now - self._window[0]
             share = (cpu - self._window[1]) / length
@@ -77,3 +70,48 @@ class WorkClock(Clock):
             self._counted += self._share * (now - self._since)
             self._since = now
         self._window = now, cpu
+
+
+class LaunchClock(Clock):
+    """Gives the time that a launch on a CPU would have taken with the machine to itself.
+
+    Each busy thread should have a core, as far as there are cores. If they get half of that, half
+    of the time counts. The time in which no thread is busy counts in full.
+    """
+
+    def __init__(
+        self,
+        cpu: Callable[[], float | None],
+        busy_threads: Callable[[], int | None],
+        cores: int,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        super().__init__(now)
+        self._cpu = cpu
+        self._busy_threads = busy_threads
+        self._cores = cores
+        self._began = self._since
+        self._counted = 0.0  # up to `_since`
+        self._last: tuple[float, int] | None = None  # the CPU time and the busy threads then
+
+    @property
+    def seconds(self) -> float:
+        since = super().seconds
+        return self._counted + (min(since, _FIRST_INTERVAL_SECONDS) if self._last else since)
+
+    def update(self) -> None:
+        now = self._now()
+        if (cpu := self._cpu()) is None:
+            return
+        last_cpu, last_busy = self._last or (cpu, 0)
+        if (busy := self._busy_threads()) is None:
+            busy = int(cpu > last_cpu)
+        if not self._last:
+            got = min(now - self._since, _FIRST_INTERVAL_SECONDS)
+        elif wanted := min(max(busy, last_busy), self._cores):
+            got = max(cpu - last_cpu, 0) / wanted
+        else:
+            got = now - self._since
+        self._counted = min(self._counted + got, now - self._began)
+        self._since = now
+        self._last = cpu, busy

@@ -6,9 +6,11 @@ too large to keep. Only its timing is journalled, so that a resumed command draw
 conclusions from it on a machine that has become faster or slower.
 """
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import msgspec
@@ -23,7 +25,7 @@ from kreduce.execution.requests import Policy, Request, RetryLimit, Target
 from kreduce.execution.runner_pool import RunnerPool
 from kreduce.execution.runs import Run
 from kreduce.progress import ProgressTracker
-from kreduce.storage.journal import RUN, TIMING, WENT_DOWN, Entry, Journal
+from kreduce.storage.journal import RUN, TIMING, WENT_DOWN, Entry, Flight, Journal
 
 # Says which failure a launch shows, if any. The oracle knows that, and the executor does not.
 Classifier = Callable[[Observation], Failure | None]
@@ -53,6 +55,7 @@ class Executor:
         self._resets = defaultdict(list) if resets is None else resets
         self._pacers: dict[Device, Pacer] = {}
         self._journal = Journal()
+        self._counting = threading.Lock()
 
     def close(self) -> None:
         """Ends all workers. New ones start when they are needed."""
@@ -65,8 +68,9 @@ class Executor:
         """
         self._journal = journal
         for at, entry in journal.entries(RUN):
-            if failure := Run.from_entry(entry).failure:
-                self._note_reset(device, failure, at)  # a batch may count it twice, which is safe
+            run = Run.from_entry(entry)
+            if run.failure and not run.is_harmless:
+                self._note_reset(device, run, at)  # a batch may count it twice, which is safe
                 self._budget.add_earlier_failures(at > last_ending)
 
     def run(
@@ -88,7 +92,7 @@ class Executor:
         runner.make_ready(policy.is_fresh)
         outages = runner.outages
         keeps_output = policy.is_fresh or bool(policy.purpose)
-        with self._journal.in_flight(key) as flight:
+        with self._in_flight(key, target) as flight:
 
             def launch(number: int) -> Run:
                 each = request
@@ -96,21 +100,28 @@ class Executor:
                     flight.begin_launch(number + 1)
                     each = replace(request, reuses_build=number % request.launches_per_build > 0)
                 seen = self._launch(target, each, policy.limits, policy.is_fresh and not number)
-                self._progress.driver_seconds += seen.driver_seconds
+                with self._counting:
+                    self._progress.driver_seconds += seen.driver_seconds
                 if seen.ending == Ending.LOST:
                     return Run.machine_down("the host stopped answering", bool(request.launch))
                 return _as_run(seen, classify)
 
             run = self._repeat(launch, policy.retries)
-            if run.failure:
-                self._note_reset(target.device, run.failure, time.time())
+            is_a_reset = self._note_reset(target.device, run, time.time())
             if run.is_suspect or (
                 run.failure and run.failure.kind not in (Kind.BINARY, Kind.PREDICATE)
             ):
                 # The machine may go down during the health check, so the run is written first.
                 flight.finish(replace(run, is_suspect=True).as_entry(keeps_output))
-                runner.check_health()
+                with self._budget.abandoning_on(None):  # since it has been counted
+                    runner.check_health()
                 run = replace(run, is_suspect=run.is_suspect or runner.outages != outages)
+                if not is_a_reset:
+                    self._note_reset(target.device, run, time.time())
+            if _is_harmless(run, target.device, policy):
+                run = replace(run, is_harmless=True)
+                with self._counting:
+                    self._budget.excuse_a_failure()
             flight.finish(run.as_entry(keeps_output))
         return run
 
@@ -150,16 +161,29 @@ class Executor:
         # On a GPU, a reference's run can reset the device or take the machine down, like any other.
         self._budget.raise_if_no_failure_left()
         self._pace(target)
-        with self._journal.in_flight(key) as flight:
+        with self._in_flight(key, target) as flight:
             seen = launch()
             flight.finish(_timing_of(seen, device))
         if _has_failed_in_a_launch(seen):
-            reset = Failure(Kind.CRASH, Phase.RUNNING)
-            self._journal.record(f"{RUN} of a reference", Run(reset).as_entry(False))
+            reset = Run(Failure(Kind.CRASH, Phase.RUNNING))
+            self._journal.record(f"{RUN} of a reference", reset.as_entry(False))
             self._note_reset(device, reset, time.time())
-            self._progress.device_runs += 1
-            self._progress.failing_runs += 1
+            self._count(reset)
         return seen
+
+    def _in_flight(self, key: str, target: Target) -> AbstractContextManager[Flight]:
+        """A run that may take the machine down must find all that came before it on the disk."""
+        if not target.device.isolates_failures or self._has_shown_a_risk(target):
+            self._journal.sync_each_change()
+        return self._journal.in_flight(key)
+
+    def _has_shown_a_risk(self, target: Target) -> bool:
+        return self.is_reset_by_failures(target.device) or self.has_had_an_outage(target)
+
+    def _count(self, run: Run) -> None:
+        with self._counting:
+            self._progress.device_runs += 1
+            self._progress.failing_runs += run.failure is not None
 
     def _launch(
         self, target: Target, request: Request, limits: Limits, is_fresh: bool = False
@@ -177,8 +201,8 @@ class Executor:
         while True:
             run = launch(launches)
             launches += 1
-            progress.device_runs += 1
-            progress.failing_runs += run.failure is not None
+            self._budget.raise_if_abandoned()
+            self._count(run)
             is_spent = launches >= retries.launches or progress.seconds >= end
             if run.failure or run.is_suspect or is_spent:
                 return replace(run, launches=launches)
@@ -193,11 +217,15 @@ class Executor:
             self._progress.begin(f"pausing for {delay:.0f} s, to space out the GPU's resets")
             self._runners.runner(target).pause(delay)
 
-    def _note_reset(self, device: Device, failure: Failure, at: float) -> None:
-        if failure.phase == Phase.RUNNING:
-            pacer = self._pacer(device)
-            pacer.resets.append(at)
-            pacer.applies |= failure.is_by_a_watchdog
+    def _note_reset(self, device: Device, run: Run, at: float) -> bool:
+        """Tells the pacer of a run that may have reset the device. Returns whether it may have."""
+        if not (run.failure and (run.failure.phase == Phase.RUNNING or run.is_suspect)):
+            return False
+        pacer = self._pacer(device)
+        pacer.resets.append(at)
+        if run.failure.is_by_a_watchdog:
+            pacer.applies = True
+        return True
 
     @property
     def seconds_left(self) -> float:
@@ -224,6 +252,10 @@ class Executor:
         """Starts a worker for the target, and does not wait for it."""
         self._runners.runner(target).warm_up()
 
+    def expect_failures(self, target: Target) -> None:
+        """Keeps a fresh worker ready from now on, if the device can have several."""
+        self._runners.runner(target).keep_a_spare()
+
     def release(self, target: Target) -> None:
         """Ends the target's workers."""
         self._runners.runner(target).close()
@@ -244,6 +276,19 @@ class Executor:
 
 def _as_run(seen: Observation, classify: Classifier) -> Run:
     return Run(classify(seen), seen.seconds.get(Phase.RUNNING, 0), 1, seen.is_suspect, seen)
+
+
+def _is_harmless(run: Run, device: Device, policy: Policy) -> bool:
+    """Whether it has met another bug before any kernel could start, and the device is well."""
+    failure = run.failure
+    if not failure or run.is_suspect or policy.is_sought(failure):
+        return False
+    if run.observation is None or Phase.RUNNING in run.observation.seconds:
+        return False
+    # Only a CPU's driver says when a launch leaves the queue, and a hang there may be the kernel's.
+    has_only_compiled = failure.kind != Kind.HANG or failure.is_a_slow_compile
+    is_queued = failure.phase == Phase.QUEUED and device.isolates_failures and has_only_compiled
+    return failure.phase == Phase.BUILD or is_queued
 
 
 def _has_failed_in_a_launch(seen: Observation) -> bool:

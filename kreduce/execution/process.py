@@ -10,21 +10,22 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from kreduce import system
-from kreduce.execution.clocks import Clock, WorkClock, cpu_seconds
+from kreduce.execution.clocks import Clock, LaunchClock, WorkClock
 from kreduce.execution.driver_messages import LAUNCH_MARK
 from kreduce.execution.icd import load_only
 from kreduce.execution.protocol import Ending, Message, Observation, Phase, Start
 from kreduce.execution.simulator import CAPACITY_VARIABLES
 from kreduce.syntax.grammar import DRIVER_CACHES
+from kreduce.system.load import ProcessTree, usable_cores
 
 COMPILING = Phase.BUILD, Phase.QUEUED  # the phases in which a driver may compile
 BLOCKED = "blocked"  # the code if time ran out in such a phase with no compiler seen to work
 
 _POLL_SECONDS = 0.05
+_EXIT_POLL_SECONDS = 0.003
 _KEPT_OUTPUT_BYTES = 32_768  # at each end of each stream
 _WHOLE_OUTPUT_BYTES = 4 << 20  # room for a kernel's text, with Oclgrind's counts of instructions
 _KILL_WAIT_SECONDS = 5  # A process that is stuck in a driver may never end.
@@ -45,6 +46,8 @@ class Limits:
     memory: int  # bytes
     # Seconds in the place of `other`, for a worker that is busy compiling in one of these phases.
     compiling: Mapping[Phase, float] = field(default_factory=dict, hash=False)
+    is_on_a_cpu: bool = False  # so the time in which a launch waits for a core does not count
+    gives_way: bool = False  # The launch runs at a lower priority, beside other work.
 
     def are_exceeded(self, phase: Phase, seconds: float, idle_seconds: float) -> bool:
         usual = self.running if phase == Phase.RUNNING else self.other
@@ -124,6 +127,7 @@ class WorkerProcess:
         )
         os.close(lifeline)
         os.close(messages)
+        self._tree = ProcessTree(self._process.pid)
         self._stdout = _Capture()
         self._stderr = _Capture()
         self._unread = bytearray()
@@ -155,17 +159,22 @@ class WorkerProcess:
             last_launch = spent if phase == Phase.RUNNING else last_launch
             if "phase" in message:
                 phase = Phase(message["phase"])
-                cpu = partial(cpu_seconds, self._process.pid)
-                clock = (
-                    WorkClock(cpu) if phase in COMPILING and not message.get("code") else Clock()
-                )
+                clock = self._clock_for(message, limits)
+                if phase == Phase.RUNNING and limits.gives_way and phase not in seconds:
+                    system.lower_priority(self._process.pid)
                 may_be_running = message.get("may_be_running", False)
             elif not message and now >= next_check:
                 heartbeat()
+                clock.update()
+                spent = clock.seconds
                 idle = min(clock.idle_seconds, spent)
                 is_late = limits.are_exceeded(phase, spent, idle)
+                # On a busy machine, the phase may have ended since the pipes were read.
+                if is_late and self._read(0) and self._unread:
+                    continue
                 message = self._broken_limit(limits, is_late, phase in COMPILING and idle > 0)
-                clock.update()
+                seconds[phase] = max(seconds[phase], spent)
+                last_launch = spent if phase == Phase.RUNNING else last_launch
                 next_check = now + _POLL_SECONDS
             if "ending" in message:
                 self._drain()
@@ -185,6 +194,14 @@ class WorkerProcess:
                     status=message.get("status"),
                 )
 
+    def _clock_for(self, message: Message, limits: Limits) -> Clock:
+        """Returns a clock for the phase that has just begun."""
+        tree = self._tree
+        if message["phase"] == Phase.RUNNING and limits.is_on_a_cpu:
+            return LaunchClock(tree.cpu_seconds, tree.busy_threads, usable_cores())
+        is_compiling = message["phase"] in COMPILING and not message.get("code")
+        return WorkClock(tree.cpu_seconds) if is_compiling else Clock()
+
     def _has_crashed(self, ending: Message) -> bool:
         """Returns whether a signal ended the worker. A kernel can cause that, but not an exit()."""
         return ending["ending"] == Ending.DIED and self._process.poll() not in range(256)
@@ -193,7 +210,9 @@ class WorkerProcess:
         """Returns the next message, or an empty one after a short wait."""
         if b"\n" not in self._unread:
             has_ended = self._process.poll() is not None
-            if not self._read(0 if has_ended else _POLL_SECONDS) and has_ended:
+            # A worker's pipes close a moment before its exit status is there.
+            wait = _POLL_SECONDS if self._messages in self._sinks else _EXIT_POLL_SECONDS
+            if not self._read(0 if has_ended else wait) and has_ended:
                 self._kill()
                 return {"ending": Ending.DIED, "code": system.describe_exit(self._process.wait())}
         line, newline, _ = self._unread.partition(b"\n")
@@ -205,7 +224,7 @@ class WorkerProcess:
 
     def _broken_limit(self, limits: Limits, is_late: bool, is_idle: bool) -> Message:
         """Kills a worker that has broken a limit and returns its ending, or else an empty one."""
-        if not is_late and system.resident_bytes(self._process.pid) <= limits.memory:
+        if not is_late and self._tree.resident_bytes() <= limits.memory:
             return {}
         self._kill()
         if not is_late:

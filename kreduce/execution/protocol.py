@@ -13,14 +13,13 @@ from typing import Any, TypedDict, final
 
 from kreduce.execution.families import family_of
 
-VERSION = 4  # It covers this file and frames.py. Two machines must agree on it.
+VERSION = 5  # It covers this file and frames.py. Two machines must agree on it.
 OCLGRIND = "Oclgrind"  # the name of Oclgrind's platform
 
 JOB_FILE = "job.json"
 LOG_FILE = "build.log"  # A worker that lists devices writes its Listing here, as JSON.
 BINARY_FILE = "program.bin"
 FINDINGS_FILE = "findings.log"
-FINDINGS_ARE_FULL = "suppressing further errors"  # Oclgrind ends that file so, but runs on.
 SCRIPT_FOLDER = "test"
 
 
@@ -130,6 +129,7 @@ class Job(TypedDict):
     environment: dict[str, str]
     wants_binary: bool
     reuses_build: bool
+    stops_at: str  # as in a Request
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What the executor is asked: which kernel to run, where, and how."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kreduce import keys
 from kreduce.case.case import Case
 from kreduce.case.launch import Launch
+from kreduce.execution.failures import Failure
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device
 
@@ -52,6 +53,8 @@ class Request:
     reuses_build: bool = False  # if the worker has just built this source
     launches_per_build: float = 1  # when it is launched again and again
     host_program: HostProgram | None = None
+    # A simulator's run is ended once the last lines of its findings match this regular expression.
+    stops_at: str = ""
 
     @classmethod
     def of(cls, case: Case, options: tuple[str, ...], **environment: str) -> "Request":
@@ -86,3 +89,4 @@ class Policy:
     retries: RetryLimit = ONCE
     is_fresh: bool = True  # in a worker that has run nothing else
     purpose: str = ""  # of an experiment; it tells its run from others of the same case
+    is_sought: Callable[[Failure], bool] = lambda failure: True  # or else it is another bug

@@ -1,5 +1,6 @@
 """Keeps the runners of an executor. A batch keeps them warm from one input to the next."""
 
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -29,16 +30,17 @@ class RunnerPool:
         self._tested: set[Device] = set()
         self._runners: dict[Target, Runner] = {}
         self._scripts: dict[str, ScriptRunner] = {}
+        self._adding = threading.Lock()  # Two threads may be the first to ask for a runner.
 
     def close(self) -> None:
         """Ends the workers. New ones start when they are needed."""
         for runners in (self._runners, self._scripts):
-            for runner in runners.values():
+            for runner in list(runners.values()):
                 runner.close()
 
     @property
     def driver_seconds(self) -> float:
-        return sum(runner.driver_seconds for runner in self._runners.values())
+        return sum(runner.driver_seconds for runner in list(self._runners.values()))
 
     def devices(self, driver: Driver | None) -> list[Device]:
         """Lists a driver's devices; with None, those that are registered on this machine.
@@ -67,9 +69,10 @@ class RunnerPool:
             self._tested.add(device)
         if not device.isolates_failures:  # a GPU gets only one worker, so its roles share it
             target = target._replace(role=Role.TESTED)
-        if target not in self._runners:
-            recovery = self._recovery if device in self._tested else None
-            self._runners[target] = self._new_runner(target, self._jobs, recovery)
+        with self._adding:
+            if target not in self._runners:
+                recovery = self._recovery if device in self._tested else None
+                self._runners[target] = self._new_runner(target, self._jobs, recovery)
         return self._runners[target]
 
     def _new_runner(self, target: Target, jobs: int, recovery: Recovery | None) -> Runner:
@@ -82,10 +85,11 @@ class RunnerPool:
             return runner.health_problem()
 
     def script_runner(self, command: str) -> ScriptRunner:
-        if command not in self._scripts:
-            self._scripts[command] = ScriptRunner(
-                command, self._scratch, self._heartbeat, self._jobs
-            )
+        with self._adding:
+            if command not in self._scripts:
+                self._scripts[command] = ScriptRunner(
+                    command, self._scratch, self._heartbeat, self._jobs
+                )
         return self._scripts[command]
 
     def run_program(self, device: Device, program: HostProgram) -> Observation:

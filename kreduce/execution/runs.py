@@ -23,6 +23,8 @@ class Run:
     # The device did not work afterwards, so it may not have worked before either.
     is_suspect: bool = False
     observation: Observation | None = None  # of the last launch; the journal does not keep it
+    # The compiler failed, in another way than is sought, and the device was well afterwards.
+    is_harmless: bool = False
 
     @classmethod
     def machine_down(cls, detail: str, has_launch: bool, launches: int = 1) -> "Run":

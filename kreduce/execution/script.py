@@ -32,14 +32,14 @@ class ScriptRunner:
         environment: Mapping[str, str] = os.environ,
     ) -> None:
         start = partial(WorkerProcess.for_script, scratch, _anchored(command), environment)
-        self._pool = Pool([_ScriptWorker(start, heartbeat) for _ in range(jobs)])
+        self._pool = Pool([_ScriptWorker(start, heartbeat) for _ in range(jobs)], heartbeat)
 
     def close(self) -> None:
         self._pool.close()
 
     def run(self, files: Mapping[str, bytes], limits: Limits) -> Observation:
         """Runs the command in a folder that holds these files and nothing else."""
-        with self._pool.borrowed() as worker:
+        with self._pool.borrowed(lambda each: (each.is_cold,)) as worker:
             return worker.run(files, limits)
 
 
@@ -48,6 +48,10 @@ class _ScriptWorker:
         self._start = start
         self._heartbeat = heartbeat
         self._worker: WorkerProcess | None = None
+
+    @property
+    def is_cold(self) -> bool:
+        return self._worker is None
 
     def close(self) -> None:
         worker = self._worker

@@ -2,12 +2,14 @@
 
 import json
 import struct
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from kreduce.case.launch import Argument, Image, Launch, Sampler, SeparateBuild, Step, Write
 from kreduce.case.sequences import as_a_call
+from kreduce.errors import AbandonedError
 from kreduce.execution import printing, protocol, sharing
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device, Ending, Job, Observation, Phase, Start
@@ -19,6 +21,8 @@ from kreduce.syntax.types import INT
 
 _BUILDS_PER_WORKER = 300  # Drivers leak memory and fill their caches.
 _STAGED_BYTES_PER_WORKER = 1 << 30  # the limit on staged data, besides the last job's
+# A run that is abandoned may last this long, since that costs less than a new worker.
+_GRACE_SECONDS = 0.5
 _FIRST_HEALTH_LIMITS = Limits(running=20, other=60, memory=4 << 30)
 _HEALTH_LIMITS = Limits(running=5, other=20, memory=4 << 30)
 
@@ -54,6 +58,7 @@ class Supervisor:
         self._builds = 0
         self.is_fresh = True  # Its worker has run nothing but the known-good kernel.
         self.is_starting = False  # That kernel's first answer has not been read.
+        self.started_at = 0.0
         self._outages = 0  # the device's count of outages when the worker was started
         sharing.register(self)
 
@@ -74,6 +79,11 @@ class Supervisor:
         """Tells whether it has no worker."""
         return self._transport is None
 
+    @property
+    def is_spare(self) -> bool:
+        """Tells whether it has a worker that has run no case."""
+        return self.is_fresh and not self.is_cold
+
     def worker(self) -> Transport:
         """Returns its worker. If there is none, it starts one on the known-good kernel."""
         with self.lock:
@@ -88,6 +98,7 @@ class Supervisor:
                 self._outages = self._recovery.outages
                 self._submit(_KNOWN_GOOD, self._health_limits)
                 self.is_starting = True
+                self.started_at = time.monotonic()
             return self._transport
 
     @property
@@ -147,13 +158,26 @@ class Supervisor:
         elif seen.ending == Ending.DONE and request.launch and not is_simulator:
             # A broken device may report success and do nothing.
             seen = replace(seen, is_suspect=bool(self.health_problem(anew=True)))
+        if limits.gives_way:  # Its priority cannot be raised again.
+            self.close()
         return seen
 
     def _collect(self, request: Request) -> Observation:
+        grace_ends = time.monotonic() + _GRACE_SECONDS
+
+        def heartbeat() -> None:
+            try:
+                self._heartbeat()
+            except AbandonedError:
+                if time.monotonic() > grace_ends:
+                    raise
+
         try:
-            seen = self.worker().collect(self._heartbeat)
-        except BaseException:
-            self.close()
+            seen = self.worker().collect(heartbeat)
+        except BaseException as error:
+            # A worker's first answer can just as well be read by the next run.
+            if not (self.is_starting and isinstance(error, AbandonedError)):
+                self.close()
             raise
         return replace(seen, buffers=printing.with_its_header(seen.buffers, request))
 
@@ -178,8 +202,9 @@ class Supervisor:
             environment=dict(request.environment),
             wants_binary=request.wants_binary,
             reuses_build=request.reuses_build,
+            stops_at=request.stops_at,
         )
-        self.worker().submit(job, new, limits)
+        self.worker().submit(job, new, replace(limits, is_on_a_cpu=self.device.isolates_failures))
         self._staged |= {name: len(data) for name, data in new.items()}
 
 

@@ -90,6 +90,7 @@ class DeviceTester(Tester):
         if not request.host_program:
             terms = self.timeouts, self.device, case.tokens, self.executor.seconds_left
             policy, classify = timing_the_compiler(policy, classify, *terms)
+        policy = replace(policy, is_sought=self.signature.accepts)
         is_shared = policy.purpose and not request.host_program
         if not (run := self.experiments.get(key)):
             run = self.executor.run(self.target, request, policy, classify, key)

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class Database:
         self._path = path
         self._remedy_if_damaged = remedy_if_damaged
         self._lock = threading.Lock()
+        self._is_lazy = False
         with self._locked():
             self._connection = sqlite3.connect(
                 path or ":memory:", isolation_level=None, check_same_thread=False
@@ -51,7 +52,28 @@ class Database:
             self._connection.execute("BEGIN")
             self._connection.executemany(statement, rows)
 
+    def sync_lazily(self) -> None:
+        """Stops waiting for the disk, by way of a write-ahead log beside the file.
+
+        A kill then still loses nothing. A loss of power loses the last changes, but damages none.
+        """
+        self.execute("PRAGMA locking_mode = EXCLUSIVE")  # So the log needs no shared memory.
+        if self.execute("PRAGMA journal_mode = WAL") == [("wal",)]:
+            self.execute("PRAGMA synchronous = NORMAL")
+            self._is_lazy = True
+
+    def sync_each_change(self) -> None:
+        """Undoes `sync_lazily`, and puts all earlier changes on the disk."""
+        with self._locked():
+            if self._is_lazy:
+                self._is_lazy = False
+                self._connection.executescript(
+                    "PRAGMA journal_mode = DELETE; PRAGMA synchronous = EXTRA;"
+                )
+
     def close(self) -> None:
+        with suppress(StorageError):  # The log stays on a full disk, and is read the next time.
+            self.sync_each_change()
         with self._lock:
             self._connection.close()
 

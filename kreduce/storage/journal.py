@@ -86,6 +86,8 @@ class Journal:
         self._lock = threading.RLock()
         self._database = Database(path, _SCHEMA, FORMAT, "delete it to resume from the saved case")
         self._execute = self._database.execute
+        self.sync_lazily = self._database.sync_lazily
+        self.sync_each_change = self._database.sync_each_change
         self.is_durable = path is not None
         self.went_down = bool(boot) and self._settle_runs_in_flight()
 
@@ -132,8 +134,11 @@ class Journal:
 
     def peek(self, key: str) -> Entry | None:
         """Returns what `recall` would, without using that entry up."""
+        return self._entry(key, self._recalled[key])
+
+    def _entry(self, key: str, number: int) -> Entry | None:
         select = "SELECT answer FROM entries WHERE job = ? AND question = ? AND number = ?"
-        rows = self._execute(select, self._job, key, self._recalled[key])
+        rows = self._execute(select, self._job, key, number)
         return json.loads(rows[0][0]) if rows and rows[0][0] else None
 
     def recall(self, key: str) -> Entry | None:
@@ -173,7 +178,11 @@ class Journal:
             )
         except BaseException:  # this is an orderly end, so a later reboot is not the run's doing
             delete = "DELETE FROM entries WHERE (job, question, number, answer) IS (?, ?, ?, NULL)"
-            self._execute(delete, self._job, key, number)
+            with self._lock:
+                self._execute(delete, self._job, key, number)
+                # A run that has left no entry must leave no gap in the numbers either.
+                if self._recalled[key] == number + 1 and not self._entry(key, number):
+                    self._recalled[key] = number
             raise
 
     def _next_number(self, key: str) -> int:

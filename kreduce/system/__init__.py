@@ -39,6 +39,7 @@ join_command = _this.join_command
 kill_group = _this.kill_group
 link_folder = _this.link_folder
 lock_folder = _this.lock_folder
+lower_priority = _this.lower_priority
 opencl_library = _this.opencl_library
 readable = _this.readable
 reap_children = _this.reap_children
@@ -101,15 +102,6 @@ def reap(killed: set[psutil.Process], seconds: float) -> None:
     """Waits for killed processes to be gone, and collects every other child that has ended."""
     psutil.wait_procs(killed, seconds)
     reap_children()
-
-
-def resident_bytes(pid: int) -> int:
-    """Returns the memory of a process and of all that it started."""
-    try:
-        process = psutil.Process(pid)
-        return sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
-    except psutil.Error:  # one of them ended meanwhile
-        return 0
 
 
 @contextlib.contextmanager

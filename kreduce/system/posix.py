@@ -19,6 +19,7 @@ from typing import Any
 assert sys.platform != "win32"
 
 _WATCH_SECONDS = 0.05
+_NICENESS = 4  # A thread then gets 30% of a core that it shares with an ordinary one.
 _IS_MACOS = sys.platform == "darwin"
 _PR_SET_CHILD_SUBREAPER = 36
 # SIGFPE is left alone, since CPU drivers handle it to survive a division by zero.
@@ -139,6 +140,14 @@ def reap_children() -> None:
 def kill_group(leader: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, if all are zombies
         os.killpg(leader, signal.SIGKILL)
+
+
+def lower_priority(leader: int) -> None:
+    """Gives each thread of a process group less of a core that others want too."""
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PGRP, leader, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
+        # Linux may share the cores among sessions first, and each has a priority of its own.
+        Path(f"/proc/{leader}/autogroup").write_text(str(_NICENESS), encoding="ascii")
 
 
 def describe_exit(status: int) -> str:

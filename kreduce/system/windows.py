@@ -115,6 +115,10 @@ def kill_group(leader: int) -> None:
         _winapi.CloseHandle(job)
 
 
+def lower_priority(leader: int) -> None:
+    """Does nothing, since a lower class of priority would get no time at all on a busy machine."""
+
+
 def shared_number(descriptor: int) -> int:
     return msvcrt.get_osfhandle(descriptor)
 

@@ -1,14 +1,17 @@
 """What the executor journals, and what a later command makes of it. The device is simulated."""
 
-from contextlib import closing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 
 import pytest
-from simulation import FOREVER, PowerCut, Simulation, boot, sized
+from simulation import FOREVER, HANG, PowerCut, Simulation, boot, sized
 from support import CPU, GPU
 
-from kreduce.errors import OutOfTimeError
+from kreduce.errors import AbandonedError, OutOfTimeError
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
-from kreduce.execution.protocol import Ending, Phase
+from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.requests import Request, RetryLimit, Role, Target
 from kreduce.oracle.tester import VerdictKind
 from kreduce.storage.journal import Journal
@@ -168,3 +171,68 @@ def test_max_failures_stops_a_reference_that_resets_the_gpu():
         for size in range(5):
             observe(simulation, GPU, size)
     assert len(simulation.runner.launched) == 2
+
+
+def test_an_abandoned_run_is_neither_counted_nor_journalled(tmp_path):
+    unwanted = threading.Event()
+
+    def hang(request):
+        unwanted.set()
+        return "hangs"
+
+    with boot(tmp_path / "journal", "a", hang) as simulation:
+        with pytest.raises(AbandonedError), simulation.budget.abandoning_on(unwanted):
+            simulation.tester.test(sized(1))
+        assert (simulation.progress.failing_runs, simulation.journal.entries("run")) == (0, [])
+        assert simulation.tester.test(sized(1)).kind == SAME
+    with boot(tmp_path / "journal", "a", lambda request: "passes") as simulation:
+        assert simulation.tester.test(sized(1)).kind == SAME
+
+
+def test_only_the_thread_that_asks_for_it_is_abandoned():
+    simulation = Simulation(lambda request: "hangs")
+    unwanted = threading.Event()
+    unwanted.set()
+    with simulation.budget.abandoning_on(unwanted), ThreadPoolExecutor() as threads:
+        assert threads.submit(simulation.tester.test, sized(1)).result().kind == SAME
+
+
+def dying(phase, *earlier):
+    return Observation(Ending.DIED, phase, "SIGABRT", seconds=dict.fromkeys((*earlier, phase), 0))
+
+
+@pytest.mark.parametrize(
+    ("device", "pinned", "seen", "counts"),
+    [
+        (GPU, HANG, dying(Phase.BUILD), False),
+        (GPU, HANG, Observation(Ending.ERROR, Phase.BUILD), False),
+        (CPU, HANG, dying(Phase.QUEUED), False),
+        (GPU, HANG, dying(Phase.QUEUED), True),
+        (CPU, HANG, dying(Phase.QUEUED, Phase.RUNNING), True),  # An earlier step has run.
+        (CPU, HANG, dying(Phase.RUNNING), True),
+        (GPU, Failure(Kind.CRASH, Phase.BUILD, "SIGABRT"), dying(Phase.BUILD), True),
+        (GPU, Failure(Kind.CRASH, Phase.BUILD, "SIGSEGV"), dying(Phase.BUILD), False),
+    ],
+)
+def test_another_bug_of_the_compiler_does_not_count_toward_the_limit(
+    tmp_path, device, pinned, seen, counts
+):
+    for name in "ab":  # The second command takes the count from the journal.
+        terms = {"device": device, "max_failures": 1}
+        with boot(tmp_path / "journal", name, lambda request: seen, **terms) as simulation:
+            simulation.tester.pinning(pinned).test(sized(1))
+            with pytest.raises(OutOfTimeError) if counts else nullcontext():
+                simulation.budget.raise_if_no_failure_left()
+
+
+@pytest.mark.parametrize("is_unwell", [False, True])
+def test_a_compiler_s_crash_is_a_reset_only_if_the_device_is_unwell_afterwards(is_unwell):
+    def crash(request):
+        simulation.runner.is_dead = is_unwell
+        return dying(Phase.BUILD)
+
+    simulation = Simulation(crash, device=GPU, max_failures=6)
+    with pytest.raises(OutOfTimeError) if is_unwell else nullcontext():
+        for size in range(9):
+            simulation.tester.pinning(HANG).test(sized(size))
+    assert bool(simulation.runner.pauses) == is_unwell

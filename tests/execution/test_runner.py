@@ -1,16 +1,18 @@
 """The runner on real drivers. Its hangs and crashes are the kernels' own."""
 
 import struct
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from support import OUT_16, case_of, kernel_with
 
-from kreduce.errors import InputError
+from kreduce.errors import AbandonedError, InputError
 from kreduce.execution import catalog
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device, Ending, Phase
 from kreduce.execution.requests import Request
+from kreduce.execution.runner import Runner
 from kreduce.inputs.launch_errors import launch_error
 
 LIMITS = Limits(running=30, other=60, memory=4 << 30)
@@ -114,3 +116,25 @@ def test_more_local_memory_than_the_device_has_is_no_crash(pocl):
     case = case_of(source, "global = [1]\nargs = { out.count = 1, p.count = 100_000_000 }")
     seen = pocl.run(Request(source, "k", case.launch), LIMITS)
     assert "__local memory" in launch_error(seen.code)
+
+
+def test_no_more_workers_start_than_are_used(pocl, tmp_path):
+    with closing(Runner(pocl.device, tmp_path, jobs=64)) as runner:
+        for _ in range(3):
+            assert_works(runner)
+        assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_an_abandoned_hang_is_ended(pocl, tmp_path):
+    def abandon():
+        if is_unwanted:
+            raise AbandonedError
+
+    is_unwanted = False
+    with closing(Runner(pocl.device, tmp_path, abandon)) as runner:
+        assert_works(runner)
+        worker = runner.warm_up()
+        is_unwanted = True
+        with pytest.raises(AbandonedError):
+            runner.run(request(SPIN), LIMITS)
+        assert not worker.is_alive

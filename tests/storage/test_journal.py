@@ -1,9 +1,13 @@
 """What the journal gives back to a later command, and what it does about damage."""
 
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
+from simulation import boot, sized
+from support import GPU
 
 from kreduce.errors import StorageError, UserError
 from kreduce.execution.executor import timing_in
@@ -103,3 +107,30 @@ def test_the_journal_waits_for_the_disk(tmp_path):
     """No test can cut the power, so this holds SQLite to its strictest setting."""
     with closing(Journal(tmp_path / "journal")) as journal:
         assert journal._execute("PRAGMA synchronous") == [(3,)]
+
+
+def test_a_kill_loses_nothing_of_a_journal_that_syncs_lazily(tmp_path):
+    script = """
+import os, pathlib, sys
+from kreduce.storage.journal import Journal
+journal = Journal(pathlib.Path(sys.argv[1]), "job", "a")
+journal.sync_lazily()
+journal.record("key", {"n": 1})
+os._exit(9)
+"""
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "journal"]).returncode == 9
+    with closing(Journal(tmp_path / "journal", "job", "a")) as journal:
+        assert journal.recall("key") == {"n": 1}
+        journal.sync_lazily()
+    assert [each.name for each in tmp_path.iterdir()] == ["journal"]
+
+
+def test_a_run_on_a_gpu_finds_all_earlier_entries_in_the_journal_s_own_file(tmp_path):
+    with boot(
+        tmp_path / "journal", "a", lambda request: "cuts the power", device=GPU
+    ) as simulation:
+        simulation.journal.sync_lazily()
+        simulation.journal.record("key", {"n": 1})
+        simulation.tester.test(sized(1))
+    with closing(Journal(tmp_path / "journal", "job", "b")) as journal:
+        assert (journal.recall("key"), journal.went_down) == ({"n": 1}, True)

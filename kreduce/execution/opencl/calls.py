@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
+import pyopencl.invoker  # Otherwise each forked run would import it for its first kernel.
 
 from kreduce import system
 from kreduce.execution import protocol

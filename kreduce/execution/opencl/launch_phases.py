@@ -23,6 +23,7 @@ from kreduce.execution.protocol import Message, Phase
 _RUNNING = 1  # This is CL_RUNNING. A lower status comes later in an event's life.
 _STATUS = 0x11D3  # CL_EVENT_COMMAND_EXECUTION_STATUS
 _POLL_SECONDS = 0.005
+_LONGEST_POLL_SECONDS = 0.25
 # Some drivers never show a running event's status, so their callback gets this long to come.
 _CALLBACK_SECONDS = 0.05
 _READING_SECONDS = 1
@@ -83,8 +84,11 @@ class LaunchPhases:
     def _watch(self, held_signal: Callable[[], int | None], has_ended: threading.Event) -> None:
         """Waits for a crash, reports a launch that is still queued, and lets the crash go on."""
         is_last_look = False
+        pause = _POLL_SECONDS
         while not is_last_look:
-            is_last_look = has_ended.wait(_POLL_SECONDS)
+            is_last_look = has_ended.wait(pause)
+            if self._has_started.is_set():  # A thread that wakes often would pass for a busy one.
+                pause = min(2 * pause, _LONGEST_POLL_SECONDS)
             if number := held_signal():
                 # The crashed thread may hold the event's lock, so the reading gets a time limit.
                 threading.Timer(_READING_SECONDS, signal.raise_signal, [number]).start()

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 _LONGEST_CODE = 400  # A message must cross the pipe in one piece.
 _SLOT_BYTES = 1 << 16
 _TAIL_BYTES = 4096
-_UNSET_FINDING = re.compile(r"^\S.*ninitialized.*\n\tKernel: (?:.+\n)+\n", re.MULTILINE)
 
 
 def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
@@ -56,7 +55,8 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
         # Only this process says how a forked one has ended, since that may be killed at any time.
         slot = mmap.mmap(-1, _SLOT_BYTES)  # memory that the two share
         work = partial(_run_and_store, context, job, slot)
-        if (status := system.run_forked(work, job["environment"], _has_found_enough)) is None:
+        is_enough = partial(_findings_match, job["stops_at"])
+        if (status := system.run_forked(work, job["environment"], is_enough)) is None:
             status = _run_in_a_new_worker(job, (lifeline, messages), arguments)
         elif not status:
             say(json.loads(slot[:].rstrip(b"\0")))
@@ -64,13 +64,12 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
             say({"ending": Ending.DIED, "code": system.describe_exit(status)})
 
 
-def _has_found_enough() -> bool:
-    """Tells whether the rest of the simulator's run is of no use."""
+def _findings_match(pattern: str) -> bool:
+    """Tells whether the simulator's last findings match the pattern, if there is one."""
     with Path(protocol.FINDINGS_FILE).open("rb") as findings:
         findings.seek(max(findings.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
         tail = findings.read().decode(errors="replace")
-    # One unset value makes thousands of findings, and printing them takes seconds.
-    return protocol.FINDINGS_ARE_FULL in tail or bool(_UNSET_FINDING.search(tail))
+    return bool(pattern and re.search(pattern, tail, re.MULTILINE))
 
 
 def _run(context: "DeviceContext", job: Job) -> Message:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits, branches_of
-from kreduce.execution.protocol import FINDINGS_ARE_FULL, FINDINGS_FILE, Ending, Observation, Phase
+from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.execution.requests import Request
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Source, Splice
@@ -76,6 +76,9 @@ _FINDING = re.compile(r"^(\S.*)\n\tKernel: (?:.*\n)*?(?:\n|\Z)", re.MULTILINE)
 # A fault is the same at any address, but the mark of a dangling pointer must stay.
 _ADDRESS = re.compile(r" (address )?0x(?!dead)\w+|(?<=0xdead)\w+")
 _MOST_FINDINGS = 50_000  # about 20 MB of text
+_FINDINGS_ARE_FULL = "suppressing further errors"  # Oclgrind ends its log so, but runs on.
+# One unset value makes thousands of findings, and printing them takes seconds.
+_LAST_USEFUL_FINDING = rf"{_FINDINGS_ARE_FULL}|^\S.*ninitialized.*\n\tKernel: (?:.+\n)+\n"
 _POSITION = re.compile(r"At line (\d+) \(column (\d+)\) of input\.cl")
 _DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MULTILINE)
 
@@ -151,7 +154,7 @@ class Inspection:
         request = Request(
             source.text, case.kernel, case.launch, tuple(options), checklist.environment
         )
-        return cls(source, request)
+        return cls(source, replace(request, stops_at=_LAST_USEFUL_FINDING))
 
     def faults(self, seen: Observation) -> list[Fault]:
         """Returns what went wrong in a run, each thing once and in order, without warnings."""
@@ -168,7 +171,7 @@ class Inspection:
         ]
         if len(reports) >= _MOST_FINDINGS:
             faults.append(Fault(TOO_BIG, f"it has over {_MOST_FINDINGS:,} findings"))
-        if faults and FINDINGS_ARE_FULL in seen.stderr:  # the worker has ended the run there
+        if faults and _FINDINGS_ARE_FULL in seen.stderr:  # the worker has ended the run there
             return faults
         if (ending := self._bad_ending(seen)) and (seen.ending != Ending.DONE or not faults):
             faults.append(ending)
