@@ -19,7 +19,9 @@ Member = TypeVar("Member", bound=_Closable)
 class Pool(Generic[Member]):
     """A fixed set of members, each of which is lent to one thread at a time."""
 
-    def __init__(self, members: Sequence[Member], heartbeat: Callable[[], None]) -> None:
+    def __init__(
+        self, members: Sequence[Member], heartbeat: Callable[[], None] = lambda: None
+    ) -> None:
         """`heartbeat` is called while a thread waits for a member, and may raise."""
         self.members = members
         self._heartbeat = heartbeat

@@ -19,7 +19,7 @@ from kreduce.execution.icd import load_only
 from kreduce.execution.protocol import Ending, Message, Observation, Phase, Start
 from kreduce.execution.simulator import CAPACITY_VARIABLES
 from kreduce.syntax.grammar import DRIVER_CACHES
-from kreduce.system.load import ProcessTree, usable_cores
+from kreduce.system.load import ProcessTree
 
 COMPILING = Phase.BUILD, Phase.QUEUED  # the phases in which a driver may compile
 BLOCKED = "blocked"  # the code if time ran out in such a phase with no compiler seen to work
@@ -198,7 +198,7 @@ class WorkerProcess:
         """Returns a clock for the phase that has just begun."""
         tree = self._tree
         if message["phase"] == Phase.RUNNING and limits.is_on_a_cpu:
-            return LaunchClock(tree.cpu_seconds, tree.busy_threads, usable_cores())
+            return LaunchClock(tree.cpu_seconds, tree.busy_threads, system.usable_cores())
         is_compiling = message["phase"] in COMPILING and not message.get("code")
         return WorkClock(tree.cpu_seconds) if is_compiling else Clock()
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from kreduce import system
 from kreduce.errors import DeviceLostError, DriverError
 from kreduce.execution.pool import Pool
 from kreduce.execution.process import Limits
@@ -12,7 +13,6 @@ from kreduce.execution.recovery import Recovery
 from kreduce.execution.requests import Request
 from kreduce.execution.supervisor import Supervisor
 from kreduce.execution.transport import Transport
-from kreduce.system.load import usable_cores
 
 # A new worker takes about as long to start as three runs that each cost one.
 _MOST_SPARES = 3
@@ -35,7 +35,7 @@ class Runner:
         self.device = device
         self.driver_seconds = 0.0  # spent building, launching and reading
         self._recovery = recovery or Recovery(heartbeat=heartbeat)
-        self._cores = jobs if device.host else usable_cores()
+        self._cores = jobs if device.host else system.usable_cores()
         self._spares = 0  # fresh workers to keep ready
         self._losses = 0
         self._counting = threading.Lock()

@@ -57,12 +57,18 @@ _IN_USE = "in-use"
 
 
 @functools.cache
-def jobs_that_fit() -> int:
-    """Returns the number of cores that this process may use, or fewer if memory is short."""
+def usable_cores() -> int:
+    """Returns the number of cores that this process may use, within a container's quota."""
     from loky import cpu_count  # workers, which import this module too, do not need it
 
+    return int(cpu_count())
+
+
+@functools.cache
+def jobs_that_fit() -> int:
+    """Returns the number of cores that this process may use, or fewer if memory is short."""
     by_memory = psutil.virtual_memory().available // _BYTES_PER_JOB
-    return max(min(int(cpu_count()), by_memory, _MOST_JOBS), 1)
+    return max(min(usable_cores(), by_memory, _MOST_JOBS), 1)
 
 
 @contextlib.contextmanager

@@ -1,11 +1,8 @@
-"""Measures what the machine has to offer, and what a process takes of it."""
+"""Measures what a process takes of the machine."""
 
-import contextlib
 import math
-import os
 import sys
 import time
-from functools import cache
 from pathlib import Path
 
 import psutil
@@ -14,21 +11,6 @@ CAN_COUNT_BUSY_THREADS = sys.platform == "linux"
 
 # To find a process's children, psutil reads about every process of the machine.
 _SECONDS_BETWEEN_SEARCHES = 0.5
-# The files that hold a container's quota of CPU time and its period, in cgroups 2 and 1.
-_QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
-
-
-@cache
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Returns the number of cores that this process may use, within a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    for names in _QUOTAS:
-        with contextlib.suppress(OSError, ValueError):  # With no quota, it is "max" or -1.
-            text = " ".join((cgroup / name).read_text(encoding="ascii") for name in names)
-            quota, period = map(int, text.split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
 
 
 class ProcessTree:

@@ -8,7 +8,7 @@ from simulation import Clock
 from support import wait_until
 
 from kreduce.execution.clocks import LaunchClock
-from kreduce.system.load import ProcessTree, usable_cores
+from kreduce.system.load import ProcessTree
 
 
 @pytest.mark.parametrize(
@@ -50,12 +50,3 @@ def test_the_busy_threads_of_a_real_child_are_counted(child, busy):
             wait_until(lambda: [tree.busy_threads() for _ in range(9)] == [busy] * 9, 20)
         finally:
             process.kill()
-
-
-def test_a_container_s_quota_limits_the_cores(tmp_path):
-    def with_quota(text):
-        (folder := tmp_path / text).mkdir()
-        (folder / "cpu.max").write_text(f"{text} 100000\n")
-        return usable_cores(folder)
-
-    assert (with_quota("50000"), with_quota("max")) == (1, usable_cores(tmp_path))
