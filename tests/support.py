@@ -215,6 +215,9 @@ class SimulatedProblem:
     def validate(self, case, pass_name=""):
         return {} if self.verdicts.get(case.digest, True) else None
 
+    def was_fatal_otherwise(self, case):
+        return False
+
     def leave_untested(self, case):
         self.untested = case
 

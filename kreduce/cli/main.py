@@ -1,6 +1,5 @@
 """Starts the program, and turns signals into Ctrl-C and expected errors into one line."""
 
-import gc
 import signal
 import sys
 from itertools import takewhile
@@ -13,6 +12,7 @@ from kreduce.cli.exits import Exit
 from kreduce.cli.helping import HELP_ALL
 from kreduce.cli.streams import guard_standard_streams
 from kreduce.errors import DeviceLostError, UserError
+from kreduce.syntax.limits import collect_garbage_seldom
 
 # These commands write no files: all that they give is on standard output.
 _PRINTING_COMMANDS = {"check", "devices", "--version", "--show-completion"}
@@ -21,8 +21,7 @@ _PRINTING_COMMANDS = {"check", "devices", "--version", "--show-completion"}
 def main() -> NoReturn:
     arguments = sys.argv[1:] or ["--help"]
     _take_signals_as_interrupts()
-    # Syntax trees are many small objects: by default, collecting takes a third of a parse.
-    gc.set_threshold(100_000)
+    collect_garbage_seldom()
     if arguments[0] == "agent":  # it has to notice when the other machine stops reading
         sys.exit(run(arguments))
     output = guard_standard_streams()

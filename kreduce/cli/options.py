@@ -110,7 +110,7 @@ JOBS = option(
     int,
     "--jobs",
     "N",
-    "Candidates to work on at once. Default: the cores.",
+    "Candidates at once. Default: one a core.",
     short="-j",
     min=1,
     max=64,

@@ -8,6 +8,8 @@ import sys
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits
+from kreduce.execution.failures import Kind
+from kreduce.execution.protocol import Phase
 from kreduce.execution.requests import RetryLimit
 from kreduce.oracle.tester import Verdict, VerdictKind
 from kreduce.storage.journal import VALIDATION, VERDICT, Entry, Journal
@@ -25,6 +27,7 @@ class VerdictCache:
         self._clean_launches: dict[str, int] = {}  # that each case has had without failing
         self.visits: dict[str, Visits | None] = {}  # of each validated case; None if it is invalid
         self.tidied: dict[str, str] = {}  # for the digest of a draft, that of its case
+        self.fatal_otherwise: set[str] = set()  # cases whose launch hung or crashed in another way
         self.others: dict[str, Case] = {}  # the smallest case of each other family of failure
 
     def fails(self, case: Case) -> bool:
@@ -78,12 +81,16 @@ class VerdictCache:
             entry["passes"] = _FAILS
         elif verdict.kind == VerdictKind.OTHER_FAILURE and verdict.failure:
             entry["other"] = verdict.failure.generalized.family
+            is_running = verdict.failure.phase == Phase.RUNNING
+            entry["is_fatal"] = is_running and verdict.failure.kind in (Kind.HANG, Kind.CRASH)
         self._journal.record(f"{VERDICT} {case.digest}", entry)
         self._note_verdict(case, entry)
 
     def _note_verdict(self, case: Case, entry: Entry) -> None:
         if (family := entry.get("other")) and case.rank <= self.others.get(family, case).rank:
             self.others[family] = case
+        if entry.get("is_fatal"):
+            self.fatal_otherwise.add(case.digest)
         self._clean_launches[case.digest] = entry["passes"]
 
     def refuse(self, case: Case) -> None:

@@ -29,8 +29,16 @@ def tidied(case: Case, cleaners: Sequence[Pass]) -> Case:
     while True:
         start = case
         for each in cleaners:
-            found = list(edits.allowed(case, each.edits(case)))
-            if found and (cleaner := case.edited(Edit.merge(found))).rank < case.rank:
-                case = cleaner
+            case = _cleaned(case, each)
         if case is start:
             return case
+
+
+def is_tidy(case: Case, cleaners: Sequence[Pass]) -> bool:
+    return all(_cleaned(case, each) is case for each in cleaners)
+
+
+def _cleaned(case: Case, by: Pass) -> Case:
+    found = list(edits.allowed(case, by.edits(case)))
+    cleaner = case.edited(Edit.merge(found)) if found else case
+    return cleaner if cleaner.rank < case.rank else case

@@ -35,6 +35,8 @@ class FoldPolicy(NamedTuple):
 
 _USUAL = FoldPolicy(0.7, 0.25)
 _FRUGAL = FoldPolicy(0.95, 0.05)
+# Those two spend many runs that lose the failure. If these fail in another way, halving is best.
+_EVEN = FoldPolicy(0.5, 0.5)
 
 
 class _Link(NamedTuple):
@@ -121,7 +123,9 @@ class Folding:
 
     @property
     def _policy(self) -> FoldPolicy:
-        return _FRUGAL if self.inner.are_failures_costly else _USUAL
+        cheap = _FRUGAL if self.inner.are_failures_costly else _USUAL
+        share = self.risks.costly_share
+        return FoldPolicy(*(a + share * (b - a) for a, b in zip(cheap, _EVEN, strict=True)))
 
     def _pass(self, name: str) -> Pass:
         return next(each for each in self.passes if each.name == name)
@@ -159,6 +163,8 @@ class Folding:
                 self.risks.note(start, steps, top.case if shows_the_bug else None)
             if shows_the_bug:
                 self.inner.credit([step.pass_name for step in self._chain[:-1]])
+            else:
+                self.risks.note_the_cost(self.inner.was_fatal_otherwise(top.case))
             if self.inner.best is not start:  # by this run, by a rollback, or by resuming
                 self._chain.clear()
                 break

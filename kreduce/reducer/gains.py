@@ -1,7 +1,8 @@
 """Estimates how many tokens an edit takes away, with the code that it leaves unused."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from kreduce.case.case import Edit
 from kreduce.syntax import nodes as n
@@ -17,21 +18,22 @@ class Gains:
     def __init__(self, program: Program) -> None:
         self._program = program
         stores = dependencies_of(program).stores
-        self._owned: dict[n.Symbol, set[int]] = {}  # what goes when nothing uses it
+        self._owned: dict[n.Symbol, list[range]] = {}  # the tokens that go when nothing uses it
         self._used_at: dict[int, n.Symbol] = {}
-        for symbol in dict.fromkeys(each.symbol for each in program.all(n.Declarator)):
+        for symbol in dict.fromkeys(program.symbols):
             nodes = *_parts_of(symbol), *stores.get(symbol, ())
-            self._owned[symbol] = owned = self._indices(node.span for node in nodes)
-            uses = (program.index_at(use.start) for use in symbol.uses)
-            self._used_at |= {index: symbol for index in uses if index not in owned}
+            self._owned[symbol] = owned = [self._indices(node.span) for node in nodes]
+            uses = sorted(program.index_at(use.start) for use in symbol.uses)
+            own = {index for each in owned for index in _within(uses, each)}
+            self._used_at |= {index: symbol for index in uses if index not in own}
         self._uses = Counter(self._used_at.values())
+        self._use_indices = sorted(self._used_at)
 
-    def _indices(self, spans: Iterable[Span]) -> set[int]:
-        at = self._program.index_at
-        return {index for start, end in spans for index in range(at(start), at(end))}
+    def _indices(self, span: Span) -> range:
+        return range(self._program.index_at(span.start), self._program.index_at(span.end))
 
     def of(self, edit: Edit) -> int:
-        return len(self._losses(edit, lambda symbol: True)[0]) - len(_new_words(edit))
+        return self._losses(edit, lambda symbol: True)[0] - len(_new_words(edit))
 
     def with_dead_functions(self, edit: Edit) -> Edit:
         """Makes the edit delete the functions that it leaves unused, which spares parsing them."""
@@ -41,25 +43,33 @@ class Gains:
         functions = (each for each in owners if isinstance(each, n.Function) and not each.is_kernel)
         return Edit.merge([edit, Edit(tuple(Splice(*each.span) for each in functions))])
 
-    def _losses(
-        self, edit: Edit, can_go: Callable[[n.Symbol], bool]
-    ) -> tuple[set[int], list[n.Symbol]]:
-        """Returns the indices of the tokens that go, and the symbols that lose their last use."""
-        pieces = (piece for splice in edit.splices for piece in splice.pieces)
-        gone = self._indices(Span(splice.start, splice.end) for splice in edit.splices)
-        copied = self._indices(piece for piece in pieces if isinstance(piece, Span))
-        gone -= copied
-        pending = list(gone)
-        lost = Counter[n.Symbol]()
+    def _losses(self, edit: Edit, can_go: Callable[[n.Symbol], bool]) -> tuple[int, list[n.Symbol]]:
+        """Returns how many tokens go, and the symbols that lose their last use."""
+        is_settled = bytearray(len(self._program.tokens))  # a token is copied, or has been counted
+        for piece in (piece for splice in edit.splices for piece in splice.pieces):
+            if isinstance(piece, Span):
+                copied = self._indices(piece)
+                is_settled[copied.start : copied.stop] = b"\1" * len(copied)
+        pending = [self._indices(Span(splice.start, splice.end)) for splice in edit.splices]
+        lost: dict[n.Symbol, int] = {}
         dead = []
+        count = 0
         while pending:
-            if symbol := self._used_at.get(pending.pop()):
-                lost[symbol] += 1
-                if lost[symbol] == self._uses[symbol] and can_go(symbol):
-                    dead.append(symbol)
-                    pending += self._owned[symbol] - gone - copied
-                    gone |= self._owned[symbol]
-        return gone, dead
+            gone = pending.pop()
+            for index in _within(self._use_indices, gone):
+                if not is_settled[index]:
+                    symbol = self._used_at[index]
+                    lost[symbol] = lost.get(symbol, 0) + 1
+                    if lost[symbol] == self._uses[symbol] and can_go(symbol):
+                        dead.append(symbol)
+                        pending += self._owned[symbol]
+            count += is_settled.count(0, gone.start, gone.stop)
+            is_settled[gone.start : gone.stop] = b"\1" * len(gone)
+        return count, dead
+
+
+def _within(ordered: list[int], indices: range) -> list[int]:
+    return ordered[bisect_left(ordered, indices.start) : bisect_left(ordered, indices.stop)]
 
 
 def _new_words(edit: Edit) -> list[str]:

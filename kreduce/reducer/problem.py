@@ -157,6 +157,10 @@ class ReductionProblem:
     def are_failures_costly(self) -> bool:
         return self._best.tester.are_failures_costly
 
+    def was_fatal_otherwise(self, case: Case) -> bool:
+        """Whether its launch hung or crashed in another way, which costs as much as a win."""
+        return case.digest in self._cache.fatal_otherwise
+
     def credit(self, pass_names: Sequence[str]) -> None:
         """Counts a win for each pass that had a part in the last accepted case."""
         self._progress.wins.update(pass_names)

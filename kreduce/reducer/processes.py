@@ -183,6 +183,7 @@ class _Controller:
 def serve() -> None:
     """Is the other process's main program. It ends when the controller's pipes close."""
     limits.allow_deep_recursion()
+    limits.collect_garbage_seldom()
     controller = _Controller(sys.stdin.buffer, sys.stdout.buffer)
     with suppress(EOFError, OSError, pickle.UnpicklingError):
         while True:

@@ -29,6 +29,7 @@ _CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue",
 _SHARE_IF_MEANING_STAYS = 0.05
 _LEAST_WEIGHT = 0.01
 _LEARNING_RATE = 0.7
+_COST_LEARNING_RATE = 0.5
 _MOST_CAUTION = 3
 # What was needed may not be once the case has shrunk to this share.
 _LOSSES_LAST_UNTIL = 0.75
@@ -56,6 +57,7 @@ class Risks:
     def __init__(self) -> None:
         self._losses: list[_Loss] = []
         self._caution: dict[str, float] = defaultdict(lambda: 1)  # by pass
+        self.costly_share = 0.0  # of the recent runs that lost the failure, and had another
 
     def of_text(self, before: Case, after: Case, by: Pass) -> RiskWeights:
         """Weighs the tokens that an edit removes, and the parts of the launch that it changes."""
@@ -83,6 +85,10 @@ class Risks:
             if not loss.keys().isdisjoint(weights)
         )
         return max(shares, default=0)
+
+    def note_the_cost(self, is_costly: bool) -> None:
+        """Is told of each run that has lost the failure, and whether it had another instead."""
+        self.costly_share += _COST_LEARNING_RATE * (is_costly - self.costly_share)
 
     def note(self, start: Case, steps: list[tuple[str, RiskWeights]], won: Case | None) -> None:
         """Learns from one run of these edits together, each given with its pass."""

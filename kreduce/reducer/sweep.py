@@ -1,7 +1,7 @@
 """Tries the passes' edits in chunks, as delta debugging does. It does no I/O of its own."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Facts
 from kreduce.reducer import edits
-from kreduce.reducer.candidate import Candidate, tidied
+from kreduce.reducer.candidate import Candidate, is_tidy
 from kreduce.reducer.gains import Gains
 from kreduce.reducer.pass_list import CLEAN_UP, Pass
 
@@ -17,6 +17,11 @@ from kreduce.reducer.pass_list import CLEAN_UP, Pass
 _SUCCESSES_PER_TURN = 3
 # After an edit that must stay, a search for large cuts goes on with a run of this many.
 _RUN_LENGTH = 8
+# A pass that has lost so often in a row lets the others go first. Tries cost more on a large case.
+_LEAST_LOSSES_PER_TURN = 8
+_TOKENS_TIMES_LOSSES = 8000
+# After so many such turns, a search for large cuts leaves the pass to the later sweeps.
+_TURNS_FOR_LARGE_CUTS = 4
 
 
 class ProblemView(Protocol):
@@ -62,7 +67,8 @@ class Sweep:
     least_share: float = 0
     _refused: set[Hashable] = field(default_factory=set)
     _chunk_sizes: dict[Pass, int] = field(default_factory=dict)
-    _last_tidy: Case | None = None
+    _losses: Counter[Pass] = field(default_factory=Counter)  # since each pass's last win
+    _tidiness: tuple[Case, bool] | None = None
     _gains: tuple[Case, Gains] | None = None
 
     def run(self) -> None:
@@ -83,17 +89,17 @@ class Sweep:
         Returns the pass that has won. The best case may also change without one.
         """
         problem = self.problem
-        refused = set(self._refused)
-        attempts = (attempt for each in passes for attempt in self._attempts(case, each, refused))
-        for by, candidate, size, keys in self._announced(attempts):
+        for by, candidate, size, keys in self._announced(self._in_turn(case, passes)):
             made = candidate and problem.make(candidate)
             if made and made.rank < case.rank and problem.consider(made, by.name):
                 self._chunk_sizes[by] = 2 * size
+                self._losses[by] = 0
                 self.on_success(case, by)
                 return by
             if problem.best is not case:  # so it was not this edit that was refused
                 break
             self._refused.update(keys)
+            self._losses[by] += bool(candidate)
             if not size:
                 self._chunk_sizes[by] = self._size_after_a_refusal(by)
         return None
@@ -110,11 +116,27 @@ class Sweep:
     def _announce(self, window: Iterable[_Attempt]) -> bool:
         return self.problem.prefetch([each.candidate for each in window if each.candidate])
 
-    def _attempts(self, case: Case, current: Pass, refused: set[Hashable]) -> Iterator[_Attempt]:
-        """Yields what to try while all is refused, and adds the edits to `refused` as it goes.
+    def _in_turn(self, case: Case, passes: Sequence[Pass]) -> Iterator[_Attempt]:
+        """Yields what to try while all is refused, which does not depend on the number of jobs.
 
-        None of that depends on the number of jobs.
+        The passes come in their order, but one that keeps losing has to wait for its next turn.
         """
+        refused = set(self._refused)
+        losses = self._losses.copy()
+        per_turn = max(_LEAST_LOSSES_PER_TURN, _TOKENS_TIMES_LOSSES // max(case.tokens, 1))
+        left = {each: self._attempts(case, each, refused) for each in passes}
+        turn = 0
+        while left and not (self.least_share and turn == _TURNS_FOR_LARGE_CUTS):
+            turn += 1
+            for each in list(left):
+                while each in left and losses[each] < turn * per_turn:
+                    yield (attempt := next(left[each]))
+                    losses[each] += bool(attempt.candidate)
+                    if not attempt.size:
+                        del left[each]
+
+    def _attempts(self, case: Case, current: Pass, refused: set[Hashable]) -> Iterator[_Attempt]:
+        """Yields one pass's attempts, and adds their edits to `refused` as it goes."""
         offered = edits.keyed(case, edits.allowed(case, current.offer(case, self.problem.facts)))
         pending = {
             key: edit
@@ -129,6 +151,8 @@ class Sweep:
         first = len(pending) if current.starts_whole else 1
         size = len(pending) if current.always_whole else self._chunk_sizes.get(current, first)
         tidies = bool(pending) and self.tidies and self._is_tidy(case)
+        # A case that is not tidy is first offered with all of its unused code gone.
+        tidies_all = self.tidies and current in CLEAN_UP and size > 1
         last_gain = None
         while pending:
             chunk = edits.independent(pending, size, len(case.source.text))
@@ -138,7 +162,9 @@ class Sweep:
             # Half a chunk that takes as much away as the whole is the same candidate.
             is_new = gain == math.inf or gain != last_gain
             is_tried = gain >= least and is_new
-            candidate = self._candidate(case, edit, current, tidies) if is_tried else None
+            is_tidied = tidies or tidies_all
+            candidate = self._candidate(case, edit, current, is_tidied) if is_tried else None
+            tidies_all = False
             yield _Attempt(current, candidate, len(chunk), done)
             refused.update(done)
             for key in done:
@@ -174,6 +200,6 @@ class Sweep:
 
     def _is_tidy(self, case: Case) -> bool:
         """Whether it has no unused code. If it has, the failure needs that, so it must stay."""
-        if case is not self._last_tidy and tidied(case, self._cleaners) is case:
-            self._last_tidy = case
-        return case is self._last_tidy
+        if not (self._tidiness and self._tidiness[0] is case):
+            self._tidiness = case, is_tidy(case, self._cleaners)
+        return self._tidiness[1]

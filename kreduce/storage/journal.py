@@ -53,6 +53,7 @@ Entry = dict[str, Any]
 class _Verdict(TypedDict):
     passes: int
     other: NotRequired[str]
+    is_fatal: NotRequired[bool]  # that other failure was a hang or a crash in the launch
 
 
 class _Validation(TypedDict):

@@ -1,5 +1,6 @@
 """These limits bound the source that kreduce takes. docs/limits.md states them."""
 
+import gc
 import sys
 
 MAX_SOURCE_BYTES = 2_000_000  # after preprocessing
@@ -16,3 +17,8 @@ def allow_deep_recursion() -> None:
     Calls between Python functions use no C stack since Python 3.11, so this cannot overflow it.
     """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 20_000))
+
+
+def collect_garbage_seldom() -> None:
+    """Syntax trees are many small objects: by default, collecting takes a third of a parse."""
+    gc.set_threshold(100_000)

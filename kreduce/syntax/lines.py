@@ -1,7 +1,6 @@
 """Measures a text line by line, so that after an edit only the changed lines are read again."""
 
 from collections import Counter
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -47,24 +46,29 @@ _measured_line = lru_cache(_KEPT_LINES)(_measured)
 @lru_cache(maxsize=32)
 def tokens_lost(before: Source, after: Source) -> Counter[tuple[int, str]]:
     """Counts the tokens that only the first source has, by their mark and their text."""
-    old = dict(_marked_lines(before))
-    new = dict(_marked_lines(after))
+    old = _marked_lines(before)
+    new = _marked_lines(after)
     return _marked_tokens(before, old, new) - _marked_tokens(after, new, old)
 
 
-# A line's text and marks, and how many lines like it come before it.
+# A line's text and marks, and for a line that repeats an earlier one also its offset.
 _LineKey = tuple[str, bytes, int]
 
 
-def _marked_lines(source: Source) -> Iterator[tuple[_LineKey, int]]:
-    """Yields each line with its offset."""
-    seen: dict[tuple[str, bytes], int] = {}
+@lru_cache(maxsize=4)
+def _marked_lines(source: Source) -> dict[_LineKey, int]:
+    """Maps each line to its offset."""
+    offsets: dict[_LineKey, int] = {}
+    marks = source.marks.tobytes()
+    width = source.marks.itemsize
     start = 0
     for line in _lines_of(source.text):
-        content = line, source.marks[start : start + len(line)].tobytes()
-        seen[content] = seen.get(content, 0) + 1
-        yield (*content, seen[content]), start
+        key = line, marks[width * start : width * (start + len(line))], 0
+        if key in offsets:
+            key = *key[:2], start
+        offsets[key] = start
         start += len(line) + 1
+    return offsets
 
 
 def _marked_tokens(

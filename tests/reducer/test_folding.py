@@ -66,6 +66,18 @@ def test_after_a_pass_the_last_edits_come_off_until_the_rest_fails():
     assert (size_of(folding.best), simulation.progress.wins) == (98, {NAME: 2})
 
 
+def test_a_chain_comes_off_in_halves_where_losing_the_failure_costs_a_reset_too():
+    def runs(otherwise):
+        def behave(request):
+            return "hangs" if size_of(request) >= 98 else otherwise
+
+        simulation = Simulation(behave, max_failures=99).start(sized(100))
+        offer(Folding(simulation.problem, DELETING, GivenRisks({})), *range(99, 87, -1))
+        return len(simulation.sizes_run)
+
+    assert runs("crashes") <= 5 < runs("passes")
+
+
 def test_a_rest_that_is_likely_to_fail_is_built_on_and_is_run_at_the_end():
     weights = {99: SLIGHT, 98: SLIGHT, 97: RISKY, 96: SLIGHT}
     simulation, folding = folding_from_100(fails_from=98, weights=weights)

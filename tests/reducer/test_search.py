@@ -17,6 +17,7 @@ from kreduce.reducer.engine import shrink
 from kreduce.reducer.gains import Gains
 from kreduce.reducer.pass_list import CLEAN_UP, PASSES
 from kreduce.reducer.rounds import SearchEnd
+from kreduce.reducer.sweep import Sweep
 from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval
 
@@ -182,6 +183,17 @@ def test_ten_times_the_source_takes_few_more_runs():
 
     (few, _), (many, failing) = runs(15), runs(150)
     assert many <= 3 * few and failing <= 15
+
+
+def test_a_pass_that_keeps_losing_lets_the_next_go_first_but_is_tried_in_the_end():
+    body = "".join(f"o[{i}] = ({i});" for i in range(150))
+    case = case_of(f"kernel void k(global int *o) {{ {body} }}")
+    problem = SimulatedProblem(case, lambda case: case.code.count("=") == 150)
+    passes = [each for each in PASSES if each.name in ("delete-statements", "unwrap-parentheses")]
+    tried = []
+    Sweep(problem, passes, False, on_success=lambda *_: tried.append(len(problem.verdicts))).run()
+    assert tried == [9]
+    assert len(problem.verdicts) > 150
 
 
 def test_harmless_edits_share_a_failing_run():
