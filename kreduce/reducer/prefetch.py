@@ -104,7 +104,7 @@ class Prefetcher:
     ) -> _Prefetched:
         case = candidate.draft
         can_validate = tester.validator.can_work_ahead
-        with self._caller(case) as call:
+        with self._budget.abandoning_on(is_dropped), self._caller(case) as call:
             if candidate.cleaners:
                 case = call(tidied, case, candidate.cleaners)
             retries = plan.owed(candidate, case)
@@ -116,7 +116,8 @@ class Prefetcher:
             return _Prefetched(case, validation)
         if not plan.will_run(candidate, case, validation.visits):
             return _Prefetched(case, validation)
-        run = tester.run(case, validation, tester.search_policy(validation, retries))
+        with self._budget.abandoning_on(is_dropped):
+            run = tester.run(case, validation, tester.search_policy(validation, retries))
         return _Prefetched(case, validation, (retries, run))
 
     @contextmanager
