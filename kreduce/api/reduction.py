@@ -147,7 +147,7 @@ class _Reduction(Concluder):
                 return
             tester, case = start
             original = Original(self.session.inputs, case, (tester.validator, found.approval))
-            checks = self.end_checks(original)
+            checks = self.end_checks(found, original)
             best = self._search(tester, case, failure, passes, self.journal, checks)
         finally:  # whatever has ended it, the result is the case that the folder holds
             if saved := self.store.last:

@@ -105,7 +105,8 @@ def report(
                 if options.is_for_a_vendor and not result.shared:
                     folder.withdraw_vendors_files()
                 new = json.loads(result.as_json())
-                document = new | known | result.report.entries | {"tokens": new["tokens"]}
+                renewed = {key: new[key] for key in ("tokens", "evidence")}
+                document = new | known | result.report.entries | renewed
                 folder.write(RESULT, (json.dumps(document, indent=2) + "\n").encode())
     return result
 

@@ -60,6 +60,7 @@ def _show_findings(result: CommandResult, report: SavedReport) -> None:
         )
         workarounds.append(each["text"] + f"\n    {command}" * ("patch" in each))
     sections = {
+        "Against the original": report.comparison,
         "Findings": [each["text"] for each in report.findings],
         "Workarounds, each verified on the original": workarounds,
         "Other failures met on the way": [
@@ -102,6 +103,12 @@ def _show_why_there_is_no_bundle(result: CommandResult, options: ReportOptions) 
         return
     if result.status == ResultStatus.UNDECIDED:
         echo("Nothing was written for a vendor, since the fault is not shown to be the driver's.")
+        return
+    if result.report and result.report.is_another_bug:
+        command = shlex.join(["kreduce", str(result.folder / KERNEL)])
+        echo("Nothing was written for a vendor, since this is not the original's bug.")
+        echo("Run the reduction again, with the same drivers: it goes back to the original's.")
+        echo(f"To report this one as a bug of its own, run: {command}")
         return
     why = result.not_shared or "the command was stopped early"
     if not result.is_finished:

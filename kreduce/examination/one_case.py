@@ -242,14 +242,22 @@ class CaseExaminer:
                 is_harmful |= outcome.check == BROKEN
             if is_harmful and not self._is_on_a_cpu:
                 break
-        found = self._run_unapproved(case)
-        if found.failure.is_in_the_compiler if found.failure else found.case.launch:
-            return self._weighed(found, Approval(), ())
+        return self._examine_unvalidated(references, case, fault)
+
+    def _examine_unvalidated(self, references: References, case: Case, why: Fault) -> Examination:
+        """No reference has seen the case end. Only a CPU runs it, and a GPU only builds it."""
+        found = Examination(Behaviour.UNDECIDED, case, self.tester)
+        if not self.inputs.settings.script:
+            found = self._run_unapproved(case)
+            if found.failure.is_in_the_compiler if found.failure else found.case.launch:
+                return self._weighed(found, Approval(), ())
         remedy = "Name a driver that can with --reference"
         if not references.has_simulator:
             remedy = f"Install Oclgrind ({INSTALL_OCLGRIND})"
+        elif why.check == TOO_BIG:
+            remedy = "Give the launch less work, name a CPU driver with --reference"
         reasons = (
-            f"No reference can run it to its end ({fault}), so the cause is unknown.",
+            f"No reference can run it to its end ({why}), so the cause is unknown.",
             f"{remedy}, or go on unguarded with --reference none.",
         )
         evidence = Evidence(Blame.UNDECIDED, reasons)
@@ -260,27 +268,32 @@ class CaseExaminer:
     def _examine_long_loop(
         self, references: References, validator: Validator, case: Case, loop: Fault
     ) -> Examination:
-        """Oclgrind is too slow to tell a long loop from an endless one; a real device is not."""
+        """Oclgrind is too slow to tell a long loop from an endless one; a CPU driver is not."""
         too_long = replace(loop, check=TOO_BIG)
-        is_endless = bool(self.inputs.settings.script)  # which could not tell
-        for other, outcome in references.on_stand_ins(case, too_long, are_independent=True):
-            if isinstance(outcome, Approval):
-                return self._run_approved(other, case, outcome)
-            is_endless |= outcome.check == BROKEN and not self._is_on_a_cpu
-        if is_endless:
-            return self._examine_unsafe(validator, case, (loop,))
+        is_endless = False
+        for are_independent in (True,) if self._is_on_a_cpu else (True, False):
+            for other, outcome in references.on_stand_ins(case, too_long, are_independent):
+                if isinstance(outcome, Approval):
+                    return self._run_approved(other, case, outcome)
+                is_endless |= outcome.check == BROKEN
+            if is_endless and not self._is_on_a_cpu:
+                return self._examine_unsafe(validator, case, (loop,))
+        if not self._is_on_a_cpu:
+            return self._examine_unvalidated(references, case, too_long)
         found = self._run(self.tester, case, Approval(), is_invalid=True)
         if found.behaviour == Behaviour.SLOW:
             return found
         if found.failure and found.failure.is_in_the_compiler:
             return self._examine_unsafe(validator, case, (loop,))
-        if not (found.failure and found.failure.kind == Kind.HANG):
-            if references.is_named:
-                raise InputError(f"{loop}, though it does on the device; name another --reference")
-            # Either the loop is only long, or the device's optimiser has removed an endless one.
-            for other, outcome in references.on_stand_ins(case, too_long, are_independent=False):
-                if isinstance(outcome, Approval):
-                    return self._run_approved(other, case, outcome)
+        if found.failure and found.failure.kind == Kind.HANG:
+            # Most such loops are endless, so the long wait is not made a second time.
+            references = replace(references, limits=self.tester.timeouts.checkpoint)
+        elif references.is_named:
+            raise InputError(f"{loop}, though it does on the device; name another --reference")
+        # The device's optimiser may have removed an endless loop, or have made one.
+        for other, outcome in references.on_stand_ins(case, too_long, are_independent=False):
+            if isinstance(outcome, Approval):
+                return self._run_approved(other, case, outcome)
         evidence = Evidence(Blame.KERNEL, faults=(loop,))
         tester = self.tester.with_validator(validator)
         return Examination(Behaviour.INVALID, case, tester, found.failure, (loop,), evidence)

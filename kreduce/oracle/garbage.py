@@ -13,16 +13,16 @@ class GarbageDetector:
 
     def __init__(self) -> None:
         self._digests: dict[str, str] = {}  # of the wrong values, by the case's digest
-        self._is_garbage = False
+        self.is_garbage = False
 
     def note(self, case_digest: str, failure: Failure | None) -> None:
         """The result is garbage once two runs of one case have given different wrong values."""
         if failure and failure.values:
             first = self._digests.setdefault(case_digest, failure.values.digest)
-            self._is_garbage |= first != failure.values.digest
+            self.is_garbage |= first != failure.values.digest
 
     def is_by_chance(self, failure: Failure, original: Failure) -> bool:
         """Whether zeros in that memory would hide this failure, but not the original's."""
-        if not (self._is_garbage and failure.values and original.values):
+        if not (self.is_garbage and failure.values and original.values):
             return False
         return failure.values.are_all_meant_to_be_zero > original.values.are_all_meant_to_be_zero

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kreduce.examination.blame import Blame, Evidence
 from kreduce.examination.results import Behaviour, Examination
-from kreduce.execution.failures import Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.tester import Tester
 from kreduce.reducer.store import OWN_FAULT
@@ -101,17 +101,23 @@ def summarize(
     return None
 
 
+def faults_at_the_minimum(
+    evidence: Evidence, failure: Failure, left: Sequence[Fault], allowed: frozenset[str]
+) -> tuple[Fault, ...]:
+    """Adds to the evidence's faults those that no edit could take away, and so are needed."""
+    is_needed = failure.kind in (Kind.WRONG, Kind.HANG) and not failure.is_in_the_compiler
+    harmless = {*allowed, "uniform-write"}
+    needed = (each for each in left if is_needed and each.check not in harmless)
+    return tuple(dict.fromkeys((*evidence.faults, *needed)))
+
+
 def _for_the_result(
     evidence: Evidence, result: CommandResult, left: Sequence[Fault], allowed: frozenset[str]
 ) -> Evidence:
-    """Adds what the search has shown: a failure needs each fault that no edit could take away."""
+    """Adds what the search has shown to the evidence on its result."""
     assert result.failure
-    faults = evidence.faults
-    if result.is_minimal and result.failure.kind in (Kind.WRONG, Kind.HANG):
-        is_needed = not result.failure.is_in_the_compiler
-        harmless = {*allowed, "uniform-write"}
-        faults += tuple(each for each in left if is_needed and each.check not in harmless)
-    faults = tuple(dict.fromkeys(faults))
+    left = left if result.is_minimal else ()
+    faults = faults_at_the_minimum(evidence, result.failure, left, allowed)
     if not result.is_finished and evidence.blame != Blame.DRIVER:
         reasons = [f"It still has a fault of its own: {each}." for each in faults]
         resume = "The search was stopped early. Run the same command again to go on."

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import partial
 
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
@@ -9,9 +10,12 @@ from kreduce.examination.blame import Blame, weigh
 from kreduce.execution.failures import Failure
 from kreduce.execution.requests import Policy
 from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.experiments.threads import Task
 from kreduce.report.saved_report import OtherFailure, SavedReport
 from kreduce.storage.folder import OutputFolder, case_files
 from kreduce.validity.checks import Fault
+from kreduce.validity.reference import Approval
+from kreduce.validity.validator import Validator
 
 FOLDER = "others"
 
@@ -29,10 +33,7 @@ def save_other_bugs(
     run again, and dropped unless it fails in the same way.
     """
     known = {each["signature"]: each for each in saved.others}
-    for family, found in seen.items():
-        if (old := known.get(family)) and old["confirmed"] and old["tokens"] <= found.tokens:
-            continue
-        case = found.formatted()
+    for family, case in _new(seen, saved).items():
         failure = None
         try:
             if confirms and not (
@@ -54,18 +55,44 @@ def save_other_bugs(
         saved.others = list(known.values())
 
 
+def confirming_runs(
+    experimenter: Experimenter, seen: Mapping[str, Case], saved: SavedReport
+) -> list[Task]:
+    """Returns the runs that `save_other_bugs` will need, for making them ahead."""
+    return [partial(_run_anew, experimenter, case) for case in _new(seen, saved).values()]
+
+
+def _new(seen: Mapping[str, Case], saved: SavedReport) -> dict[str, Case]:
+    sizes = {each["signature"]: each["tokens"] for each in saved.others if each["confirmed"]}
+    return {
+        family: case.formatted()
+        for family, case in seen.items()
+        if family not in sizes or case.tokens < sizes[family]
+    }
+
+
+def _run_anew(experimenter: Experimenter, case: Case) -> tuple[Validator, Approval, Failure] | None:
+    """Validates and runs a case, and returns what came of both if it is valid and fails."""
+
+    def run() -> tuple[Validator, Approval, Failure] | None:
+        experimenter.progress.begin("confirming another failure")
+        # The search's validator may since have become stricter than this larger case can meet.
+        validator, approval = experimenter.calibrated(case)
+        if isinstance(approval, Fault):
+            return None
+        tester = experimenter.tester
+        policy = Policy(tester.timeouts.checkpoint, experimenter.retries, purpose="other")
+        failure = tester.run(case, approval, policy).failure
+        return (validator, approval, failure) if failure else None
+
+    return experimenter.memo.get(("other", case.digest), run)
+
+
 def _confirmed(experimenter: Experimenter, case: Case) -> Failure | None:
-    """Validates and runs a case anew, and returns its failure if the driver is to blame."""
-    experimenter.progress.begin("confirming another failure")
-    # The search's validator may since have become stricter than this larger case can meet.
-    validator, approval = experimenter.calibrated(case)
-    if isinstance(approval, Fault):
+    """Returns a case's failure if it comes again, and the driver is to blame."""
+    if not (ran := _run_anew(experimenter, case)):
         return None
-    tester = experimenter.tester
-    policy = Policy(tester.timeouts.checkpoint, experimenter.retries, purpose="other")
-    failure = tester.run(case, approval, policy).failure
-    if not failure:
-        return None
+    validator, approval, failure = ran
     validator = validator.after_failure(failure, case.expanded, approval)
     own = validator.own_faults(case.expanded, approval)
     evidence = weigh(

@@ -1,6 +1,6 @@
 """Takes a confirmed case to its report, and writes what is known even if the work is stopped."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +12,13 @@ from kreduce.execution.failures import Kind
 from kreduce.report import bundle, others
 from kreduce.report.experiments.drivers import driver_entries, on_other_devices
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.findings import findings
+from kreduce.report.experiments.finding import Findings
+from kreduce.report.experiments.findings import searches
 from kreduce.report.experiments.original import Original
 from kreduce.report.experiments.privacy import SanitizedCase, anonymized, stripped
 from kreduce.report.experiments.private_parts import private_parts
-from kreduce.report.experiments.same_bug import SameBug
+from kreduce.report.experiments.same_bug import NOT_COMPARED, Comparison, SameBug
+from kreduce.report.experiments.threads import Gathering, Task
 from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
 from kreduce.report.lanes import lane_entries
 from kreduce.report.options import ReportOptions
@@ -73,13 +75,13 @@ class Reporter:
             if has_ended and options.is_for_a_vendor:
                 self._write(files)
                 shared = self._prepare_for_a_vendor(options, files)
-            if may_run and saved.is_complete:  # This command may have more drivers.
-                saved.findings += on_other_devices(self.experimenter, saved.findings)
-            if may_run and not saved.is_complete:
+            if may_run and saved.is_complete:
+                self._catch_up()
+            elif may_run:
                 self._write(files)
-                self._experiment()
-            elif may_run and saved.no_workaround and self.original:
-                self._look_for_workarounds()  # What was missing may be there now.
+                self._compare()  # This comes first, since the vendor's files depend on it.
+                ahead = others.confirming_runs(self.experimenter, other_bugs, saved)
+                self._experiment(searches(self.experimenter), ahead)
         except OutOfTimeError:
             if options.packs_if_stopped and options.zip and not (shared or options.anonymize):
                 shared = self._as_it_is(files)
@@ -140,41 +142,71 @@ class Reporter:
             survivors=[(*place, index) for place, index in sorted(firsts.items())],
             sources=texts,
             lanes=lane_entries(case),
+            comparison=[NOT_COMPARED] if old.job and not self._is_the_original else [],
         )
         if not self.original:  # No new patch can be made without it.
             self.folder.set_attachment_aside(bundle.PATCH)
         self.folder.detach(lambda name: not name.startswith((f"{others.FOLDER}/", ".")))
 
-    def _experiment(self) -> None:
+    def _catch_up(self) -> None:
+        """Adds to a complete report what this command has and an earlier one lacked."""
         saved = self._saved
-        new = []
-        for found in findings(self.experimenter):
-            new.append(found)
-            # An earlier command may have got further.
-            saved.findings = max(new, saved.findings, key=len)
-        saved.findings = new
-        self._look_for_workarounds()
+        before = len(saved.findings)
+        saved.findings += on_other_devices(self.experimenter, saved.findings)
+        if saved.no_workaround and self.original:
+            self._experiment([], [])
+        elif len(saved.findings) > before and not saved.common_cure:
+            saved.is_complete = False
+            self._compare()
+            saved.is_complete = True
 
-    def _look_for_workarounds(self) -> None:
+    def _experiment(self, subjects: Sequence[Findings], ahead: Sequence[Task]) -> None:
+        """Makes the findings and the workarounds. Tasks of `ahead` are only for spare cores."""
         saved = self._saved
-        saved.workarounds = []
-        saved.no_workaround = ""
         saved.is_complete = False
+        search = self._workaround_search()
+        findings = Gathering(subjects)
+        workarounds = Gathering(search.searches() if search else ())
+        tasks = [*findings.tasks, *workarounds.tasks]
+        if self.experimenter.jobs > 1:  # The original's runs take longest, so they begin first.
+            tasks = [*workarounds.tasks, *ahead, *findings.tasks]
         try:
-            if not (original := self.original):
-                raise NoBaselineError("the original source is not at hand, or has changed")
-            search = WorkaroundSearch(self.experimenter, original, self.verifier.scratch)
-            saved.tried = search.tried
-            if not original.has_failed:
-                search.require_the_failure()
-            saved.workarounds += search.workarounds()  # If it is stopped, those found so far stay.
-        except NoBaselineError as why:
-            saved.no_workaround = str(why)
-        if self.original and self.original.case.code != self._case.code:
-            comparison = SameBug(self.experimenter, self.original)
-            saved.common_cure = comparison.common_cure(saved.workarounds)
-            saved.comparison = list(comparison.sentences(saved.common_cure))
+            self.experimenter.run_all(tasks)
+        finally:  # If it is stopped, an earlier command may have got further.
+            saved.findings = max(findings.found, saved.findings, key=len)
+            saved.workarounds = max(workarounds.found, saved.workarounds, key=len)
+            saved.tried = search.tried if search else []
+        saved.findings = findings.found if subjects else saved.findings
+        saved.workarounds = workarounds.found
+        self._compare()
         saved.is_complete = True
+
+    def _workaround_search(self) -> WorkaroundSearch | None:
+        self._saved.no_workaround = ""
+        try:
+            if not self.original:
+                raise NoBaselineError("the original source is not at hand, or has changed")
+            return WorkaroundSearch(self.experimenter, self.original, self.verifier.scratch)
+        except NoBaselineError as why:
+            self._saved.no_workaround = str(why)
+            return None
+
+    @property
+    def _is_the_original(self) -> bool:
+        return self.original is not None and self.original.case.digest == self._case.digest
+
+    def _compare(self) -> None:
+        """Holds the case against the original, with the workarounds that are known by now."""
+        if self.original and not self._is_the_original:
+            same_bug = SameBug(self.experimenter, self.original, self.verifier.scratch)
+            self._note(comparison := same_bug.contrasted())  # A stop may come before the cure.
+            self._note(same_bug.with_a_cure(comparison, self._saved.workarounds))
+
+    def _note(self, comparison: Comparison) -> None:
+        saved = self._saved
+        saved.comparison = list(comparison.sentences())
+        saved.common_cure = comparison.cure
+        saved.is_another_bug = comparison.is_another_bug
 
     def _data(self) -> ReportData:
         experimenter = self.experimenter
@@ -200,6 +232,8 @@ class Reporter:
 
     def _write(self, files: dict[str, bytes]) -> None:
         saved = self._saved
+        if saved.is_another_bug:
+            self.folder.withdraw_vendors_files()
         saved.drivers = driver_entries(self.experimenter, saved.findings, saved.drivers)
         self.folder.attach(bundle.own_files(self._data(), files) | self._saved.as_file())
 
@@ -208,10 +242,7 @@ class Reporter:
         if private_parts(self._case):
             return None
         failure = self.experimenter.failure
-        original = self.original
-        is_the_original = (
-            original and original.has_failed and original.case.digest == self._case.digest
-        )
+        is_the_original = self._is_the_original and self.original and self.original.examined
         # The driver may have spoken of the user's own files, and quoted their comments.
         # For a binary, the evidence is only the match.
         if is_the_original and failure.kind != Kind.BINARY:
@@ -245,6 +276,8 @@ class Reporter:
 
     def _share(self, shared: _VendorsCase, options: ReportOptions) -> None:
         """Writes the vendor's folder or archive, and notes in the result what it holds."""
+        if self._saved.is_another_bug:
+            return
         data = for_a_vendor(self._data(), shared.sanitized, shared.verification)
         files = bundle.vendors_files(data, shared.repro_files)
         name = ANONYMIZED if options.anonymize else ARCHIVE

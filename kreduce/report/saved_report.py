@@ -59,6 +59,7 @@ class SavedReport(Struct):
     workarounds: list[Workaround] = []
     comparison: list[str] = []  # of the result with the original, in sentences
     common_cure: str | None = None  # a rewrite that cures both, and so proves them to be one bug
+    is_another_bug: bool = False  # by the evidence, so that no vendor gets it as the original's
     tried: list[Experiment] = []  # the changes tried as workarounds
     no_workaround: str = ""  # why none was looked for
     is_complete: bool = False  # whether all experiments have run
@@ -112,4 +113,4 @@ class SavedReport(Struct):
         if not self.is_complete:
             return "The search for a workaround has not run to its end."
         ran = count_failures(self.tried)
-        return f"No workaround was found; valid changes to the original that were run: {ran}."
+        return f"No workaround was found; changes to the original that were run: {ran}."

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 from typing import TypedDict
 
 from kreduce import system
@@ -20,6 +20,7 @@ from kreduce.execution.requests import HostProgram, Policy, Request
 from kreduce.report import repro
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.validity.reference import Approval
+from kreduce.validity.witnesses import is_safe_to_try
 
 _FLAGS = ("-std=c99", "-Wall", "-Wextra", "-Werror")
 _PROGRAM = "repro.exe"  # Windows needs the suffix.
@@ -46,9 +47,8 @@ NOT_RUN = unverified("it has not been run")
 
 def repro_files(experimenter: Experimenter) -> dict[str, bytes]:
     """Returns repro.c and its data files, whatever the budget says."""
-    with experimenter.budget.limited_to(
-        math.inf, counts_failures=False
-    ):  # A wrong result takes a run of the reference.
+    # A wrong result takes a run of the reference.
+    with experimenter.budget.limited_to(math.inf, counts_failures=False):
         return repro.repro_files(experimenter.case, _criteria(experimenter))
 
 
@@ -60,6 +60,30 @@ class Verifier:
         # The key is the text of repro.c, which names its data files by their digests.
         # A program is not run again, since another failing run would be another reset.
         self._objections: dict[bytes, str | None] = {}
+        self._built: dict[bytes, Path] = {}  # the folder of the last one that was built
+
+    def _folder_with(self, files: dict[str, bytes]) -> Path | str:
+        """Returns a folder with the built program, or why it cannot be built."""
+        program = files[repro.FILE]
+        if program not in self._built:
+            while self._built:
+                shutil.rmtree(self._built.popitem()[1], ignore_errors=True)
+            folder = Path(mkdtemp(dir=self.scratch))
+            if why := _build(files, folder):
+                shutil.rmtree(folder, ignore_errors=True)
+                return why
+            self._built[program] = folder
+        return self._built[program]
+
+    def _said_by(
+        self, experimenter: Experimenter, program: bytes, folder: Path, times: int = 1
+    ) -> str | None:
+        """Returns the first objection in so many runs of a program that has not been run yet."""
+        if program not in self._objections:
+            criteria = _criteria(experimenter)
+            runs = (_objection(experimenter, criteria, folder) for _ in range(times))
+            self._objections[program] = next(filter(None, runs), None)
+        return self._objections[program]
 
     def reproduces(self, experimenter: Experimenter) -> bool | None:
         """Tells whether repro.c fails on the device, each time if the failure is steady.
@@ -75,14 +99,12 @@ class Verifier:
                 return None
             experimenter.progress.begin("verifying repro.c")
             files = repro_files(experimenter)
-            with TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True) as name:
-                if _build(files, Path(name)):
-                    return None
-                runs = (
-                    _objection(experimenter, Path(name)) for _ in range(1 + tester.repeats // 2)
-                )
-                said = self._objections[files[repro.FILE]] = next(filter(None, runs), None)
-            return said is None
+            if isinstance(folder := self._folder_with(files), str):
+                return None
+            # Wrong values that were the same in every worker do not come of what is in memory.
+            is_steady = experimenter.failure.kind == Kind.WRONG and not tester.garbage.is_garbage
+            times = 1 if is_steady else 1 + tester.repeats // 2
+            return self._said_by(experimenter, files[repro.FILE], folder, times) is None
         except OutOfTimeError:  # The case itself is confirmed, and the report says the rest.
             return None
 
@@ -90,17 +112,13 @@ class Verifier:
         """Checks that these files fail on the device, and pass on another."""
         criteria = _criteria(experimenter)
         experimenter.progress.begin("verifying repro.c")
-        folder = Path(mkdtemp(dir=self.scratch))
-        if why := _build(files, folder):
-            return unverified(why)
+        if isinstance(folder := self._folder_with(files), str):
+            return unverified(folder)
         if criteria.device.host:
             return unverified("it builds, but the device is on another machine")
         if criteria.is_disassembled:
             return unverified("it builds, but only saves the binary for your disassembler")
-        known = self._objections
-        program = files[repro.FILE]
-        said = known[program] if program in known else _objection(experimenter, folder)
-        if said is not None:
+        if (said := self._said_by(experimenter, files[repro.FILE], folder)) is not None:
             return unverified(f"it does not reproduce on the device ({said})")
         if criteria.failure.kind == Kind.BINARY:  # Another compiler's binary is no control.
             return Verification(verified=True, text=f"{_VERIFIED}.")
@@ -112,8 +130,7 @@ def _with_a_control(
 ) -> Verification:
     """Runs the built program on the reference, and then on the witnesses until one passes."""
     references = experimenter.references
-    is_harmless = criteria.failure.kind not in (Kind.HANG, Kind.CRASH)
-    safe = (each for each in references.witnesses if each.device.isolates_failures or is_harmless)
+    safe = (each for each in references.witnesses if is_safe_to_try(criteria.failure, each.device))
     objections = []
     for control in dict.fromkeys(filter(None, (references.first, *safe))):
         if control.device == criteria.device or control.device.host:
@@ -135,23 +152,24 @@ def _criteria(experimenter: Experimenter) -> repro.FailureCriteria:
     flakiness = tester.flakiness
     is_flaky = flakiness.current.is_flaky or flakiness.given_tries
     is_wrong = experimenter.failure.kind == Kind.WRONG
-    approval = tester.validate(experimenter.case) if is_wrong else None
+    approval = experimenter.approval if is_wrong else Approval()
     return repro.FailureCriteria(
         experimenter.failure,
         tester.device,
-        (is_wrong and experimenter.approval.expected) or {},
+        approval.expected or {},
         tester.tolerance,
         tester.timeouts.long.running,
         flakiness.for_a_confirmation.launches if is_flaky else 1,
         tester.disassembler is not None,
-        approval.alternatives() if isinstance(approval, Approval) else (),
+        approval.alternatives(),
     )
 
 
-def _objection(experimenter: Experimenter, folder: Path) -> str | None:
+def _objection(
+    experimenter: Experimenter, criteria: repro.FailureCriteria, folder: Path
+) -> str | None:
     """Runs the built program on the device. Returns what it says, unless it shows the failure."""
     tester = experimenter.tester
-    criteria = _criteria(experimenter)
     limits = tester.timeouts.checkpoint
     seconds = limits.running if criteria.failure.phase == Phase.RUNNING else criteria.seconds
     seconds = criteria.failure.compile_limit or seconds

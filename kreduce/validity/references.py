@@ -10,7 +10,7 @@ from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device
 from kreduce.execution.requests import Role, Target
 from kreduce.execution.simulator import INSTALL_OCLGRIND
-from kreduce.validity.checks import PROMISES, SAMPLED, Fault
+from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, Fault
 from kreduce.validity.oclgrind.calibration import LONG_LOOPS, TRIP_LIMITS
 from kreduce.validity.oclgrind.reference import OclgrindReference
 from kreduce.validity.oclgrind.sizes import memory_for
@@ -93,6 +93,8 @@ class References:
         own = own if self.is_independent(self.stand_in.device) else self.stand_in
         successor = self._on_oclgrind(case, self.limits.running, is_lenient=True)
         for target in others if are_independent else [own]:
+            if why.check == TOO_BIG and not target.device.isolates_failures:
+                continue  # What has not ended on Oclgrind may be endless, and would reset a GPU.
             validator = self._stand_in_on(target, f"Oclgrind cannot run this kernel ({why})", True)
             validator, outcome = replace(validator, successor=successor).calibrated(case)
             if isinstance(outcome, Approval):

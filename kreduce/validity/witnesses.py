@@ -31,6 +31,14 @@ class Vote:
     side: Side
 
 
+def is_safe_to_try(failure: Failure, other: Device) -> bool:
+    """Whether a case that fails so may run on another device than the tested one.
+
+    Nobody has asked for the reset of another GPU, which may drive a display.
+    """
+    return other.isolates_failures or failure.kind not in (Kind.HANG, Kind.CRASH)
+
+
 def poll(
     witnesses: Iterable[Reference],
     case: Case,
@@ -55,8 +63,7 @@ def _family_of(witness: Reference) -> str:
 def _side_of(
     witness: Reference, case: Case, approval: Approval, failure: Failure, tolerance: float
 ) -> Side | None:
-    # Nobody has asked for the reset of another GPU, which may drive a display.
-    if failure.kind != Kind.WRONG and not witness.target.device.isolates_failures:
+    if not is_safe_to_try(failure, witness.target.device):
         return None
     if failure.kind == Kind.WRONG and not failure.output:  # the journal has not kept it
         return None

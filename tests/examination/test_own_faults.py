@@ -3,6 +3,9 @@
 import pytest
 from support import OUT_16, copy_case, kernel_with, kreduce, result_of, words, write_case
 
+from kreduce.cli.main import run
+from kreduce.validity.references import References
+
 POCL = "--device", "pocl"
 NOISE = "int other = i * 3;\nfor (int j = 0; j < 3; j++) other += j;\n"
 
@@ -43,6 +46,26 @@ def test_a_loop_that_is_only_too_long_for_oclgrind_is_no_fault(tmp_path):
     body = "for (int left = i ? 0 : 3000000; left; left--) out[i] ^= left;"
     done = kreduce("check", write_case(tmp_path, kernel_with(body)), *POCL)
     assert (done.returncode, "agrees with the reference's" in done.stdout) == (0, True)
+
+
+@pytest.mark.usefixtures("pocl_3_1")
+def test_a_loop_that_nothing_has_seen_end_is_not_launched_on_a_gpu(
+    tmp_path, faulty_driver, monkeypatch, capfd
+):
+    """The GPU is simulated, and Oclgrind gives up early."""
+    monkeypatch.setattr(References, "with_long_loops", calibrated_briefly)
+    monkeypatch.setattr(References, "calibrated", calibrated_briefly)
+    variables = f'env = {{ FAULTY_DEVICE = "gpu", FAULTY_STATE = "{tmp_path}" }}\n'
+    body = "for (int left = 9000; left; left--) out[i] ^= left;"
+    kernel = write_case(tmp_path, kernel_with(body), variables + OUT_16)
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(faulty_driver))
+    assert run(["check", str(kernel)]) == 7
+    assert "name a CPU driver with --reference" in capfd.readouterr().out
+    assert " k " not in (tmp_path / "log").read_text()
+
+
+def calibrated_briefly(references, case, *terms, **more):
+    return references.for_a_guess(case)
 
 
 @pytest.mark.usefixtures("pocl_3_1")

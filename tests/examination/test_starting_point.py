@@ -43,5 +43,14 @@ def test_an_early_hang_vouches_for_the_preprocessed_case_only_if_the_failure_is_
 def test_a_budget_that_ends_before_the_search_speaks_of_a_hang_only_for_one(failure, goal):
     result = CommandResult(Path(), "auto", ProgressTracker(), failure=failure)
     with noting_a_stop(result, "it began"):
-        raise OutOfTimeError
+        raise OutOfTimeError("the budget")
     assert result.summary == f"The budget ran out before {goal}."
+
+
+def test_the_summary_names_the_limit_that_ran_out():
+    simulation = Simulation(lambda request: "crashes", max_failures=2)
+    result = CommandResult(Path(), "auto", simulation.progress, failure=CRASH)
+    with noting_a_stop(result, "it began"):
+        for size in range(3):
+            simulation.tester.test(sized(size))
+    assert result.summary == "--max-failures ran out before the search began."

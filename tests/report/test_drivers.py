@@ -9,14 +9,14 @@ from types import SimpleNamespace
 
 import drivers
 import pytest
+from simulation import HANG, Simulation
 from support import CPU, GPU, copy_case, kreduce, result_of
 
 from kreduce.cli.main import run
 from kreduce.errors import DriverError
-from kreduce.execution.failures import Failure, Kind
-from kreduce.execution.protocol import Phase
 from kreduce.inputs.settings import Settings
 from kreduce.report.experiments.drivers import driver_entries, on_other_devices
+from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import experiment
 
 
@@ -60,29 +60,25 @@ def test_the_drivers_are_saved_and_a_vendor_gets_none_of_their_paths(tmp_path, p
     assert len(json.loads((folder / "result.json").read_text())["drivers"]) == 3
 
 
-def test_a_simulated_hang_is_tried_on_other_cpus_alone():
+def test_a_simulated_hang_is_tried_on_other_cpus_alone(monkeypatch):
     other = replace(CPU, name="other", icd="/opt/secret sdk/lib/driver.so")
     broken = replace(CPU, name="broken")
     tried = []
 
-    def simulated(change, case, target):
-        tried.append(target.device)
-        if target.device == broken:
+    def simulated(experimenter, change, case):
+        tried.append(experimenter.device)
+        if experimenter.device == broken:
             raise DriverError("it does not work")
         return experiment(change, "fails in another way", "/opt/secret sdk/include/a.h:1: error")
 
-    experimenter = SimpleNamespace(
-        case=None,
-        device=CPU,
-        failure=Failure(Kind.HANG, Phase.RUNNING),
-        reads_binaries=False,
-        inputs=SimpleNamespace(driver=Settings(Path()).driver()),
-        executor=SimpleNamespace(
-            devices=lambda driver: [replace(GPU, name="gpu"), CPU, other, broken],
-            release=lambda target: None,
-        ),
-        run=simulated,
+    monkeypatch.setattr(Experimenter, "run", simulated)
+    executor = SimpleNamespace(
+        devices=lambda driver: [replace(GPU, name="gpu"), CPU, other, broken],
+        release=lambda target: None,
     )
+    inputs = SimpleNamespace(driver=Settings(Path()).driver())
+    tester = Simulation(None).tester
+    experimenter = Experimenter(None, HANG, tester, executor, inputs, *[None] * 4)
     findings = list(on_other_devices(experimenter))
     entries = driver_entries(experimenter, findings, [])
     assert [each["outcome"] for each in entries] == ["fails", "other", "not-run", "not-run"]

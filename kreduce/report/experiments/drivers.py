@@ -5,14 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, TypedDict
 
-from kreduce.errors import DeviceLostError, DriverError
-from kreduce.execution.failures import Kind
 from kreduce.execution.other_devices import other_devices
 from kreduce.execution.protocol import Device
-from kreduce.execution.requests import Role, Target
-from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.experiments.experimenter import Experimenter, NotRun
 from kreduce.report.experiments.finding import (
-    Experiment,
     ExperimentResult,
     Finding,
     Findings,
@@ -48,18 +44,9 @@ def on_other_devices(experimenter: Experimenter, known: Iterable[Finding] = ()) 
     if experimenter.reads_binaries:
         return
     tried = _results_in(known)
-    is_harmless = experimenter.failure.kind not in (Kind.HANG, Kind.CRASH)
     for shown, device in _as_shown(experimenter).items():
-        if (change := _change_for(shown)) in tried:
-            continue
-        # Nobody asked for the reset of another GPU, which may drive a display.
-        if device.isolates_failures or is_harmless:
-            run = _run_on(experimenter, device, change)
-            yield finding(_TOPIC, f"On {shown}, it {run['result']}.", [run])
-        else:
-            why = "a hang or crash is tried on no other GPU"
-            run = experiment(change, "could not run", why)
-            yield finding(_TOPIC, f"On {shown}, it was not run: {why}.", [run])
+        if _change_for(shown) not in tried:
+            yield _finding_on(experimenter, device, shown)
 
 
 def driver_entries(
@@ -76,16 +63,16 @@ def driver_entries(
     return entries + [each for each in tried if (each["name"], each["version"]) not in listed]
 
 
-def _run_on(experimenter: Experimenter, device: Device, change: str) -> Experiment:
-    target = Target(device, Role.OTHER)
-    try:
-        run = experimenter.run(change, experimenter.case, target)
-    except (DriverError, DeviceLostError) as error:
-        return experiment(change, "could not run", error)  # A vendor never gets this detail.
-    finally:
-        experimenter.executor.release(target)
-    # The vendor's report knows only the tested driver's folders.
-    return run | {"detail": Redactor(device)(run["detail"])}
+def _finding_on(experimenter: Experimenter, device: Device, shown: Device) -> Finding:
+    change = _change_for(shown)
+    ran = experimenter.on(device, lambda there: there.run(change, there.case))
+    if isinstance(ran, NotRun):
+        run = experiment(change, "could not run", ran.why)  # A vendor never gets this detail.
+        said = f"was not run: {ran.why}" if ran.is_for_safety else run["result"]
+    else:  # The vendor's report knows only the tested driver's folders.
+        run = ran | {"detail": Redactor(device)(ran["detail"])}
+        said = run["result"]
+    return finding(_TOPIC, f"On {shown}, it {said}.", [run])
 
 
 def _as_shown(experimenter: Experimenter) -> dict[Device, Device]:

@@ -1,16 +1,19 @@
 """Runs a changed copy of the reduced case: on the reference first, then on the device."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
 
 from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Values
 from kreduce.case.launch import Launch
+from kreduce.errors import DeviceLostError, DriverError
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Executor
 from kreduce.execution.failures import Failure
 from kreduce.execution.protocol import Device
-from kreduce.execution.requests import RetryLimit, Target
+from kreduce.execution.requests import RetryLimit, Role, Target
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.inputs.probes import Prober
@@ -26,12 +29,16 @@ from kreduce.report.experiments.finding import (
     finding,
     passes,
 )
+from kreduce.report.experiments.threads import Memo, Task, side_by_side
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place, Splice
 from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval
 from kreduce.validity.references import Calibrated, References
+from kreduce.validity.witnesses import is_safe_to_try
+
+T = TypeVar("T")
 
 _RESULTS: dict[VerdictKind, ExperimentResult] = {
     VerdictKind.PASSES: "passes",
@@ -39,6 +46,13 @@ _RESULTS: dict[VerdictKind, ExperimentResult] = {
     VerdictKind.OTHER_FAILURE: "fails in another way",
     VerdictKind.INVALID: "is invalid",
 }
+
+
+class NotRun(NamedTuple):
+    """This says why nothing could be tried on another device."""
+
+    why: str
+    is_for_safety: bool = False  # If not, `why` is a driver's error, and may name private paths.
 
 
 @dataclass(frozen=True)
@@ -54,16 +68,17 @@ class Experimenter:
     prober: Prober
     progress: ProgressTracker
     budget: Budget
+    memo: Memo = field(default_factory=Memo)  # Copies share it, so they must keep the validator.
 
     @cached_property
     def values(self) -> Values:
         """Returns the values that the case's expressions take on the reference."""
         return self.tester.validator.facts(self.case).values
 
-    @cached_property
+    @property
     def approval(self) -> Approval:
         """Returns what the reference has seen of the case, which may be nothing."""
-        outcome = self.tester.validate(self.case)
+        outcome = self.validate(self.case)
         return outcome if isinstance(outcome, Approval) else Approval()
 
     @property
@@ -78,6 +93,37 @@ class Experimenter:
     @property
     def device(self) -> Device:
         return self.tester.device
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Tells whether its device is another than the tested one."""
+        return self.tester.target.role == Role.OTHER
+
+    @property
+    def jobs(self) -> int:
+        """Returns how many experiments may run at once. With a GPU in each, that is one."""
+        references = filter(None, (self.references.first, self.references.stand_in))
+        is_safe = all(each.device.isolates_failures for each in references)
+        if is_safe and self.tester.can_run_in_parallel and not self.tester.is_serial:
+            return self.inputs.settings.job_count
+        return 1
+
+    def run_all(self, tasks: Sequence[Task]) -> None:
+        """Runs independent tasks, side by side if it can. Only one may use other devices."""
+        side_by_side(tasks, self.jobs, self.budget)
+
+    def on(self, device: Device, work: Callable[["Experimenter"], T]) -> T | NotRun:
+        """Hands `work` a copy that runs on another device, and then ends the workers there."""
+        if not is_safe_to_try(self.failure, device):
+            return NotRun("a hang or crash is tried on no other GPU", is_for_safety=True)
+        target = Target(device, Role.OTHER)
+        tester = replace(self.tester, target=target, fatal_signatures=set())
+        try:
+            return work(replace(self, tester=tester))
+        except (DriverError, DeviceLostError) as error:
+            return NotRun(str(error))
+        finally:
+            self.executor.release(target)
 
     @property
     def reads_binaries(self) -> bool:
@@ -107,35 +153,38 @@ class Experimenter:
         if passes(run := self.run(change, changed)):
             yield finding(topic, text, [run], place)
 
-    def run(
-        self, change: str, changed: Case | Splice, elsewhere: Target | None = None
-    ) -> Experiment:
-        """Tests a changed case, or the reduced one after a splice. `change` says it in words.
-
-        It runs on the tested device, unless `elsewhere` names another.
-        """
+    def run(self, change: str, changed: Case | Splice) -> Experiment:
+        """Tests a changed case, or the reduced one after a splice. `change` says it in words."""
         case = self.case.edited(Edit((changed,))) if isinstance(changed, Splice) else changed
+        key = "run", case.digest, self.tester.target
+        return experiment(change, *self.memo.get(key, partial(self._run, case)))
+
+    def _run(self, case: Case) -> tuple[ExperimentResult, object]:
         tester = self.tester
         purpose = "experiment"
-        if elsewhere:
-            tester = replace(tester, target=elsewhere, fatal_signatures=set())
-            purpose = f"on {elsewhere.device.identity}"
-            if elsewhere.device.icd != self.device.icd:  # two builds may have one identity
-                purpose += f" of {elsewhere.device.icd}"
+        if self.is_elsewhere:
+            purpose = f"on {self.device.identity}"
+            tested = self.references.tested
+            if tested and self.device.icd != tested.icd:  # two builds may have one identity
+                purpose += f" of {self.device.icd}"
         self.progress.begin("looking for the trigger")
         if isinstance(approval := self.validate(case), Fault):
-            return experiment(change, "is invalid", approval.text)
+            return "is invalid", approval.text
         run = tester.run(case, approval, tester.search_policy(approval, self.retries, purpose))
         kind = tester.judge(case, approval, run).kind
-        detail = run.failure or ""
         if run.failure and (refusal := launch_error(run.failure.code, case)):
-            return experiment(change, "could not run", refusal)
+            return "could not run", refusal
         if kind == VerdictKind.PASSES and run.launches > 1:
-            detail = f"{run.launches:,} launches"
-        return experiment(change, _RESULTS[kind], detail)
+            return "passes", f"{run.launches:,} launches"
+        return _RESULTS[kind], str(run.failure or "")
 
     def validate(self, case: Case) -> Approval | Fault:
         """Validates a changed case, with a newly calibrated validator if the search's cannot."""
+        if case.digest == self.case.digest:  # Many ask for this one. Others' buffers are let go.
+            return self.memo.get(("validation", case.digest), partial(self._validate, case))
+        return self._validate(case)
+
+    def _validate(self, case: Case) -> Approval | Fault:
         approval = self.tester.validate(case)
         if isinstance(approval, Fault) and approval.check in (TOO_BIG, UNSUPPORTED):
             # Unlike a candidate, an experiment may grow, or be too much for one of the checks.

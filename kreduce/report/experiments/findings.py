@@ -1,4 +1,7 @@
-"""Runs all experiments on a reduced case, the most telling ones first."""
+"""Lists all experiments on a reduced case, the most telling ones first."""
+
+import threading
+from collections.abc import Callable
 
 from kreduce.report.experiments import calls, drivers, setting, sizes, structure, values
 from kreduce.report.experiments.experimenter import Experimenter
@@ -23,11 +26,25 @@ _EXPERIMENTS = (
 )
 
 
-def findings(experimenter: Experimenter) -> Findings:
+def searches(experimenter: Experimenter) -> list[Findings]:
+    """Returns a search for each subject. They may run side by side, if they begin in order."""
+    has_tried_calls = threading.Event()
     is_explained = False
-    for experiment in _EXPERIMENTS:
+
+    def search(experiment: Callable[[Experimenter], Findings]) -> Findings:
+        nonlocal is_explained
         # A call that is wrong by itself needs no bulk, and has had its inputs swept.
-        if not (is_explained and experiment in (values.needed_constants, structure.needed_bulk)):
+        if experiment in (values.needed_constants, structure.needed_bulk):
+            has_tried_calls.wait()
+            if is_explained:
+                return
+        try:
             for found in experiment(experimenter):
-                is_explained |= found["topic"] == "builtin"
+                if found["topic"] == "builtin":
+                    is_explained = True
                 yield found
+        finally:
+            if experiment is calls.needed_calls:
+                has_tried_calls.set()
+
+    return [search(each) for each in _EXPERIMENTS]

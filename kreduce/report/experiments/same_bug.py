@@ -4,21 +4,27 @@ A contrast is another setting: a build without optimisation, or another driver. 
 fails there alike in both kernels. A rewrite that cures both is the proof.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from kreduce.case.case import Case, Edit
-from kreduce.errors import DeviceLostError, DriverError
-from kreduce.execution.failures import Kind
-from kreduce.execution.requests import Role, Target
-from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.experiments.experimenter import Experimenter, NotRun
 from kreduce.report.experiments.finding import ExperimentResult, joined, passes
 from kreduce.report.experiments.original import Original
 from kreduce.report.experiments.rewrites import SurvivingCode, rewrites
 from kreduce.report.experiments.setting import option_changes
-from kreduce.report.experiments.workarounds import Workaround
+from kreduce.report.experiments.threads import Gathering
+from kreduce.report.experiments.workarounds import NoBaselineError, Workaround, WorkaroundSearch
 from kreduce.syntax.source import Splice
+
+NOT_COMPARED = (
+    "This report does not compare the kernel with the one that it was reduced from, "
+    "so it may show another bug with the same symptom."
+)
 
 
 class Contrast(NamedTuple):
@@ -35,55 +41,28 @@ class Contrast(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SameBug:
-    """Compares a result with its original."""
+class Comparison:
+    """What is known so far of whether a result and its original have one bug."""
 
-    experimenter: Experimenter  # has the result
-    original: Original
+    contrasts: Sequence[Contrast] = ()
+    cure: str | None = None  # a rewrite that cures both
+    baseline: ExperimentResult = "fails"  # what the original does as it is
+    is_flaky: bool = False  # so a pass may be luck
 
-    def contrasts(self) -> Iterator[Contrast]:
-        experimenter = self.experimenter
-        if experimenter.reads_binaries:
-            return
-        whole = self.original.case.expanded
-        pairs = zip(option_changes(whole, ()), option_changes(experimenter.case, ()), strict=False)
-        for (_, setting, before), (_, _, after) in pairs:
-            result = experimenter.run(setting, after)["result"]
-            yield Contrast(setting, self.original.result(experimenter, before), result)
-        references = experimenter.references
-        is_harmless = experimenter.failure.kind not in (Kind.HANG, Kind.CRASH)
-        for device in (each.device for each in (*references.releases, *references.witnesses)):
-            if device.isolates_failures or is_harmless:
-                yield from self._on(Target(device, Role.OTHER), whole)
+    @property
+    def is_another_bug(self) -> bool:
+        """A cure outweighs a contrast, since a small kernel may fail without the optimiser too."""
+        return any(each.differs for each in self.contrasts) and not (self.cure or self.is_flaky)
 
-    def _on(self, target: Target, whole: Case) -> Iterator[Contrast]:
-        experimenter = self.experimenter
-        setting = f"on {replace(target.device, host=None)}"
-        try:
-            result = experimenter.run(setting, experimenter.case, target)["result"]
-            yield Contrast(setting, self.original.result(experimenter, whole, target), result)
-        except (DriverError, DeviceLostError):
-            return
-        finally:
-            experimenter.executor.release(target)
-
-    def common_cure(self, workarounds: Iterable[Workaround]) -> str | None:
-        """Names the rewrite among the original's workarounds that cures the result too."""
-        experimenter = self.experimenter
-        case = experimenter.case.expanded
-        patch = next((each for each in workarounds if each["kind"] == "patch"), None)
-        for rewrite in rewrites(SurvivingCode(case.program, case.program, experimenter.prober)):
-            if patch and patch["summary"] == f"{rewrite.summary}.":
-                cured = case.edited(Edit((Splice(0, 0, (rewrite.preface,)), *rewrite.splices)))
-                if passes(experimenter.run(rewrite.text, cured)):
-                    return rewrite.summary
-        return None
-
-    def sentences(self, cure: str | None) -> Iterator[str]:
+    def sentences(self) -> Iterator[str]:
         """Says what speaks for one bug, and what against it."""
-        contrasts = list(self.contrasts())
-        if cure:
-            yield f"It is the original's bug, since one change cures both kernels. {cure}."
+        contrasts = self.contrasts
+        if self.cure:
+            yield f"It is the original's bug, since one change cures both kernels. {self.cure}."
+        elif self.is_another_bug:
+            yield "The evidence says that this is another bug than the original's."
+        elif self.baseline != "fails":
+            yield f"The original {self.baseline} on this device."
         alike = [
             f"{verb} {joined(settings)}"
             for result, verb in (("passes", "pass"), ("fails", "fail"))
@@ -93,5 +72,63 @@ class SameBug:
             yield f"This kernel and the original both {', and both '.join(alike)}."
         for each in (each for each in contrasts if each.differs):
             yield f"This kernel {each.result} {each.setting}, but the original {each.original}."
-        if not cure:
+        if not self.cure:
             yield "No change was found that cures both, so it is not proved to be the same bug."
+
+
+@dataclass(frozen=True)
+class SameBug:
+    """Compares a result with its original. No run is made twice, however often it is asked."""
+
+    experimenter: Experimenter  # has the result
+    original: Original
+    scratch: Path
+
+    def contrasted(self) -> Comparison:
+        """Runs both kernels in each other setting."""
+        experimenter = self.experimenter
+        if experimenter.reads_binaries:
+            return Comparison()
+        if (baseline := self.original.baseline(experimenter)) != "fails":
+            return Comparison(baseline=baseline)
+        contrasts = Gathering([self._with_other_options(), self._on_other_devices()])
+        experimenter.run_all(contrasts.tasks)
+        return Comparison(contrasts.found, is_flaky=experimenter.tester.flakiness.current.is_flaky)
+
+    def _with_other_options(self) -> Iterator[Contrast]:
+        cases = self.original.case.expanded, self.experimenter.case
+        pairs = zip(*(option_changes(each, ()) for each in cases), strict=False)
+        for (_, setting, whole), (_, _, reduced) in pairs:
+            yield self._contrast(setting, whole, reduced, self.experimenter)
+
+    def _on_other_devices(self) -> Iterator[Contrast]:
+        experimenter = self.experimenter
+        references = experimenter.references
+        cases = self.original.case.expanded, experimenter.case
+        for device in (each.device for each in (*references.releases, *references.witnesses)):
+            setting = f"on {replace(device, host=None)}"
+            contrast = experimenter.on(device, partial(self._contrast, setting, *cases))
+            if not isinstance(contrast, NotRun):
+                yield contrast
+
+    def _contrast(self, setting: str, whole: Case, reduced: Case, there: Experimenter) -> Contrast:
+        result = there.run(setting, reduced)["result"]
+        return Contrast(setting, self.original.result(there, whole), result)
+
+    def with_a_cure(self, comparison: Comparison, known: Iterable[Workaround] = ()) -> Comparison:
+        """Looks among the original's known workarounds for one that cures the result too.
+
+        If they seem to be two bugs, it tries every patch that cures the original.
+        """
+        experimenter = self.experimenter
+        if comparison.is_another_bug:
+            with suppress(NoBaselineError):
+                known = WorkaroundSearch(experimenter, self.original, self.scratch).patches()
+        case = experimenter.case.expanded
+        for patch in (each for each in known if each["kind"] == "patch"):
+            for rewrite in rewrites(SurvivingCode(case.program, case.program, experimenter.prober)):
+                if patch["summary"] == f"{rewrite.summary}.":
+                    cured = case.edited(Edit((Splice(0, 0, (rewrite.preface,)), *rewrite.splices)))
+                    if passes(experimenter.run(rewrite.text, cured)):
+                        return replace(comparison, cure=rewrite.summary)
+        return comparison

@@ -10,7 +10,7 @@ from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Findings, Picture, experiment, finding
 from kreduce.validity.outputs import wrong_numbers
 
-_UNOPTIMIZED = "-cl-opt-disable"
+UNOPTIMIZED = "-cl-opt-disable"
 _MOST_CELLS = 64
 
 
@@ -55,9 +55,9 @@ def option_changes(case: Case, removable: Iterable[str]) -> Iterator[tuple[str, 
         if option in case.options and not option.startswith("-D"):
             rest = tuple(each for each in case.options if each != option)
             yield option, f"without `{option}`", replace(case, options=rest)
-    if _UNOPTIMIZED not in case.options:
-        options = *case.options, _UNOPTIMIZED
-        yield _UNOPTIMIZED, f"with `{_UNOPTIMIZED}`", replace(case, options=options)
+    if UNOPTIMIZED not in case.options:
+        options = *case.options, UNOPTIMIZED
+        yield UNOPTIMIZED, f"with `{UNOPTIMIZED}`", replace(case, options=options)
 
 
 def needed_options(experimenter: Experimenter) -> Findings:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -15,9 +17,9 @@ from kreduce.passes.sizes import along
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Experiment, count_failures, experiment, passes
 from kreduce.report.experiments.original import Original
-from kreduce.report.experiments.patches import Patcher, UnpatchableError
-from kreduce.report.experiments.rewrites import SurvivingCode, rewrites
-from kreduce.report.experiments.setting import option_changes
+from kreduce.report.experiments.patches import Patch, Patcher, UnpatchableError
+from kreduce.report.experiments.rewrites import Rewrite, SurvivingCode, rewrites
+from kreduce.report.experiments.setting import UNOPTIMIZED, option_changes
 from kreduce.report.experiments.sizes import in_full_groups, shown
 from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import differences
@@ -26,6 +28,7 @@ from kreduce.validity.static import reads_the_group_shape
 # Each patch that does not help costs a failing run of the whole kernel.
 _MOST_FAILING_PATCHES = 8
 _LARGEST_SAFE_GROUP = 256
+_OF_A_MACRO = "that code comes out of a macro, so no patch was made"
 _ONLY_THIS_LAUNCH = " It was checked on this launch only: "
 
 
@@ -54,7 +57,7 @@ class WorkaroundSearch:
         self._inputs = whole.inputs
         self._scratch = scratch
         self._tester = experimenter.open_tester
-        self.tried = list[Experiment]()  # one entry for each change so far
+        self._tried: dict[str, list[Experiment]] = {"patch": [], "option": [], "launch": []}
         self._original = original = whole.case.expanded
         if experimenter.reads_binaries:
             raise NoBaselineError("under --oracle binary nothing is launched on the device")
@@ -66,48 +69,42 @@ class WorkaroundSearch:
             expected := self._tester.expected(original, approval)
         ):
             raise NoBaselineError("no reference gives the original's output, to verify one with")
-        if not whole.is_safe_on(experimenter, experimenter.device):
+        if not whole.is_safe_for(experimenter):
             raise NoBaselineError("the original has a fault that could reset the GPU")
+        if whole.baseline(experimenter) == "passes":
+            raise NoBaselineError("the original passes on this device")
         self._expected = expected
 
-    def require_the_failure(self) -> None:
-        """Checks that the original fails, for a command that has not yet seen it do so."""
-        if not self._whole.failure(self._experimenter, self._original, "baseline"):
-            raise NoBaselineError("the original passes on this device")
+    @property
+    def tried(self) -> list[Experiment]:
+        """Returns one entry for each change so far."""
+        return [run for runs in self._tried.values() for run in runs]
 
-    def workarounds(self) -> Iterator[Workaround]:
-        """Yields the first change of each kind that works."""
-        for kind in (self.patches, self._options, self._launches):
-            if found := next(kind(), None):
-                yield found
+    def searches(self) -> list[Iterator[Workaround]]:
+        """Returns for each kind of change a search, which yields the first that works."""
+        return [islice(kind(), 1) for kind in (self.patches, self._options, self._launches)]
 
     def patches(self) -> Iterator[Workaround]:
         """Yields each rewrite of the source that works."""
-        inputs = self._inputs
-        original = self._original
-        prober = self._experimenter.prober
-        if inputs.programs:
+        tried = self._tried["patch"]
+        program = self._original.program
+        if self._inputs.programs:
             detail = "no patch is made for a case of several sources"
-            self.tried.append(experiment("Patch it", "could not run", detail))
+            tried.append(experiment("Patch it", "could not run", detail))
             return
-        patcher = Patcher(original.program, inputs.unit.path)
-        files = inputs.files(prober)
+        patcher = Patcher(program, self._inputs.unit.path)
         reduced = self._experimenter.case.expanded
-        for rewrite in rewrites(SurvivingCode(original.program, reduced.program, prober)):
-            if count_failures(self.tried) >= _MOST_FAILING_PATCHES:
+        for rewrite in rewrites(SurvivingCode(program, reduced.program, self._experimenter.prober)):
+            if count_failures(tried) >= _MOST_FAILING_PATCHES:
                 return
-            case = original.edited(Edit(tuple(rewrite.splices)))
             try:
                 patch = patcher.patch(rewrite)
-                patched = patch.applied(inputs, files, self._scratch / "patched")
-                # The patch must make the very change that the reference is shown.
-                if replace(case, source=patched.program(prober).source).code != case.code:
-                    raise UnpatchableError
+                diff = patch.diff
+                tried.append(self._whole.memo.get(diff, partial(self._try_patch, rewrite, patch)))
             except (UnpatchableError, InputError):
-                detail = "that code comes out of a macro, so no patch was made"
-                self.tried.append(experiment(rewrite.text, "could not run", detail))
+                tried.append(experiment(rewrite.text, "could not run", _OF_A_MACRO))
                 continue
-            if self._works(rewrite.text, case, patched, patch.diff):
+            if passes(tried[-1]):
                 doubt = (
                     f"{_ONLY_THIS_LAUNCH}all work-items of a group must always reach that barrier."
                 )
@@ -115,15 +112,38 @@ class WorkaroundSearch:
                     kind="patch",
                     text=f"{rewrite.text}." + doubt * rewrite.moves_barriers,
                     summary=f"{rewrite.summary}.",
-                    patch=patch.diff,
+                    patch=diff,
                     directory=str(patch.root),
                 )
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        return self._inputs.files(self._experimenter.prober)
+
+    def _try_patch(self, rewrite: Rewrite, patch: Patch) -> Experiment:
+        experimenter = self._experimenter
+        experimenter.progress.begin("looking for a workaround")
+        case = self._original.edited(Edit(tuple(rewrite.splices)))
+        patched = patch.applied(self._inputs, self._files, self._scratch / "patched")
+        # Most patches do not help. A CPU shows that sooner than a large kernel is validated.
+        is_cheap = (
+            experimenter.device.isolates_failures and not experimenter.tester.are_failures_costly
+        )
+        if is_cheap and not rewrite.moves_barriers:
+            run = self._run(rewrite.text, case, patched, patch.diff)
+            if not passes(run):
+                return run
+        # The patch must make the very change that the reference is shown.
+        if replace(case, source=patched.program(experimenter.prober).source).code != case.code:
+            return experiment(rewrite.text, "could not run", _OF_A_MACRO)
+        refusal = self._refusal(rewrite.text, case)
+        return refusal or self._run(rewrite.text, case, patched, patch.diff)
 
     def _options(self) -> Iterator[Workaround]:
         removable = dict.fromkeys(self._experimenter.case.options)
         for _, change, case in option_changes(self._original, removable):
             text = f"Build {change}"
-            if self._works(text, case):
+            if self._works("option", text, case):
                 yield Workaround(
                     kind="option", text=f"{text}.", summary=f"{text}.", options=list(case.options)
                 )
@@ -132,28 +152,36 @@ class WorkaroundSearch:
         if self._experimenter.failure.phase == Phase.BUILD:
             return
         for text, launch in _other_launches(self._launch):
-            if self._works(text, replace(self._original, launch=launch)):
+            if self._works("launch", text, replace(self._original, launch=launch)):
                 doubt = f"{_ONLY_THIS_LAUNCH}the kernel can see its work-group."
                 sizes = {"global": list(launch.global_size), "local": list(launch.local_size or ())}
                 full = f"{text}." + doubt * reads_the_group_shape(self._original.program)
                 yield Workaround(kind="launch", text=full, summary=f"{text}.", sizes=sizes)
 
-    def _works(
-        self, change: str, case: Case, patched: Inputs | None = None, diff: str = ""
-    ) -> bool:
+    def _works(self, kind: str, change: str, case: Case) -> bool:
         """Tells whether a changed original is valid, keeps its output and passes on the device."""
         self._experimenter.progress.begin("looking for a workaround")
-        if isinstance(approval := self._validator.check(case), Fault):
-            run = experiment(change, "is invalid", approval.text)
-        elif differences(
-            self._launch, approval.expected or {}, self._expected, self._tester.tolerance
-        ):
-            run = experiment(change, "is invalid", "it changes the expected output")
-        else:
-            failure = self._whole.failure(self._experimenter, case, diff, patched)
-            run = experiment(change, "fails" if failure else "passes", failure or "")
-        self.tried.append(run)
+        run = self._refusal(change, case) or self._run(change, case)
+        self._tried[kind].append(run)
         return passes(run)
+
+    def _refusal(self, change: str, case: Case) -> Experiment | None:
+        """Says why the reference refuses a changed original, if it does."""
+        options = tuple(each for each in case.options if each != UNOPTIMIZED)
+        if replace(case, options=options).digest == self._original.digest:
+            return None  # The reference never optimises, so it has seen just this.
+        if isinstance(approval := self._validator.check(case), Fault):
+            return experiment(change, "is invalid", approval.text)
+        tolerance = self._tester.tolerance
+        if differences(self._launch, approval.expected or {}, self._expected, tolerance):
+            return experiment(change, "is invalid", "it changes the expected output")
+        return None
+
+    def _run(
+        self, change: str, case: Case, patched: Inputs | None = None, diff: str = ""
+    ) -> Experiment:
+        failure = self._whole.failure(self._experimenter, case, diff, patched)
+        return experiment(change, "fails" if failure else "passes", failure or "")
 
 
 def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:
