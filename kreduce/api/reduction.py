@@ -1,8 +1,10 @@
 """Makes a whole reduction, from the user's files to the output folder."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from kreduce import system
@@ -22,23 +24,31 @@ from kreduce.inputs.files import Inputs
 from kreduce.inputs.protection import protected
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.fault_tester import FaultTester
+from kreduce.oracle.long_waits import NotHungError, OriginalsWait, is_a_plain_hang
 from kreduce.oracle.tester import Tester
 from kreduce.progress import ProgressTracker
-from kreduce.reducer.best_case import BestCase, EndCheck
+from kreduce.reducer.best_case import BestCase, EndCheck, Preparation
 from kreduce.reducer.pass_list import DATA, Pass, all_but
 from kreduce.reducer.problem import IsEnough
 from kreduce.reducer.rounds import SearchEnd, search
 from kreduce.reducer.store import SavedCase, Store, label
 from kreduce.report import conclusions, others, wording
+from kreduce.report.experiments.findings import searches
 from kreduce.report.experiments.original import Original
+from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
 from kreduce.report.options import ReportOptions
 from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedCommand, SavedReport
 from kreduce.report.verification import Verifier
 from kreduce.storage.file_names import FOUND_LAUNCH, RESULT
 from kreduce.storage.folder import OutputFolder
-from kreduce.storage.journal import Journal
+from kreduce.storage.journal import CHOICE, Journal
 from kreduce.storage.saved_state import result_in
+
+# The journal's entry on whether the search begins before the original's long wait has held.
+_SEARCHES_EARLY = f"{CHOICE} to search early"
+
+_Reduced = tuple[Examination, Original, BestCase]
 
 
 def default_output(source: Path) -> Path:
@@ -132,34 +142,70 @@ class _Reduction(Concluder):
     def run(self, examiner: Examiner, passes: Sequence[Pass]) -> None:
         result = self.result
         try:
-            found = examiner.examine()
-            result.kernel_faults = list(found.faults)
-            failure = found.failure if found.can_be_reduced else None
-            if failure and found.behaviour != Behaviour.FAILS:
-                result.status = ResultStatus.UNDECIDED  # until the result has been weighed
-                result.progress.warn(wording.going_on(found))
-            if not (failure and (start := starting_point(examiner, found, failure, self.store))):
-                if found.behaviour == Behaviour.INVALID:
-                    self._reduce_own_fault(found, passes)
-                    return
-                self.store.clear()
-                conclusions.give_up(result, found, self.session.settings)
-                return
-            tester, case = start
-            original = Original(self.session.inputs, case, (tester.validator, found.approval))
-            checks = self.end_checks(found, original)
-            best = self._search(tester, case, failure, passes, self.journal, checks)
+            reduced = self._reduce_once_or_twice(examiner, passes)
         finally:  # whatever has ended it, the result is the case that the folder holds
             if saved := self.store.last:
                 result.case, result.failure, result.rate, result.checks = saved
+        if not reduced:
+            return
+        found, original, best = reduced
         if doubt := self.conclude(
             best.tester, found, best.confirmed_seconds, original, best.others
         ):
             table = self.session.settings.as_failure_table(best.failure.kind)
             self.folder.detach(lambda name: not name.startswith((f"{others.FOLDER}/", ".")))
-            self.folder.save(result.case or case, table, label(doubt))
+            self.folder.save(result.case or original.case, table, label(doubt))
 
-    def _reduce_own_fault(self, found: Examination, passes: Sequence[Pass]) -> None:
+    def _reduce_once_or_twice(self, examiner: Examiner, passes: Sequence[Pass]) -> _Reduced | None:
+        """Searches during the original's long wait. If that does not hold, all begins again."""
+        entry = self.journal.peek(_SEARCHES_EARLY)
+        has_begun_early = bool(entry and entry["is_taken"])
+        progress = self.session.progress
+        try:
+            found = replace(examiner, puts_off_long_wait=has_begun_early or not entry).examine()
+            if has_begun_early and not is_a_plain_hang(found.failure):
+                raise NotHungError  # The journal's verdicts are about a hang.
+            if found.long_run and not entry:
+                self.journal.record(_SEARCHES_EARLY, {"is_taken": True})
+            return self._reduce(examiner, found, passes)
+        except NotHungError:
+            self.journal.start_anew(_SEARCHES_EARLY, {"is_taken": False})
+        progress.warn("given more time, the original does not simply hang; examining it again")
+        progress.tokens = progress.tokens_before
+        progress.sizes.clear()
+        return self._reduce(examiner, examiner.examine(), passes)
+
+    def _reduce(
+        self, examiner: Examiner, found: Examination, passes: Sequence[Pass]
+    ) -> _Reduced | None:
+        """Returns None if there is no failure of the driver to conclude on."""
+        result = self.result
+        result.kernel_faults = list(found.faults)
+        failure = found.failure if found.can_be_reduced else None
+        if failure and found.behaviour != Behaviour.FAILS:
+            result.status = ResultStatus.UNDECIDED  # until the result has been weighed
+            result.progress.warn(wording.going_on(found))
+        with closing(OriginalsWait(result.progress, self.session.budget)) as wait:
+            if found.long_run:
+                wait.begin(found.tester, found.long_run)
+            if failure and (start := starting_point(examiner, found, failure, self.store)):
+                tester, case = start
+                original = Original(self.session.inputs, case, (tester.validator, found.approval))
+                checks = self.end_checks(found, original)
+                prepare = partial(self._rehearse_the_report, found, original)
+                terms = self.journal, wait, checks, prepare
+                best = self._search(tester, case, failure, passes, *terms)
+                return replace(found, failure=wait.failure or failure), original, best
+            if found.behaviour == Behaviour.INVALID:
+                self._reduce_own_fault(found, passes, wait)
+                return None
+        self.store.clear()
+        conclusions.give_up(result, found, self.session.settings)
+        return None
+
+    def _reduce_own_fault(
+        self, found: Examination, passes: Sequence[Pass], wait: OriginalsWait
+    ) -> None:
         result = self.result
         fault = found.own_faults[0]
         result.status = ResultStatus.KERNEL_FAULT
@@ -169,7 +215,7 @@ class _Reduction(Concluder):
         result.progress.warn(f"the kernel is invalid, so its own fault is reduced: {fault}")
         tester = FaultTester.of(found.tester, found.case, fault)
         passes = [each for each in passes if each not in DATA]
-        best = self._search(tester, found.case, tester.failure, passes, Journal(), ()).case
+        best = self._search(tester, found.case, tester.failure, passes, Journal(), wait).case
         result.is_restricted |= any(edit for each in DATA for edit in each.edits(best))
 
     def _search(
@@ -179,30 +225,53 @@ class _Reduction(Concluder):
         failure: Failure,
         passes: Sequence[Pass],
         journal: Journal,
-        end_checks: Sequence[EndCheck],
+        wait: OriginalsWait,
+        end_checks: Sequence[EndCheck] = (),
+        prepare: Preparation = lambda tester, case, failure: (),
     ) -> BestCase:
         session = self.session
         result = self.result
         progress = session.progress
         original = protected(original, session.settings)
-        result.passes = [each.name for each in passes]
-        result.is_restricted = bool(original.kept or session.settings.skip)
         self.store.resume(SavedCase.of(tester, original, failure, tester.flakiness.original))
-        if session.device and failure.kind != Kind.FAULT:
-            self._save_the_command(original, tester)
+        if self.store.earlier:  # A save may end the replay, so it must come at its usual place.
+            wait.finish()
+        wait.after(partial(self._note_the_command, original, tester, failure, passes))
         before = progress.costs
         with session.problem(
             tester, original, failure, self.store, journal, end_checks, self.is_enough
         ) as (problem, best):
+            best.work_during_waits(wait, prepare)
             end = search(problem, best, passes, progress, session.budget)
+        if end == SearchEnd.INTERRUPTED and not best.can_be_saved:
+            progress.warn("the original may still be only slow, so no smaller case is saved yet")
+            raise KeyboardInterrupt
+        wait.finish()
         result.search = {name: round(now - before[name], 2) for name, now in progress.costs.items()}
         result.is_finished = end == SearchEnd.FINISHED
         result.interrupted = end == SearchEnd.INTERRUPTED
         return best
 
-    def _save_the_command(self, original: Case, tester: Tester) -> None:
+    def _rehearse_the_report(
+        self, found: Examination, original: Original, tester: Tester, case: Case, failure: Failure
+    ) -> Iterator[object]:
+        """Runs the report's experiments, whose answers are kept, and writes nothing."""
+        experimenter = self._for_an_end_check(found, tester, case, failure)
+        if experimenter and not self.store.earlier:  # An earlier case may have its report.
+            with suppress(NoBaselineError):
+                search = WorkaroundSearch(experimenter, original, self.verifier.scratch)
+                yield from chain(*search.searches())
+            yield from chain(*searches(experimenter))
+
+    def _note_the_command(
+        self, original: Case, tester: Tester, failure: Failure, passes: Sequence[Pass]
+    ) -> None:
         """Notes where the original came from, for `kreduce report`, which may come after a kill."""
         settings = self.session.settings
+        self.result.passes = [each.name for each in passes]
+        self.result.is_restricted = bool(original.kept or settings.skip)
+        if not self.session.device or failure.kind == Kind.FAULT:
+            return
         if original.launch and not (self.session.cases[0].launch or tester.signature.only_builds):
             settings = replace(settings, launch=self.folder.path / FOUND_LAUNCH)
         report = SavedReport.load(self.folder.path)

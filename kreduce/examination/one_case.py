@@ -1,6 +1,7 @@
 """Finds out what one case with its launch does, on the reference and on the device."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
@@ -8,11 +9,13 @@ from kreduce.examination.blame import Blame, Evidence, weigh, weigh_a_pass
 from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Kind
 from kreduce.execution.requests import ONCE, Policy, RetryLimit
+from kreduce.execution.runs import Run
 from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.inputs.probes import Prober
 from kreduce.oracle.flakiness import FOR_AN_ORIGINAL, Rate
+from kreduce.oracle.long_waits import can_wait_in_the_background, has_hung_at_once
 from kreduce.oracle.tester import Tester
 from kreduce.oracle.timeouts import CHECKPOINT_SECONDS
 from kreduce.progress import ProgressTracker
@@ -50,6 +53,7 @@ class CaseExaminer:
     retries_a_pass: bool = False  # an original that passes is launched again, as it may be flaky
     is_a_screening: bool = False  # a first look in a used worker, of which only a pass is trusted
     skips_long_wait: bool = False  # the original has been seen to fail under the long limit
+    puts_off_long_wait: bool = False  # the caller makes the examination's `long_run`, if it has one
 
     @property
     def retries(self) -> RetryLimit:
@@ -91,13 +95,32 @@ class CaseExaminer:
                 "make it smaller, or name another device with --reference"
             )
         tester = replace(self.tester.with_validator(validator), last_approved={case: approval})
-        early_rate = None
+        early = None
         if self.store and not own:
-            early_rate = self._save_early(self.store, tester, case, approval)
+            early = self._save_early(self.store, tester, case, approval)
+        if early and (found := self._before_the_long_run(tester, case, approval, early)):
+            return found
         found = self._weighed(
             self._run(tester, case, approval, is_invalid=bool(own)), approval, own
         )
-        return replace(found, early_rate=early_rate)
+        return replace(found, early=early)
+
+    def _before_the_long_run(
+        self, tester: Tester, case: Case, approval: Approval, early: Run
+    ) -> Examination | None:
+        """Returns what the early run shows, if a search can begin on that alone."""
+        may_put_off = self.puts_off_long_wait and not self.skips_long_wait
+        if not (
+            may_put_off and has_hung_at_once(tester, early) and can_wait_in_the_background(tester)
+        ):
+            return None
+        found = self._weighed(self._found_in(early, tester, case, approval), approval, ())
+        if found.behaviour != Behaviour.FAILS:
+            return None
+        policy = Policy(replace(tester.timeouts.long, gives_way=True), self.retries)
+        as_written = self.inputs.as_written(case, self.prober)
+        long_run = partial(tester.run, case, approval, policy, as_written)
+        return replace(found, early=early, long_run=long_run)
 
     @property
     def _is_on_a_cpu(self) -> bool:
@@ -143,7 +166,7 @@ class CaseExaminer:
 
     def _save_early(
         self, store: Store, tester: Tester, case: Case, approval: Approval
-    ) -> Rate | None:
+    ) -> Run | None:
         """Saves a launch that was found, and a case that hangs under a short limit."""
         if case.launch and self.cases[0].launch is None and not tester.signature.only_builds:
             store.save_found_launch(self.inputs.with_flags(case))
@@ -154,7 +177,7 @@ class CaseExaminer:
             if failure and failure.kind == Kind.HANG and tester.signature.accepts(failure):
                 rate = Rate(1, run.launches)
                 store.save_unless_resuming(SavedCase.of(tester, case, failure, rate))
-                return rate
+            return run
         return None
 
     def _run(
@@ -170,6 +193,9 @@ class CaseExaminer:
             limits, ONCE if is_invalid else self.retries, is_fresh=not self.is_a_screening
         )
         run = tester.run(case, approval, policy, self.inputs.as_written(case, self.prober))
+        return self._found_in(run, tester, case, approval)
+
+    def _found_in(self, run: Run, tester: Tester, case: Case, approval: Approval) -> Examination:
         if failure := run.failure:
             self._refuse_bad_launch(case, failure.code)
             if failure.kind == Kind.COMPILE and self.prober:
@@ -181,7 +207,7 @@ class CaseExaminer:
             validator = tester.validator.after_failure(failure, case, approval)
             tester = replace(tester, validator=validator)  # its approval of the case still holds
         else:
-            is_slow = run.seconds > (timeouts.timeout or CHECKPOINT_SECONDS)
+            is_slow = run.seconds > (tester.timeouts.timeout or CHECKPOINT_SECONDS)
             is_slow &= tester.signature.wants(Kind.HANG)
             behaviour = Behaviour.SLOW if is_slow else Behaviour.PASSES
         return Examination(

@@ -1,5 +1,6 @@
 """Describes what an examination has found out about a case."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -8,7 +9,7 @@ from kreduce.examination.blame import Evidence
 from kreduce.examination.launch_search import Tried
 from kreduce.execution.failures import Failure
 from kreduce.execution.protocol import Observation
-from kreduce.oracle.flakiness import Rate
+from kreduce.execution.runs import Run
 from kreduce.oracle.tester import Tester
 from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval
@@ -44,7 +45,9 @@ class Examination:
     launches: int = 1  # of which only the last can have failed
     observation: Observation | None = None  # of the last launch, unless that was replayed
     tried: Tried | None = None  # if a search for a launch found none
-    early_rate: Rate | None = None  # of the short run before the long one, if it hung
+    early: Run | None = None  # a short run before the long one, of the case as one file
+    # Makes the long run, if that is still to be made. All else then goes by the early one.
+    long_run: Callable[[], Run] | None = None
 
     @property
     def own_faults(self) -> tuple[Fault, ...]:

@@ -22,8 +22,7 @@ def starting_point(
         found.tester if failure.kind == Kind.HANG else found.tester.waiting_at_least(found.seconds)
     )
     case = found.case
-    # If the early run hung under its short limit, that very text has just shown the failure.
-    rate = (failure.kind == Kind.HANG and found.early_rate) or Rate()
+    rate = _early_rate(tester, found)
     if case.form != Form.TEXT and not rate.failures:
         if not (form := _failing_form(examiner, tester, case)):
             return None
@@ -39,6 +38,18 @@ def starting_point(
             f"launches that failed: {rate}"
         )
     return tester, case
+
+
+def _early_rate(tester: Tester, found: Examination) -> Rate:
+    """Counts the early run if it has shown the failure, since that was a run of this very text."""
+    early = found.early
+    if not (early and early.failure and found.failure and early.failure.kind == found.failure.kind):
+        return Rate()
+    if early.failure.kind == Kind.HANG:
+        is_the_same = tester.signature.accepts(early.failure)
+    else:
+        is_the_same = tester.judge(found.case, found.approval, early).is_same_failure
+    return Rate(1, early.launches) if is_the_same else Rate()
 
 
 def _failing_form(examiner: Examiner, tester: Tester, case: Case) -> tuple[Case, Rate] | None:

@@ -15,6 +15,7 @@ from kreduce.execution.runs import Run
 from kreduce.oracle.classification import failure_in, with_its_gist
 from kreduce.oracle.slow_compiles import timing_the_compiler
 from kreduce.oracle.tester import Tester
+from kreduce.system.load import CAN_COUNT_BUSY_THREADS
 from kreduce.validity.outputs import as_arrays
 from kreduce.validity.reference import Approval
 from kreduce.validity.static import output_is_up_to_the_driver
@@ -152,6 +153,11 @@ class DeviceTester(Tester):
             or self.fatal_signatures
         )
         return super().can_run_in_parallel and self.device.isolates_failures and not is_delicate
+
+    @property
+    def can_share_the_device(self) -> bool:
+        is_timed_fairly = CAN_COUNT_BUSY_THREADS and not self.device.host
+        return is_timed_fairly and self.can_run_in_parallel and not self.is_serial
 
     @property
     def are_failures_cheap(self) -> bool:

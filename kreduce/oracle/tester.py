@@ -154,6 +154,11 @@ class Tester:
         return not self.executor.has_max_failures
 
     @property
+    def can_share_the_device(self) -> bool:
+        """Whether a long wait may run beside other work, and is then charged only its own time."""
+        return False
+
+    @property
     def are_failures_cheap(self) -> bool:
         """Whether a failure may be repeated only to learn that it comes every time."""
         return False

@@ -1,16 +1,26 @@
 """Keeps the best case: confirms it, saves it, and goes back if it does not hold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.execution.budget import Budget
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
+from kreduce.execution.requests import Policy
 from kreduce.oracle.flakiness import Rate
+from kreduce.oracle.long_waits import (
+    NotHungError,
+    OriginalsWait,
+    can_wait_in_the_background,
+    confirmed_beside,
+    is_a_plain_hang,
+)
 from kreduce.oracle.measuring import accepted_rate, measured_anew, repeated
-from kreduce.oracle.tester import Tester
+from kreduce.oracle.tester import Tester, Verdict
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.cache import VerdictCache
 from kreduce.reducer.checkpoints import CheckpointSchedule
@@ -18,6 +28,9 @@ from kreduce.reducer.history import Confirmation, History
 from kreduce.reducer.prefetch import Prefetcher
 from kreduce.reducer.store import SavedCase, Store
 from kreduce.storage.journal import Journal
+
+# Yields after each step of work on a likely result, which can be done during its long wait.
+Preparation = Callable[[Tester, Case, Failure], Iterable[object]]
 
 
 class EndCheck(NamedTuple):
@@ -32,7 +45,8 @@ class EndCheck(NamedTuple):
 class BestCase:
     """The smallest case that has failed, with the tester by which its successors are judged.
 
-    At first it is the original, which has been seen to fail under the long limit.
+    At first it is the original, which has been seen to fail under the long limit. If that wait
+    is still running, nothing is saved until it has held.
     """
 
     tester: Tester  # only this class replaces it
@@ -55,6 +69,21 @@ class BestCase:
         first = Confirmation(self.failure, tester.flakiness.original, tester.timeouts.long.running)
         self._history = History(self.case, first)
         self._is_replaying = self._store.earlier is not None
+        self._originals_wait = OriginalsWait(self._progress, self._budget)
+        self._prepare: Preparation = lambda tester, case, failure: ()
+        self._early_answers: dict[tuple[str, EndCheck], bool | None] = {}  # by the case's digest
+
+    def work_during_waits(self, originals_wait: OriginalsWait, prepare: Preparation) -> None:
+        """Lets the search go on during the original's wait, and `prepare` during the result's."""
+        self._originals_wait = originals_wait
+        self._prepare = prepare
+        originals_wait.after(self._restate_the_original)
+
+    def _restate_the_original(self) -> None:
+        if failure := self._originals_wait.failure:
+            self._history.restate_the_original(failure)
+            if self._history.last_confirmed() == 0:
+                self._save(self._history.cases[0], self._history.confirmation(0))
 
     def pin(self, failure: Failure) -> None:
         """Under an oracle of several kinds, the first failure of each kind sets its signature."""
@@ -73,6 +102,7 @@ class BestCase:
         """Is called after each candidate. `was_known` says that its verdict took no run."""
         tester = self.tester
         schedule = self._schedule
+        self._originals_wait.finish_if_due()
         # Where a failure is costly, the journal alone keeps the progress between other checkpoints.
         is_worth_it = not (was_known or (tester.are_failures_costly and self._journal.is_durable))
         is_time = self._journal.choice(
@@ -80,7 +110,11 @@ class BestCase:
         )
         can_review = tester.validator.can_tighten or tester.flakiness.current.is_flaky
         is_review = can_review and schedule.is_review_due(self.case)
-        is_counted = schedule.is_due_by_count(self.case is candidate, len(self._history.cases))
+        # On a device that cannot take the machine down, the checkpoints by time are sure to come.
+        counts = self.case is candidate and not (
+            tester.can_run_in_parallel and self._journal.is_durable
+        )
+        is_counted = schedule.is_due_by_count(counts, len(self._history.cases))
         is_due = is_time or is_review or is_counted or self._required
         if is_due and self.confirm() and is_review:
             self.review()
@@ -104,6 +138,13 @@ class BestCase:
         """The limit with which the saved case was confirmed; 0 if an earlier command did that."""
         history = self._history
         return 0 if self._store.earlier else history.confirmation(history.last_confirmed()).seconds
+
+    @property
+    def can_be_saved(self) -> bool:
+        """Whether the original's long wait has held."""
+        with suppress(NotHungError):
+            return self._originals_wait.has_held()
+        return False
 
     @property
     def others(self) -> dict[str, Case]:
@@ -174,7 +215,11 @@ class BestCase:
         for check in self._end_checks if history.last else ():
             if check in self._required:
                 continue
-            if check.holds(self.tester, self.case.formatted(), self.failure) is not False:
+            case = self.case.formatted()
+            answer = self._early_answers.pop((case.digest, check), None)
+            if answer is None:
+                answer = check.holds(self.tester, case, self.failure)
+            if answer is not False:
                 continue
             original = history.cases[0].formatted()
             if not check.holds(self._first_tester, original, history.confirmation(0).failure):
@@ -197,7 +242,7 @@ class BestCase:
         self._progress.begin("confirming")
         self._prefetcher.drain()
         with self._budget.timing("confirmation"):
-            verdict = self.tester.test(case, limits, self.tester.flakiness.for_a_confirmation)
+            verdict = self._test_again(case, limits, is_the_best=index == self._history.last)
         self._schedule.note_checkpoint()
         failure = verdict.failure
         if not (failure and verdict.is_same_failure):
@@ -222,6 +267,30 @@ class BestCase:
             self._save(case, confirmation)
         return bool(rate)
 
+    def _test_again(self, case: Case, limits: Limits, is_the_best: bool) -> Verdict:
+        tester = self.tester
+        retries = tester.flakiness.for_a_confirmation
+        is_long = limits.running >= tester.timeouts.long.running
+        only_hangs = tester.signature.kinds == {Kind.HANG} and is_a_plain_hang(self.failure)
+        if not (is_the_best and is_long and only_hangs and can_wait_in_the_background(tester)):
+            return tester.test(case, limits, retries)
+        steps = self._steps_for_a_result(case)
+        verdict = confirmed_beside(steps, tester, case, Policy(limits, retries), self._budget)
+        if not verdict.is_same_failure or verdict.launches > 1:  # They took it to be steady.
+            self._early_answers.clear()
+        return verdict
+
+    def _steps_for_a_result(self, case: Case) -> Iterator[object]:
+        """Does ahead what follows if the case holds. Nothing of it is saved."""
+        for check in (each for each in self._end_checks if each not in self._required):
+            answer = check.holds(self.tester, case, self.failure)
+            self._early_answers[case.digest, check] = answer
+            if answer is False:
+                return
+            yield check
+        yield from self._prepare(self.tester, case, self.failure)
+        self._progress.begin("confirming")
+
     def _backtrack(self, good: int, limits: Limits) -> None:
         """Goes back to the last case that holds. The best does not, and the one at `good` does."""
         if good < self._last_review:  # the earlier cases may have faults that are refused by now
@@ -241,4 +310,5 @@ class BestCase:
 
     def _save(self, case: Case, confirmation: Confirmation) -> None:
         self.failure = confirmation.failure
-        self._store.save(SavedCase.of(self.tester, case, confirmation.failure, confirmation.rate))
+        saved = SavedCase.of(self.tester, case, confirmation.failure, confirmation.rate)
+        self._originals_wait.after(partial(self._store.save, saved))

@@ -37,6 +37,9 @@ class History:
         self._forget_confirmations_after(index)
         self._confirmations[index] = confirmation
 
+    def restate_the_original(self, failure: Failure) -> None:
+        self._confirmations[0] = self._confirmations[0]._replace(failure=failure)
+
     def confirmation(self, index: int) -> Confirmation:
         return self._confirmations[index]
 

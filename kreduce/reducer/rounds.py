@@ -38,7 +38,10 @@ def search(
     progress: ProgressTracker,
     budget: Budget,
 ) -> SearchEnd:
-    """Reduces the problem's case. However it ends, the store has the best confirmed case."""
+    """Reduces the problem's case. However it ends, the store has the best confirmed case.
+
+    If the original's long wait is still running, the store gets it once that has held.
+    """
     timeouts = best.tester.timeouts
     # The long wait is given up where it would take over half of what is left of the budget.
     can_wait = budget.remaining > 2 * (timeouts.long.running + _CONFIRMATION_SECONDS)
@@ -61,6 +64,8 @@ def search(
         progress.warn(f"{error} is nearly spent")
     except KeyboardInterrupt:
         end = SearchEnd.INTERRUPTED
+        if not best.can_be_saved:
+            return end
         if best.tester.takes_the_device_down:  # not while the user, or a shutdown, wants a stop
             return end
         final = best.tester.timeouts.checkpoint

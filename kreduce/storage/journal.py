@@ -230,6 +230,14 @@ class Journal:
         rows = self._execute(select, self._job, f"{kind}%")
         return [(at, json.loads(text)) for at, text in rows if text]
 
+    def start_anew(self, key: str, entry: Entry) -> None:
+        """Deletes all the job's entries, and begins it again with this one."""
+        with self._lock:
+            self._unwritten.clear()
+            self._recalled.clear()
+            self.forget()
+            self.record(key, entry)
+
     def forget(self, kind: str = "") -> None:
         """Deletes the job's entries of one kind, or all of them."""
         delete = "DELETE FROM entries WHERE job = ? AND question LIKE ?"

@@ -12,6 +12,7 @@ from kreduce.examination.results import Behaviour, Examination
 from kreduce.examination.starting_point import starting_point
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
+from kreduce.execution.runs import Run
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.flakiness import Rate
@@ -21,9 +22,12 @@ from kreduce.report.result import CommandResult
 CRASH = Failure(Kind.CRASH, Phase.RUNNING, "SIGSEGV")
 
 
-@pytest.mark.parametrize(("failure", "does", "runs"), [(HANG, "hangs", 1), (CRASH, "crashes", 2)])
-def test_an_early_hang_vouches_for_the_preprocessed_case_only_if_the_failure_is_a_hang(
-    failure, does, runs
+@pytest.mark.parametrize(
+    ("early", "failure", "does", "runs"),
+    [(HANG, HANG, "hangs", 1), (HANG, CRASH, "crashes", 2), (CRASH, CRASH, "crashes", 1)],
+)
+def test_an_early_run_vouches_for_the_preprocessed_case_only_if_it_shows_the_same_failure(
+    early, failure, does, runs
 ):
     """A kernel that crashes late looks hung under the early run's short limit."""
     simulation = Simulation(lambda request: does)
@@ -31,7 +35,7 @@ def test_an_early_hang_vouches_for_the_preprocessed_case_only_if_the_failure_is_
     tester = simulation.tester.pinning(failure)
     inputs = Inputs(Settings(Path("k.cl")), None, None, (), "")
     examiner = Examiner(inputs, [case], tester, simulation.progress)
-    found = Examination(Behaviour.FAILS, case, tester, failure, early_rate=Rate(1, 1))
+    found = Examination(Behaviour.FAILS, case, tester, failure, early=Run(early))
     tester, _ = starting_point(examiner, found, failure, simulation.store)
     assert (tester.flakiness.original, len(simulation.runner.launched)) == (Rate(3, 3), runs)
 

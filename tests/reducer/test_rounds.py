@@ -1,10 +1,12 @@
 """Whole searches for flaky failures, through freezes and under limits, on a simulated device."""
 
 import random
+import threading
 import time
 
 import pytest
-from simulation import Simulation, boot, calling, size_of
+from simulation import Simulation, boot, calling, size_of, sized
+from support import CPU, GPU
 
 from kreduce.errors import OutOfTimeError
 from kreduce.execution.requests import Policy
@@ -139,3 +141,31 @@ def test_an_interrupt_saves_the_best_case():
     simulation = Simulation(behave).start(MANY)
     assert simulation.search() == SearchEnd.INTERRUPTED
     assert simulation.folder.events[-1] <= size_of(simulation.accepted[-1])
+
+
+@pytest.mark.parametrize("device", [CPU, GPU])
+def test_only_on_a_cpu_is_the_result_checked_during_its_long_wait(device):
+    is_checked = threading.Event()
+    overlaps = []
+    checked = []
+
+    def behave(request):
+        if simulation.runner.launched[-1].limits.running == 20:
+            overlaps.append(is_checked.wait(30 if device == CPU else 0))
+        return hangs_with("sin")(request)
+
+    def end_check(tester, case, failure):
+        checked.append(case.code)
+        is_checked.set()
+        return True
+
+    simulation = Simulation(behave, device=device).start(MANY, end_check=end_check)
+    assert simulation.search() == SearchEnd.FINISHED
+    assert (overlaps, checked) == ([device == CPU], [calling("sin").code])
+
+
+@pytest.mark.parametrize(("device", "saves"), [(CPU, 0), (GPU, 1)])
+def test_on_a_cpu_the_journal_takes_the_place_of_checkpoints_by_count(tmp_path, device, saves):
+    with boot(tmp_path / "journal", "a", lambda request: "hangs", device=device) as simulation:
+        simulation.start(sized(20)).consider(*range(19, 8, -1))
+    assert len(simulation.folder.events) == saves
