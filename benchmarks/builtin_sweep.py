@@ -24,13 +24,13 @@ from builtin_models import allows
 from builtin_probes import BLOCK, FAMILIES, Probe
 
 from kreduce import system
+from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Image, Launch
 from kreduce.execution import catalog, simulator
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Ending
 from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
-from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place, Source
 from kreduce.syntax.types import Number
 from kreduce.validity.oclgrind.dialect import translations
@@ -158,7 +158,7 @@ def request_for(name: str, sweep: Sweep) -> Request:
     if name == PLAIN:
         return replace(request, options=tuple(o.replace("3.0", "2.0") for o in request.options))
     source = Source.join([(request.source, 0)], [Place("sweep.cl", 1)])
-    repaired = source.spliced(repair_builtins(Program(source)))
+    repaired = source.spliced(repair_builtins(Case(source, request.kernel, None, request.options)))
     return next(translations(replace(request, source=repaired.text)))
 
 

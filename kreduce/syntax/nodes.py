@@ -1,9 +1,12 @@
 """These are the nodes of the syntax tree. Each knows its span; no text is printed from them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from itertools import chain
-from typing import ClassVar, Literal, dataclass_transform
+from operator import attrgetter
+from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
 from kreduce.syntax.source import Piece, Span, Splice
 from kreduce.syntax.types import UNKNOWN, Type
@@ -79,6 +82,9 @@ class Node(_Entity):
         while node:
             yield node
             node = node.parent
+
+
+NodeT = TypeVar("NodeT", bound=Node)
 
 
 class Expression(Node):
@@ -363,6 +369,20 @@ class File(Node):
     """This is the root of the tree."""
 
     items: list[Statement]
+
+    def all(self, *kinds: type[NodeT]) -> list[NodeT]:
+        """Lists the nodes of some kinds, parents first, in the order of the text."""
+        groups = [nodes for kind, nodes in self._by_class.items() if issubclass(kind, kinds)]
+        if len(groups) == 1:
+            return list(groups[0])
+        return sorted(chain(*groups), key=attrgetter("_first"))
+
+    @cached_property
+    def _by_class(self) -> dict[type[Node], list[Any]]:
+        groups: dict[type[Node], list[Node]] = defaultdict(list)
+        for node in self.walk():
+            groups[type(node)].append(node)
+        return groups
 
 
 def bare(expression: Expression) -> Expression:

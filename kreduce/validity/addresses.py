@@ -13,11 +13,12 @@ from kreduce.syntax.types import Array, Number, Pointer, Record, Type, is_bool, 
 def shown_addresses(program: Program) -> Iterator[n.Expression]:
     """Yields the expressions that make a number from a pointer."""
     holders = _unions_given_pointers(program)
-    for node in program.all(n.Expression):
+    kinds = n.Cast, n.Call, n.VectorLiteral, n.Reinterpretation, *[n.Member] * bool(holders)
+    for node in program.tree.all(*kinds):
         match node:
             case n.Cast(operand=n.Expression(type=Pointer(Pointer())), type=Pointer(Number())):
                 yield node
-            case n.Member() if holders and not holders.isdisjoint(unions_of(node)):
+            case n.Member() if not holders.isdisjoint(unions_of(node)):
                 if _reads_a_number(node) and not _follows_a_store(program, node):
                     yield node
             case _ if converted_pointer(node):

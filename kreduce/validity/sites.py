@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
+from kreduce.syntax.caching import once_per_program
 from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.lexer import Token
 from kreduce.syntax.program import Program
@@ -13,25 +13,28 @@ from kreduce.syntax.types import Other
 
 def must_be_constant(program: Program, node: n.Node) -> bool:
     """Tells whether a node may have to be constant: outside functions, in a label or a type."""
-    for outer in (node, *node.ancestors()):
-        if isinstance(outer, n.Block):
-            return False
-        if isinstance(outer, n.Label | n.TypeName):
-            return True
-        if isinstance(declarator := outer.parent, n.Declarator) and not (
-            outer is declarator.initializer and _is_set_at_run_time(program, declarator)
-        ):
-            return True
-    return True
+    return node not in _nodes_at_run_time(program)
 
 
-def _is_set_at_run_time(program: Program, declarator: n.Declarator) -> bool:
-    symbol = declarator.symbol
-    declaration = declarator.parent
-    if symbol.kind != "variable" or symbol.type == Other("sampler_t") or not declaration:
-        return False
-    words = program.words_in(Span(declaration.start, declarator.start + 1))
-    return "*" in words or "constant" not in map(grammar.ADDRESS_SPACES.get, words)
+@once_per_program
+def _nodes_at_run_time(program: Program) -> set[n.Node]:
+    """Outer nodes come first, so the innermost block, label, type or declarator decides."""
+    nodes: set[n.Node] = set()
+    for outer in program.tree.all(n.Block, n.Label, n.TypeName, n.Declarator):
+        if outer not in nodes:
+            nodes.update(outer.walk() if isinstance(outer, n.Block) else ())
+        elif isinstance(outer, n.Declarator):
+            for part in outer.children():
+                if not (part is outer.initializer and _is_set_at_run_time(outer.symbol)):
+                    nodes.difference_update(part.walk())
+        elif not isinstance(outer, n.Block):
+            nodes.difference_update(outer.walk())
+    return nodes
+
+
+def _is_set_at_run_time(symbol: n.Symbol) -> bool:
+    is_constant = symbol.space == "constant" or symbol.type == Other("sampler_t")
+    return symbol.kind == "variable" and not is_constant
 
 
 def can_be_repeated(*nodes: n.Node) -> bool:

@@ -37,11 +37,8 @@ def opaque_places(program: Program) -> list[Place]:
 
     That is any opaque part of a function's body, and any function that is opaque as a whole.
     """
-    unread = (
-        node
-        for node in program.nodes
-        if isinstance(node, n.OpaqueStatement | n.OpaqueExpression) and _may_run(program, node)
-    )
+    opaque = program.tree.all(n.OpaqueStatement, n.OpaqueExpression)
+    unread = (node for node in opaque if _may_run(program, node))
     return list(dict.fromkeys(program.source.place(node.start) for node in unread))
 
 

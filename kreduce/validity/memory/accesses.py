@@ -14,7 +14,7 @@ from kreduce.syntax.access import (
     user_of,
 )
 from kreduce.syntax.program import Program
-from kreduce.syntax.types import UNKNOWN, Array, Pointer, Type
+from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Type
 from kreduce.validity.memory.flow import Origins, origins_of, unions_in
 from kreduce.validity.sites import must_be_constant
 
@@ -32,13 +32,13 @@ class Access:
 
 
 def accesses_in(program: Program) -> Iterator[Access]:
-    for node in program.all(n.Expression):
+    for node in program.tree.all(n.Call, n.Index, n.Member, n.Unary):
         if isinstance(node, n.Call):
             yield from _by_builtin(node)
-        elif base_of(node) and is_whole(node):
+        elif not isinstance(node.type, Array) and base_of(node) and (use := use_of(node)):
             steps = steps_to(node)
             pointer = base_of(steps[-1])
-            if pointer and (use := use_of(node)) and not must_be_constant(program, node):
+            if pointer and is_whole(node) and not must_be_constant(program, node):
                 type_ = UNKNOWN if unions_in(steps) else node.type
                 yield Access(node, pointer, origins_of(pointer), type_, *use)
 
@@ -52,7 +52,7 @@ def is_whole(place: n.Expression) -> bool:
 
 def with_lanes(place: n.Expression) -> n.Expression:
     """Returns an lvalue together with the swizzles and lane indices that follow it."""
-    step = step_from(place)
+    step = step_from(place) if isinstance(place.type, Number) else None
     return with_lanes(step) if step and is_lane(step) else place
 
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from kreduce.case.case import Case
 from kreduce.syntax import nodes as n
-from kreduce.syntax.access import base_of, is_changed, is_changed_or_exposed, steps_to, unions_of
+from kreduce.syntax.access import base_of, steps_to, unions_of, user_of
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.initializers import placement_of
-from kreduce.syntax.types import UNKNOWN, Array, Pointer, Record, Type
+from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Record, Type, parts_of
 
 
 class Variable(NamedTuple):
@@ -42,6 +42,15 @@ class Elsewhere(Enum):
 # A symbol stands for what a pointer variable holds, or for what a function returns.
 Origin = Variable | Buffer | n.Symbol | Elsewhere
 Origins = frozenset[Origin]
+_FOLLOWED = (
+    n.Assignment,
+    n.Declarator,
+    n.Cast,
+    n.Jump,
+    n.Call,
+    n.OpaqueStatement,
+    n.OpaqueExpression,
+)
 
 
 class PointerFlow:
@@ -60,18 +69,17 @@ class PointerFlow:
                 if argument and isinstance(parameter.type, Pointer):
                     name = argument.detail if isinstance(argument.detail, str) else argument.name
                     self._passed[parameter].add(Buffer(kernel, name, parameter.type.space))
-        for node in case.program.nodes:
+        for symbol in case.program.symbols:
+            if _is_kept_in_memory(symbol):
+                self._assigned[symbol].add(Elsewhere.MEMORY)
+                self._assigned[Elsewhere.MEMORY].add(symbol)
+        for node in case.program.tree.all(*_FOLLOWED):
             self._follow(node)
         # These are the objects whose address is cast, or is converted to another type.
         self.converted = self._reached(self._converted)
 
     def _follow(self, node: n.Node) -> None:
         match node:
-            case n.Identifier(symbol=n.Symbol(type=Pointer()) as symbol):
-                is_exposed = is_changed_or_exposed(node) and not is_changed(node)
-                if symbol.kind != "function" and (is_exposed or symbol.space):
-                    self._assigned[symbol].add(Elsewhere.MEMORY)
-                    self._assigned[Elsewhere.MEMORY].add(symbol)
             case n.Assignment(_, "=", target, value) if _may_be_a_pointer(target):
                 name = n.bare(target)
                 variable = name.symbol if isinstance(name, n.Identifier) else None
@@ -99,6 +107,14 @@ class PointerFlow:
                     self._assigned[holder].add(Elsewhere.UNKNOWN)
 
     def _initialize(self, holder: Origin, type_: Type, value: n.Expression) -> None:
+        parts = list(parts_of(type_))
+        if all(isinstance(part, (Number, Array, Record)) for part in parts):
+            return
+        is_a_table = isinstance(type_, Array) and not any(isinstance(p, Record) for p in parts)
+        if is_a_table and isinstance(parts[-1], Pointer):
+            for item in _values_in(value):  # it does not matter which element each one sets
+                self._assigned[Elsewhere.MEMORY] |= self._given(parts[-1], item)
+            return
         placement = placement_of(type_, value)
         for path, part, item in placement.values if placement else ():
             if isinstance(part, Pointer):
@@ -155,6 +171,21 @@ class PointerFlow:
         return _closure(origins, self._sources).isdisjoint({pointer, Elsewhere.UNKNOWN})
 
 
+def _is_kept_in_memory(symbol: n.Symbol) -> bool:
+    """Tells whether a pointer variable is used, and has its address taken or an address space."""
+    if not isinstance(symbol.type, Pointer) or symbol.kind == "function":
+        return False
+    uses = (use for use in symbol.uses if isinstance(use, n.Identifier))
+    users = map(user_of, uses)
+    return any(symbol.space or (isinstance(u, n.Unary) and u.operator == "&") for u in users)
+
+
+def _values_in(initializer: n.Expression) -> list[n.Expression]:
+    if isinstance(initializer, n.InitializerList) and initializer.items:
+        return [value for item in initializer.items for value in _values_in(item)]
+    return _values_in(initializer.value) if isinstance(initializer, n.Designated) else [initializer]
+
+
 def _is_holder(origin: Origin) -> bool:
     return isinstance(origin, n.Symbol)
 
@@ -182,11 +213,12 @@ def pointee(type_: Type) -> Type:
 
 def origins_of(pointer: n.Expression) -> Origins:
     """Returns what the value of an expression comes from directly."""
-    match pointer := n.bare(pointer):
-        case n.Expression(type=Array()):
-            return origins_of_address(pointer)
-        case n.Unary(operator="&"):
-            return origins_of_address(pointer.operand)
+    pointer = n.bare(pointer)
+    if isinstance(pointer.type, Array):
+        return origins_of_address(pointer)
+    if isinstance(pointer, n.Unary) and pointer.operator == "&":
+        return origins_of_address(pointer.operand)
+    match pointer:
         case n.Identifier(symbol=n.Symbol(type=Pointer()) as symbol):
             return frozenset({symbol})
         case n.Call(callee=n.Identifier(symbol=n.Symbol(type=Pointer()) as symbol)):

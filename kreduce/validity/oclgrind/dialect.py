@@ -1,7 +1,8 @@
 """Turns a request into ones that mean the same and that Oclgrind builds and runs correctly."""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kreduce.case.case import Case
@@ -22,6 +23,7 @@ _DOUBLE_MACRO = re.compile(
 )
 # These only allow a compiler more, and Oclgrind refuses some of them or flushes constants.
 _PERMISSIONS = ("-cl-denorms-are-zero", "-cl-no-subgroup-ifp", "-cl-strict-aliasing")
+_WITH_GENERIC_POINTERS = ("2.0", "3.0")
 _GENERIC_POINTER = re.compile(r"FATAL.*\s+Unsupported.*(?:addrspacecast|address ?space)")
 # These are all the optional features of OpenCL C 3.0 that Oclgrind can run.
 _FEATURES = (
@@ -39,12 +41,21 @@ _FEATURES = (
 )
 _FEATURE_OPTION = "-cl-ext=" + ",".join(f"+__opencl_c_{name}" for name in _FEATURES)
 _LOGGED_LINE = re.compile(r"(?<=^input\.cl:)\d+", re.MULTILINE)
-_CALLED_NAME = re.compile(r"\b(\w+) ?\(")
+# This is searched for in the reversed text, since a search for a fixed first character is quick.
+_CALLED_NAME = re.compile(r"\( ?(\w+)")
 _MOST_OVERLOADS = 256  # that a source is taken to call, beyond one for each name
 
 
 def oclgrind_options(case: Case) -> tuple[str, ...]:
     return portable_options(case, newest="CL3.0")
+
+
+def may_have_generic_pointers(case: Case) -> bool:
+    return _version_in(oclgrind_options(case)) in _WITH_GENERIC_POINTERS
+
+
+def _version_in(options: Sequence[str]) -> str:
+    return (standard_in(options) or "1.2").upper().removeprefix(f"{STANDARD}CL".upper())
 
 
 def translations(request: Request) -> Iterator[Request]:
@@ -54,7 +65,7 @@ def translations(request: Request) -> Iterator[Request]:
     pointers of 2.0, so 1.2 comes next. Last comes 3.0 without them, which is slow to build.
     """
     standard = standard_in(request.options) or f"{STANDARD}CL1.2"
-    version = standard.upper().removeprefix(f"{STANDARD}CL".upper())
+    version = _version_in(request.options)
     source = request.source
     if _SINGLE_PRECISION in request.options:
         source = _with_float_constants(source)
@@ -68,7 +79,7 @@ def translations(request: Request) -> Iterator[Request]:
         text = f"{prelude}{macros}#line 1\n{source}"
         return replace(request, source=text, options=(*options, *chosen), launch=launch)
 
-    if version not in ("2.0", "3.0"):
+    if version not in _WITH_GENERIC_POINTERS:
         yield built_with(standard, macros=space_macros(is_active=False))
         return
     macros = f"#undef __OPENCL_C_VERSION__\n#define __OPENCL_C_VERSION__ {version[0]}00\n"
@@ -84,14 +95,17 @@ def met_generic_pointer(seen: Observation) -> bool:
 
 def with_lines_before_translation(seen: Observation, translated: Request) -> Observation:
     """Renumbers the build log, in which Oclgrind takes no notice of `#line`."""
-    lines = translated.source.split("\n") if seen.build_log else []
+    if not _LOGGED_LINE.search(seen.build_log):
+        return seen
+    lines = enumerate(translated.source.split("\n"), 1)
+    starts = [(at, int(line.split()[1])) for at, line in lines if line.startswith("#line ")]
 
     def renumbered(found: re.Match[str]) -> str:
         physical = int(found[0])
-        for index in reversed(range(min(physical - 1, len(lines)))):
-            if lines[index].startswith("#line "):
-                return str(int(lines[index].split()[1]) + physical - index - 2)
-        return "1"  # it is in the prelude
+        if not (before := bisect_left(starts, (physical, 0))):
+            return "1"  # it is in the prelude
+        directive, number = starts[before - 1]
+        return str(number + physical - directive - 1)
 
     return replace(seen, build_log=_LOGGED_LINE.sub(renumbered, seen.build_log))
 
@@ -127,7 +141,7 @@ def _with_room_for_counts(source: str, launch: Launch, prelude: str) -> tuple[st
         each.work_items == 1 or (each.local_size and each.groups == 1) for each in launch.sequence
     ):
         return source, launch
-    called = _CALLED_NAME.findall(prelude + source)
+    called = _CALLED_NAME.findall((prelude + source)[::-1])
     # Oclgrind takes any function whose name begins with as_ for a builtin.
     names = [f"as_kreduce{i}" for i in range(min(len(called), len(set(called)) + _MOST_OVERLOADS))]
     declarations = "".join(f"int {name}(int);" for name in names)

@@ -4,6 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Visits, branches_of
@@ -11,7 +13,7 @@ from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.execution.requests import Request
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Source, Splice
-from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.checks import ARITHMETIC, TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.dialect import oclgrind_options
 from kreduce.validity.oclgrind.instrument import control, lifetimes, repairs, traps, visits
 from kreduce.validity.oclgrind.instrument.memory import watch_memory
@@ -128,7 +130,7 @@ class Inspection:
         prelude = _WARNING_PRAGMAS
         options = [*oclgrind_options(case), "-cl-opt-disable"]
         # Of two splices on one span, the earlier goes around the later.
-        splices = list(repairs.repair_builtins(case.program))
+        splices = repairs.repair_builtins(case)
         extended: set[n.Symbol] = set()
         if {"termination", "barrier-path"} <= checks:
             splices += control.tag_barriers(case.program)
@@ -143,7 +145,7 @@ class Inspection:
         splices += variation
         splices += [
             splice
-            for check, splice in traps_in(case)
+            for check, splice in (() if checks.isdisjoint(ARITHMETIC) else traps_in(case))
             if check in checks and (check, case.source.place(splice.start)) not in checklist.exempt
         ]
         splices += watch.inner
@@ -202,7 +204,7 @@ class Inspection:
         self, headline: str, positions: tuple[tuple[str, str], ...], is_fatal: bool
     ) -> Fault:
         places = [self._place(*position) for position in positions[:2]]
-        line = self.source.text.split("\n")[int(positions[0][0]) - 1] if positions else ""
+        line = self._lines[int(positions[0][0]) - 1] if positions else ""
         if (check := traps.check_trapped_at(line)) == "implicit":
             return Fault("float-to-int", TRAPPED["float-to-int"])
         if lifetimes.is_dangling(headline):
@@ -213,7 +215,16 @@ class Inspection:
         return Fault(UNSUPPORTED if is_fatal else next(known, "bounds"), headline, *places)
 
     def _place(self, line: str, column: str) -> Place:
-        return self.source.place(self.source.offset_of(int(line), int(column)))
+        start = self._line_starts[min(int(line) - 1, len(self._lines))]
+        return self.source.place(start + max(int(column) - 1, 0))
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.source.text.split("\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self._lines)]
 
 
 def _instruction_counts(seen: Observation) -> Counter[str]:

@@ -23,7 +23,7 @@ _NEVER_OPTIMIZED = "__attribute__((overloadable, noinline, optnone))"
 # Each overload takes time to build, so a source gets only those of the vectors that it can have.
 # It can have a vector of a width and of a scalar only if it has these words.
 _SIGN_OF_NARROW = re.compile(r"(?:char|short|int|long|half|float|double|vload)\d|image|vector")
-_SIGN_OF_WIDE = re.compile(r"[a-z](?:8|16)|\.[xyzwrgba]{8}|\.[sS][\da-fA-F]{8}|vector")
+_SIGN_OF_WIDE = re.compile(r"[a-z](?:8|16)|\b[xyzwrgba]{8}|\b[sS][\da-fA-F]{8}|vector")
 _SIGNS_OF_SCALARS = {
     "char": re.compile("char"),
     "short": re.compile("short|half|upsample"),
@@ -58,27 +58,35 @@ _REPAIRS = msgspec.convert(
 _ANY_NAME = re.compile(
     r"\b(?:{})\b".format("|".join(re.sub(r"\?P<\w+>", "?:", each.names) for each in _REPAIRS))
 )
+# This turns all that is no part of a word into spaces, which is far quicker than a search.
+_ONLY_WORDS = bytes(byte if re.match(rb"\w", bytes([byte])) else ord(" ") for byte in range(256))
 
 
 def prelude_for(source: str, version: str, is_optimized: bool = False) -> str:
     """Returns the text that goes before a source in this version of OpenCL C, such as "1.2"."""
-    names = sorted(set(_ANY_NAME.findall(source)))
+    words = set(source.encode("ascii", "replace").translate(_ONLY_WORDS).decode().split())
+    names = sorted(word for word in words if _ANY_NAME.match(word) and _needs_repair(word, source))
     if not names:
         return ""
     start = f"{_REPLACEABLE} {_INLINED}" if version >= "1.2" else _INLINED
     if is_optimized and "overloadable" not in source:
         start = _NEVER_OPTIMIZED
-    vectors = _possible_vectors(source)
+    vectors = _possible_vectors(" ".join(words))
     text = "".join(_definitions(name, version, start, vectors) for name in names)
     return text and _WITHOUT_WARNINGS.format(text)
 
 
-def _possible_vectors(source: str) -> frozenset[Number]:
-    """Returns the vector types that the source can have. A signed type stands for both signs."""
-    if not _SIGN_OF_NARROW.search(source):
+def _needs_repair(name: str, source: str) -> bool:
+    """Some builtins need it only with certain arguments."""
+    return any(_ANY_NAME.match(source, found.start()) for found in re.finditer(name, source))
+
+
+def _possible_vectors(words: str) -> frozenset[Number]:
+    """Returns the vector types that these words allow. A signed type stands for both signs."""
+    if not _SIGN_OF_NARROW.search(words):
         return frozenset()
-    most_lanes = 16 if _SIGN_OF_WIDE.search(source) else 4
-    scalars = [scalar for scalar, sign in _SIGNS_OF_SCALARS.items() if sign.search(source)]
+    most_lanes = 16 if _SIGN_OF_WIDE.search(words) else 4
+    scalars = [scalar for scalar, sign in _SIGNS_OF_SCALARS.items() if sign.search(words)]
     widths = [lanes for lanes in grammar.LANES if lanes <= most_lanes]
     return frozenset(itertools.starmap(Number, itertools.product(scalars, widths)))
 

@@ -75,7 +75,7 @@ class OclgrindReference(Reference):
         return Findings(seen, faults, inspection.warnings(seen), visits)
 
     def run_optimized(self, case: Case) -> Observation:
-        repaired = replace(case, source=case.source.spliced(repair_builtins(case.program)))
+        repaired = replace(case, source=case.source.spliced(repair_builtins(case)))
         return self.run(Request.of(repaired, oclgrind_options(case), OCLGRIND_NUM_THREADS="1"))
 
     def profile(self, case: Case) -> Facts:

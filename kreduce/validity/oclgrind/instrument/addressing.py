@@ -19,7 +19,7 @@ def trap_indices(watch: Watch, hidden: set[Span]) -> None:
     the lvalue is one of the `hidden`, whose address a rewrite takes.
     """
     program = watch.case.program
-    for node in program.all(n.Expression):
+    for node in program.tree.all(n.Index, n.Unary):
         match node:
             case n.Index(_, n.Expression(type=Number(lanes=length)), index) if length > 1:
                 is_seen = False

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import networkx as nx
-
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import effect_of
+from kreduce.syntax.caching import once_per_program
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Span, Splice
 from kreduce.validity.oclgrind.instrument.traps import trap
@@ -50,24 +49,20 @@ def _counter(loop: n.Loop) -> str:
     return f"kreduce_trips_{loop.start}"
 
 
+@once_per_program
 def functions_that_reach_barriers(program: Program) -> set[n.Symbol]:
     """Returns the functions from which a barrier can be reached.
 
     Kernels and functions named in opaque code are left out, since their signatures must stay.
     """
-    calls: nx.DiGraph[n.Symbol | str] = nx.DiGraph()
-    calls.add_node("barrier")
-    for call in program.all(n.Call):
-        callee = "barrier" if effect_of(call) == "barrier" else call.callee.symbol
-        if callee and (caller := n.function_of(call)):
-            calls.add_edge(caller.symbol, callee)
-    return {
-        symbol
-        for symbol in nx.ancestors(calls, "barrier")
-        if isinstance(symbol, n.Symbol)
-        and symbol.name not in program.kernels
-        and len(symbol.calls) == len(symbol.uses)
-    }
+    reaching: set[n.Symbol] = set()
+    calls = [call for call in program.all(n.Call) if effect_of(call) == "barrier"]
+    while calls:
+        if (caller := n.function_of(calls.pop())) and caller.symbol not in reaching:
+            reaching.add(caller.symbol)
+            calls += caller.symbol.calls
+    kernels = program.kernels
+    return {s for s in reaching if s.name not in kernels and len(s.calls) == len(s.uses)}
 
 
 def _path_to(call: n.Call, carriers: set[n.Symbol]) -> str:

@@ -12,6 +12,7 @@ from itertools import takewhile
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import is_addressable, is_visible, steps_to
+from kreduce.syntax.caching import once_per_program
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import VOID, Pointer
@@ -42,7 +43,7 @@ def spoil_dangling_pointers(watch: Watch) -> None:
         function = n.function_of(exit_)
         for symbol in watch.flow.named_targets(origins_of(value)):
             scope = scope_of(symbol)
-            if not (function and scope and _may_leave(exit_, symbol, scope)):
+            if not (function and scope and _may_leave(watch.case.program, exit_, symbol, scope)):
                 continue
             count += 1
             guard = f"kreduce_guard{count}"
@@ -77,7 +78,7 @@ def at_each_end(watch: Watch, block: n.Block | n.Loop, statements: str) -> None:
 
 def _leaves(program: Program, jump: n.Jump, block: n.Node) -> bool:
     if jump.keyword == "goto":
-        labels = (each for each in block.walk() if isinstance(each, n.Label))
+        labels = (each for each in program.all(n.Label) if block.start <= each.start < block.end)
         return program.words_in(jump.span)[-2] not in (program.words_in(e.span)[0] for e in labels)
     owners = {"break": (n.Loop, n.Switch), "continue": (n.Loop,)}.get(jump.keyword, ())
     inside = takewhile(lambda outer: outer is not block.parent, jump.ancestors())
@@ -86,7 +87,7 @@ def _leaves(program: Program, jump: n.Jump, block: n.Node) -> bool:
 
 def _exits(watch: Watch) -> Iterator[tuple[n.Node, n.Expression]]:
     """Yields the assignments and the results by which a private pointer may leave a block."""
-    for node in watch.case.program.nodes:
+    for node in watch.case.program.tree.all(n.Assignment, n.Result, n.Jump):
         match node:
             case n.Assignment(_, "=", target, value) if isinstance(target.type, Pointer):
                 if target.type.space in ("private", "generic") and is_addressable(target):
@@ -109,10 +110,19 @@ def scope_of(symbol: n.Symbol) -> n.Block | n.Loop | None:
     return scope if isinstance(scope, n.Block | n.Loop) and not is_lasting else None
 
 
-def _may_leave(exit_: n.Node, symbol: n.Symbol, scope: n.Node) -> bool:
+@once_per_program
+def _declarators_by_name(program: Program) -> dict[str, list[n.Declarator]]:
+    named = defaultdict(list)
+    for declarator in program.declarators:
+        named[declarator.symbol.name].append(declarator)
+    return named
+
+
+def _may_leave(program: Program, exit_: n.Node, symbol: n.Symbol, scope: n.Node) -> bool:
     """Tells whether what an exit gives or sets can outlive a variable."""
-    inner = (each.symbol for each in scope.walk() if isinstance(each, n.Declarator))
-    namesakes = (each for each in inner if each.name == symbol.name and each is not symbol)
+    named = _declarators_by_name(program)[symbol.name]
+    inner = (each.symbol for each in named if scope.start <= each.start < scope.end)
+    namesakes = (each for each in inner if each is not symbol)
     if not is_visible(symbol, exit_) or any(is_visible(each, exit_) for each in namesakes):
         return False
     if isinstance(exit_, n.Result):

@@ -150,8 +150,10 @@ def _is_in_a_kernel(symbol: n.Symbol) -> bool:
 def trap_bools(watch: Watch) -> None:
     """Traps a read of a `bool` that is neither 0 nor 1, wherever other bytes can have got in."""
     program = watch.case.program
-    for node in program.all(n.Expression):
-        if not (is_bool(node.type) and node is n.bare(node) and is_addressable(node)):
+    if "bool" not in program.source.text:
+        return
+    for node in program.tree.all(n.Identifier, n.Index, n.Member, n.Unary):
+        if not (is_bool(node.type) and is_addressable(node)):
             continue
         use = use_of(node) if is_whole(node) and not n.is_callee(node) else None
         if not (use and use[0] and watch.wants("bool-value", node)):

@@ -36,7 +36,7 @@ class ValueRecording:
         recorded = list(_recordable(case))
         functions = {function.symbol for function in program.functions.values()}
         types = dict.fromkeys(type_ for _, type_ in recorded)
-        splices = [Splice(0, 0, tuple(map(_recorder, types))), *repairs.repair_builtins(program)]
+        splices = [Splice(0, 0, tuple(map(_recorder, types))), *repairs.repair_builtins(case)]
         for index, (span, type_) in enumerate(recorded):
             slot = f"), {BUFFER} + {index * _SLOT})"
             splices.append(Splice(*span, (f"kreduce_see_{type_}((", span, slot)))
