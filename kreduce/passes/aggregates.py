@@ -1,5 +1,6 @@
 """These passes turn structs, arrays and buffers into scalars."""
 
+from collections import ChainMap
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, pairwise
@@ -20,10 +21,12 @@ from kreduce.syntax.access import (
     record_of,
     whole_access,
 )
+from kreduce.syntax.caching import once_per_program
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.initializers import Path, Placement, placement_of
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.lists import Dimension
+from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Span, Splice
 from kreduce.syntax.types import Array, Number, Pointer, Record, Type
 
@@ -218,18 +221,23 @@ def _element(use: n.Node) -> tuple[n.Expression, Path] | None:
 
 def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, str]:
     """Names each element, after its field where that is free, so that the user knows it."""
-    taken = {each.name for each in case.program.symbols if each.kind != "field"}
-    taken |= {call.callee.text for call in case.program.all(n.Call)}
-    taken.discard(symbol.name)
+    taken = ChainMap({}, _names_in(case.program))
     names = {}
     for path in paths:
         last = path[-1]
         name = (
             last if isinstance(last, str) else symbol.name + (str(last) if len(paths) > 1 else "")
         )
-        names[path] = s.fresh_name(name, taken)
-        taken.add(names[path])
+        is_its_own = name == symbol.name and name not in names.values()
+        names[path] = name if is_its_own else s.fresh_name(name, taken)
+        taken[names[path]] = None
     return names
+
+
+@once_per_program
+def _names_in(program: Program) -> dict[str, None]:
+    declared = (each.name for each in program.symbols if each.kind != "field")
+    return dict.fromkeys((*declared, *(call.callee.text for call in program.all(n.Call))))
 
 
 def _initial(placement: Placement, path: Path) -> Pieces:

@@ -14,7 +14,7 @@ from kreduce.syntax.types import VOID
 def hoist_calls(case: Case) -> Iterator[Edit]:
     """Keeps only the call from a statement or declaration that holds one."""
     for call in reversed(case.program.all(n.Call)):
-        statement = s.statement_of(call)
+        statement = s.statements_around(case.program)[call]
         if call.callee.symbol and isinstance(statement.parent, n.Block):
             declarators = statement.declarators if isinstance(statement, n.Declaration) else []
             repairs = neutralize(

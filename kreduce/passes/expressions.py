@@ -52,22 +52,20 @@ def replace_expressions(case: Case) -> Iterator[Edit]:
                 yield s.edit(s.substitute(node, operand))
 
 
-def by_constants(case: Case, node: n.Expression) -> Iterator[Edit]:
-    if isinstance(node.type, Pointer) and is_followed(case.program, node):
-        return
-    if not (
-        is_written(node) or isinstance(node.parent, n.ExpressionStatement) or s.is_a_flag(node)
-    ):
-        yield from (s.edit(s.write(node, text)) for text in _constants_for(node))
-
-
-def _constants_for(node: n.Expression) -> Iterator[str]:
+def by_constants(case: Case, node: n.Expression) -> list[Edit]:
+    """Puts 0 and 1 in an expression's place, as far as its type and its place allow."""
     type_ = node.type
-    if isinstance(type_, Number) and _takes_a_scalar(node):
+    parent = node.parent
+    if is_written(node) or isinstance(parent, n.ExpressionStatement) or s.is_a_flag(node):
+        return []
+    if isinstance(type_, Pointer) and is_followed(case.program, node):
+        return []
+    if isinstance(type_, Number) and type_.lanes > 1 and _takes_a_scalar(node):
         type_ = Number(type_.scalar)
-    is_length = isinstance(node.parent, n.Declarator) and node is not node.parent.initializer
-    digits = (1,) if is_length or s.is_a_divisor(node) else (0, 1)
-    return filter(None, dict.fromkeys(s.constant(type_, digit) for digit in digits))
+    is_length = isinstance(parent, n.Declarator) and node is not parent.initializer
+    digits = (1,) if is_length or isinstance(type_, Pointer) or s.is_a_divisor(node) else (0, 1)
+    texts = [s.constant(type_, digit) for digit in digits]
+    return [s.edit(s.write(node, text)) for text in texts if text]
 
 
 def _takes_a_scalar(place: n.Expression) -> bool:

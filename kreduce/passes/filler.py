@@ -73,7 +73,8 @@ def _from_list(items: list[n.Statement], empty: set[n.Node]) -> Iterator[Edit]:
 def _empty_statements(program: Program) -> set[n.Node]:
     """Returns the statements that do nothing, or at most count a loop's trips."""
     with_effects = nodes_with_effects(program)
-    with_calls = {s.statement_of(call) for call in program.all(n.Call) if call.callee.symbol}
+    calls = (call for call in program.all(n.Call) if call.callee.symbol)
+    with_calls = {s.statements_around(program)[call] for call in calls}
     gotos = (jump for jump in program.all(n.Jump) if jump.keyword == "goto")
     targets = {"case", "default", *(word for jump in gotos for word in program.words_in(jump.span))}
     empty: set[n.Node] = set()

@@ -1,5 +1,7 @@
 """These passes shorten the path that a value takes through variables."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, islice
 
@@ -11,7 +13,7 @@ from kreduce.syntax.dependencies import has_effects
 from kreduce.syntax.precedence import POSTFIX, PREFIX
 from kreduce.syntax.source import Span, Splice
 from kreduce.syntax.swizzles import width
-from kreduce.syntax.types import dereferenced
+from kreduce.syntax.types import Type, dereferenced
 
 _NEAREST_VECTORS = 2
 
@@ -33,27 +35,34 @@ def _variables(case: Case) -> Iterator[n.Declarator]:
 def propagate_assignments(case: Case) -> Iterator[Edit]:
     """Puts what a statement assigns in the place of the reads up to the next assignment."""
     for symbol in (declarator.symbol for declarator in _variables(case)):
-        writes = [use for use in symbol.uses if changes_it(use, symbol)]
+        uses = sorted(symbol.uses, key=_start)
+        writes = [use for use in uses if changes_it(use, symbol)]
+        reads = [use for use in uses if not changes_it(use, symbol)]
         for statement, value in filter(None, map(_plain_store, reversed(writes))):
-            later = [s.statement_of(use).end for use in writes if use.start >= statement.end]
-            stop = min(later, default=len(case.source.text))
-            reads = [u for u in symbol.uses if statement.end <= u.start < stop and u not in writes]
-            if reads and not has_effects(value) and all(can_move(value, use) for use in reads):
-                yield s.edit(
-                    s.delete_statement(statement), *(s.substitute(u, value) for u in reads)
-                )
+            index = bisect_left(writes, statement.end, key=_start)
+            is_last = index == len(writes)
+            stop = len(case.source.text) if is_last else s.statement_of(writes[index]).end
+            first = bisect_left(reads, statement.end, key=_start)
+            reached = reads[first : bisect_left(reads, stop, key=_start)]
+            if reached and not has_effects(value) and all(can_move(value, use) for use in reached):
+                copies = (s.substitute(use, value) for use in reached)
+                yield s.edit(s.delete_statement(statement), *copies)
+
+
+def _start(node: n.Node) -> int:
+    return node.start
 
 
 def reuse_vectors(case: Case) -> Iterator[Edit]:
     """Puts a vector that is in scope, `v` or `*p`, in the place of a longer one of its type."""
-    variables = [declarator.symbol for declarator in _variables(case)]
-    for node in case.program.last_first(n.Expression):
-        if isinstance(node, n.VectorLiteral | n.Call) and width(node.type) > 1:
-            fitting = (
-                x
-                for x in variables
-                if node.type in (x.type, dereferenced(x.type)) and is_visible(x, node)
-            )
+    declared: dict[Type, list[n.Declarator]] = defaultdict(list)  # in the order of the text
+    for declarator in reversed(list(_variables(case))):
+        if width(type_ := dereferenced(declarator.symbol.type)) > 1:
+            declared[type_].append(declarator)
+    for node in case.program.last_first(n.Expression) if declared else ():
+        if isinstance(node, n.VectorLiteral | n.Call) and (same := declared.get(node.type)):
+            indices = reversed(range(bisect_left(same, node.start, key=_start)))
+            fitting = (same[i].symbol for i in indices if is_visible(same[i].symbol, node))
             for symbol in islice(fitting, _NEAREST_VECTORS):
                 pieces = "*" * (symbol.type != node.type), symbol.name
                 yield s.edit(s.rewrite(node, pieces, PREFIX if pieces[0] else POSTFIX))

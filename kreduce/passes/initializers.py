@@ -50,6 +50,8 @@ def delete_initializers(case: Case) -> Iterator[Edit]:
             yield s.edit(s.delete_item(item))
         if len(values.items) > 1 and isinstance(values.items[1], n.Designated):
             yield s.edit(s.delete_item(values.items[0]))
+        if values.items and (last := case.program.token_before(values.end - 1)).text == ",":
+            yield s.edit(Splice(last.start, last.end))
     for item in case.program.all(n.Designated):
         yield s.edit(Splice(item.start, item.value.start))
     for declarator in case.program.declarators:
@@ -119,14 +121,14 @@ def _value_of(item: n.Expression) -> n.Expression:
 def _without_items(program: Program, placed: PlacedList, gone: Collection[int]) -> list[Splice]:
     """Deletes items, such that no edits that are made together leave the list empty."""
     items = placed.node.items
-    left = [number for number in range(len(items)) if number not in gone]
+    first_left = next((item for number, item in enumerate(items) if number not in gone), None)
     loses_its_place = any(
-        isinstance(items[number - 1], n.Designated) and not isinstance(items[number], n.Designated)
-        for number in left
-        if number - 1 in gone
+        isinstance(items[number], n.Designated) and not isinstance(items[number + 1], n.Designated)
+        for number in gone
+        if number + 1 < len(items) and number + 1 not in gone
     )
-    if loses_its_place or not left:
+    if loses_its_place or first_left is None:
         is_zero = len(items) == 1 and program.words_in(items[0].span) == ("0",)
         return [] if is_zero else [placed.node.replaced_by("{0}")]
     deletions = [s.delete_item(items[number]) for number in sorted(gone)]
-    return [*deletions, s.hold(program, items[left[0]])] if 0 in gone else deletions
+    return [*deletions, s.hold(program, first_left)] if 0 in gone else deletions

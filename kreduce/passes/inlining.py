@@ -73,10 +73,12 @@ def inline_functions(case: Case) -> Iterator[Edit]:
             continue
         declarators = by_item[bisect_right(starts, function.start)]
         for call in _calls_of(function):
-            caller = n.function_of(call)
+            statement = s.statements_around(program)[call]
+            caller = n.function_of(statement)
             if caller and caller is not function and _can_return(returning, function, caller):
                 names = _Names(words_of(caller), everywhere)
-                yield from _inline(function, call, *_bind(case, function, declarators, call, names))
+                bindings, changes = _bind(case, function, declarators, call, names)
+                yield from _inline(function, call, statement, bindings, changes)
 
 
 def _ends_its_function(jump: n.Jump) -> bool:
@@ -121,14 +123,17 @@ def _calls_of(function: n.Function) -> list[n.Call]:
 
 
 def _inline(
-    function: n.Function, call: n.Call, bindings: Pieces, changes: list[Splice]
+    function: n.Function,
+    call: n.Call,
+    statement: n.Statement,
+    bindings: Pieces,
+    changes: list[Splice],
 ) -> Iterator[Edit]:
     body = function.body.items
     result = None
     if body and isinstance(last := body[-1], n.Jump) and last.keyword == "return":
         body = body[:-1]
         result = last.value
-    statement = s.statement_of(call)
     if result is None and call.parent is not statement:
         return
     before = (*bindings, *(s.copy_with(Span(body[0].start, body[-1].end), changes) if body else ()))

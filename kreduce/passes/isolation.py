@@ -1,7 +1,9 @@
 """These passes take a builtin's result from deep in a large kernel straight to the output."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import TypeGuard
 
 from kreduce.case.case import Case, Edit
@@ -28,9 +30,8 @@ def isolate_calls(case: Case, facts: Facts) -> Iterator[Edit]:
     body = case.function.body
     start = n.Node(Span(body.start, body.start))
     for call in _rare_calls(case, facts, lambda call: can_move(call, start)):
-        largest: n.Expression = call
-        while _is_a_value(outer := largest.parent) and can_move(outer, start):
-            largest = outer
+        around = [call, *filter(_is_a_value, takewhile(_is_a_value, call.ancestors()))]
+        largest = around[bisect_left(around, True, 1, key=lambda x: not can_move(x, start)) - 1]
         for value in dict.fromkeys((n.bare(largest), call)):
             store = _store(case, output, _as_operand(value))
             yield outputs.retyping(output, value.type, body.replaced_by("{", *store, "}"))
@@ -104,7 +105,7 @@ def _output_of(case: Case) -> n.Declarator | None:
     if not (case.launch and case.function) or case.tokens < _LEAST_TOKENS:
         return None
     parameters = case.function.declarator.parameters
-    return next((each for each in parameters if outputs.last_store_to(each.symbol)), None)
+    return next((each for each in parameters if outputs.last_store_to(case, each.symbol)), None)
 
 
 def _store(case: Case, output: n.Declarator, value: Pieces) -> Pieces:

@@ -30,7 +30,7 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
         return
     own_index = LINEAR_IDS[len(case.launch.global_size) - 1]
     for output in case.function.declarator.parameters:
-        if not (use := last_store_to(output.symbol)):
+        if not (use := last_store_to(case, output.symbol)):
             continue
         access = whole_access(use)
         last = s.statement_of(use)
@@ -64,16 +64,17 @@ def _parts_of(store: n.Assignment, output: n.Declarator) -> Iterator[Edit]:
             yield retyping(output, part.type, s.substitute(store.value, part))
 
 
-def last_store_to(symbol: n.Symbol) -> n.Node | None:
+def last_store_to(case: Case, symbol: n.Symbol) -> n.Node | None:
     if not (isinstance(symbol.type, Pointer) and symbol.type.space == "global"):
         return None
-    return next((use for use in reversed(symbol.uses) if _is_stored_through(use)), None)
+    around = s.statements_around(case.program)
+    return next((u for u in reversed(symbol.uses) if _is_stored_through(u, around[u])), None)
 
 
-def _is_stored_through(use: n.Node) -> bool:
+def _is_stored_through(use: n.Node, statement: n.Statement) -> bool:
     access = whole_access(use)
     is_assigned = n.changed_by(access.parent) is access
-    builtins = map(n.builtin_called, use.ancestors())
+    builtins = map(n.builtin_called, statement.children())
     return is_assigned or any(name.startswith("vstore") for name in builtins)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from kreduce.case.case import Case, Edit
 from kreduce.syntax import nodes as n
 from kreduce.syntax import swizzles
+from kreduce.syntax.caching import once_per_program
 from kreduce.syntax.naming import unused_name
 from kreduce.syntax.precedence import POSTFIX, PREFIX, fitted, precedence
 from kreduce.syntax.program import Program
@@ -59,7 +60,7 @@ def delete_symbol(symbol: n.Symbol, companions: Container[n.Symbol] = ()) -> lis
 
 def rewrite(place: n.Node, pieces: Pieces, level: int) -> Splice:
     """Puts an expression of precedence `level` in a node's place, in parentheses if needed."""
-    return place.replaced_by(*fitted(pieces, level, place))
+    return Splice(*place.span, pieces if level == POSTFIX else fitted(pieces, level, place))
 
 
 def substitute(place: n.Node, expression: n.Expression) -> Splice:
@@ -81,8 +82,7 @@ def constant(type_: Type, digit: int) -> str | None:
 
 def write(place: n.Node, text: str) -> Splice:
     """Puts a constant in an expression's place."""
-    level = PREFIX if text[0] in "(-" else POSTFIX
-    return rewrite(place, (text,), level)
+    return rewrite(place, (text,), PREFIX) if text[0] in "(-" else Splice(*place.span, (text,))
 
 
 def is_a_flag(node: n.Expression) -> bool:
@@ -98,11 +98,12 @@ def is_a_divisor(node: n.Node) -> bool:
 
     A zero there is valid for floats, but makes a reader doubt the whole case.
     """
-    match parent := node.parent:
-        case n.Parenthesized():
-            return is_a_divisor(parent)
-        case n.Binary(_, "/" | "%", _, right) | n.Assignment(_, "/=" | "%=", _, right):
-            return right is node
+    while isinstance(parent := node.parent, n.Parenthesized):
+        node = parent
+    if isinstance(parent, n.Binary):
+        return parent.right is node and parent.operator in ("/", "%")
+    if isinstance(parent, n.Assignment):
+        return parent.value is node and parent.operator in ("/=", "%=")
     return False
 
 
@@ -151,6 +152,18 @@ def fresh_name(name: str, taken: Container[str]) -> str:
 
 def statement_of(node: n.Node) -> n.Statement:
     return next(outer for outer in node.ancestors() if isinstance(outer, n.Statement))
+
+
+@once_per_program
+def statements_around(program: Program) -> dict[n.Node, n.Statement]:
+    """Gives `statement_of` for all nodes at once, which is quicker for those of a long chain."""
+    around: dict[n.Node, n.Statement] = {}
+    for node in program.nodes:
+        if isinstance(parent := node.parent, n.Statement):
+            around[node] = parent
+        elif parent in around:
+            around[node] = around[parent]
+    return around
 
 
 def copy_with(span: Span, changes: Iterable[Splice]) -> Pieces:

@@ -26,9 +26,18 @@ def replace_by_values(case: Case, facts: Facts) -> Iterator[Edit]:
 
 
 def fold_constants(case: Case) -> Iterator[Edit]:
-    for node in case.program.last_first(n.Expression):
-        if not isinstance(node, n.Constant) and (value := integer_value(node)) is not None:
-            yield s.edit(s.write(node, str(value)))
+    nodes = case.program.last_first(n.Expression)
+    values: dict[n.Expression, int] = {}
+    for node in reversed(nodes):  # operands first, so that no variable is looked for twice
+        if isinstance(node, n.Binary) and not (node.left in values and node.right in values):
+            continue
+        if isinstance(node, n.Parenthesized) and node.inner not in values:
+            continue
+        if (value := integer_value(node)) is not None:
+            values[node] = value
+    for node in nodes:
+        if node in values and not isinstance(node, n.Constant):
+            yield s.edit(s.write(node, str(values[node])))
 
 
 def round_constants(case: Case) -> Iterator[Edit]:

@@ -10,16 +10,15 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.access import fields_of, record_of
 from kreduce.syntax.initializers import placement_of, types_along
 from kreduce.syntax.program import Program
-from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Record, Type
+from kreduce.syntax.types import UNKNOWN, Array, Number, Pointer, Record, Type, parts_of
 
 Value = n.Expression | n.Symbol
 
 
 def carried_lanes(type_: Type) -> int:
     """Returns a type's width, looking through arrays and pointers; 0 if it holds no number."""
-    match type_:
-        case Pointer(inner) | Array(inner):
-            return carried_lanes(inner)
+    while isinstance(type_, (Pointer, Array)):
+        type_ = type_.target if isinstance(type_, Pointer) else type_.element
     return swizzles.width(type_)
 
 
@@ -46,9 +45,10 @@ class Group:
 
 def width_groups(program: Program) -> list[Group]:
     """Returns the groups, except those whose width something unknown, like opaque code, fixes."""
-    links = _Links(program)
+    vectors = [each for each in program.all(n.Expression) if carried_lanes(each.type) > 1]
+    links = _Links(program, vectors)
     declared = (symbol for symbol in program.symbols if symbol.kind != "typedef")
-    values: list[Value] = [*dict.fromkeys(declared), *program.all(n.Expression)]
+    values: list[Value] = [*dict.fromkeys(declared), *vectors]
     members: dict[Value, list[Value]] = {}
     for value in values:
         is_callee = (
@@ -72,13 +72,17 @@ def width_groups(program: Program) -> list[Group]:
 class _Links:
     """This links the values that share a width, and notes those whose width is fixed."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, vectors: list[n.Expression]) -> None:
         self.sets: nx.utils.UnionFind[Value] = nx.utils.UnionFind()
         self.made_to_fit: set[n.Expression] = set()
         self.taken_as_is: set[n.Expression] = set()
         self._fields = fields_of(program)
         self.fixed: set[Value] = {field for (r, _), field in self._fields.items() if r.is_union}
+        near_a_vector = {*vectors, *(each.parent for each in vectors)}
         for node in program.nodes:
+            is_operation = isinstance(node, n.Expression) and not isinstance(node, (n.Call, n.Cast))
+            if is_operation and node not in near_a_vector:
+                continue
             if not isinstance(node, n.Expression) or node.type != UNKNOWN:
                 for values in self._sharing_a_width(node):
                     self._link(node, values)
@@ -136,6 +140,9 @@ class _Links:
     def _initialized(
         self, owner: Value, type_: Type, value: n.Expression
     ) -> Iterator[Sequence[Value]]:
+        is_plain = all(carried_lanes(part) <= 1 and part != UNKNOWN for part in parts_of(type_))
+        if is_plain and isinstance(value, n.InitializerList):
+            return
         placement = placement_of(type_, value)
         if placement is None:
             self.fixed.add(owner)

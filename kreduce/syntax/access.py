@@ -10,28 +10,33 @@ from kreduce.syntax.types import Array, Number, Pointer, Record
 
 def whole_access(use: n.Node) -> n.Node:
     """Returns the largest access that a use is the base of, such as `a[i].x` or `*a` for `a`."""
-    while True:
-        match parent := use.parent:
-            case n.Member(base=inner) | n.Index(base=inner) if inner is use:
-                use = parent
-            case n.Parenthesized() | n.Unary(operator="*"):
-                use = parent
-            case _:
-                return use
+    while parent := use.parent:
+        if isinstance(parent, (n.Member, n.Index)):
+            is_applied = parent.base is use
+        elif isinstance(parent, n.Unary):
+            is_applied = parent.operator == "*"
+        else:
+            is_applied = isinstance(parent, n.Parenthesized)
+        if not is_applied:
+            break
+        use = parent
+    return use
 
 
 def is_written(access: n.Node) -> bool:
     """Tells whether an access is assigned or has its address taken, and so must stay an lvalue."""
     outer = whole_access(access)
-    match outer.parent:
-        case n.Unary(operator="&"):
-            return True
-    return n.changed_by(outer.parent) is outer
+    if isinstance(user := outer.parent, n.Unary):
+        return user.operator in ("&", "++", "--")
+    return isinstance(user, n.Assignment) and user.target is outer
 
 
 def user_of(node: n.Node) -> n.Node | None:
     """Returns the nearest node around an expression that is not a pair of parentheses."""
-    return next((each for each in node.ancestors() if not isinstance(each, n.Parenthesized)), None)
+    outer = node.parent
+    while isinstance(outer, n.Parenthesized):
+        outer = outer.parent
+    return outer
 
 
 def is_changed(place: n.Node) -> bool:
@@ -58,12 +63,11 @@ def steps_to(place: n.Expression) -> list[n.Expression]:
 
 def base_of(place: n.Node) -> n.Expression | None:
     """Returns the pointer or the object to which `*`, `.`, `->` or a subscript is applied."""
-    match place:
-        case n.Index(index=n.Expression(type=Pointer() | Array()) as base):
-            return base
-        case n.Index(base=base) | n.Member(base=base) | n.Unary(operator="*", operand=base):
-            return base
-    return None
+    if isinstance(place, n.Member):
+        return place.base
+    if isinstance(place, n.Index):
+        return place.index if isinstance(place.index.type, (Pointer, Array)) else place.base
+    return place.operand if isinstance(place, n.Unary) and place.operator == "*" else None
 
 
 def step_from(base: n.Node) -> n.Expression | None:

@@ -99,6 +99,7 @@ EXAMPLES = [
     (simplify_accesses, "o[n]++;", "(*o)++;"),
     (simplify_accesses, "n += 2;", "n = 2;"),
     (delete_initializers, "int a[] = {1, 2};", "int a[] = {1};"),
+    (delete_initializers, "int a[] = {1,};", "int a[] = {1};"),
     (inline_variables, "int a = n + 1; *o = a * 2;", "*o = (n + 1) * 2;"),
     (inline_typedefs, "typedef uint4 T; | T a = (T)(1);", "uint4 a = (uint4)(1);"),
     (inline_functions, "int f(int n, int m) { n++; return n + m; } | *o = 2 * f(3, n);",
