@@ -23,9 +23,12 @@ def shrink(problem: ReductionProblem, passes: Sequence[Pass] = PASSES) -> None:
 
     def fold(folding: Folding, chosen: Sequence[Pass], *shares: float) -> None:
         """Makes one sweep for each share, of the edits that take at least so much away."""
-        with folding.settling():
-            for share in shares:
-                Sweep(folding, chosen, tidies=True, on_success=pumps.note, least_share=share).run()
+        for share in shares:
+            Sweep(folding, chosen, tidies=True, on_success=pumps.note, least_share=share).run()
+
+    def fold_every_edit() -> None:
+        with Folding(problem, passes, risks, avoids_needed=False).settling() as folding:
+            fold(folding, passes, 0)
 
     def sweep(tidies: bool) -> None:
         Sweep(problem, passes, tidies, on_success=pumps.note).run()
@@ -34,13 +37,17 @@ def shrink(problem: ReductionProblem, passes: Sequence[Pass] = PASSES) -> None:
     # The steps of a sequence go first, since each takes its kernel along.
     Sweep(problem, [each for each in passes if each in STEPS], tidies=True).run()
     # Then come large cuts, likely edits, the large cuts that those have freed, and all the rest.
-    fold(Folding(problem, passes, risks), on_source, *shares)
-    fold(Folding(problem, passes, risks, _LIKELY_EDITS_RISK), on_source, 0)
-    fold(Folding(problem, passes, risks), on_source, shares[-1])
-    fold(Folding(problem, passes, risks), passes, 0)
+    # They share one chain, since it would cost a failing run to settle it after each.
+    with Folding(problem, passes, risks).settling() as folding:
+        fold(folding, on_source, *shares)
+        folding.most_risk = _LIKELY_EDITS_RISK
+        fold(folding, on_source, 0)
+        folding.most_risk = 1
+        fold(folding, on_source, shares[-1])
+        fold(folding, passes, 0)
     # Only the plain sweeps show that a case is minimal; most of their verdicts are known by then.
     stages: tuple[Callable[[], None], ...] = (
-        lambda: fold(Folding(problem, passes, risks, avoids_needed=False), passes, 0),
+        fold_every_edit,
         lambda: sweep(tidies=True),
         lambda: sweep(tidies=False),
         pumps.take,

@@ -8,7 +8,7 @@ bug, all its edits are won. If it does not, which is cheap, the last edits come 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
@@ -112,10 +112,10 @@ class Folding:
         return self.best is candidate
 
     @contextmanager
-    def settling(self) -> Iterator[None]:
+    def settling(self) -> Iterator[Self]:
         """Runs the rest of the chain after the block, or hands it over if that is cut short."""
         try:
-            yield
+            yield self
             self._run(leaves_a_rest=False)
         finally:
             if self._chain:

@@ -7,6 +7,7 @@ failure stays, so the weights of several edits add up.
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from kreduce.case.case import Case
@@ -63,11 +64,14 @@ class Risks:
         """Weighs the tokens that an edit removes, and the parts of the launch that it changes."""
         unit = self._unit(before, by)
         lost = sorted(tokens_lost(before.source, after.source))
-        weights: dict[Hashable, float] = {(by.name, after.digest): _LEAST_WEIGHT}
+        weights: dict[Hashable, float]
         if by.keeps_meaning:  # what other edits show of these tokens does not apply
-            return weights | {(by.name, each): unit * _SHARE_IF_MEANING_STAYS for each in lost}
-        weights |= {each: unit * _weight(each[1]) for each in lost}
-        return weights | dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)
+            share = unit * _SHARE_IF_MEANING_STAYS + _LEAST_WEIGHT / max(len(lost), 1)
+            weights = {(by.name, each): share for each in lost}
+        else:
+            weights = {each: unit * _weight(each[1]) for each in lost}
+            weights |= dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)
+        return weights or {(by.name, after.digest): _LEAST_WEIGHT}
 
     def of_visits(self, case: Case, before: Visits, after: Visits, by: Pass) -> RiskWeights:
         """Weighs the branches that no longer run as often on the reference."""
@@ -111,6 +115,7 @@ class Risks:
             self._losses.append(_Loss(whole, start.tokens))
 
 
+@lru_cache(maxsize=1 << 16)
 def _weight(word: str) -> float:
     if word in _CONTROL_WORDS:
         return _CONTROL_WEIGHT

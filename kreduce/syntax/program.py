@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from kreduce.errors import InputError
 from kreduce.syntax import grammar, limits
@@ -24,7 +24,6 @@ class Program:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._by_kind: dict[type[n.Node], list[Any]] = {}
 
     @cached_property
     def tokens(self) -> list[Token]:
@@ -65,9 +64,7 @@ class Program:
 
     def all(self, kind: type[NodeT]) -> list[NodeT]:
         """Lists the nodes of one kind, parents first, in the order of the text."""
-        if kind not in self._by_kind:
-            self._by_kind[kind] = [node for node in self.nodes if isinstance(node, kind)]
-        return list(self._by_kind[kind])
+        return self.tree.all(kind)
 
     def last_first(self, kind: type[NodeT]) -> list[NodeT]:
         """Lists the nodes of one kind, outer before inner and later before earlier.

@@ -48,6 +48,16 @@ def test_an_edit_that_keeps_the_meaning_always_wholer_and_is_not_blamed_for_a_lo
     assert risks.known_share(risks.of_text(CASE, without("sin(1);"), tidying)) < 0.01
 
 
+def test_a_tidying_edit_that_has_lost_the_failure_is_known_again_on_a_smaller_case():
+    risks = Risks()
+    tidying = replace(BY, keeps_meaning=True)
+    risks.note(CASE, [(BY.name, risks.of_text(CASE, without("(*o);"), tidying))], None)
+    smaller = without("sin(1);")
+    start = smaller.source.text.index("(*o);")
+    again = smaller.edited(Edit((Splice(start, start + 5),)))
+    assert risks.known_share(risks.of_text(smaller, again, tidying)) == pytest.approx(1)
+
+
 def test_a_change_of_the_launch_has_a_weight():
     change = Change("global", 4, lambda launch: replace(launch, global_size=(4,)))
     smaller = CASE.edited(Edit(changes=(change,)))
