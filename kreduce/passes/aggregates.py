@@ -222,7 +222,7 @@ def _element(use: n.Node) -> tuple[n.Expression, Path] | None:
 def _names_for(case: Case, symbol: n.Symbol, paths: list[Path]) -> dict[Path, str]:
     """Names each element, after its field where that is free, so that the user knows it."""
     taken = ChainMap({}, _names_in(case.program))
-    names = {}
+    names: dict[Path, str] = {}
     for path in paths:
         last = path[-1]
         name = (

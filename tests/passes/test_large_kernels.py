@@ -1,11 +1,14 @@
 """How few candidates the cuts for large kernels need. Every failure here is simulated."""
 
+import re
+
 from support import SimulatedProblem, case_of, compiles, words
 
 from kreduce.case.facts import Facts, branches_of
 from kreduce.passes.filler import delete_call_runs
 from kreduce.passes.hoisting import halve_expressions
 from kreduce.passes.isolation import isolate_calls, return_intermediates
+from kreduce.reducer.engine import shrink
 from kreduce.reducer.pass_list import Pass
 from kreduce.reducer.sweep import Sweep
 
@@ -84,3 +87,42 @@ def test_a_call_that_never_runs_is_not_taken_to_the_output():
     case = in_a_chain_of_calls("cos(2.f)")
     facts = Facts(count_visits=lambda: {name: 0 for name, _ in branches_of(case.program)})
     assert not [*isolate_calls(case, facts), *return_intermediates(case, facts)]
+
+
+def generated_kernel(count):
+    """Returns a kernel in the style of a generator: one struct of state, and its checksum."""
+    numbers = range(count)
+    fields = "".join(f"int g{i}; union U u{i}; short a{i}[2][2]; int *p{i};" for i in numbers)
+    items = "".join(f"{i}, {{{i}}}, {{{{1, 2}}, {{3, 4}}}}, &s->g{i}," for i in numbers)
+    work = "".join(f"if (s->g{i}) {{ x ^= {buried(f'*s->p{i}', 3)}; }}" for i in numbers)
+    sums = "".join(
+        f"add(&sum, s->u{i}.f); for (i = 0; i < 2; i++) {{ add(&sum, s->a{i}[i][1]); }}"
+        for i in numbers
+    )
+    return f"""
+    union U {{ int f; char c; }};
+    struct S {{ {fields} }};
+    void add(ulong *sum, ulong value) {{ *sum += value; }}
+    int work(struct S *s) {{ int x = 1; {work} return x; }}
+    kernel void k(global ulong *out) {{
+        int i; ulong sum = 0; struct S state; struct S *s = &state;
+        struct S start = {{ {items} }};
+        state = start; work(s); {sums} out[get_global_id(0)] = sum;
+    }}
+    """
+
+
+def test_a_generated_kernel_reaches_its_minimum_in_few_candidates():
+    tried = []
+
+    def is_failing(case):
+        tried.append(case.source.text)
+        has_the_bug = re.search(r"= \{.*& \w+ (->|\.) g7\b.*state = start", case.code)
+        return has_the_bug and "p7 ;" in case.code and compiles(case.source.text)[0]
+
+    case = case_of(generated_kernel(12), LAUNCH)
+    problem = SimulatedProblem(case, is_failing)
+    shrink(problem)
+    assert case.tokens > 1900 and problem.best.tokens <= 39
+    assert len(tried) <= 200
+    assert sum(compiles(*tried)) >= 0.8 * len(tried)

@@ -41,6 +41,7 @@ from kreduce.passes.hoisting import halve_expressions
 from kreduce.passes.initializers import delete_initializers, zero_initializers
 from kreduce.passes.inlining import inline_functions, inline_typedefs, inline_variables
 from kreduce.passes.isolation import isolate_calls, return_intermediates
+from kreduce.passes.pointers import unwrap_pointers
 from kreduce.passes.statements import delete_statements, unwrap_blocks, unwrap_branches
 from kreduce.reducer.pass_list import PASSES
 from kreduce.syntax import nodes
@@ -144,6 +145,10 @@ EXAMPLES = [
     (aggregates.shorten_arrays, "int t[64]; *o = t[n];", "int t[2]; *o = t[n];"),
     (aggregates.split_variables, "struct S { int a, n[2]; }; | struct S s = {1, {2}}; s.a = s.n[1];",
      "struct S { int a, n[2]; }; | int a = 1; int s1 = 0; a = s1;"),
+    (unwrap_pointers, "int *a = &n; int **b = &a; b = 0; *o = **b + !b;",
+     "int *a = &n; int *b = a; b = 0; *o = *b + !&b;"),
+    (unwrap_pointers, "struct { int x, **p; } s = {1, (void *)0}; int **q; s.p = q;",
+     "struct { int x, *p; } s = {1, 0}; int **q; s.p = *q;"),
     (loops.shorten_loops, "for (int i = 0; i < n; i++);", "for (int i = 0; i < 2; i++);"),
     (loops.peel_loops, "for (int i = 0; i < n; i++) *o += i;",
      "{ int i = 0; *o += i; i++; for (; i < n; i++) *o += i; }"),
