@@ -15,15 +15,36 @@ from kreduce.syntax.program import Program
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import Number, Record, Type, dereferenced, parts_of
 
+# Smaller groups are left to `delete_fields`.
+_SMALLEST_GROUP = 3
+
 
 def delete_unused_fields(case: Case) -> Iterator[Edit]:
-    """Deletes, in one edit, all fields that only the initializers of such fields name."""
+    """Deletes the fields that only such fields' initializers name; then halves, and theirs."""
     program = case.program
+    members = members_of(program)
     used = _used_fields(case)
-    unused = dict.fromkeys(field for field in fields_of(program).values() if field not in used)
-    if unused:
-        declarations = (splice for field in unused for splice in s.delete_symbol(field, unused))
-        yield _deleting(*declarations, *without_fields(program, unused))
+    unused = [field for field in fields_of(program).values() if field not in used]
+    groups = [unused] if unused else []
+    for group in groups:
+        gone = set(group)
+        yield _deleting(
+            *(splice for field in group for splice in s.delete_symbol(field, gone)),
+            *without_fields(program, group),
+            *neutralize(program, (use for field in group for use in members[field]), 0),
+        )
+        groups += (half for half in _halves(case, group) if len(half) >= _SMALLEST_GROUP)
+
+
+def _halves(case: Case, fields: list[n.Symbol]) -> list[list[n.Symbol]]:
+    """Splits by the first bit in which the marks differ, so a half stays as it is if others go.
+
+    The search then knows a half that it has tried before.
+    """
+    marks = {field: case.source.mark(field.declarators[0].start) for field in fields}
+    if not (bits := (min(marks.values()) ^ max(marks.values())).bit_length()):
+        return []
+    return [[x for x in fields if marks[x] >> bits - 1 & 1 == side] for side in (1, 0)]
 
 
 def _used_fields(case: Case) -> set[n.Symbol]:

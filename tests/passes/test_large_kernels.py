@@ -5,6 +5,8 @@ import re
 from support import SimulatedProblem, case_of, compiles, words
 
 from kreduce.case.facts import Facts, branches_of
+from kreduce.passes.declarations import delete_unused
+from kreduce.passes.fields import delete_unused_fields
 from kreduce.passes.filler import delete_call_runs
 from kreduce.passes.hoisting import halve_expressions
 from kreduce.passes.isolation import isolate_calls, return_intermediates
@@ -46,6 +48,17 @@ def test_one_call_of_a_long_run_is_found_in_few_candidates():
     problem = swept(case, delete_call_runs, lambda case: ", 77 )" in case.code)
     assert problem.best.code.count("for") == 2
     assert len(problem.verdicts) <= 20
+
+
+def test_a_few_unused_fields_that_matter_are_found_in_few_candidates():
+    case = case_of(generated_kernel(32).replace("work(s);", ""))
+    case = swept(case, delete_unused, lambda case: True).best
+    problem = swept(
+        case, delete_unused_fields, lambda case: {"g3", "p29"} <= set(case.code.split())
+    )
+    assert len(re.findall(r"int (\* p|g)\d", problem.best.code)) <= 12  # of 64
+    assert len(problem.verdicts) <= 25
+    assert all(compiles(*(each.source.text for each in problem.accepted)))
 
 
 def in_a_chain_of_calls(value):
