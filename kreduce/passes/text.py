@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kreduce.case.case import Case, Edit, Form
+from kreduce.passes import items
 from kreduce.passes.splices import edit
 from kreduce.syntax import nodes as n
 from kreduce.syntax.lexer import Token, match_brackets, tokenize
@@ -49,22 +50,6 @@ def _match_angles(tokens: Sequence[Token]) -> dict[int, int]:
     return pairs
 
 
-def _split(tokens: Sequence[Token], ends: tuple[str, ...]) -> list[Sequence[Token]]:
-    """Cuts after each of `ends` and around each directive, outside brackets."""
-    partners = match_brackets(tokens)
-    parts = []
-    start = index = 0
-    while index < len(tokens):
-        last = partners.get(index, index)
-        index = last + 1
-        following = tokens[min(index, len(tokens) - 1)]
-        is_end = tokens[last].text in ends and following.text not in (";", "else")
-        if is_end or index == len(tokens) or "directive" in (tokens[last].kind, following.kind):
-            parts.append(tokens[start:index])
-            start = index
-    return parts
-
-
 def delete_comments(case: Case) -> Iterator[Edit]:
     for token in tokenize(case.source.text) if case.form != Form.PREPROCESSED else ():
         if token.kind == "comment":
@@ -79,12 +64,27 @@ def delete_blanks(case: Case) -> Iterator[Edit]:
             yield edit(Splice(*blank.span()))
 
 
+def delete_top_level(case: Case) -> Iterator[Edit]:
+    """Deletes whole functions and declarations from a text in any language, the last first.
+
+    One whose name comes up in later code waits until that has gone, which spares a test.
+    """
+    if case.form != Form.TEXT:
+        return
+    later = set[str]()
+    for item in reversed(list(items.top_level(case.program.tokens))):
+        if item[0].kind != "directive" and items.defined_name(item) not in later:
+            yield _delete(item)
+        later.update(re.findall(r"\w+", " ".join(token.text for token in item)))
+
+
 def delete_chunks(case: Case) -> Iterator[Edit]:
     """Deletes whatever ends in `;` or `}`, outer before inner and later before earlier."""
-    bodies = [case.program.tokens_in(region) for region in _regions(case)]
-    bodies += [group[1:-1] for group in _groups(case) if group[0].text == "{"]
-    for body in bodies:
-        yield from map(_delete, reversed(_split(body, (";", "}"))))
+    outer = [case.program.tokens_in(region) for region in _regions(case)]
+    inner = [group[1:-1] for group in _groups(case) if group[0].text == "{"]
+    # What `delete_top_level` leaves of a text's outer items is mostly in use.
+    for body in inner + outer if case.form == Form.TEXT else outer + inner:
+        yield from map(_delete, reversed(items.statements(body)))
 
 
 def delete_conditionals(case: Case) -> Iterator[Edit]:
@@ -101,7 +101,7 @@ def delete_conditionals(case: Case) -> Iterator[Edit]:
 
 def delete_list_items(case: Case) -> Iterator[Edit]:
     for group in _groups(case):
-        for item in reversed(_split(group[1:-1], (",",))):
+        for item in reversed(items.list_items(group[1:-1])):
             if bare := item[:-1] if item[-1].text == "," else item:
                 yield edit(Splice(bare[0].start, bare[-1].end, in_list=True))
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
+from kreduce.case.case import Form
 from kreduce.reducer.folding import Folding
 from kreduce.reducer.pass_list import LAUNCH, PASSES, STEPS, Pass
 from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.pumps import Pumps
 from kreduce.reducer.risks import Risks
 from kreduce.reducer.sweep import Sweep
+from kreduce.reducer.text_engine import shrink_text
 
 # Shares of the tokens. A large cut makes many small ones needless, each of which is a failing run.
 _LARGE_CUTS = (0.2, 0.07)
@@ -17,6 +19,9 @@ _LIKELY_EDITS_RISK = 0.6
 
 def shrink(problem: ReductionProblem, passes: Sequence[Pass] = PASSES) -> None:
     """Returns when no single edit of any pass gives a smaller case that is accepted."""
+    if problem.best.form == Form.TEXT:
+        shrink_text(problem, passes, _LARGE_CUTS)
+        return
     pumps = Pumps(problem, passes)
     risks = Risks()
     on_source = [each for each in passes if each not in LAUNCH]

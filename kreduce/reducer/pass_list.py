@@ -66,6 +66,12 @@ CLEAN_UP = (
     _tidying(declarations.delete_unused_parameters),
 )
 
+# These come first for a text in any language, and need no parser.
+OUTLINE = (
+    _tidying(text.delete_comments),
+    Pass(text.delete_top_level, starts_whole=True),
+)
+
 # A step that goes takes its kernel along, and makes every later run quicker.
 STEPS = (
     Pass(steps.delete_last_steps),
@@ -109,7 +115,7 @@ REMOVALS = (
 
 # A pass is tried only when those before it can do no more: coarse cuts come before fine ones.
 PASSES = (
-    _tidying(text.delete_comments),
+    OUTLINE[0],
     *CLEAN_UP,
     Pass(declarations.keep_another_kernel),
     *STEPS,
@@ -118,6 +124,7 @@ PASSES = (
     Pass(sizes.keep_one_work_item),
     Pass(sizes.delete_work_groups),
     Pass(arguments.shorten_large_buffers),
+    OUTLINE[1],
     Pass(text.delete_chunks, starts_whole=True),
     Pass(text.delete_conditionals),
     Pass(statements.delete_unvisited, starts_whole=True),

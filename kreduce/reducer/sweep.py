@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from kreduce.case.case import Case, Edit
+from kreduce.case.case import Case, Edit, Form
 from kreduce.case.facts import Facts
 from kreduce.reducer import edits
 from kreduce.reducer.candidate import Candidate, is_tidy
@@ -150,7 +150,8 @@ class Sweep:
             pending = {key: pending[key] for key in order if gains[key] >= least}
         first = len(pending) if current.starts_whole else 1
         size = len(pending) if current.always_whole else self._chunk_sizes.get(current, first)
-        tidies = bool(pending) and self.tidies and self._is_tidy(case)
+        # A script refuses most candidates of a bare text, so those are not parsed to be tidied.
+        tidies = bool(pending) and self.tidies and case.form != Form.TEXT and self._is_tidy(case)
         # A case that is not tidy is first offered with all of its unused code gone.
         tidies_all = self.tidies and current in CLEAN_UP and size > 1
         last_gain = None
