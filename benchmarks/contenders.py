@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import time
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import psutil
+from reduce_cases import flags_for
 
 from kreduce.system import resident_bytes
 
@@ -33,7 +33,7 @@ class Entry:
     case: Path
     folder: Path
     cores: tuple[int, ...]
-    cap: int  # seconds
+    cap: int  # in seconds, or 0 for none
 
 
 @dataclass(frozen=True)
@@ -109,13 +109,13 @@ def _peer(peer: str, entry: Entry) -> Figures:
     seen = _watch(list(map(str, command)), entry, PYTHON=sys.executable, JOBS=str(len(entry.cores)))
     if peer == "cvise":
         file = "kernel.cl"
-        ask = ["dpkg-query", "-W", "-f", "${Version}", "cvise"]
+        ask = ["cvise", "--version"]
     else:
         code = "from importlib.metadata import version; print(version('shrinkray'))"
         file = "kernel.c"
         ask = [os.environ.get("SHRINKRAY_PYTHON", "python3"), "-c", code]
     said = (entry.folder / "log.txt").read_text()
-    if "| finished |" not in said and seen.seconds < entry.cap:
+    if "| finished |" not in said and not 0 < entry.cap <= seen.seconds:
         raise SystemExit(f"{peer} failed; see {entry.folder / 'peer.log'}")
     name = subprocess.check_output(ask, text=True).strip()
     return _from_the_log(entry, seen, entry.folder / file, name, "| finished |" not in said)
@@ -128,7 +128,8 @@ def _under_their_test(entry: Entry) -> Figures:
     subprocess.run(list(map(str, prepare)), env=variables, check=True, capture_output=True)
     (entry.folder / "calls.log").write_text("")
     test = shlex.quote(str(entry.folder / "test.sh"))
-    seen = _watch(_command(entry, "--script", test, "--budget", f"{entry.cap}s"), entry)
+    budget = ["--budget", f"{entry.cap}s"] if entry.cap else []
+    seen = _watch(_command(entry, "--script", test, *budget), entry)
     output = entry.folder / "kernel.reduced"
     is_cut = json.loads((output / "result.json").read_text())["status"] == "stopped"
     return _from_the_log(entry, seen, output / "kernel.cl", version("kreduce"), is_cut)
@@ -141,8 +142,8 @@ def _command(entry: Entry, *flags: str) -> list[str]:
 def _kreduce(entry: Entry, *flags: str) -> Figures:
     hidden = shutil.ignore_patterns("case.toml")
     shutil.copytree(entry.case, entry.folder, ignore=hidden, dirs_exist_ok=True)
-    oracle = tomllib.loads((entry.case / "case.toml").read_text())["oracle"]
-    seen = _watch(_command(entry, "--oracle", oracle, "--device", "pocl", *flags), entry)
+    entry.folder.chmod(0o755)  # the case's own folder may be read-only
+    seen = _watch(_command(entry, *flags_for(entry.case), *flags), entry)
     output = entry.folder / "kernel.reduced"
     result = json.loads((output / "result.json").read_text())
     sizes = json.loads((output / ".report.json").read_text())["sizes"]

@@ -1,16 +1,22 @@
 """Runs kreduce, C-Vise and Shrink Ray on the same cases and cores, and compares them.
 
-    python benchmarks/peers.py run OUT [CASE ...] [--only NAME,...] [--cap SECONDS] [--cores 0,1]
-    python benchmarks/peers.py table [--plot FILE.svg]
+    python benchmarks/peers.py run OUT [CASE ...] [--from FOLDER] [--only NAME,...] [--cap CAP]
+                                   [--cores 0,1] [--again]
+    python benchmarks/peers.py table [OUT] [--plot FILE.svg]
+
+CAP ends a run under the peers' test. It is a number of seconds, `none`, or a multiple of kreduce's
+time on that case, such as `10x`.
 
 Each finished run is kept in benchmarks/results/, and is skipped the next time unless --again is
-given. Several of these commands may run at once on other cores. peer.sh says what the peers need;
-the plot needs matplotlib.
+given. With --from, the cases are those that generated.py would take from FOLDER, and the runs are
+kept in OUT/results/, where `table OUT` finds them. Several of these commands may run at once on
+other cores. peer.sh says what the peers need; the plot needs matplotlib.
 """
 
 import argparse
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -18,6 +24,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from contenders import CONTENDERS, HERE, PEERS, Entry, Figures
+from reduce_cases import cases_with_a_target
 
 RESULTS = HERE / "results"
 CASES = HERE / "cases"
@@ -26,22 +33,35 @@ _NEAR = 1.25  # times a peer's size
 Results = dict[str, Figures]  # of one case, by contender
 
 
-def run(entry: Entry, name: str) -> None:
+def run(entry: Entry, name: str, kept: Path) -> None:
     shutil.rmtree(entry.folder, ignore_errors=True)
     entry.folder.mkdir(parents=True)
     figures = CONTENDERS[name](entry)
-    RESULTS.mkdir(exist_ok=True)
-    _path(entry.case.name, name).write_text(json.dumps(asdict(figures)) + "\n")
+    kept.mkdir(exist_ok=True)
+    (kept / f"{entry.case.name}.{name}.json").write_text(json.dumps(asdict(figures)) + "\n")
     print(_row(entry.case.name, name, figures), flush=True)
 
 
-def _path(case: str, name: str) -> Path:
-    return RESULTS / f"{case}.{name}.json"
-
-
-def load(case: str) -> Results:
-    paths = {name: _path(case, name) for name in CONTENDERS}
+def load(case: str, kept: Path) -> Results:
+    paths = {name: kept / f"{case}.{name}.json" for name in CONTENDERS}
     return {n: Figures(**json.loads(p.read_text())) for n, p in paths.items() if p.exists()}
+
+
+def _cap(text: str) -> str:
+    if not re.fullmatch(r"none|[1-9]\d*x?", text):
+        raise argparse.ArgumentTypeError("give whole seconds, none, or a multiple such as 10x")
+    return text
+
+
+def seconds_for(cap: str, name: str, earlier: Results) -> int:
+    """Returns a run's limit, or 0 for none."""
+    if cap == "none" or name in ("kreduce", "kreduce-frugal"):
+        return 0
+    if not cap.endswith("x"):
+        return int(cap)
+    if "kreduce" not in earlier:
+        raise SystemExit(f"--cap {cap}: kreduce has no time yet; put it first in --only")
+    return round(int(cap[:-1]) * earlier["kreduce"].seconds)
 
 
 def _line(cells: Iterable[object]) -> str:
@@ -132,23 +152,34 @@ def main() -> None:
     running.add_argument("out", type=Path)
     running.add_argument("cases", nargs="*")
     running.add_argument("--only", default=",".join(CONTENDERS))
-    running.add_argument("--cap", type=int, default=1200)
+    running.add_argument("--cap", type=_cap, default="1200")
+    running.add_argument("--from", dest="folder", type=Path)
     running.add_argument("--cores", default=",".join(map(str, os.sched_getaffinity(0))))
     running.add_argument("--again", action="store_true")
-    commands.add_parser("table").add_argument("--plot", type=Path)
+    showing = commands.add_parser("table")
+    showing.add_argument("out", type=Path, nargs="?")
+    showing.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
-    names = sorted(path.name for path in CASES.iterdir())
     if arguments.command == "table":
-        table(results := {case: found for case in names if (found := load(case))})
+        kept = arguments.out / RESULTS.name if arguments.out else RESULTS
+        names = sorted({path.name.rsplit(".", 2)[0] for path in kept.glob("*.json")})
+        table(results := {case: load(case, kept) for case in names})
         if arguments.plot:
             plot(results, arguments.plot)
         return
+    cases = cases_with_a_target(arguments.folder or CASES)
+    if unknown := [case for case in arguments.cases if case not in cases]:
+        parser.error(f"no case {unknown[0]} with a target; choose from {', '.join(cases)}")
+    # A run keeps its reduced kernel, and one from another's source must stay out of the repository.
+    kept = arguments.out / RESULTS.name if arguments.folder else RESULTS
     cores = tuple(map(int, arguments.cores.split(",")))
-    for case in arguments.cases or names:
+    for case in arguments.cases or cases:
         for name in arguments.only.split(","):
-            if arguments.again or not _path(case, name).exists():
+            earlier = load(case, kept)
+            if arguments.again or name not in earlier:
                 folder = arguments.out.absolute() / f"{case}-{name}"
-                run(Entry(CASES / case, folder, cores, arguments.cap), name)
+                cap = seconds_for(arguments.cap, name, earlier)
+                run(Entry(cases[case], folder, cores, cap), name, kept)
 
 
 if __name__ == "__main__":

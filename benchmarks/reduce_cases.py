@@ -16,8 +16,10 @@ import subprocess
 import sys
 import time
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import drivers
 
@@ -37,6 +39,34 @@ class Run:
     peak_bytes: int  # of kreduce and its workers together
 
 
+class Reduced(NamedTuple):
+    run: Run
+    result: dict[str, Any]  # from result.json
+    rejection: str  # the judge's reason, or empty if it accepts the result
+
+
+def sheet_of(case: Path) -> dict[str, Any]:
+    return tomllib.loads((case / "case.toml").read_text())
+
+
+def cases_with_a_target(folder: Path) -> dict[str, Path]:
+    cases = (sheet.parent for sheet in sorted(folder.absolute().glob("*/case.toml")))
+    if not (found := {case.name: case for case in cases if "target" in sheet_of(case)}):
+        sys.exit(f"{folder}: no folder in it has a case.toml with a target; check the path")
+    return found
+
+
+def flags_for(case: Path) -> list[str]:
+    """Returns all that kreduce is told of a case: its oracle, and a driver other than Debian's."""
+    sheet = sheet_of(case)
+    flags = ["--oracle", sheet["oracle"]]
+    if (driver := sheet.get("driver", drivers.SYSTEM)) == drivers.SYSTEM:
+        return [*flags, "--device", "pocl"]
+    if reason := drivers.install(driver):
+        sys.exit(f"{driver}: {reason}")
+    return [*flags, "--icd", str(drivers.prefix(driver))]
+
+
 def run_watched(command: list[str], log: Path, limit: float) -> Run:
     started = time.monotonic()
     peak = 0
@@ -49,38 +79,45 @@ def run_watched(command: list[str], log: Path, limit: float) -> Run:
     return Run(process.returncode, time.monotonic() - started, peak)
 
 
-def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
+def reduce_and_judge(
+    case: Path, out: Path, hidden: list[str], limit: float, flags: Sequence[str] = ()
+) -> Reduced | None:
+    """Reduces a copy of a case. If kreduce gives no result, it prints a row that says so."""
     shutil.rmtree(out, ignore_errors=True)
     shutil.copytree(case, out, ignore=shutil.ignore_patterns(*hidden))
-    sheet = tomllib.loads((case / "case.toml").read_text())
-    oracle = sheet["oracle"]
-    target = sheet.get("target", MOST_TOKENS_WITHOUT_A_TARGET)
-    command = [sys.executable, "-m", "kreduce", str(out / "kernel.cl"), "--oracle", oracle]
-    if driver := sheet.get("driver"):
-        if reason := drivers.install(driver):
-            sys.exit(f"{driver}: {reason}")
-        command += ["--icd", str(drivers.prefix(driver))]
+    out.chmod(0o755)  # the case's own folder may be read-only
+    command = [sys.executable, "-m", "kreduce", str(out / "kernel.cl"), *flags_for(case), *flags]
     run = run_watched(command, out / "log.txt", 3 * limit)
     reduced = out / "kernel.reduced"
     if run.status:
         ending = "stopped" if run.seconds > 3 * limit else f"exit {run.status}"
-        print(f"| {case.name} | {oracle} | {ending} |", flush=True)
-        return False
+        print(f"| {case.name} | {ending}; see {out / 'log.txt'} |", flush=True)
+        return None
     pair = [str(reduced / "kernel.cl"), str(reduced / "kernel.toml")]
     judge = [sys.executable, str(HERE / "judge.py"), str(case), *pair, "--patience", "5"]
     verdict = subprocess.run(judge, capture_output=True, text=True)
-    result = json.loads((reduced / "result.json").read_text())
+    rejection = (verdict.stdout.strip() or "the judge failed") if verdict.returncode else ""
+    return Reduced(run, json.loads((reduced / "result.json").read_text()), rejection)
+
+
+def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
+    if not (reduced := reduce_and_judge(case, out, hidden, limit)):
+        return False
+    run, result, rejection = reduced
+    sheet = sheet_of(case)
+    oracle = sheet["oracle"]
+    target = sheet.get("target", MOST_TOKENS_WITHOUT_A_TARGET)
     tokens = result["tokens"]
     runs = result["runs"]
     print(
         f"| {case.name} | {oracle} | {tokens['before']:,} | {tokens['after']} | {runs['tested']} "
         f"| {runs['device']} | {runs['failing']} | {run.seconds:.0f} | {run.peak_bytes / 1e6:.0f} "
-        f"| {verdict.stdout.strip() if verdict.returncode else 'accepts'} "
+        f"| {rejection or 'accepts'} "
         f"| {'verified' if result['repro']['verified'] else 'not verified'} "
         f"| {', '.join(each['kind'] for each in result['workarounds']) or 'none'} |",
         flush=True,
     )
-    is_sound = verdict.returncode == 0 and result["repro"]["verified"]
+    is_sound = not rejection and result["repro"]["verified"]
     is_cheap = run.seconds <= limit and run.peak_bytes < MAX_BYTES
     return is_sound and is_cheap and tokens["after"] <= target
 
