@@ -81,9 +81,8 @@ def test_skipping_and_keeping_show_in_the_result(tmp_path):
     assert (done.returncode, result["status"], result["minimal"]) == (0, "reduced", False)
     assert "delete-blanks" not in result["passes"]
     assert sum(each["tries"] for each in result["passes"].values()) == result["runs"]["tested"]
-    assert (
-        0 < result["passes"]["delete-unused"]["wins"] <= result["passes"]["delete-unused"]["tries"]
-    )
+    top_level = result["passes"]["delete-top-level"]
+    assert 0 < top_level["wins"] <= top_level["tries"]
 
 
 @pytest.mark.slow
