@@ -275,7 +275,10 @@ class CaseExaminer:
         found = Examination(Behaviour.UNDECIDED, case, self.tester)
         if not self.inputs.settings.script:
             found = self._run_unapproved(case)
-            if found.failure.is_in_the_compiler if found.failure else found.case.launch:
+            # That it has ended says nothing of its output, which nothing can be compared with.
+            is_enough = found.case.launch and not self.tester.signature.wants(Kind.WRONG)
+            is_enough = is_enough or found.behaviour == Behaviour.SLOW
+            if found.failure.is_in_the_compiler if found.failure else is_enough:
                 return self._weighed(found, Approval(), ())
         remedy = "Name a driver that can with --reference"
         if not references.has_simulator:
@@ -283,7 +286,7 @@ class CaseExaminer:
         elif why.check == TOO_BIG:
             remedy = "Give the launch less work, name a CPU driver with --reference"
         reasons = (
-            f"No reference can run it to its end ({why}), so the cause is unknown.",
+            f"No reference can run it to its end ({why}), so it is unknown what it should do.",
             f"{remedy}, or go on unguarded with --reference none.",
         )
         evidence = Evidence(Blame.UNDECIDED, reasons)

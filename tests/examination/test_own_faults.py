@@ -106,6 +106,14 @@ def test_what_oclgrind_cannot_build_falls_back_to_another_device(tmp_path):
     assert (done.returncode, "Oclgrind cannot run this kernel" in done.stderr) == (0, True)
 
 
+def test_an_output_that_nothing_can_confirm_does_not_pass(tmp_path, monkeypatch, capfd):
+    """It is simulated that no driver can stand in for Oclgrind."""
+    monkeypatch.setattr(References, "on_stand_ins", lambda *terms: [])
+    kernel = write_case(tmp_path, kernel_with("out[i] = sizeof(dev_image_t) > 0;"))
+    assert run(["check", str(kernel), *POCL]) == 7
+    assert "No reference can run it" in capfd.readouterr().out
+
+
 def test_opencl_c_3(tmp_path):
     source = kernel_with("out[i] = get_global_linear_id();")
     kernel = write_case(tmp_path, source, 'options = "-cl-std=CL3.0"\n' + OUT_16)

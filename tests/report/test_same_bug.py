@@ -47,6 +47,7 @@ def test_a_result_that_lacks_a_contrast_of_the_original_is_kept_as_a_neighbour(t
 
 
 @pytest.mark.usefixtures("pocl_3_1")
+@pytest.mark.slow
 def test_a_stopped_reduction_that_has_slid_to_a_neighbour_is_not_packed(
     tmp_path, monkeypatch, capfd
 ):
