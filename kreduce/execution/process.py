@@ -26,6 +26,8 @@ BLOCKED = "blocked"  # the code if time ran out in such a phase with no compiler
 
 _POLL_SECONDS = 0.05
 _EXIT_POLL_SECONDS = 0.003
+# After this many times its limit a launch stops giving way, or a busy machine would hold it up.
+_LIMITS_AT_A_LOW_PRIORITY = 2
 _KEPT_OUTPUT_BYTES = 32_768  # at each end of each stream
 _WHOLE_OUTPUT_BYTES = 4 << 20  # room for a kernel's text, with Oclgrind's counts of instructions
 _KILL_WAIT_SECONDS = 5  # A process that is stuck in a driver may never end.
@@ -112,6 +114,7 @@ class WorkerProcess:
         self.is_alive = True
         self.printed: bytes | None = None  # the standard output of the last job's launches
         self._is_closed = False
+        self._gives_way = False
         lifeline, self._lifeline = os.pipe()
         self._messages, messages = os.pipe()
         module = ["-m", main, *(str(system.shared_number(each)) for each in (lifeline, messages))]
@@ -148,7 +151,8 @@ class WorkerProcess:
         phase = Phase.INIT
         clock = Clock()
         seconds: dict[Phase, float] = {}
-        next_check = time.monotonic() + _POLL_SECONDS
+        began = time.monotonic()
+        next_check = began + _POLL_SECONDS
         last_launch = 0.0
         may_be_running = False
         while True:
@@ -160,12 +164,12 @@ class WorkerProcess:
             if "phase" in message:
                 phase = Phase(message["phase"])
                 clock = self._clock_for(message, limits)
-                if phase == Phase.RUNNING and limits.gives_way and phase not in seconds:
-                    system.lower_priority(self._process.pid)
                 may_be_running = message.get("may_be_running", False)
             elif not message and now >= next_check:
                 heartbeat()
                 clock.update()
+                if limits.gives_way and phase == Phase.RUNNING:
+                    self._give_way(now - began < _LIMITS_AT_A_LOW_PRIORITY * limits.running)
                 spent = clock.seconds
                 idle = min(clock.idle_seconds, spent)
                 is_late = limits.are_exceeded(phase, spent, idle)
@@ -193,6 +197,11 @@ class WorkerProcess:
                     last_launch_seconds=last_launch,
                     status=message.get("status"),
                 )
+
+    def _give_way(self, gives_way: bool) -> None:
+        if gives_way != self._gives_way:
+            self._gives_way = gives_way
+            system.set_priority(self._process.pid, is_low=gives_way)
 
     def _clock_for(self, message: Message, limits: Limits) -> Clock:
         """Returns a clock for the phase that has just begun."""

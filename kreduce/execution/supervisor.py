@@ -158,7 +158,7 @@ class Supervisor:
         elif seen.ending == Ending.DONE and request.launch and not is_simulator:
             # A broken device may report success and do nothing.
             seen = replace(seen, is_suspect=bool(self.health_problem(anew=True)))
-        if limits.gives_way:  # Its priority cannot be raised again.
+        if limits.gives_way:  # Its priority may still be low.
             self.close()
         return seen
 

@@ -142,12 +142,14 @@ def kill_group(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-def lower_priority(leader: int) -> None:
-    """Gives each thread of a process group less of a core that others want too."""
+def set_priority(leader: int, is_low: bool) -> None:
+    """Lowers the priority of a process group's threads, or raises it again if that is allowed."""
+    niceness = _NICENESS * is_low
     with contextlib.suppress(OSError):
-        os.setpriority(os.PRIO_PGRP, leader, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
-        # Linux may share the cores among sessions first, and each has a priority of its own.
-        Path(f"/proc/{leader}/autogroup").write_text(str(_NICENESS), encoding="ascii")
+        os.setpriority(os.PRIO_PGRP, leader, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
+    # Linux may share the cores among sessions first, and each has a priority of its own.
+    with contextlib.suppress(OSError):
+        Path(f"/proc/{leader}/autogroup").write_text(str(niceness), encoding="ascii")
 
 
 def describe_exit(status: int) -> str:

@@ -115,7 +115,7 @@ def kill_group(leader: int) -> None:
         _winapi.CloseHandle(job)
 
 
-def lower_priority(leader: int) -> None:
+def set_priority(leader: int, is_low: bool) -> None:
     """Does nothing, since a lower class of priority would get no time at all on a busy machine."""
 
 

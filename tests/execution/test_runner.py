@@ -4,6 +4,7 @@ import struct
 from contextlib import closing
 from dataclasses import replace
 
+import psutil
 import pytest
 from support import OUT_16, case_of, kernel_with
 
@@ -125,16 +126,14 @@ def test_no_more_workers_start_than_are_used(pocl, tmp_path):
         assert len(list(tmp_path.iterdir())) == 1
 
 
-def test_an_abandoned_hang_is_ended(pocl, tmp_path):
-    def abandon():
-        if is_unwanted:
+def test_a_launch_that_gives_way_has_a_lower_priority_and_can_be_abandoned(pocl, tmp_path):
+    def look():
+        if any(each.nice() > own.nice() for each in own.children()):
             raise AbandonedError
 
-    is_unwanted = False
-    with closing(Runner(pocl.device, tmp_path, abandon)) as runner:
-        assert_works(runner)
+    own = psutil.Process()
+    with closing(Runner(pocl.device, tmp_path, look)) as runner:
         worker = runner.warm_up()
-        is_unwanted = True
         with pytest.raises(AbandonedError):
-            runner.run(request(SPIN), LIMITS)
+            runner.run(request(SPIN), replace(LIMITS, gives_way=True))
         assert not worker.is_alive
