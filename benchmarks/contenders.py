@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from reduce_cases import flags_for
 
-from kreduce.system import resident_bytes
+from kreduce.system.load import ProcessTree
 
 HERE = Path(__file__).parent.absolute()
 PEERS = ("cvise", "shrinkray")
@@ -73,7 +73,7 @@ def _watch(command: list[str], entry: Entry, **environment: str) -> _Watched:
     ):
         while process.poll() is None:
             with suppress(psutil.Error):
-                seen.peak = max(seen.peak, resident_bytes(process.pid))
+                seen.peak = max(seen.peak, ProcessTree(process.pid).resident_bytes())
                 seen.own_peak = max(seen.own_peak, process.memory_info().rss)
                 seen.own_cpu = sum(process.cpu_times()[:2])
             time.sleep(0.5)

@@ -35,7 +35,7 @@ class RunnerPool:
     def close(self) -> None:
         """Ends the workers. New ones start when they are needed."""
         for runners in (self._runners, self._scripts):
-            for runner in list(runners.values()):
+            for runner in runners.copy().values():
                 runner.close()
 
     @property

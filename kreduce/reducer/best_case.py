@@ -271,7 +271,8 @@ class BestCase:
         tester = self.tester
         retries = tester.flakiness.for_a_confirmation
         is_long = limits.running >= tester.timeouts.long.running
-        only_hangs = tester.signature.kinds == {Kind.HANG} and is_a_plain_hang(self.failure)
+        only_hangs = tester.signature.kinds == frozenset({Kind.HANG})
+        only_hangs &= is_a_plain_hang(self.failure)
         if not (is_the_best and is_long and only_hangs and can_wait_in_the_background(tester)):
             return tester.test(case, limits, retries)
         steps = self._steps_for_a_result(case)

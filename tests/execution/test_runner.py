@@ -11,7 +11,7 @@ from support import OUT_16, case_of, kernel_with
 from kreduce.errors import AbandonedError, InputError
 from kreduce.execution import catalog
 from kreduce.execution.process import Limits
-from kreduce.execution.protocol import Device, Ending, Phase
+from kreduce.execution.protocol import FINDINGS_FILE, Device, Ending, Phase
 from kreduce.execution.requests import Request
 from kreduce.execution.runner import Runner
 from kreduce.inputs.launch_errors import launch_error
@@ -137,3 +137,13 @@ def test_a_launch_that_gives_way_has_a_lower_priority_and_can_be_abandoned(pocl,
         with pytest.raises(AbandonedError):
             runner.run(request(SPIN), replace(LIMITS, gives_way=True))
         assert not worker.is_alive
+
+
+@pytest.mark.parametrize(
+    ("stops_at", "ending"), [("^Invalid w", Ending.DIED), ("", Ending.TIMEOUT)]
+)
+def test_oclgrind_s_run_ends_at_the_finding_that_the_request_names(oclgrind, stops_at, ending):
+    stray = request(f"out[99] = 1; {SPIN}")
+    stray = replace(stray, environment={"OCLGRIND_LOG": FINDINGS_FILE}, stops_at=stops_at)
+    seen = oclgrind.run(stray, LIMITS if stops_at else replace(LIMITS, running=0.3))
+    assert (seen.ending, "Invalid write" in seen.stderr) == (ending, True)
