@@ -87,7 +87,7 @@ class CaseExaminer:
     def _run_approved(self, validator: Validator, case: Case, approval: Approval) -> Examination:
         """Runs a case that a reference has seen to its end, though it may have faults."""
         own = tuple(validator.own_faults(case, approval))
-        if own and not self._may_launch(validator, case):
+        if own and not self._may_launch(validator, case, approval):
             return self._examine_unsafe(validator, case, own)
         if approval.expected is None and self.tester.signature.kinds == frozenset({Kind.WRONG}):
             raise InputError(
@@ -128,14 +128,11 @@ class CaseExaminer:
         tested = self.references and self.references.tested
         return bool(tested and tested.isolates_failures and not self.inputs.settings.script)
 
-    def _may_launch(self, validator: Validator, case: Case) -> bool:
+    def _may_launch(self, validator: Validator, case: Case, approval: Approval) -> bool:
         """Whether a case with faults may run. It is not known where a script would run it."""
-        settings = self.inputs.settings
-        counted = (
-            each for each in validator.inherited if each.check not in settings.allowed_checks
-        )
+        run = validator.variants_for(approval)
         return self._is_on_a_cpu or not (
-            settings.script or can_harm_a_gpu(validator.variant, case, counted)
+            self.inputs.settings.script or can_harm_a_gpu(run, case, validator.disallowed)
         )
 
     def _weighed(

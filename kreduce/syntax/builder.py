@@ -6,6 +6,7 @@ from typing import Any
 from pycparser import c_ast
 
 from kreduce.syntax import nodes as n
+from kreduce.syntax.constants import folded
 from kreduce.syntax.declarations import DeclarationBuilder
 from kreduce.syntax.expression_parser import Parsed
 from kreduce.syntax.inference import infer
@@ -141,7 +142,8 @@ class _Builder(DeclarationBuilder):
 
     def _binary(self, span: Span, parsed: Parsed) -> n.Expression:
         operator, left, right = parsed.value
-        return n.Binary(span, operator, self.expression(left), self.expression(right))
+        operands = self.expression(left), self.expression(right)
+        return n.Binary(span, operator, *operands, constant=folded(operator, *operands))
 
     def _assignment(self, span: Span, parsed: Parsed) -> n.Expression:
         operator, target, value = parsed.value

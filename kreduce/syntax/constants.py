@@ -35,18 +35,23 @@ def integer_value(node: n.Expression) -> int | None:
 
     It is also None if C's wrapping and signs could matter.
     """
-    match node := n.bare(node):
-        case n.Constant():
-            return integer_literal(node.text)
-        case n.Identifier(symbol=n.Symbol() as symbol):
-            return symbol.value
-        case n.SizeOf(operator="sizeof") if layout := layout_of(node.operand.type):
-            return layout.size
-        case n.Binary() if node.operator in _OPERATORS:
-            left = integer_value(node.left)
-            right = integer_value(node.right)
-            if left is None or right is None or (node.operator in "/%" and right == 0):
-                return None
-            value = _OPERATORS[node.operator](left, right)
-            return value if 0 <= value < 2**31 else None
+    node = n.bare(node)
+    if isinstance(node, n.Constant):
+        return integer_literal(node.text)
+    if isinstance(node, n.Identifier):
+        return node.symbol.value if node.symbol else None
+    if isinstance(node, n.Binary):
+        return node.constant
+    if isinstance(node, n.SizeOf) and node.operator == "sizeof":
+        return layout.size if (layout := layout_of(node.operand.type)) else None
     return None
+
+
+def folded(sign: str, left: n.Expression, right: n.Expression) -> int | None:
+    """Is like `integer_value`, for a binary operator with these operands."""
+    if sign not in _OPERATORS or (first := integer_value(left)) is None:
+        return None
+    if (second := integer_value(right)) is None or (sign in "/%" and second == 0):
+        return None
+    value = _OPERATORS[sign](first, second)
+    return value if 0 <= value < 2**31 else None

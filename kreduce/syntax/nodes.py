@@ -170,6 +170,7 @@ class Binary(Expression):
     operator: str  # the comma is one too, and so is `?:` with nothing in between
     left: Expression
     right: Expression
+    constant: int | None = field(default=None, kw_only=True)  # what `integer_value` gives for it
 
 
 class Assignment(Expression):
@@ -394,7 +395,7 @@ def bare(expression: Expression) -> Expression:
 
 def function_of(node: Node) -> Function | None:
     outer = node.parent
-    while outer and not isinstance(outer, Function):
+    while outer is not None and not isinstance(outer, Function):
         outer = outer.parent
     return outer
 

@@ -13,7 +13,9 @@ from kreduce.syntax.types import Array, Number, Pointer, Record, Type, is_bool, 
 def shown_addresses(program: Program) -> Iterator[n.Expression]:
     """Yields the expressions that make a number from a pointer."""
     holders = _unions_given_pointers(program)
-    kinds = n.Cast, n.Call, n.VectorLiteral, n.Reinterpretation, *[n.Member] * bool(holders)
+    kinds: list[type[n.Expression]] = [n.Cast, n.Call, n.VectorLiteral, n.Reinterpretation]
+    if holders:
+        kinds.append(n.Member)
     for node in program.tree.all(*kinds):
         match node:
             case n.Cast(operand=n.Expression(type=Pointer(Pointer())), type=Pointer(Number())):

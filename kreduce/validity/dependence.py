@@ -4,14 +4,14 @@ The reference runs the case again, with the fault turning out in other ways: wit
 of a race in another order, or with another result for an operation that overflows.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from kreduce.case.case import Case
 from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
-from kreduce.validity.checks import TOLERATED, TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.checks import TOLERATED, UNSUPPORTED, Fault
 from kreduce.validity.outputs import differences
-from kreduce.validity.reference import Approval, RunVariant
+from kreduce.validity.reference import Approval, RunVariant, alternative_from
 from kreduce.validity.variants.order import other_orders
 from kreduce.validity.variants.outcomes import other_outcomes
 from kreduce.validity.variants.unset import other_fillings
@@ -69,11 +69,11 @@ def outcomes(run: RunVariant, case: Case, fault: Fault) -> list[Alternative]:
         fillings = other_fillings(run, case)
         return [each for each in fillings if not (each.fault and each.fault.check == UNSUPPORTED)]
     if fault.check == "race":
-        return list(_run_all(run, case, other_orders(case), "in another order of work-items"))
+        return _run_all(run, case, other_orders(case), "in another order of work-items")
     if fault.check in _MINOR and fault.check != "uniform-write":
         choice = "with another result there"
         rewrites = list(other_outcomes(case, fault))
-        found = list(_run_all(run, case, rewrites, choice))
+        found = _run_all(run, case, rewrites, choice)
         is_known = found or rewrites == [[]]  # one empty rewrite says that it cannot matter
         return found if is_known else [Alternative(choice, obstacle=fault)]
     return []
@@ -81,10 +81,7 @@ def outcomes(run: RunVariant, case: Case, fault: Fault) -> list[Alternative]:
 
 def _run_all(
     run: RunVariant, case: Case, rewrites: Iterable[list[Splice]], choice: str
-) -> Iterator[Alternative]:
-    for splices in filter(None, rewrites):
-        outcome = run(case, splices)
-        if isinstance(outcome, Approval):
-            yield Alternative(choice, outcome.expected or {})
-        elif outcome.check not in ("build", UNSUPPORTED, TOO_BIG):
-            yield Alternative(choice, fault=outcome)
+) -> list[Alternative]:
+    """Leaves out the rewrites that the reference cannot run."""
+    tried = (alternative_from(run(case, each), Alternative(choice)) for each in rewrites if each)
+    return [each for each in tried if not each.obstacle]

@@ -21,7 +21,8 @@ from kreduce.execution.requests import Request, Target
 from kreduce.syntax.grammar import ACCURACY
 from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative, Alternatives
-from kreduce.validity.checks import UNSUPPORTED, Fault
+from kreduce.validity.chains import unnested
+from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 
 # The kernel has crashed or hung an ordinary device, which may be the fault of either.
 BROKEN = "broken"
@@ -41,6 +42,10 @@ class Approval:
     visits: Visits = field(default_factory=dict)
     # Finding these takes more runs, so they are asked for only when a device's output differs.
     alternatives: Alternatives = field(default_factory=Alternatives, compare=False)
+    # What the case has done with each rewrite that has been tried. Copies share it.
+    variants: "dict[tuple[Splice, ...], Approval | Fault]" = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     def excusing(self, find_more: Callable[[], Sequence[Alternative]]) -> Self:
         """Returns a copy with further alternatives, which are found only when they are needed."""
@@ -53,6 +58,15 @@ class Approval:
 
 # Runs a case on the reference, with these splices made in its source.
 RunVariant = Callable[[Case, Sequence[Splice]], Approval | Fault]
+
+
+def alternative_from(outcome: Approval | Fault, kind: Alternative) -> Alternative:
+    """Fills in an alternative with what a variant has done."""
+    if not isinstance(outcome, Fault):
+        return replace(kind, buffers=outcome.expected or {})
+    if outcome.check in ("build", UNSUPPORTED, TOO_BIG):
+        return replace(kind, obstacle=outcome)
+    return replace(kind, fault=outcome)
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,8 @@ class Reference:
 
     def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
         """Is like `outputs`, for the case with these splices made in its source."""
-        seen = self._run_unoptimized(replace(case, source=case.source.spliced(splices)))
+        source = case.source.spliced(unnested(case.program, splices))
+        seen = self._run_unoptimized(replace(case, source=source))
         if seen.phase == Phase.RUNNING and seen.ending in _FAULTS:
             return Fault(*_FAULTS[seen.ending])
         return _outcome(seen)

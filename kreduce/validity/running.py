@@ -39,6 +39,10 @@ class RunningValidator(SourceValidator):
     sought: str = field(default="", kw_only=True)  # the check that `faults` must make at any cost
 
     @property
+    def disallowed(self) -> list[Fault]:
+        return [each for each in self.inherited if each.check not in self.allowed]
+
+    @property
     def checked_by(self) -> Device | None:
         return self.reference.target.device
 
@@ -58,7 +62,9 @@ class RunningValidator(SourceValidator):
         return self.tested is not None and self.tested.has_denormals
 
     def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
-        find = partial(freedoms.alternatives, self.variant, case, self._has_denormals)
+        find = partial(
+            freedoms.alternatives, self.variants_for(approval), case, self._has_denormals
+        )
         return replace(approval, alternatives=Alternatives(find))
 
     def _with_unset_memory_of(
@@ -74,7 +80,7 @@ class RunningValidator(SourceValidator):
 
     def _unset_faults(self, case: Case, approval: Approval) -> Iterator[Fault]:
         if case.launch and approval.is_from_a_run and _UNSET not in self.dropped:
-            yield from unset_faults(self.variant, case, approval)
+            yield from unset_faults(self.variants_for(approval), case, approval)
 
     def _unset_fault(self, case: Case, approval: Approval) -> Fault | None:
         """Returns a dependence on unset memory that the original does not have."""
@@ -86,17 +92,16 @@ class RunningValidator(SourceValidator):
         if not self.tested or self.tested.isolates_failures:
             return approval
         unset = None if self._sees(_UNSET) else self._unset_fault(case, approval)
-        counted = (each for each in self.inherited if each.check not in self.allowed)
-        outcomes = dependence.outcomes_of_all(self.variant, case, counted)
+        outcomes = dependence.outcomes_of_all(self.variants_for(approval), case, self.disallowed)
         strays = (each.fault for each in outcomes if each.fault)
         return unset or next(strays, approval)
 
     def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
-        counted = (each for each in self.inherited if each.check not in self.allowed)
+        run = self.variants_for(approval)
         return [
             each
-            for each in counted
-            if dependence.makes_invalid(self.variant, case, approval, each, self.tolerance)
+            for each in self.disallowed
+            if dependence.makes_invalid(run, case, approval, each, self.tolerance)
         ]
 
     def faults(self, case: Case, is_quick: bool = False) -> list[Fault]:
@@ -108,14 +113,15 @@ class RunningValidator(SourceValidator):
     def looking_for(self, fault: Fault) -> Self:
         return replace(self, sought=fault.check)
 
-    def outcomes(self, case: Case) -> list[Alternative]:
-        return dependence.outcomes_of_all(self.variant, case, self.inherited)
+    def outcomes(self, case: Case, approval: Approval) -> list[Alternative]:
+        return dependence.outcomes_of_all(self.variants_for(approval), case, self.inherited)
 
     def explanations(self, case: Case, approval: Approval, failure: Failure) -> Iterator[Fault]:
         if failure.is_in_the_compiler or not (case.launch and approval.is_from_a_run):
             return
         is_wrong = failure.kind == Kind.WRONG
-        extremes = freedoms.extremes(self.variant, case, self._has_denormals)
+        run = self.variants_for(approval)
+        extremes = freedoms.extremes(run, case, self._has_denormals)
         for each in approval.alternatives() if is_wrong else extremes:
             if each.fault:
                 yield Fault("precision", f"{each.choice}, {each.fault.text}", each.fault.place)
@@ -128,7 +134,7 @@ class RunningValidator(SourceValidator):
         if not (self._sees("race") or order_dependent_atomic(case)):
             suspects.append(dependence.UNSEEN_RACE)
         for fault in dependence.distinct(suspects):
-            others = dependence.outcomes(self.variant, case, fault)
+            others = dependence.outcomes(run, case, fault)
             if self._could_cause(others, case, approval, failure):
                 # A real driver's own bugs can depend on the order too, so there it is no proof.
                 is_proof = fault in self.inherited or self._is_simulated
@@ -216,7 +222,7 @@ class StandInValidator(RunningValidator):
     def doubt(self, case: Case, approval: Approval) -> Fault | None:
         if not (case.launch and approval.expected) or order_dependent_atomic(case):
             return None
-        others = dependence.outcomes(self.variant, case, dependence.UNSEEN_RACE)
+        others = dependence.outcomes(self.variants_for(approval), case, dependence.UNSEEN_RACE)
         terms = approval.expected, self.tolerance
         changed = [each for each in others if differences(case.launch, each.buffers, *terms)]
         if any(

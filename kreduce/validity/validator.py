@@ -6,6 +6,7 @@ own kernel gets away with. Candidates may keep those faults, but may not gain an
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 from kreduce.case.case import Case
@@ -16,7 +17,7 @@ from kreduce.execution.protocol import Device
 from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
-from kreduce.validity.reference import Approval
+from kreduce.validity.reference import Approval, RunVariant
 from kreduce.validity.static import source_faults
 
 
@@ -29,6 +30,11 @@ class Validator:
     dropped: Mapping[str, str] = field(default_factory=dict)
     # What could have caused the original's failure with no bug in the driver.
     suspects: tuple[Fault, ...] = ()
+
+    @property
+    def disallowed(self) -> list[Fault]:
+        """The inherited faults that the user has not called harmless."""
+        return list(self.inherited)
 
     @property
     def checked_by(self) -> Device | None:
@@ -67,7 +73,22 @@ class Validator:
         """Runs a rewritten copy of a case on the reference."""
         return Fault(UNSUPPORTED, "there is no reference to run it on")
 
-    def outcomes(self, case: Case) -> list[Alternative]:
+    def variants_for(self, approval: Approval) -> RunVariant:
+        """Returns `variant` for an approved case, in a form that runs each rewrite only once."""
+        return partial(self._variant_once, approval.variants)
+
+    def _variant_once(
+        self,
+        known: dict[tuple[Splice, ...], Approval | Fault],
+        case: Case,
+        splices: Sequence[Splice],
+    ) -> Approval | Fault:
+        key = tuple(splices)
+        if not (outcome := known.get(key)):
+            outcome = known[key] = self.variant(case, splices)
+        return outcome
+
+    def outcomes(self, case: Case, approval: Approval) -> list[Alternative]:
         """Returns the other outputs to which the inherited faults can lead."""
         return []
 

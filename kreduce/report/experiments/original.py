@@ -1,6 +1,7 @@
 """Keeps the user's original for the experiments that go back to it."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from kreduce.case.case import Case
 from kreduce.execution.failures import Failure
@@ -36,7 +37,7 @@ class Original:
             found = self.examined if self.examined and self.examined[1].is_from_a_run else None
             validator, outcome = found or experimenter.references.calibrated(case, True, True)
             if isinstance(outcome, Approval) and validator.inherited and not validator.suspects:
-                outcome = outcome.excusing(lambda: validator.outcomes(case))
+                outcome = outcome.excusing(partial(validator.outcomes, case, outcome))
             return validator, outcome
 
         return self.memo.get("calibrated", calibrate)
@@ -53,7 +54,9 @@ class Original:
         validator, outcome = self.calibrated(experimenter)
         return isinstance(outcome, Approval) and not self.memo.get(
             "is harmful",
-            lambda: can_harm_a_gpu(validator.variant, self.case.expanded, validator.inherited),
+            lambda: can_harm_a_gpu(
+                validator.variants_for(outcome), self.case.expanded, validator.inherited
+            ),
         )
 
     def failure(

@@ -13,12 +13,14 @@ from kreduce.execution.protocol import FINDINGS_FILE, Ending, Observation, Phase
 from kreduce.execution.requests import Request
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Source, Splice
+from kreduce.validity.chains import unnested
 from kreduce.validity.checks import ARITHMETIC, TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.dialect import oclgrind_options
 from kreduce.validity.oclgrind.instrument import control, lifetimes, repairs, traps, visits
 from kreduce.validity.oclgrind.instrument.memory import watch_memory
 from kreduce.validity.oclgrind.instrument.watch import Watch
 from kreduce.validity.undefined.finding import operations_in
+from kreduce.validity.undefined.ranges import Ranges
 
 # Undefined behaviour that clang can see and a run cannot.
 _FORBIDDEN_WARNINGS = (
@@ -43,6 +45,8 @@ _WARNING_PRAGMAS = "".join(
         *(("ignored", f"format-{valid}") for valid in ("extra-args", "zero-length", "security")),
     )
 )
+# The added code nests far deeper than the source, as each arm of an `else if` gets braces.
+_DEEP_BRACKETS = ("-fbracket-depth", "4096")
 _SWITCHES = {
     "race": "OCLGRIND_DATA_RACES",
     "uniform-write": "OCLGRIND_UNIFORM_WRITES",
@@ -87,9 +91,11 @@ _DIAGNOSTIC = re.compile(r"^input\.cl:(\d+):(\d+): (warning|error): (.*)", re.MU
 
 def traps_in(case: Case) -> list[tuple[str, Splice]]:
     """Returns the traps on values, with their checks. Of two on one span, the first is outside."""
+    ranges = Ranges()
     return [
         (each.check, each.rewritten(traps.trap_if(each.is_undefined, each.check)))
         for each in operations_in(case)
+        if not (each.check == "signed-overflow" and ranges.cannot_overflow(each.node, each.type))
     ]
 
 
@@ -128,7 +134,7 @@ class Inspection:
     def of(cls, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()) -> "Inspection":
         checks = checklist.checks
         prelude = _WARNING_PRAGMAS
-        options = [*oclgrind_options(case), "-cl-opt-disable"]
+        options = [*oclgrind_options(case), "-cl-opt-disable", *_DEEP_BRACKETS]
         # Of two splices on one span, the earlier goes around the later.
         splices = repairs.repair_builtins(case)
         extended: set[n.Symbol] = set()
@@ -152,7 +158,7 @@ class Inspection:
         if "float-to-int" in checks and ("float-to-int", None) not in checklist.exempt:
             prelude += traps.SANITIZER_HANDLER
             options += traps.SANITIZER_OPTIONS
-        source = case.source.spliced([Splice(0, 0, (prelude,)), *splices])
+        source = case.source.spliced([Splice(0, 0, (prelude,)), *unnested(case.program, splices)])
         request = Request(
             source.text, case.kernel, case.launch, tuple(options), checklist.environment
         )

@@ -1,13 +1,13 @@
 """Validates cases on Oclgrind, with each of its checks calibrated on the original."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts
 from kreduce.execution.failures import Failure, Kind
-from kreduce.execution.protocol import Device
+from kreduce.execution.protocol import Device, Observation
 from kreduce.syntax.source import Splice
 from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN, Fault
 from kreduce.validity.oclgrind import sizes
@@ -166,28 +166,28 @@ class OclgrindValidator(RunningValidator):
 
     def after_failure(self, failure: Failure, original: Case, approval: Approval) -> Self:
         validator = self
-        if fault := self._optimized_fault(original, approval, None):
-            validator = self.without(fault.text, "optimization")
-        elif not self.checklist.is_sampled:  # it need not be run again
-            found = RunningValidator.explanations(self, original, approval, failure)
-            return replace(self, suspects=tuple(found))
-        return RunningValidator.after_failure(validator, failure, original, approval)
+        suspects: list[Fault | None] = []
+        if self._sees("optimization"):
+            terms = original, approval, self.tolerance, self._run_optimized(original)
+            if fault := optimized_fault(*terms):
+                validator = self.without(fault.text, "optimization")
+                if wrong := _wrong_output(failure):
+                    suspects.append(optimized_fault(*terms, wrong))
+        suspects += RunningValidator.explanations(validator, original, approval, failure)
+        return replace(validator, suspects=tuple(filter(None, suspects)))
 
     def explanations(self, case: Case, approval: Approval, failure: Failure) -> Iterator[Fault]:
-        if fault := self._optimized_fault(case, approval, failure):
-            yield fault
-        yield from super().explanations(case, approval, failure)
-
-    def _optimized_fault(
-        self, case: Case, approval: Approval, failure: Failure | None
-    ) -> Fault | None:
         """If optimising changes the original too, a change counts only in all the wrong values."""
         is_held = "optimization" in self.checklist.checks
-        wrong = failure.output if failure and failure.kind == Kind.WRONG and not is_held else None
-        if self.checklist.is_sampled or not (is_held or wrong):
-            return None
-        seen = self.reference.run_optimized(self._as_it_runs(case))
-        return optimized_fault(case, approval, self.tolerance, seen, wrong)
+        wrong = None if is_held else _wrong_output(failure)
+        if not self.checklist.is_sampled and (is_held or wrong):
+            seen = self._run_optimized(case)
+            if fault := optimized_fault(case, approval, self.tolerance, seen, wrong):
+                yield fault
+        yield from super().explanations(case, approval, failure)
+
+    def _run_optimized(self, case: Case) -> Observation:
+        return self.reference.run_optimized(self._as_it_runs(case))
 
     def tightened(self, case: Case, failure: Failure | None = None) -> Validator:
         if not (self.can_tighten and self.uncalibrated):
@@ -263,6 +263,10 @@ class OclgrindValidator(RunningValidator):
 
     def _offered(self, case: Case) -> list[str]:
         return list(PROMISES if case.launch else WITHOUT_A_RUN)
+
+
+def _wrong_output(failure: Failure) -> Mapping[str, bytes] | None:
+    return failure.output if failure.kind == Kind.WRONG else None
 
 
 def _is_too_big(outcome: Approval | Fault) -> bool:

@@ -138,31 +138,52 @@ def _floats_within(source: Number, target: Number) -> tuple[str, ...]:
 
 def overflow(node: n.Expression) -> Operation | None:
     """Finds signed arithmetic. A narrow scalar is computed in `int`, but a narrow vector is not."""
-    left: Span | str
-    right: Span | str
+    operands: list[n.Expression | int]
     match node:
         case n.Binary(_, "+" | "-" | "*", a, b) | n.Assignment(_, "+=" | "-=" | "*=", a, b):
             type_ = _integer(common(a.type, b.type))
             operands = [a, b]
-            left = a.span
-            right = b.span
         case n.Unary(_, "-" | "++" | "--", a) if integer_value(a) is None:
             type_ = _integer(common(a.type, INT))
-            operands = [a]
-            left = "0"
-            right = a.span if node.operator == "-" else "1"
+            operands = [0, a] if node.operator == "-" else [a, 1]
         case _:
             return None
     if not (type_ and _is_signed(type_)) or integer_value(node) is not None:
         return None
     operator = node.operator[0]
-    if operator != "*" and all(_is_narrower(each.type, type_) for each in operands):
+    types = (each.type for each in operands if isinstance(each, n.Expression))
+    if operator != "*" and all(_is_narrower(each, type_) for each in types):
         return None
-    exact = f"{{0}} {operator} {{1}}"
-    is_bad = _OVERFLOWS[operator]
+    values, is_bad, result = _overflow_of(operator, type_, *operands)
     if isinstance(node, n.Binary) or node.operator == "-":
-        return lanewise("signed-overflow", node, type_, [left, right, exact], is_bad, "{2}")
-    return updating("signed-overflow", node, type_, [right, exact], is_bad, "{2}")
+        return lanewise("signed-overflow", node, type_, values, is_bad, result)
+    return updating("signed-overflow", node, type_, values[1:], is_bad, result)
+
+
+def _overflow_of(
+    operator: str, type_: Number, *operands: n.Expression | int
+) -> tuple[list[Span | str], str, str]:
+    """Returns the values, the condition and the result, as `lanewise` takes them.
+
+    Beside a constant, a scalar need only be compared with bounds, which is far less work.
+    """
+    left, right = (each.span if isinstance(each, n.Expression) else str(each) for each in operands)
+    first, second = (each if isinstance(each, int) else integer_value(each) for each in operands)
+    constant = first if second is None else second
+    if type_.lanes > 1 or constant is None or (first is not None and second is not None):
+        return [left, right, f"{{0}} {operator} {{1}}"], _OVERFLOWS[operator], "{2}"
+    most = 2 ** (8 * type_.size - 1) - 1
+    if operator == "*":
+        is_bad = "0"
+        if constant > 1:
+            is_bad = f"{{0}} > {most // constant} || {{0}} < -{(most + 1) // constant}"
+    elif operator == "+":
+        is_bad = f"{{0}} > {most - constant}"
+    else:
+        is_bad = f"{{0}} < {constant - most}" + " - 1" * (second is not None)
+    if second is None:
+        return [right], is_bad, f"{constant} {operator} {{0}}"
+    return [left], is_bad, f"{{0}} {operator} {constant}"
 
 
 def _is_narrower(type_: Type, other: Number) -> bool:

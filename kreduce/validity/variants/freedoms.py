@@ -9,10 +9,10 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.atomics import order_dependent_atomic
-from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.checks import Fault
 from kreduce.validity.excuses import REACH
 from kreduce.validity.outputs import differences
-from kreduce.validity.reference import Approval, RunVariant
+from kreduce.validity.reference import Approval, RunVariant, alternative_from
 from kreduce.validity.variants.accuracy import Accuracy
 from kreduce.validity.variants.float_functions import Sample
 from kreduce.validity.variants.order import other_orders, swapped_turns
@@ -65,7 +65,7 @@ def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterato
         return _tried(run, case, [*first, *rounding.under(sample)], _ROUNDING)
 
     outcome = run(case, rounding.under(Sample(1)))
-    yield (up := _as_alternative(outcome, _ROUNDING))
+    yield (up := alternative_from(outcome, _ROUNDING))
     if up.obstacle:
         return
     yield (down := tried(Sample(-1)))
@@ -120,12 +120,4 @@ def _agree(case: Case, runs: Sequence[Alternative]) -> bool:
 def _tried(
     run: RunVariant, case: Case, splices: Sequence[Splice], kind: Alternative
 ) -> Alternative:
-    return _as_alternative(run(case, splices), kind)
-
-
-def _as_alternative(outcome: Approval | Fault, kind: Alternative) -> Alternative:
-    if not isinstance(outcome, Fault):
-        return replace(kind, buffers=outcome.expected or {})
-    if outcome.check in ("build", UNSUPPORTED, TOO_BIG):
-        return replace(kind, obstacle=outcome)
-    return replace(kind, fault=outcome)
+    return alternative_from(run(case, splices), kind)

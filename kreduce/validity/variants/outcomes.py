@@ -9,8 +9,10 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.access import changes_it
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import INT, Number
-from kreduce.validity.checks import Fault
+from kreduce.validity.addresses import shown_addresses
+from kreduce.validity.checks import ARITHMETIC, Fault
 from kreduce.validity.sites import at_start_of
+from kreduce.validity.static import opaque_places
 from kreduce.validity.undefined.arithmetic import implicit_conversions
 from kreduce.validity.undefined.finding import operations_in, rewritable, unsequenced_expressions
 from kreduce.validity.undefined.operation import Operation, lanes_of
@@ -21,6 +23,7 @@ _FORMAT_WARNING = re.compile(r"format|specifier\b(?! missing)|modifier|'%'|field
 _NARROWED_BY_PRINTF = re.compile(
     r"specifies type '(unsigned )?(char|short)' .* '(unsigned |u)?int'"
 )
+_CHANGE = re.compile(r"\+\+|--|([-+*/%&|^]|<<|>>)?=")
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
 
 
@@ -30,7 +33,9 @@ def other_outcomes(case: Case, fault: Fault) -> Iterator[list[Splice]]:
     One empty rewrite says that the fault cannot change the output by itself. None at all says
     that it cannot be rewritten, and so may matter. A fault without a place stands for all lines.
     """
-    if fault.check == "pointer-cast":
+    if _is_gone(case, fault):
+        yield []
+    elif fault.check == "pointer-cast":
         yield from other_addresses(case.program)
     elif fault.check == "warnings" and "unsequenced" in fault.text:
         yield from _other_sequences(case, fault)
@@ -46,6 +51,26 @@ def other_outcomes(case: Case, fault: Fault) -> Iterator[list[Splice]]:
         yield from _other_results(case, fault)
 
 
+def _is_gone(case: Case, fault: Fault) -> bool:
+    """Tells whether a candidate has lost all code that could have an inherited fault."""
+    program = case.program
+    if opaque_places(program) or not fault.place:
+        return False
+    if fault.check == "pointer-cast":
+        return not any(shown_addresses(program))
+    if fault.check == "warnings" and "unsequenced" in fault.text:
+        changes = (token for token in program.tokens if _CHANGE.fullmatch(token.text))
+        return all(case.source.place(token.start) != fault.place for token in changes)
+    return fault.check in ARITHMETIC and not _operations_of(case, fault)
+
+
+def _operations_of(case: Case, fault: Fault) -> list[Operation]:
+    candidates = operations_in(case)
+    if fault.check == "float-to-int" and fault.place is None:
+        candidates += rewritable(case.program, implicit_conversions(case.program))
+    return [o for o in candidates if o.check == fault.check and _is_at(case, fault, o.node)]
+
+
 def _is_at(case: Case, fault: Fault, node: n.Node) -> bool:
     return fault.place in (None, case.source.place(node.start))
 
@@ -55,10 +80,7 @@ def _covers(case: Case, fault: Fault, whole: n.Node) -> bool:
 
 
 def _other_results(case: Case, fault: Fault) -> Iterator[list[Splice]]:
-    candidates = operations_in(case)
-    if fault.check == "float-to-int" and fault.place is None:
-        candidates += rewritable(case.program, implicit_conversions(case.program))
-    found = [o for o in candidates if o.check == fault.check and _is_at(case, fault, o.node)]
+    found = _operations_of(case, fault)
     if not (found and all(each.others for each in found)):
         return
     for index in range(max(len(each.others) for each in found)):

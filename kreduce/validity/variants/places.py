@@ -1,6 +1,7 @@
 """These functions help a rewrite to reach the memory that an expression stands for."""
 
 from kreduce.syntax import nodes as n
+from kreduce.syntax.caching import once_per_program
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces
 from kreduce.syntax.types import Array, Number, Pointer, Record
@@ -26,7 +27,13 @@ def pointer_like(program: Program, pointer: n.Expression) -> str:
     return f"__typeof__(({' '.join(program.words_in(pointer.span))}) + 0)"
 
 
-def reinterprets(node: n.Node) -> bool:
+@once_per_program
+def has_reinterpretation(program: Program) -> bool:
+    has_unions = "union" in program.source.text
+    return any(map(_reinterprets, program.nodes if has_unions else program.all(n.Cast)))
+
+
+def _reinterprets(node: n.Node) -> bool:
     """Tells whether a node lets memory be read as another type than it was written as."""
     match node:
         case n.Cast(type=Pointer(new), operand=n.Expression(type=Pointer(old) | Array(old))):

@@ -11,6 +11,7 @@ from kreduce.case.launch import Image, Sampler
 from kreduce.syntax import grammar
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import effect_of
+from kreduce.syntax.program import Program
 from kreduce.syntax.source import Pieces, Splice
 from kreduce.syntax.types import Number
 from kreduce.validity import sites
@@ -19,8 +20,8 @@ from kreduce.validity.variants.contraction import contraction_switches, reaches_
 from kreduce.validity.variants.float_functions import FUSED, FloatFunctions, Operation, Sample
 from kreduce.validity.variants.places import (
     address_saved,
+    has_reinterpretation,
     pointer_like,
-    reinterprets,
     without_swizzles,
 )
 
@@ -39,12 +40,12 @@ class Rounding:
         self._accuracy = accuracy
         self._functions = FloatFunctions(accuracy)
         self._switches = contraction_switches(program)
-        self._shows_bits = any(map(_may_show_bits, program.nodes))
+        self._shows_bits = _may_show_bits(program)
         self._sites = count()
         # Parents come first, so that of two splices on one span the parent's is outside.
         self.splices = [
             splice
-            for node in program.nodes
+            for node in _near_floats(program)
             if not sites.must_be_constant(program, node) or isinstance(node, n.Declarator)
             for splice in self._rewrite(node)
         ]
@@ -57,9 +58,11 @@ class Rounding:
 
         Those that end a loop stay.
         """
+        in_loops = {node for loop in self._program.all(n.Loop) for node in loop.walk()}
         for node in self._program.all(n.Binary):
             has_floats = self._float_type(node.left) or self._float_type(node.right)
-            if node.operator in ("==", "!=") and has_floats and not _may_end_a_loop(node):
+            is_equality = has_floats and node.operator in ("==", "!=")
+            if is_equality and not (node in in_loops and _may_end_a_loop(node)):
                 order = "<" if node.operator == "==" else ">="
                 yield node.replaced_by("((", node.left.span, f") {order} (", node.right.span, "))")
 
@@ -199,6 +202,17 @@ class Rounding:
         return type_
 
 
+def _near_floats(program: Program) -> list[n.Node]:
+    """Lists the nodes that are floats or have a float as a child, parents first."""
+    floats = [
+        each
+        for each in program.all(n.Expression)
+        if isinstance(each.type, Number) and each.type.is_float
+    ]
+    near = {*floats, *(each.parent for each in floats)}
+    return [node for node in program.nodes if node in near]
+
+
 def _is_declared_double(node: n.Node) -> bool:
     """Tells whether an expression is a double for another reason than its literals."""
     match node:
@@ -239,8 +253,9 @@ def _tested_or_converted(node: n.Node) -> list[n.Expression]:
     return []
 
 
-def _may_show_bits(node: n.Node) -> bool:
-    return reinterprets(node) or bool(_SHOWS_BITS.fullmatch(n.builtin_called(node)))
+def _may_show_bits(program: Program) -> bool:
+    names = map(n.builtin_called, program.all(n.Call))
+    return has_reinterpretation(program) or any(map(_SHOWS_BITS.fullmatch, names))
 
 
 def _is_a_power_of_two(node: n.Expression) -> bool:
@@ -250,7 +265,7 @@ def _is_a_power_of_two(node: n.Expression) -> bool:
 
 
 def _may_end_a_loop(test: n.Expression) -> bool:
+    """Tells whether a test in a loop is part of its head, or of an `if` that has a jump."""
     statement = next(outer for outer in test.ancestors() if isinstance(outer, n.Statement))
     jumps = isinstance(statement, n.If) and any(isinstance(s, n.Jump) for s in statement.walk())
-    is_in_a_loop = any(isinstance(outer, n.Loop) for outer in statement.ancestors())
-    return isinstance(statement, n.Loop) or (jumps and is_in_a_loop)
+    return isinstance(statement, n.Loop) or jumps

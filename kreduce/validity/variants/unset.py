@@ -125,9 +125,9 @@ class _Search:
         if key not in self._outcomes:
             chosen = dict.fromkeys(self._names, ZEROS) | dict.fromkeys(places, filling)
             splices = self.rewrite.splices({at: each for at, each in chosen.items() if each})
-            # The comment keeps a repeat from being answered out of the journal.
-            comment = Splice(0, 0, (f"/* {repeat} */",))
-            self._outcomes[key] = self.run(self.rewrite.case, [comment, *splices])
+            # The comment keeps a repeat from being answered by an earlier run.
+            comment = [Splice(0, 0, (f"/* {repeat} */",))] if repeat else []
+            self._outcomes[key] = self.run(self.rewrite.case, [*comment, *splices])
         return self._outcomes[key]
 
     def _change(self, outcome: Outcome) -> str | None:

@@ -3,7 +3,8 @@
 They may name one that is always set, which only costs runs, but they miss none.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_value
@@ -16,10 +17,11 @@ Jumps = list[tuple[n.Label, n.Statement]]
 
 
 def jumps_in(program: Program, function: n.Function) -> Jumps:
-    nodes = list(function.body.walk())
+    labels = [label for label in program.all(n.Label) if _holds(function.span, label)]
+    nodes = function.body.walk() if labels else ()
     gotos = [node for node in nodes if isinstance(node, n.Jump) and node.keyword == "goto"]
     jumps: Jumps = []
-    for label in (node for node in nodes if isinstance(node, n.Label)):
+    for label in labels:
         name = program.words_in(label.span)[-2]
         if label.value or name == "default":
             switches = [outer for outer in label.ancestors() if isinstance(outer, n.Switch)]
@@ -49,10 +51,10 @@ def _code_after(store: n.Node, jumps: Jumps) -> Span:
     ):
         store = statement
     is_setup = isinstance(statement, n.Loop) and statement.setup is store
-    ends = []
+    ends: Iterable[int] = ()
     if statement and (is_setup or isinstance(statement, n.ExpressionStatement)):
         items = statement.parent.items if isinstance(statement.parent, n.Block) else [statement]
-        ends = [item.end for item in reversed(items) if item.end > store.end]
+        ends = takewhile(lambda end: end > store.end, (item.end for item in reversed(items)))
     spans = (Span(store.end, end) for end in ends)
     return next((span for span in spans if not any(_entries(span, jumps))), Span(0, 0))
 
@@ -102,8 +104,11 @@ def _ends_in_a_jump(statement: n.Statement | None) -> bool:
 
 def numbers_compared_with(symbol: n.Symbol) -> Iterator[int]:
     """Yields the constants for which an expression with this variable in it is tested."""
+    seen: set[n.Node] = set()
     for use in symbol.uses:
-        for outer in use.ancestors():
+        for outer in takewhile(lambda each: each not in seen, use.ancestors()):
+            if isinstance(outer, n.Expression):
+                seen.add(outer)
             values: list[n.Expression | None] = []
             if isinstance(outer, n.Binary) and outer.operator in ("==", "!="):
                 values = [outer.left, outer.right]

@@ -1,7 +1,7 @@
 """These rewrites make the other choices, apart from rounding and order, that a compiler has."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from kreduce.syntax.types import Array, Number, Other, Pointer, Type
 from kreduce.validity import sites
 from kreduce.validity.variants.places import (
     address_saved,
+    has_reinterpretation,
     pointer_like,
-    reinterprets,
     without_swizzles,
 )
 from kreduce.validity.variants.printing import PRINTF_RESULTS, printf_returning
@@ -41,8 +41,8 @@ def other_choices(case: Case) -> Iterator[tuple[str, list[Splice]]]:
     yield "with operands evaluated last to first", list(_reversed_operands(program))
 
 
-def _at_run_time(program: Program) -> Iterator[n.Expression]:
-    return (each for each in program.all(n.Expression) if not sites.must_be_constant(program, each))
+def _at_run_time(program: Program, *kinds: type[n.Expression]) -> Iterator[n.Expression]:
+    return (each for each in program.tree.all(*kinds) if not sites.must_be_constant(program, each))
 
 
 # Padding.
@@ -52,7 +52,7 @@ def _filled_padding(case: Case, fill: int) -> Iterator[Splice]:
     """Fills the padding of structs and 3-vectors as they are set, if anything can see it."""
     program = case.program
     is_shared = any(a.kind == "alias" for _, launch in case.launches for a in launch.arguments)
-    if not (is_shared or any(map(reinterprets, program.nodes))):
+    if not (is_shared or has_reinterpretation(program)):
         return
     for node in program.all(n.Assignment):
         whole, lanes = without_swizzles(node.target)
@@ -119,7 +119,9 @@ def _fourth_lanes(program: Program, fill: int) -> Iterator[Splice]:
 
 
 def _other_ilogb(program: Program, zero: str, nan: str) -> Iterator[Splice]:
-    for node in _at_run_time(program):
+    if "ilogb" not in program.source.text.lower():
+        return
+    for node in _at_run_time(program, n.Identifier, n.Call):
         match node:
             case n.Identifier(symbol=None, text="FP_ILOGB0" | "FP_ILOGBNAN"):
                 yield node.replaced_by(zero if node.text == "FP_ILOGB0" else nan)
@@ -153,7 +155,7 @@ def _longer_quotients(program: Program) -> Iterator[Splice]:
 
 def _other_sizes(program: Program) -> Iterator[Splice]:
     """Halves the size of an address or an opaque type, and doubles that of a bool or an enum."""
-    for node in _at_run_time(program):
+    for node in _at_run_time(program, n.SizeOf):
         if isinstance(node, n.SizeOf) and node.operator == "sizeof":
             type_ = node.operand.type
             is_opaque = isinstance(type_, Other) and type_.name in grammar.OPAQUE_TYPES
@@ -171,12 +173,14 @@ def _other_sizes(program: Program) -> Iterator[Splice]:
 def _reversed_operands(program: Program) -> Iterator[Splice]:
     """Evaluates operands from the last, wherever a call in one may change what another gives."""
     writers = _functions_with_effects(program)
-
-    def has_effects(operand: n.Expression) -> bool:
-        calls = (node for node in operand.walk() if isinstance(node, n.Call))
-        return any(call.callee.symbol in writers or _writes(call) for call in calls)
-
-    for node in _at_run_time(program):
+    with_effects: set[n.Node] = set()
+    for call in program.all(n.Call):
+        if call.callee.symbol in writers or _writes(call):
+            with_effects.add(call)
+            with_effects.update(takewhile(lambda each: each not in with_effects, call.ancestors()))
+    for node in _at_run_time(program, n.Call, n.VectorLiteral, n.Binary):
+        if node not in with_effects:
+            continue
         match node:
             case n.Call(arguments=operands) | n.VectorLiteral(items=operands):
                 pass
@@ -186,7 +190,7 @@ def _reversed_operands(program: Program) -> Iterator[Splice]:
                 continue
         moved = [o for o in operands if isinstance(o.type, Number) and o.type.scalar != "half"]
         moved = [each for each in moved if not isinstance(n.bare(each), n.Constant)]
-        if len(moved) > 1 and any(map(has_effects, moved)):
+        if len(moved) > 1 and not with_effects.isdisjoint(moved):
             yield node.replaced_by(*_evaluated_backward(node, moved))
 
 
@@ -204,11 +208,8 @@ def _evaluated_backward(node: n.Expression, operands: list[n.Expression]) -> Pie
 
 def _functions_with_effects(program: Program) -> set[n.Symbol]:
     """Returns the functions that write through a pointer or to a variable outside them."""
-    pending = [
-        function.symbol
-        for function in program.functions.values()
-        if any(map(_writes, function.body.walk()))
-    ]
+    writes = filter(_writes, program.tree.all(n.Assignment, n.Unary, n.Call))
+    pending = [function.symbol for function in map(n.function_of, writes) if function]
     found = set()
     while pending:
         if (symbol := pending.pop()) not in found:
