@@ -28,10 +28,12 @@ _VISITS_WEIGHT = 20
 _LAUNCH_WEIGHT = 4
 _CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue", "goto"}
 _SHARE_IF_MEANING_STAYS = 0.05
+_VOLATILE = "volatile"  # without it, a kernel computes the same but is optimised very differently
 _LEAST_WEIGHT = 0.01
 _LEARNING_RATE = 0.7
 _COST_LEARNING_RATE = 0.5
-_MOST_CAUTION = 3
+_LEAST_CAUTION = 1 / 3
+_MOST_CAUTION = 12
 # What was needed may not be once the case has shrunk to this share.
 _LOSSES_LAST_UNTIL = 0.75
 
@@ -68,6 +70,7 @@ class Risks:
         if by.keeps_meaning:  # what other edits show of these tokens does not apply
             share = unit * _SHARE_IF_MEANING_STAYS + _LEAST_WEIGHT / max(len(lost), 1)
             weights = {(by.name, each): share for each in lost}
+            weights |= {each: unit * _CONTROL_WEIGHT for each in lost if each[1] == _VOLATILE}
         else:
             weights = {each: unit * _weight(each[1]) for each in lost}
             weights |= dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)
@@ -101,7 +104,7 @@ class Risks:
         for name, weights in steps:
             share = min(sum(weights.values()) / sum(whole.values()), 1)
             caution = self._caution[name] * math.exp(_LEARNING_RATE * share * surprise)
-            self._caution[name] = min(max(caution, 1 / _MOST_CAUTION), _MOST_CAUTION)
+            self._caution[name] = min(max(caution, _LEAST_CAUTION), _MOST_CAUTION)
         if won:
             self._losses = [
                 _Loss(rest, tokens)
