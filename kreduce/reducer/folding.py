@@ -24,6 +24,8 @@ _KNOWN_TO_BE_NEEDED = 0.8
 _TRUSTED_RISK = 0.5
 # What passes on top of a chain may do so because of the chain, whose weight grows by this.
 _DOUBT_PER_PASS = 0.25
+# It also grows by this, so that even a chain of no weight is run once the passes have cost as much.
+_LEAST_DOUBT_PER_PASS = 0.02
 
 
 class FoldPolicy(NamedTuple):
@@ -173,6 +175,7 @@ class Folding:
             while len(self._chain) > 1 and sum(self._weights().values()) > kept:
                 self._chain.pop()
             self._doubt += _DOUBT_PER_PASS * sum(self._weights().values())
+            self._doubt += 0 if self.inner.are_failures_costly else _LEAST_DOUBT_PER_PASS
             if leaves_a_rest and self._risk() < _TRUSTED_RISK * chance:
                 break
         if not self._chain:

@@ -9,6 +9,7 @@ from kreduce.errors import EnoughError
 from kreduce.execution.budget import Budget
 from kreduce.execution.failures import Failure
 from kreduce.execution.requests import RetryLimit
+from kreduce.oracle.tester import VerdictKind
 from kreduce.progress import ProgressTracker
 from kreduce.reducer.best_case import BestCase
 from kreduce.reducer.cache import VerdictCache
@@ -18,6 +19,9 @@ from kreduce.storage.journal import VALIDATION
 from kreduce.validity.reference import Approval
 from kreduce.validity.validator import Validator
 
+# A needless run that fails costs a new worker. So the fewer the jobs, the more runs must have
+# passed in a row before others are begun ahead.
+_PASSES_TIMES_JOBS = 6
 # A replay that takes more of the budget than this is cut short.
 _BUDGET_SHARE_FOR_REPLAY = 0.25
 
@@ -37,6 +41,7 @@ class ReductionProblem:
     _is_enough: IsEnough
     _facts: tuple[tuple[Case, Validator], Facts] | None = None
     _is_final: bool = False
+    _passes_in_a_row: int = 0
     untested: Case | None = None  # see `leave_untested`
 
     @property
@@ -74,6 +79,8 @@ class ReductionProblem:
                     verdict = self._prefetcher.test(self._best.tester, case, retries)
                 if verdict.is_same_failure and verdict.failure:
                     self._best.pin(verdict.failure)
+                if verdict.kind != VerdictKind.INVALID:
+                    self._passes_in_a_row = 0 if verdict.failure else self._passes_in_a_row + 1
                 cache.record_verdict(case, verdict)
         return cache.fails(case)
 
@@ -135,7 +142,11 @@ class ReductionProblem:
                 return owed(candidate, candidate.draft) is not None
             return not self._is_refused(candidate) and is_wanted(candidate, candidate.draft)
 
-        plan = Plan(may_need_work, owed, will_run)
+        def may_run(candidate: Candidate, case: Case, visits: Visits) -> bool:
+            is_worth_it = self._passes_in_a_row * self._prefetcher.jobs >= _PASSES_TIMES_JOBS
+            return is_worth_it and will_run(candidate, case, visits)
+
+        plan = Plan(may_need_work, owed, may_run)
         return self._prefetcher.begin(self._best.tester, candidates, plan)
 
     def make(self, candidate: Candidate) -> Case | None:

@@ -125,7 +125,7 @@ def load_case(folder: OutputFolder, original: Case) -> Case | None:
         file = LaunchFile.load(folder.path / LAUNCH)
         name = file.last_launch.text("kernel") or original.kernel
         case = replace(original, source=source, kernel=name)
-        if (kernel := case.expanded.function) and case.form != Form.TEXT:
+        if case.form != Form.TEXT and (kernel := case.expanded.function):
             options = tuple(option for option in original.options if option in file.options)
             case = replace(case, launch=file.launch(case.expanded.program, kernel), options=options)
     except (InputError, OSError, ValueError):  # its data files, say, were removed

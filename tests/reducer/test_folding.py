@@ -144,12 +144,20 @@ def test_a_chain_is_dropped_when_a_replay_jumps_to_the_saved_case():
     assert folding.risks.known_share({98: RISKY}) == 0
 
 
-def test_only_a_candidate_that_is_sure_to_be_run_is_run_ahead():
-    simulation, folding = folding_from_100(weights={98: RISKY}, simulated={"jobs": 2})
+@pytest.mark.parametrize("passes", [2, 3])
+def test_only_a_candidate_that_is_sure_to_be_run_is_run_ahead_and_only_after_passes(passes):
+    simulation, folding = folding_from_100(50, {98: RISKY}, simulated={"jobs": 2})
+    simulation.consider(*range(passes))
     with closing(simulation.prefetcher):
         candidates = [candidate(99), candidate(98)]
         folding.prefetch(candidates)
         for each in candidates:
             folding.consider(folding.make(each), NAME)
-    assert [each.is_ahead for each in simulation.runner.launched] == [True]
-    assert simulation.sizes_run == [98]
+    assert simulation.sizes_run[passes:] == [98]
+    assert simulation.runner.launched[-1].is_ahead == (passes == 3)
+
+
+def test_a_chain_of_next_to_no_weight_is_run_after_about_ten_passes_on_top_of_it():
+    simulation, folding = folding_from_100(100, {99: 0.001} | dict.fromkeys(range(99), RISKY))
+    offer(folding, *range(99, 80, -1))
+    assert 5 < simulation.sizes_run.index(99) < 12
