@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kreduce.case.case import Case, Edit
 from kreduce.passes import splices as s
+from kreduce.passes.initializers import needing_braces
 from kreduce.passes.repairs import is_followed
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import is_written
@@ -44,7 +45,8 @@ def replace_large_expressions(case: Case) -> Iterator[Edit]:
 
 def replace_expressions(case: Case) -> Iterator[Edit]:
     """Tries constants, then operands, in the place of each expression."""
-    for node in _expressions(case):
+    lists = needing_braces(case.program)
+    for node in (node for node in _expressions(case) if node not in lists):
         if not isinstance(node.parent, n.Parenthesized):
             yield from by_constants(case, node)
         for operand in _operands(node):

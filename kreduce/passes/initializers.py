@@ -43,11 +43,31 @@ def _gives_a_length(placed: PlacedList) -> bool:
     return True
 
 
+def needing_braces(program: Program) -> set[n.Node]:
+    """Returns the lists in whose place one of their items would not compile, or shift others."""
+    found: set[n.Node] = set()
+    for placed in lists_of(program).all:
+        type_ = placed.type
+        parts = type_.length if isinstance(type_, Array) else len(type_.members)
+        is_filled_by_one = parts == 1 or (isinstance(type_, Record) and type_.is_union)
+        outer = placed.node.parent
+        if not isinstance(outer, n.InitializerList) or not (
+            is_filled_by_one or placed.node is outer.items[-1]
+        ):
+            found.add(placed.node)
+    return found
+
+
 def delete_initializers(case: Case) -> Iterator[Edit]:
     """Shortens initializer lists from their end, then drops designators and whole lists."""
+    of_records = {each.node for each in lists_of(case.program).all if isinstance(each.type, Record)}
     for values in case.program.all(n.InitializerList):
-        for item in reversed(values.items[1:]):
-            yield s.edit(s.delete_item(item))
+        items = values.items
+        if values in of_records and not any(isinstance(item, n.Designated) for item in items):
+            # Without an item in the middle, the later ones would set other fields.
+            yield from (s.edit(Splice(item.end, items[-1].end)) for item in items[:-1])
+        else:
+            yield from (s.edit(s.delete_item(item)) for item in reversed(items[1:]))
         if len(values.items) > 1 and isinstance(values.items[1], n.Designated):
             yield s.edit(s.delete_item(values.items[0]))
         if values.items and (last := case.program.token_before(values.end - 1)).text == ",":

@@ -11,7 +11,7 @@ from kreduce.passes.aggregates import shorten_arrays, unwrap_arrays, unwrap_stru
 from kreduce.passes.declarations import delete_functions, delete_variables
 from kreduce.passes.expressions import replace_expressions
 from kreduce.passes.fields import delete_fields, delete_unused_fields, merge_fields
-from kreduce.passes.initializers import zero_initializers
+from kreduce.passes.initializers import delete_initializers, zero_initializers
 from kreduce.reducer.edits import independent
 from kreduce.syntax import nodes as n
 from kreduce.syntax.initializers import placement_of
@@ -89,6 +89,15 @@ def test_no_null_pointer_is_put_where_it_is_followed():
     found = outputs(replace_expressions, case)
     nulls = [words(each) for each in ("p = 0;", "f(0)", "(0 + 0)", "0[0]", "*0")]
     assert found and not [text for text in found if any(null in text for null in nulls)]
+
+
+@pytest.mark.parametrize("pass_", [replace_expressions, delete_initializers])
+def test_every_edit_of_a_structs_list_compiles(pass_):
+    types = "struct T { int a, b; }; struct S { int x; int y; struct T t; int2 z; };"
+    case = case_of(whole(f"{types} | struct S s = {{1, 2, {{3, 4}}, 5}}; s = (struct S){{6}};"))
+    found = outputs(pass_, case)
+    assert len(found) >= 5 and all(compiles(*found))
+    assert not [text for text in found if words("{1, {3") in text or words("2, 3, 5") in text]
 
 
 def test_every_chunk_of_fields_compiles_and_fills_its_lists():

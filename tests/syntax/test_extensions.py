@@ -4,7 +4,14 @@ import pytest
 from support import case_of, compiles, program_of, words
 
 from kreduce.case.facts import Facts
-from kreduce.passes import aggregates, declarations, expressions, lanes, statements
+from kreduce.passes import (
+    aggregates,
+    expressions,
+    fields,
+    initializers,
+    lanes,
+    statements,
+)
 from kreduce.reducer.pass_list import PASSES
 from kreduce.syntax import nodes as n
 from kreduce.syntax.formatter import format_source
@@ -105,20 +112,20 @@ ONE = "struct P { int a; };"
         ),
         (statements.unwrap_blocks, ("if (n) ({ n++; n--; });",), ("if (n) { n++; n--; }",)),
         (expressions.replace_expressions, ("*o = ({ n + 2; });",), ("*o = ({ 0; });",)),
-        (expressions.delete_initializers, ("int a[2] = {[1] = n};",), ("int a[2] = {n};",)),
+        (initializers.delete_initializers, ("int a[2] = {[1] = n};",), ("int a[2] = {n};",)),
         (
             aggregates.split_variables,
             ("int a[3] = {[2] = n}; *o = a[0] + a[2];",),
             ("int a0 = 0; int a2 = n; *o = a0 + a2;",),
         ),
-        (aggregates.unwrap_structs, ("struct P p = {.a = n};", ONE), ("int p = (n);",)),
+        (aggregates.unwrap_structs, ("struct P p = {.a = n};", ONE), ("int p = n;",)),
         (
-            declarations.delete_fields,
+            fields.delete_fields,
             ("struct P p = {.b = 1, .a = n};", PAIR),
             ("struct P p = {.a = n};", ONE),
         ),
         (
-            declarations.merge_fields,
+            fields.merge_fields,
             ("struct P p = {.b = 1};", PAIR),
             ("struct P p = {.a = 1};", ONE),
         ),
