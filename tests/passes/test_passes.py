@@ -204,6 +204,7 @@ def test_every_scheduled_pass_has_an_example():
     tested = {example[0] for example in EXAMPLES + TEXT_EXAMPLES + LAUNCH_EXAMPLES}
     tested |= {values.replace_by_values, statements.delete_unvisited, sizes.keep_one_work_item}
     tested |= {declarations.keep_another_kernel}
+    tested |= {text_passes.delete_top_level}  # in test_other_languages.py
     tested |= {halve_expressions, isolate_calls, return_intermediates}  # in test_large_kernels.py
     assert {p.edits for p in PASSES} == tested | STEP_EXAMPLES.keys()
 
