@@ -114,11 +114,6 @@ class Source:
     def place(self, offset: int) -> Place:
         return self.places[self.mark(offset)]
 
-    def offset_of(self, line: int, column: int) -> int:
-        """Returns the offset of a position as compilers give it, counted from 1."""
-        before = self.text.split("\n", line - 1)[: line - 1]
-        return sum(map(len, before)) + len(before) + max(column - 1, 0)
-
     def spliced(self, splices: Iterable[Splice]) -> "Source":
         """Applies splices. One that lies inside another acts on the spans that the other copies."""
         ordered = sorted(dict.fromkeys(splices), key=lambda s: (s.start, s.end > s.start, -s.end))

@@ -1,6 +1,7 @@
 """Instruments a case for Oclgrind, and reads the faults out of what Oclgrind prints."""
 
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -46,7 +47,10 @@ _WARNING_PRAGMAS = "".join(
     )
 )
 # The added code nests far deeper than the source, as each arm of an `else if` gets braces.
+_USUAL_NESTING = 200  # clang's limit is 256
 _DEEP_BRACKETS = ("-fbracket-depth", "4096")
+_BRACKET_STEPS = bytes.maketrans(b"([{)]}", b"\1\1\1\xff\xff\xff")  # 1 and -1
+_NO_BRACKETS = bytes(set(range(128)).difference(b"([{)]}"))
 _SWITCHES = {
     "race": "OCLGRIND_DATA_RACES",
     "uniform-write": "OCLGRIND_UNIFORM_WRITES",
@@ -134,7 +138,7 @@ class Inspection:
     def of(cls, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()) -> "Inspection":
         checks = checklist.checks
         prelude = _WARNING_PRAGMAS
-        options = [*oclgrind_options(case), "-cl-opt-disable", *_DEEP_BRACKETS]
+        options = [*oclgrind_options(case), "-cl-opt-disable"]
         # Of two splices on one span, the earlier goes around the later.
         splices = repairs.repair_builtins(case)
         extended: set[n.Symbol] = set()
@@ -159,6 +163,8 @@ class Inspection:
             prelude += traps.SANITIZER_HANDLER
             options += traps.SANITIZER_OPTIONS
         source = case.source.spliced([Splice(0, 0, (prelude,)), *unnested(case.program, splices)])
+        if _nesting_of(source.text) > _USUAL_NESTING:
+            options += _DEEP_BRACKETS
         request = Request(
             source.text, case.kernel, case.launch, tuple(options), checklist.environment
         )
@@ -231,6 +237,11 @@ class Inspection:
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *accumulate(len(line) + 1 for line in self._lines)]
+
+
+def _nesting_of(text: str) -> int:
+    steps = text.encode("ascii", "ignore").translate(_BRACKET_STEPS, _NO_BRACKETS)
+    return max(accumulate(array("b", steps)), default=0)
 
 
 def _instruction_counts(seen: Observation) -> Counter[str]:
