@@ -15,7 +15,7 @@ from kreduce.execution.requests import Request
 from kreduce.syntax import nodes as n
 from kreduce.syntax.source import Place, Source, Splice
 from kreduce.validity.chains import unnested
-from kreduce.validity.checks import ARITHMETIC, TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.oclgrind.dialect import oclgrind_options
 from kreduce.validity.oclgrind.instrument import control, lifetimes, repairs, traps, visits
 from kreduce.validity.oclgrind.instrument.memory import watch_memory
@@ -155,7 +155,7 @@ class Inspection:
         splices += variation
         splices += [
             splice
-            for check, splice in (() if checks.isdisjoint(ARITHMETIC) else traps_in(case))
+            for check, splice in (traps_in(case) if checks - {"termination"} else ())
             if check in checks and (check, case.source.place(splice.start)) not in checklist.exempt
         ]
         splices += watch.inner
