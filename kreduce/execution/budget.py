@@ -68,7 +68,7 @@ class Budget:
     def abandoning_on(self, unwanted: threading.Event | None) -> Iterator[None]:
         """Once the event is set, the calling thread's runs in the block raise AbandonedError.
 
-        Such a run leaves no entry in the journal, and is not counted. None lifts an outer event,
+        Such a run is not journalled, and counts only if it has ended. None lifts an outer event,
         unless that is all that can end this thread's runs.
         """
         outer = self._thread.unwanted

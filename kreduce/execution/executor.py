@@ -201,8 +201,8 @@ class Executor:
         while True:
             run = launch(launches)
             launches += 1
-            self._budget.raise_if_abandoned()
             self._count(run)
+            self._budget.raise_if_abandoned()
             is_spent = launches >= retries.launches or progress.seconds >= end
             if run.failure or run.is_suspect or is_spent:
                 return replace(run, launches=launches)

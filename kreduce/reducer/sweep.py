@@ -171,6 +171,8 @@ class Sweep:
             for key in done:
                 del pending[key]
             size = self._size_after_a_refusal(current) if done else len(chunk) // 2
+            if gain < least:  # it takes more of the next edits to make a large cut
+                size = max(size, 2 * len(chunk))
             last_gain = None if done else gain
         yield _Attempt(current, None, 0, [])
 

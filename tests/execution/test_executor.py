@@ -173,7 +173,7 @@ def test_max_failures_stops_a_reference_that_resets_the_gpu():
     assert len(simulation.runner.launched) == 2
 
 
-def test_an_abandoned_run_is_neither_counted_nor_journalled(tmp_path):
+def test_an_abandoned_run_that_has_ended_is_counted_but_not_journalled(tmp_path):
     unwanted = threading.Event()
 
     def hang(request):
@@ -183,7 +183,7 @@ def test_an_abandoned_run_is_neither_counted_nor_journalled(tmp_path):
     with boot(tmp_path / "journal", "a", hang) as simulation:
         with pytest.raises(AbandonedError), simulation.budget.abandoning_on(unwanted):
             simulation.tester.test(sized(1))
-        assert (simulation.progress.failing_runs, simulation.journal.entries("run")) == (0, [])
+        assert (simulation.progress.failing_runs, simulation.journal.entries("run")) == (1, [])
         assert simulation.tester.test(sized(1)).kind == SAME
     with boot(tmp_path / "journal", "a", lambda request: "passes") as simulation:
         assert simulation.tester.test(sized(1)).kind == SAME

@@ -196,6 +196,15 @@ def test_a_pass_that_keeps_losing_lets_the_next_go_first_but_is_tried_in_the_end
     assert len(problem.verdicts) > 150
 
 
+def test_a_large_cut_is_found_in_the_far_half_of_many_small_edits():
+    body = "".join(f"o[{i}] = 0;" for i in range(200))
+    case = case_of(f"kernel void k(global int *o) {{ {body} }}")
+    problem = SimulatedProblem(case, lambda case: "[ 199 ]" in case.code)
+    passes = [each for each in PASSES if each.name == "delete-statements"]
+    Sweep(problem, passes, tidies=False, least_share=0.2).run()
+    assert problem.best.tokens < case.tokens / 2
+
+
 def test_harmless_edits_share_a_failing_run():
     body = "int a = (n); int b = (a); { const int c = b; { out[0] = (rotate(c, n)); } }"
     case = case_of(f"typedef int T; kernel void k(global T *out, T n) {{ {body} }}")

@@ -4,6 +4,7 @@ import ctypes
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice, starmap
@@ -94,6 +95,14 @@ def _include_flag(index: int, folder: str) -> str:
     link = Path(protocol.include_link(index)).absolute()
     path = str(link) if link.exists() else folder
     return f'-I"{path}"' if " " in path else f"-I{path}"
+
+
+def warm_up(device: cl.Device) -> None:
+    """Builds a program once, so that no forked process pays for the compiler's first use."""
+    with suppress(cl.Error):  # The first job then reports it.
+        program = cl._cl._Program(cl.Context([device]), "kernel void k(global int *o) { *o = 1; }")
+        program._build(b"-cl-opt-disable")
+        cl.Kernel(program, "k")
 
 
 class _CallFailedError(Exception):

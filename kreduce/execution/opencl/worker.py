@@ -46,6 +46,8 @@ def main(lifeline: int, messages: int, mode: str, arguments: list[str]) -> None:
     if not handles:
         say({"ending": Ending.ABSENT, "code": "; ".join(icd.load_errors())[:_LONGEST_CODE]})
         return
+    if mode == "fork":
+        calls.warm_up(handles[0])
     context = calls.DeviceContext(handles[0], say)
     for _ in [""] if mode == "once" else sys.stdin:
         job = json.loads(Path(protocol.JOB_FILE).read_text(encoding="utf-8"))
