@@ -60,7 +60,9 @@ def new_executor(
     """Makes the executor of a command. `awaited` is the model of device that is resumed on."""
     recovery = Recovery(settings.recover, budget.heartbeat, progress.warn, bool(awaited))
     runners = RunnerPool(scratch, recovery, settings.job_count, awaited)
-    return Executor(runners, progress, budget, settings.resets_per_minute, resets)
+    return Executor(
+        runners, progress, budget, settings.resets_per_minute, resets, settings.job_count
+    )
 
 
 class Session:
@@ -111,6 +113,7 @@ class Session:
                     Target(each, Role.OTHER) for each in others if each not in independent
                 ),
                 tested=target.device,
+                is_launched=not settings.signature().only_builds,
                 is_named=settings.reference is not None,
             )
             if settings.script:

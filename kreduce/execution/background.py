@@ -1,13 +1,40 @@
-"""Makes a run in a thread of its own, while the command goes on with other work."""
+"""Makes runs in threads of their own, beside each other or beside the command's other work."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from kreduce.execution.budget import Budget
 from kreduce.execution.runs import Run
 
+Task = Callable[[], object]
+
 _HEARTBEAT_SECONDS = 0.1
+
+
+def side_by_side(tasks: Sequence[Task], jobs: int, budget: Budget) -> None:
+    """Runs the tasks in so many threads, and begins them in order. An error ends them all."""
+    if jobs == 1:
+        for task in tasks:
+            task()
+        return
+    unwanted = threading.Event()
+
+    def run(task: Task) -> None:
+        with budget.abandoning_on(unwanted):
+            task()
+
+    threads = ThreadPoolExecutor(jobs)
+    try:
+        pending = {threads.submit(run, task) for task in tasks}
+        while pending:
+            budget.heartbeat()
+            done, pending = wait(pending, _HEARTBEAT_SECONDS, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+    finally:
+        unwanted.set()
+        threads.shutdown(cancel_futures=True)
 
 
 class BackgroundRun:

@@ -9,12 +9,13 @@ conclusions from it on a machine that has become faster or slower.
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import msgspec
 
+from kreduce.execution.background import Task, side_by_side
 from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import Driver
 from kreduce.execution.failures import Failure, Kind
@@ -47,7 +48,9 @@ class Executor:
         budget: Budget,
         resets_per_minute: int = RESETS_PER_MINUTE,
         resets: Resets | None = None,
+        jobs: int = 1,
     ) -> None:
+        self._jobs = jobs
         self._runners = runners
         self._progress = progress
         self._budget = budget
@@ -184,6 +187,16 @@ class Executor:
         with self._counting:
             self._progress.device_runs += 1
             self._progress.failing_runs += run.failure is not None
+
+    def work_ahead(self, target: Target, tasks: Sequence[Task], are_slow: bool) -> None:
+        """Makes tasks that `observe` a simulator side by side, or else leaves them undone.
+
+        Only slow ones are worth the start of more workers.
+        """
+        if self._jobs > 1 and len(tasks) > 1 and target.device.is_simulator:
+            jobs = self._jobs if are_slow else self._runners.runner(target).started_workers
+            if jobs > 1:
+                side_by_side(tasks, jobs, self._budget)
 
     def _launch(
         self, target: Target, request: Request, limits: Limits, is_fresh: bool = False

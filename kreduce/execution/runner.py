@@ -52,6 +52,10 @@ class Runner:
         self._pool.close()
 
     @property
+    def started_workers(self) -> int:
+        return sum(not each.is_cold for each in self._pool.members)
+
+    @property
     def outages(self) -> int:
         """How often the device has stopped working so far."""
         return self._recovery.outages

@@ -176,6 +176,6 @@ class Prefetcher:
         self._last = None
 
     def close(self) -> None:
-        with self._budget.limited_to(0):  # which abandons the runs in flight
-            self._threads.shutdown(cancel_futures=True)
+        self._drop(self._announced)
+        self._threads.shutdown()
         self._processes.close()

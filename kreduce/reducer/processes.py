@@ -166,6 +166,9 @@ class _Controller:
             raise _AbandonedError
         return seen
 
+    def work_ahead(self, *terms: object) -> None:
+        """Does nothing, since the other cores have candidates of their own."""
+
     def serve_one_call(self) -> None:
         call: _Call = pickle.load(self._calls)
         known = {**self._shared, **call.new}

@@ -13,6 +13,7 @@ from kreduce.case.work_groups import (
     has_non_uniform_launch,
     remedy_for_non_uniform,
 )
+from kreduce.execution.background import Task
 from kreduce.execution.driver_messages import build_error
 from kreduce.execution.executor import Executor
 from kreduce.execution.process import Limits
@@ -26,6 +27,9 @@ from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 
 # The kernel has crashed or hung an ordinary device, which may be the fault of either.
 BROKEN = "broken"
+# Past these, a few runs take longer than the start of a worker.
+_SLOW_SECONDS = 0.2
+_SLOW_TOKENS = 5000
 # What it says of a variant that does not end well, though its case has.
 _FAULTS = {
     Ending.DIED: ("bounds", "it crashes the reference"),
@@ -58,6 +62,12 @@ class Approval:
 
 # Runs a case on the reference, with these splices made in its source.
 RunVariant = Callable[[Case, Sequence[Splice]], Approval | Fault]
+# Is given runs that will soon be asked for, and whose results are kept. It may make them at once.
+WorkAhead = Callable[[Sequence[Task]], None]
+
+
+def never_ahead(tasks: Sequence[Task]) -> None:
+    """Leaves each run until it is asked for."""
 
 
 def alternative_from(outcome: Approval | Fault, kind: Alternative) -> Alternative:
@@ -100,6 +110,11 @@ class Reference:
 
     def run(self, request: Request) -> Observation:
         return self.executor.observe(self.target, request, self.limits)
+
+    def work_ahead(self, approval: Approval, case: Case, tasks: Sequence[Task]) -> None:
+        """Makes runs of an approved case's variants side by side, where that is safe and pays."""
+        are_slow = (approval.seconds or 0) > _SLOW_SECONDS or case.tokens > _SLOW_TOKENS
+        self.executor.work_ahead(self.target, tasks, are_slow)
 
     def waiting(self, seconds: float) -> Self:
         """Returns a copy that gives each launch this long."""

@@ -42,6 +42,7 @@ class References:
     witnesses: tuple[Target, ...] = ()  # the devices of other families than the tested one's
     releases: tuple[Target, ...] = ()  # the other devices of its own family
     tested: Device | None = None
+    is_launched: bool = True  # or else the tested device only builds the cases
     is_named: bool = False  # the user has chosen the first, and so vouches for it
 
     @property
@@ -137,6 +138,7 @@ class References:
             self.allowed,
             frozenset(PROMISES) if is_lenient else self.allowed,
             tested=self.tested,
+            is_launched=self.is_launched,
         )
 
     def _stand_in_on(self, target: Target, why: str, is_lenient: bool) -> StandInValidator:
@@ -146,6 +148,7 @@ class References:
             self.allowed,
             frozenset(PROMISES) if is_lenient else self.allowed,
             tested=self.tested,
+            is_launched=self.is_launched,
             why=why,
         )
 

@@ -36,6 +36,7 @@ class RunningValidator(SourceValidator):
     allowed: frozenset[str] = frozenset()  # checks whose findings the user says are harmless
     tolerable: frozenset[str] = frozenset()  # checks whose findings calibration goes on past
     tested: Device | None = field(default=None, kw_only=True)
+    is_launched: bool = field(default=True, kw_only=True)  # or else that device only builds it
     sought: str = field(default="", kw_only=True)  # the check that `faults` must make at any cost
 
     @property
@@ -62,9 +63,9 @@ class RunningValidator(SourceValidator):
         return self.tested is not None and self.tested.has_denormals
 
     def _with_alternatives(self, case: Case, approval: Approval) -> Approval:
-        find = partial(
-            freedoms.alternatives, self.variants_for(approval), case, self._has_denormals
-        )
+        run = self.variants_for(approval)
+        ahead = partial(self.reference.work_ahead, approval, case)
+        find = partial(freedoms.alternatives, run, case, self._has_denormals, ahead)
         return replace(approval, alternatives=Alternatives(find))
 
     def _with_unset_memory_of(
@@ -80,7 +81,8 @@ class RunningValidator(SourceValidator):
 
     def _unset_faults(self, case: Case, approval: Approval) -> Iterator[Fault]:
         if case.launch and approval.is_from_a_run and _UNSET not in self.dropped:
-            yield from unset_faults(self.variants_for(approval), case, approval)
+            ahead = partial(self.reference.work_ahead, approval, case)
+            yield from unset_faults(self.variants_for(approval), case, approval, ahead=ahead)
 
     def _unset_fault(self, case: Case, approval: Approval) -> Fault | None:
         """Returns a dependence on unset memory that the original does not have."""
@@ -89,7 +91,7 @@ class RunningValidator(SourceValidator):
 
     def _safe_to_launch(self, case: Case, approval: Approval) -> Approval | Fault:
         """On a CPU, the variants can wait until the case has failed. On a GPU they cannot."""
-        if not self.tested or self.tested.isolates_failures:
+        if not (self.tested and self.is_launched) or self.tested.isolates_failures:
             return approval
         unset = None if self._sees(_UNSET) else self._unset_fault(case, approval)
         outcomes = dependence.outcomes_of_all(self.variants_for(approval), case, self.disallowed)

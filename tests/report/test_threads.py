@@ -6,9 +6,10 @@ import pytest
 from support import wait_until
 
 from kreduce.errors import DeviceLostError
+from kreduce.execution.background import side_by_side
 from kreduce.execution.budget import Budget
 from kreduce.progress import ProgressTracker
-from kreduce.report.experiments.threads import Gathering, Memo, side_by_side
+from kreduce.report.experiments.threads import Gathering, Memo
 
 
 def test_the_order_is_that_of_the_searches_whichever_ends_first():

@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from support import REFERENCE_LIMITS, case_of, executor_on, validator_on
+from support import OUT_16, REFERENCE_LIMITS, case_of, executor_on, kernel_with, validator_on
 
+from kreduce.execution.background import side_by_side
+from kreduce.execution.budget import Budget
 from kreduce.execution.requests import Target
+from kreduce.progress import ProgressTracker
 from kreduce.syntax.source import Splice
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.reference import Approval, Reference
@@ -236,3 +239,19 @@ def test_other_fillings_change_only_the_values_that_are_unset(run):
     outputs = [each.buffers["out"] for each in other_fillings(run, case)]
     assert len({each[:4] for each in outputs}) == 1
     assert len({each[4:8] for each in outputs}) == len(outputs) > 2
+
+
+def test_the_runs_that_are_made_ahead_are_those_that_a_clean_case_needs():
+    def run(case, splices):
+        runs.append(splices)
+        return Approval({"out": bytes(64)})
+
+    def ahead(tasks):
+        side_by_side(tasks, 2, Budget(ProgressTracker()))
+        made_ahead.append(len(runs))
+
+    runs = []
+    made_ahead = []
+    case = case_of(kernel_with("int a[2]; a[i % 2] = 1; out[i] = a[i % 2];"), OUT_16)
+    assert not list(unset_faults(run, case, Approval({"out": bytes(64)}), ahead=ahead))
+    assert made_ahead == [len(runs)] > [2]

@@ -9,6 +9,7 @@ from kreduce.case.case import Case, Edit
 from kreduce.case.facts import Values
 from kreduce.case.launch import Launch
 from kreduce.errors import DeviceLostError, DriverError
+from kreduce.execution.background import Task, side_by_side
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Executor
 from kreduce.execution.failures import Failure
@@ -29,7 +30,7 @@ from kreduce.report.experiments.finding import (
     finding,
     passes,
 )
-from kreduce.report.experiments.threads import Memo, Task, side_by_side
+from kreduce.report.experiments.threads import Memo
 from kreduce.syntax import nodes as n
 from kreduce.syntax.program import Program
 from kreduce.syntax.source import Place, Splice

@@ -1,31 +1,14 @@
-"""Runs independent experiments side by side, and makes none of them twice."""
+"""Collects what experiments find side by side, and makes none of them twice."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from kreduce.execution.budget import Budget
+from kreduce.execution.background import Task
 
 T = TypeVar("T")
-Task = Callable[[], object]
-
-
-def side_by_side(tasks: Sequence[Task], jobs: int, budget: Budget) -> None:
-    """Runs the tasks in so many threads, and begins them in order. An error ends them all."""
-    if jobs == 1:
-        for task in tasks:
-            task()
-        return
-    threads = ThreadPoolExecutor(jobs)
-    try:
-        for future in as_completed([threads.submit(task) for task in tasks]):
-            future.result()
-    finally:
-        with budget.limited_to(0):  # This abandons the runs in flight.
-            threads.shutdown(cancel_futures=True)
 
 
 class Gathering(Generic[T]):

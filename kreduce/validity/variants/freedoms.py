@@ -1,7 +1,8 @@
 """Runs a case on the reference under each of the choices that OpenCL leaves to a device."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from kreduce.case.case import Case
@@ -12,7 +13,13 @@ from kreduce.validity.atomics import order_dependent_atomic
 from kreduce.validity.checks import Fault
 from kreduce.validity.excuses import REACH
 from kreduce.validity.outputs import differences
-from kreduce.validity.reference import Approval, RunVariant, alternative_from
+from kreduce.validity.reference import (
+    Approval,
+    RunVariant,
+    WorkAhead,
+    alternative_from,
+    never_ahead,
+)
 from kreduce.validity.variants.accuracy import Accuracy
 from kreduce.validity.variants.float_functions import Sample
 from kreduce.validity.variants.order import other_orders, swapped_turns
@@ -35,14 +42,16 @@ _FIRST_ORDERS = 3
 _SHUFFLES = 7
 
 
-def alternatives(run: RunVariant, case: Case, has_denormals: bool = False) -> Iterator[Alternative]:
+def alternatives(
+    run: RunVariant, case: Case, has_denormals: bool = False, ahead: WorkAhead = never_ahead
+) -> Iterator[Alternative]:
     """Makes no run for a choice that the source does not leave.
 
     `has_denormals` says that the tested device promises them in single precision.
     """
     if case.launch is None:
         return
-    yield from _other_roundings(run, case, Accuracy.of(case, has_denormals))
+    yield from _other_roundings(run, case, Accuracy.of(case, has_denormals), ahead)
     yield from _other_orders(run, case)
     for choice, splices in other_choices(case):
         if splices:
@@ -55,7 +64,9 @@ def extremes(run: RunVariant, case: Case, has_denormals: bool = False) -> Iterat
         yield from islice(_other_roundings(run, case, Accuracy.of(case, has_denormals)), 2)
 
 
-def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterator[Alternative]:
+def _other_roundings(
+    run: RunVariant, case: Case, accuracy: Accuracy, ahead: WorkAhead = never_ahead
+) -> Iterator[Alternative]:
     """Moves all results up, then down, and then at random, since errors can cancel."""
     rounding = Rounding(case, accuracy)
     if not rounding.splices:
@@ -64,6 +75,10 @@ def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterato
     def tried(sample: Sample, first: Sequence[Splice] = ()) -> Alternative:
         return _tried(run, case, [*first, *rounding.under(sample)], _ROUNDING)
 
+    def begin(samples: Iterable[Sample]) -> None:
+        ahead([partial(tried, each) for each in samples])
+
+    begin([Sample(1), Sample(-1)])
     outcome = run(case, rounding.under(Sample(1)))
     yield (up := alternative_from(outcome, _ROUNDING))
     if up.obstacle:
@@ -75,12 +90,14 @@ def _other_roundings(run: RunVariant, case: Case, accuracy: Accuracy) -> Iterato
         if above.buffers and below.buffers:
             yield replace(above, baseline=below.buffers, reach=REACH / 2)
     if _agree(case, [up, down]) and not _may_hide_chaos(case):
-        exaggerated = [tried(Sample(0, seed, _EXAGGERATION)) for seed in range(2)]
+        begin(samples := [Sample(0, seed, _EXAGGERATION) for seed in range(2)])
+        exaggerated = list(map(tried, samples))
         if _agree(case, [up, *exaggerated]):
             yield from (replace(each, reach=2 * REACH / _EXAGGERATION) for each in exaggerated)
             return
-    for seed in range(_RANDOM_RUNS_IF_LARGE if _is_large(case, outcome) else _RANDOM_RUNS):
-        yield replace(tried(Sample(0, seed)), is_random=True)
+    count = _RANDOM_RUNS_IF_LARGE if _is_large(case, outcome) else _RANDOM_RUNS
+    begin(samples := [Sample(0, seed) for seed in range(count)])
+    yield from (replace(tried(each), is_random=True) for each in samples)
 
 
 def _is_large(case: Case, outcome: Approval | Fault) -> bool:

@@ -7,14 +7,15 @@ in nothing else, so any difference between them shows a use of it.
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 from kreduce.case.case import Case
+from kreduce.execution.background import Task
 from kreduce.syntax.source import Place, Splice
 from kreduce.validity.alternatives import Alternative
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.outputs import differences
-from kreduce.validity.reference import Approval, RunVariant
+from kreduce.validity.reference import Approval, RunVariant, WorkAhead, never_ahead
 from kreduce.validity.variants.filling import FillingRewrite
 from kreduce.validity.variants.patterns import FILLINGS, ZEROS, Filling, uniform
 from kreduce.validity.variants.unset_variables import numbers_compared_with
@@ -35,7 +36,12 @@ def unset_fault(
 
 
 def unset_faults(
-    run: RunVariant, case: Case, approval: Approval, *, counts_branches: bool = True
+    run: RunVariant,
+    case: Case,
+    approval: Approval,
+    *,
+    counts_branches: bool = True,
+    ahead: WorkAhead = never_ahead,
 ) -> Iterator[Fault]:
     """Yields a fault for each line that leaves memory unset on which a run depends.
 
@@ -44,7 +50,9 @@ def unset_faults(
     """
     rewrite = FillingRewrite(case)
     if rewrite.unset:
-        yield from _Search(run, rewrite, counts_branches).faults(approval)
+        search = _Search(run, rewrite, counts_branches)
+        ahead(search.first_runs())
+        yield from search.faults(approval)
     for place in rewrite.unsettled[:1]:
         yield Fault(UNSUPPORTED, "it is not clear which members of unions are set here", place)
 
@@ -85,6 +93,12 @@ class _Search:
     _outcomes: dict[tuple[Filling | None, tuple[Place, ...], int], Outcome] = field(
         default_factory=dict
     )
+
+    def first_runs(self) -> list[Task]:
+        """Lists the runs that show a case to be free of faults."""
+        places = list(self._names)
+        filled = (partial(self._outcome, each, places) for each in _fillings_for(self.rewrite))
+        return [partial(self._outcome, ZEROS, ()), *filled]
 
     def faults(self, approval: Approval) -> Iterator[Fault]:
         zeros = self._outcome(ZEROS, ())
