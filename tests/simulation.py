@@ -244,6 +244,12 @@ class Simulation(Listener):
         self.problem = ReductionProblem(self.best, *parts, *limits, on_accepted)
         return self
 
+    def after_refusals(self, count=9):
+        """Lets the prefetcher see so many candidates that do not win, after which it works ahead."""
+        for _ in range(count):
+            self.prefetcher.make(candidate(0))
+        return self
+
     def consider(self, *sizes):
         """Offers a case of each size in turn, and returns whether each became the best."""
         return [self.problem.consider(sized(size), "a-pass") for size in sizes]

@@ -23,8 +23,8 @@ from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval
 from kreduce.validity.validator import Validator
 
-# While the tokens times the jobs are fewer, threads seldom wait for each other's parsing.
-_LEAST_LOAD_FOR_PROCESSES = 1000
+# On a smaller case, threads seldom wait for each other's parsing.
+_LEAST_TOKENS_FOR_PROCESSES = 800
 _MOST_BYTES_FOR_PROCESSES = 16 << 20  # each of them holds a copy of the launch's data
 # A case that is validated for a chain of edits may be run several candidates later.
 _KEPT_VALIDATIONS = 12
@@ -62,6 +62,7 @@ class Prefetcher:
         self._threads = ThreadPoolExecutor(jobs)
         self._processes = Pool([SearchProcess(executor) for _ in range(jobs)] if executor else [])
         self._announced: dict[Candidate, _Work | None] = {}  # with None if it needs no work
+        self._refusals = 0  # since the last win
         self._dropped: list[Future[_Prefetched]] = []
         self._last: _Prefetched | None = None  # of the candidate that the search has now
         self._validations: dict[str, Approval | Fault] = {}  # by digest, the oldest first
@@ -71,10 +72,14 @@ class Prefetcher:
         """Begins work on these candidates, and drops the work on all others.
 
         Returns whether the first is still being worked on, and there is room for one more.
+        No candidates are announced after a win.
         """
-        if self.jobs == 1:
-            return False
         self._drop(self._announced.keys() - set(candidates))
+        self._refusals = self._refusals if candidates else 0
+        # After so many refusals in a row, about as many more are likely. Work past a win is lost.
+        room = min(1 + self._refusals, _CANDIDATES_PER_JOB * self.jobs)
+        if room == 1 or self.jobs == 1:
+            return False
         for candidate in (each for each in candidates if each not in self._announced):
             # The search asks only about the first of two that are alike.
             is_new = all(each.draft.digest != candidate.draft.digest for each in self._begun)
@@ -83,9 +88,8 @@ class Prefetcher:
                 is_dropped = Event()
                 future = self._threads.submit(self._work_on, tester, candidate, plan, is_dropped)
                 self._announced[candidate] = _Work(future, is_dropped)
-        first = self._announced[candidates[0]] if candidates else None
-        has_room = len(self._begun) < _CANDIDATES_PER_JOB * self.jobs
-        return bool(first and not first.future.done() and has_room)
+        first = self._announced[candidates[0]]
+        return bool(first and not first.future.done() and len(self._begun) < room)
 
     @property
     def _begun(self) -> list[Candidate]:
@@ -123,7 +127,7 @@ class Prefetcher:
     @contextmanager
     def _caller(self, case: Case) -> Iterator[Callable[..., Any]]:
         """Yields what calls a function for this case: in one process if that pays, or else here."""
-        pays = case.tokens * self.jobs >= _LEAST_LOAD_FOR_PROCESSES
+        pays = case.tokens >= _LEAST_TOKENS_FOR_PROCESSES
         # Only this process can expand macros, since that may ask the device.
         can_go = case.form != Form.MACROS and case.data_bytes <= _MOST_BYTES_FOR_PROCESSES
         if not (self._processes.members and pays and can_go):
@@ -140,6 +144,7 @@ class Prefetcher:
 
     def make(self, candidate: Candidate) -> Case:
         """Returns the candidate's case, and keeps what else is known of it for the next calls."""
+        self._refusals += 1  # unless it wins
         if not (work := self._announced.get(candidate)):
             return tidied(candidate.draft, candidate.cleaners)
         self._last = work.future.result()

@@ -147,7 +147,7 @@ def test_a_chain_is_dropped_when_a_replay_jumps_to_the_saved_case():
 @pytest.mark.parametrize("passes", [2, 3])
 def test_only_a_candidate_that_is_sure_to_be_run_is_run_ahead_and_only_after_passes(passes):
     simulation, folding = folding_from_100(50, {98: RISKY}, simulated={"jobs": 2})
-    simulation.consider(*range(passes))
+    simulation.after_refusals().consider(*range(passes))
     with closing(simulation.prefetcher):
         candidates = [candidate(99), candidate(98)]
         folding.prefetch(candidates)

@@ -31,7 +31,7 @@ def simulated():
             simulation.validated.append(size_of(case))
             return Approval() if size_of(case) else Fault("bounds", "simulated")
 
-        simulation = Simulation(behave, decide, **{"jobs": 2} | terms)
+        simulation = Simulation(behave, decide, **{"jobs": 2} | terms).after_refusals()
         simulation.validated = []
         made.append(simulation)
         return simulation
@@ -147,6 +147,16 @@ def test_more_is_asked_for_only_while_the_first_is_at_work_and_there_is_room(sim
     may_end.set()
     verdict_on(simulation, 1)
     assert not begin(simulation, 1, 2)
+
+
+def test_after_a_win_it_works_only_as_far_ahead_as_there_have_been_refusals(simulated):
+    may_end = threading.Event()
+    simulation = simulated(lambda request: may_end.wait(60) and "passes", jobs=8)
+    begin(simulation)
+    assert not begin(simulation, 1)
+    simulation.after_refusals(1)
+    assert [begin(simulation, 1), begin(simulation, 1, 2)] == [True, False]
+    may_end.set()
 
 
 def test_a_script_is_not_run_ahead_unless_the_user_asks_for_jobs(simulated):

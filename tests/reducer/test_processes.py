@@ -73,9 +73,10 @@ def test_the_controller_does_the_work_of_a_process_that_is_lost(monkeypatch):
     lost = []
     monkeypatch.setattr(SearchProcess, "call", call)
     simulation = Simulation(lambda request: "passes")
-    large = case_of(kernel_with("int unused = 1;" + "out[i] = 1;" * 100), OUT_16)
+    large = case_of(kernel_with("int unused = 1;" + "out[i] = 1;" * 150), OUT_16)
     candidate = Candidate(large, Edit(), DELETING[0], CLEAN_UP)
     with closing(Prefetcher(2, simulation.budget, SimpleNamespace())) as prefetcher:
+        prefetcher.make(candidate)
         prefetcher.begin(simulation.tester, [candidate], Plan(bool, lambda *terms: None, max))
         assert "unused" not in prefetcher.make(candidate).code
     assert lost
