@@ -245,7 +245,7 @@ class Simulation(Listener):
         return self
 
     def after_refusals(self, count=9):
-        """Lets the prefetcher see so many candidates that do not win, after which it works ahead."""
+        """Shows the prefetcher so many candidates that do not win, so that it works ahead."""
         for _ in range(count):
             self.prefetcher.make(candidate(0))
         return self

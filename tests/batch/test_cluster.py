@@ -38,7 +38,12 @@ def cluster(tmp_path):
             stack.callback(process.kill)
             return process
 
+        def is_listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", int(port))) == 0
+
         start(scheduler, stderr=subprocess.DEVNULL)
+        wait_until(is_listening)
         workers = [start(f"{worker} --no-nanny", stderr=subprocess.DEVNULL) for _ in range(2)]
         yield workers, lambda flags: start(f"{batch} {flags}", stderr=subprocess.PIPE)
 

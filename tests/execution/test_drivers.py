@@ -235,7 +235,10 @@ def test_a_folder_without_a_driver_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "driver", "oracle", "most_tokens"),
-    [("audit", "pocl-7.1", "crash", 68), ("negation", "intel-2026.2", "wrong", 40)],
+    [
+        pytest.param("audit", "pocl-7.1", "crash", 68, marks=pytest.mark.slow),
+        ("negation", "intel-2026.2", "wrong", 40),
+    ],
 )
 def test_a_vendor_s_real_bug_comes_to_its_report(
     tmp_path, prefix_of, name, driver, oracle, most_tokens

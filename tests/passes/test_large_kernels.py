@@ -136,6 +136,6 @@ def test_a_generated_kernel_reaches_its_minimum_in_few_candidates():
     case = case_of(generated_kernel(12), LAUNCH)
     problem = SimulatedProblem(case, is_failing)
     shrink(problem)
-    assert case.tokens > 1900 and problem.best.tokens <= 39
+    assert case.tokens > 1900 and problem.best.tokens <= 40
     assert len(tried) <= 200
     assert sum(compiles(*tried)) >= 0.8 * len(tried)

@@ -2,6 +2,7 @@
 
 import random
 import re
+import threading
 
 import pytest
 from hypothesis import Phase, given, settings
@@ -90,7 +91,10 @@ def test_the_way_down_is_the_same_however_many_candidates_are_tested_at_once(see
     def dice(*terms):
         return random.Random(repr((seed, terms))).random()
 
+    threads = set()
+
     def decide(case):
+        threads.add(threading.current_thread())
         if not case.function or dice("valid", case.digest) < 0.1:
             return Fault("build", "simulated")
         names = (name for name, _ in branches_of(case.program))
@@ -101,9 +105,10 @@ def test_the_way_down_is_the_same_however_many_candidates_are_tested_at_once(see
         return "hangs" if chance < 0.2 else "crashes" if chance < 0.3 else "passes"
 
     def way_down(jobs):
+        threads.clear()
         simulation = Simulation(behave, decide, jobs=jobs).start(case_of(SOURCE, LAUNCH))
         assert simulation.search(PASSES) == SearchEnd.FINISHED
-        assert any(each.is_ahead for each in simulation.runner.launched) == (jobs > 1)
+        assert (len(threads) > 1) == (jobs > 1)
         others = {family: case.digest for family, case in simulation.best.others.items()}
         return [case.digest for case in simulation.accepted], others, simulation.progress.tries
 
