@@ -28,6 +28,9 @@ _LEAST_TOKENS_FOR_PROCESSES = 800
 _MOST_BYTES_FOR_PROCESSES = 16 << 20  # each of them holds a copy of the launch's data
 # A case that is validated for a chain of edits may be run several candidates later.
 _KEPT_VALIDATIONS = 12
+# Each holds its case's tree and many outputs, so only the last of a larger case is kept.
+_MOST_KEPT_TOKENS = 10_000
+_MOST_KEPT_BYTES = 1 << 19
 _CANDIDATES_PER_JOB = 2  # so that a thread goes on while the search waits for a slower one
 
 
@@ -155,7 +158,8 @@ class Prefetcher:
         kept = self._validations if tester.validator is self._validator else {}
         validation = self._known_of(case).validation or kept.pop(case.digest, None)
         kept[case.digest] = validation = validation or tester.validate(case)
-        most = _KEPT_VALIDATIONS if case.data_bytes <= _MOST_BYTES_FOR_PROCESSES else 1
+        is_small = case.tokens <= _MOST_KEPT_TOKENS and case.data_bytes <= _MOST_KEPT_BYTES
+        most = _KEPT_VALIDATIONS if is_small else 1
         self._validations = dict(list(kept.items())[-most:])
         self._validator = tester.validator
         return validation

@@ -7,10 +7,10 @@ from functools import partial
 from kreduce.case.case import Case
 from kreduce.errors import OutOfTimeError
 from kreduce.examination.blame import Blame, weigh
+from kreduce.execution.background import Task
 from kreduce.execution.failures import Failure
 from kreduce.execution.requests import Policy
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.threads import Task
 from kreduce.report.saved_report import OtherFailure, SavedReport
 from kreduce.storage.folder import OutputFolder, case_files
 from kreduce.validity.checks import Fault

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError, OutOfTimeError
+from kreduce.execution.background import Task
 from kreduce.execution.failures import Kind
 from kreduce.report import bundle, others
 from kreduce.report.experiments.drivers import driver_entries, on_other_devices
@@ -18,7 +19,7 @@ from kreduce.report.experiments.original import Original
 from kreduce.report.experiments.privacy import SanitizedCase, anonymized, stripped
 from kreduce.report.experiments.private_parts import private_parts
 from kreduce.report.experiments.same_bug import NOT_COMPARED, Comparison, SameBug
-from kreduce.report.experiments.threads import Gathering, Task
+from kreduce.report.experiments.threads import Gathering
 from kreduce.report.experiments.workarounds import NoBaselineError, WorkaroundSearch
 from kreduce.report.lanes import lane_entries
 from kreduce.report.options import ReportOptions

@@ -11,6 +11,7 @@ from kreduce.syntax.swizzles import lanes_named_in
 # Without these, no token or comment goes on past the end of its line.
 _JOINERS = ("/*", "\\\n", "\\\r\n")
 _KEPT_LINES = 1 << 16
+_LONGEST_KEPT_LINE = 10_000  # characters; each edit of a longer one would take much memory
 
 
 class Measures(NamedTuple):
@@ -23,9 +24,11 @@ class Measures(NamedTuple):
 
 
 def measures_of(text: str) -> Measures:
-    if len(lines := _lines_of(text)) == 1:
-        return _measured(text)
-    tokens, lanes, words, codes = zip(*map(_measured_line, lines), strict=True)
+    measured = (
+        _measured(line) if len(line) > _LONGEST_KEPT_LINE else _measured_line(line)
+        for line in _lines_of(text)
+    )
+    tokens, lanes, words, codes = zip(*measured, strict=True)
     return Measures(sum(tokens), sum(lanes), sum(words), " ".join(filter(None, codes)))
 
 
@@ -43,7 +46,7 @@ def _measured(text: str) -> Measures:
 _measured_line = lru_cache(_KEPT_LINES)(_measured)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=8)
 def tokens_lost(before: Source, after: Source) -> Counter[tuple[int, str]]:
     """Counts the tokens that only the first source has, by their mark and their text."""
     old = _marked_lines(before)
