@@ -22,9 +22,9 @@ LINEAR_IDS = (
 
 
 def store_intermediates(case: Case) -> Iterator[Edit]:
-    """Stores a variable, or a part of the stored value, to the output.
+    """Stores a variable, a function's argument, or a part of the stored value, to the output.
 
-    All code after the store of a variable is deleted.
+    All code after the store of a variable or an argument is deleted.
     """
     if not (case.launch and case.function):
         return
@@ -43,6 +43,12 @@ def store_intermediates(case: Case) -> Iterator[Edit]:
             for target in targets:
                 stored = statement.replaced_by(statement.span, target, f"= {variable.name};")
                 yield retyping(output, variable.type, stored, *all_after(statement))
+        for statement, argument in _arguments(case.function, before=last):
+            pieces = f"{output.symbol.name}[{own_index}] =", argument.span, ";"
+            # The call may have to stay at first, for what else it does.
+            for kept in ((), (statement.span,)) if statement is not last else ((),):
+                stored = statement.replaced_by(*pieces, *kept)
+                yield retyping(output, argument.type, stored, *all_after(statement))
         if store and store.operator == "=":
             yield from _parts_of(store, output)
 
@@ -97,6 +103,21 @@ def _definitions(kernel: n.Function, before: n.Node) -> Iterator[tuple[n.Stateme
         is_earlier = node.end <= before.start and isinstance(node.parent, n.Block)
         if is_earlier and isinstance(symbol.type, Number):
             yield node, symbol
+
+
+def _arguments(kernel: n.Function, before: n.Node) -> Iterator[tuple[n.Statement, n.Expression]]:
+    """Yields the numbers in memory that the kernel hands to its functions, with their statements.
+
+    If one is wrong already, the function can go, however much it takes to show that otherwise.
+    """
+    for call in (node for node in kernel.body.walk() if isinstance(node, n.Call)):
+        if call.callee.symbol and call.start < before.end:
+            statement = s.statement_of(call)
+            is_plain = isinstance(statement, n.ExpressionStatement | n.Declaration)
+            for argument in call.arguments if is_plain and s.stands_in_a_list(statement) else ():
+                is_stored = isinstance(n.bare(argument), n.Identifier | n.Member | n.Index)
+                if is_stored and isinstance(argument.type, Number):
+                    yield statement, argument
 
 
 def all_after(statement: n.Node) -> Iterator[Splice]:

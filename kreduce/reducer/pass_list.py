@@ -46,6 +46,8 @@ class Pass:
     keeps_meaning: bool = False
     # Only its first turn begins with all its edits at once; later ones go by the last that won.
     starts_whole: bool = False
+    # Its edits output another value, so one that loses the failure shows nothing to be needed.
+    moves_the_output: bool = False
 
     @property
     def name(self) -> str:
@@ -150,7 +152,7 @@ PASSES = (
     Pass(inlining.inline_formulas, keeps_meaning=True),
     Pass(inlining.inline_functions, may_grow=True, keeps_meaning=True),
     Pass(aggregates.split_variables, may_grow=True, keeps_meaning=True),
-    Pass(outputs.store_intermediates),
+    Pass(outputs.store_intermediates, moves_the_output=True),
     Pass(lanes.narrow_vectors),
     Pass(expressions.replace_expressions),
     _tidying(flow.merge_declarations),

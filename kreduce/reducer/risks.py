@@ -26,6 +26,7 @@ _CONTROL_WEIGHT = 8
 _BARRIER_WEIGHT = 25
 _VISITS_WEIGHT = 20
 _LAUNCH_WEIGHT = 4
+_OTHER_OUTPUT_WEIGHT = 1.3  # at any size, the failure is taken to stay one time in four
 _CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue", "goto"}
 _SHARE_IF_MEANING_STAYS = 0.05
 _VOLATILE = "volatile"  # without it, a kernel computes the same but is optimised very differently
@@ -71,6 +72,10 @@ class Risks:
             share = unit * _SHARE_IF_MEANING_STAYS + _LEAST_WEIGHT / max(len(lost), 1)
             weights = {(by.name, each): share for each in lost}
             weights |= {each: unit * _CONTROL_WEIGHT for each in lost if each[1] == _VOLATILE}
+        elif by.moves_the_output:  # it is known again by the store that it adds
+            added = sorted(tokens_lost(after.source, before.source))
+            weight = unit * sum(_weight(word) for _, word in lost) + _OTHER_OUTPUT_WEIGHT
+            weights = {(by.name, *added): weight}
         else:
             weights = {each: unit * _weight(each[1]) for each in lost}
             weights |= dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)

@@ -18,10 +18,11 @@ _SUCCESSES_PER_TURN = 3
 # After an edit that must stay, a search for large cuts goes on with a run of this many.
 _RUN_LENGTH = 8
 # A pass that has lost so often in a row lets the others go first. Tries cost more on a large case.
-_LEAST_LOSSES_PER_TURN = 8
+_LEAST_LOSSES_PER_TURN = 20
 _TOKENS_TIMES_LOSSES = 8000
 # After so many such turns, a search for large cuts leaves the pass to the later sweeps.
 _TURNS_FOR_LARGE_CUTS = 4
+_LARGE_TOKENS = 1000
 
 
 class ProblemView(Protocol):
@@ -143,7 +144,11 @@ class Sweep:
             for key, edit in offered.items()
             if key not in refused and self.is_wanted(case, edit)
         }
-        least = 0 if current.keeps_meaning else self.least_share * case.tokens
+        # Another output may gain little by itself, but frees the code that computed the old one.
+        is_any_size = current.keeps_meaning or (
+            current.moves_the_output and case.tokens > _LARGE_TOKENS
+        )
+        least = 0 if is_any_size else self.least_share * case.tokens
         if least and not (current.starts_whole or current.always_whole):
             gains = {key: self._gain(case, edit) for key, edit in pending.items()}
             order = sorted(pending, key=gains.__getitem__, reverse=True)

@@ -77,6 +77,9 @@ EXAMPLES = [
     (outputs.store_intermediates,
      ("kernel void k(global int *o) { int v = get_global_id(0); if (v == 1) o[0] = v * v; }", "global = [2]\nargs.o = [5, 5]"),
      ("kernel void k(global int *o) { int v = get_global_id(0); o[get_global_id(0)] = v; }", "global = [2]\nargs.o = [5, 5]")),
+    (outputs.store_intermediates,
+     ("int f(int2 v) { return v.x; } kernel void k(global int *o) { int2 a[1]; *a = 3; int b = f(a[0]); *o = b; }", "global = [1]\nargs.o = [5]"),
+     ("int f(int2 v) { return v.x; } kernel void k(__global int2 *o) { int2 a[1]; *a = 3; o[get_global_id(0)] = a[0]; }", "global = [1]\nargs.o.count = 1")),
     (sizes.delete_options, None, None),
 ]  # fmt: skip
 

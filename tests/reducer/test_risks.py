@@ -58,6 +58,18 @@ def test_a_tidying_edit_that_has_lost_the_failure_is_known_again_on_a_smaller_ca
     assert risks.known_share(risks.of_text(smaller, again, tidying)) == pytest.approx(1)
 
 
+def test_another_output_that_passes_shows_no_token_to_be_needed_and_is_known_again():
+    def storing(text):
+        start = CASE.source.text.index("sin")
+        edit = Edit((Splice(start, len(CASE.source.text) - 1, (text,)),))
+        return risks.of_text(CASE, CASE.edited(edit), replace(BY, moves_the_output=True))
+
+    risks = Risks()
+    risks.note(CASE, [(BY.name, storing("*o = 1;"))], None)
+    others = storing("*o = 2;"), risks.of_text(CASE, without("barrier(1);"), BY)
+    assert [risks.known_share(each) for each in (storing("*o = 1;"), *others)] == [1, 0, 0]
+
+
 def test_a_change_of_the_launch_has_a_weight():
     change = Change("global", 4, lambda launch: replace(launch, global_size=(4,)))
     smaller = CASE.edited(Edit(changes=(change,)))

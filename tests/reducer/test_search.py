@@ -197,7 +197,7 @@ def test_a_pass_that_keeps_losing_lets_the_next_go_first_but_is_tried_in_the_end
     passes = [each for each in PASSES if each.name in ("delete-statements", "unwrap-parentheses")]
     tried = []
     Sweep(problem, passes, False, on_success=lambda *_: tried.append(len(problem.verdicts))).run()
-    assert tried == [9]
+    assert tried == [21]
     assert len(problem.verdicts) > 150
 
 
