@@ -4,12 +4,10 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
-from kreduce.execution.budget import Budget
+from kreduce.execution.budget import HEARTBEAT_SECONDS, Budget
 from kreduce.execution.runs import Run
 
 Task = Callable[[], object]
-
-_HEARTBEAT_SECONDS = 0.1
 
 
 def side_by_side(tasks: Sequence[Task], jobs: int, budget: Budget) -> None:
@@ -29,7 +27,7 @@ def side_by_side(tasks: Sequence[Task], jobs: int, budget: Budget) -> None:
         pending = {threads.submit(run, task) for task in tasks}
         while pending:
             budget.heartbeat()
-            done, pending = wait(pending, _HEARTBEAT_SECONDS, FIRST_EXCEPTION)
+            done, pending = wait(pending, HEARTBEAT_SECONDS, FIRST_EXCEPTION)
             for future in done:
                 future.result()
     finally:
@@ -56,7 +54,7 @@ class BackgroundRun:
 
     def result(self) -> Run:
         """Waits for the run's end."""
-        while not wait([self._future], _HEARTBEAT_SECONDS).done:
+        while not wait([self._future], HEARTBEAT_SECONDS).done:
             self._budget.heartbeat()
         return self._future.result()
 

@@ -12,6 +12,7 @@ from kreduce.progress import ProgressTracker
 
 TimedStep = Literal["validation", "test", "confirmation"]
 
+HEARTBEAT_SECONDS = 0.1  # a thread that waits for another asks the budget this often
 # A case gets cheaper as it shrinks, so only the last few steps of each kind predict the next.
 _TIMED_STEPS = 8
 

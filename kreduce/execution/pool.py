@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, Protocol, TypeVar
 
-_HEARTBEAT_SECONDS = 0.1
+from kreduce.execution.budget import HEARTBEAT_SECONDS
 
 
 class _Closable(Protocol):
@@ -35,7 +35,7 @@ class Pool(Generic[Member]):
         """Waits for an idle member and lends the cheapest. A tie goes to the one idle longest."""
         while True:
             with self._returned:
-                if self._returned.wait_for(lambda: self._idle, _HEARTBEAT_SECONDS):
+                if self._returned.wait_for(lambda: self._idle, HEARTBEAT_SECONDS):
                     member = min(self._idle, key=cost)
                     self._idle.remove(member)
                     break

@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 from kreduce import system
 from kreduce.case.case import Case
 from kreduce.case.launch import Argument
+from kreduce.errors import AbandonedError
 from kreduce.execution.executor import Executor
 from kreduce.syntax import limits
 from kreduce.syntax.source import Source
@@ -148,10 +149,6 @@ class SearchProcess:
                 pass
 
 
-class _AbandonedError(Exception):
-    """The controller no longer wants the call's result."""
-
-
 class _Controller:
     """Stands in for the executor, in the other process."""
 
@@ -163,7 +160,7 @@ class _Controller:
     def observe(self, *terms: object) -> object:
         self._answer("observe", terms)
         if (seen := pickle.load(self._calls)) is None:
-            raise _AbandonedError
+            raise AbandonedError
         return seen
 
     def work_ahead(self, *terms: object) -> None:
