@@ -205,6 +205,7 @@ class SimulatedProblem:
         self.winners = []
 
     are_failures_costly = False
+    failure_kind = None
 
     def prefetch(self, candidates, *plan):
         return False
@@ -214,6 +215,9 @@ class SimulatedProblem:
 
     def validate(self, case, pass_name=""):
         return {} if self.verdicts.get(case.digest, True) else None
+
+    def was_run(self, case):
+        return self.verdicts.get(case.digest) is False
 
     def was_fatal_otherwise(self, case):
         return False

@@ -1,10 +1,10 @@
 """Orders the sweeps: large cuts, then likely edits, then all edits to a fixpoint, then pumps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 
-from kreduce.case.case import Form
+from kreduce.case.case import Case, Form
 from kreduce.reducer.folding import Folding
-from kreduce.reducer.pass_list import LAUNCH, PASSES, STEPS, Pass
+from kreduce.reducer.pass_list import LATE_WINNERS, LAUNCH, PASSES, STEPS, Pass
 from kreduce.reducer.problem import ReductionProblem
 from kreduce.reducer.pumps import Pumps
 from kreduce.reducer.risks import Risks
@@ -25,15 +25,27 @@ def shrink(problem: ReductionProblem, passes: Sequence[Pass] = PASSES) -> None:
     pumps = Pumps(problem, passes)
     risks = Risks()
     on_source = [each for each in passes if each not in LAUNCH]
+    run_in_vain: set[Hashable] = set()  # edits of the last sweeps
 
     def fold(folding: Folding, chosen: Sequence[Pass], *shares: float) -> None:
         """Makes one sweep for each share, of the edits that take at least so much away."""
         for share in shares:
             Sweep(folding, chosen, tidies=True, on_success=pumps.note, least_share=share).run()
 
-    def fold_every_edit() -> None:
+    def note_a_refusal(case: Case, keys: Sequence[Hashable]) -> None:
+        if problem.was_run(case):
+            run_in_vain.update(keys)
+
+    def fold_every_edit(skipped: Set[Hashable]) -> None:
         with Folding(problem, passes, risks, avoids_needed=False).settling() as folding:
-            fold(folding, passes, 0)
+            Sweep(
+                folding,
+                sorted(passes, key=lambda each: each not in LATE_WINNERS),
+                tidies=True,
+                on_success=pumps.note,
+                on_refusal=note_a_refusal,
+                refused=set(skipped),
+            ).run()
 
     def sweep(tidies: bool) -> None:
         Sweep(problem, passes, tidies, on_success=pumps.note).run()
@@ -51,8 +63,10 @@ def shrink(problem: ReductionProblem, passes: Sequence[Pass] = PASSES) -> None:
         fold(folding, on_source, shares[-1])
         fold(folding, passes, 0)
     # Only the plain sweeps show that a case is minimal; most of their verdicts are known by then.
+    # Each win outdates those verdicts, so an edit is run a second time only when no other wins.
     stages: tuple[Callable[[], None], ...] = (
-        fold_every_edit,
+        lambda: fold_every_edit(skipped=run_in_vain),
+        lambda: fold_every_edit(skipped=set()),
         lambda: sweep(tidies=True),
         lambda: sweep(tidies=False),
         pumps.take,

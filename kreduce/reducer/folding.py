@@ -12,14 +12,19 @@ from typing import NamedTuple, Self
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
+from kreduce.execution.failures import Kind
 from kreduce.reducer.candidate import Candidate
 from kreduce.reducer.pass_list import Pass
 from kreduce.reducer.problem import ReductionProblem
-from kreduce.reducer.risks import Risks, RiskWeights, merged, risk
+from kreduce.reducer.risks import Risks, RiskWeights, is_a_long_shot, merged, risk
 
 # A cut of this share is worth a run at any odds, unless it takes what is known to be needed.
 _LARGE_CUT = 0.1
 _KNOWN_TO_BE_NEEDED = 0.8
+# A pass may miss this many long shots, and one more for so many tokens, until the case has shrunk.
+_LEAST_LONG_SHOTS = 2
+_TOKENS_PER_LONG_SHOT = 300
+_TOKENS_PER_OTHER_OUTPUT = 60  # one of many values may be the first that is wrong
 # Under this risk, what is left of a chain that has passed is built on, and not run.
 _TRUSTED_RISK = 0.5
 # What passes on top of a chain may do so because of the chain, whose weight grows by this.
@@ -35,7 +40,7 @@ class FoldPolicy(NamedTuple):
     share_to_drop: float  # of its weight
 
 
-_USUAL = FoldPolicy(0.7, 0.25)
+_USUAL = FoldPolicy(0.9, 0.12)
 _FRUGAL = FoldPolicy(0.95, 0.05)
 # Those two spend many runs that lose the failure. If these fail in another way, halving is best.
 _EVEN = FoldPolicy(0.5, 0.5)
@@ -54,7 +59,8 @@ class Folding:
     inner: ReductionProblem
     passes: Sequence[Pass]
     risks: Risks
-    # Riskier edits wait for later, and with `avoids_needed` those that take what is needed.
+    # Riskier edits wait for later, and with `avoids_needed` those that take what is needed,
+    # and the long shots of a pass that has missed too many.
     most_risk: float = 1
     avoids_needed: bool = True
     _chain: list[_Link] = field(default_factory=list)
@@ -68,24 +74,22 @@ class Folding:
         """Has only risky candidates run ahead. The others would cost a failing run each."""
         base = self.best
 
-        def is_wanted(candidate: Candidate, case: Case) -> bool:
-            weights = self.risks.of_text(base, case, candidate.by)
-            return not self._is_for_later(weights, base, case)
-
         def will_run(candidate: Candidate, case: Case, visits: Visits) -> bool:
             before = self.inner.known_visits(base) or visits
             text = self.risks.of_text(base, case, candidate.by)
             weights = merged([text, self.risks.of_visits(base, before, visits, candidate.by)])
-            return self._is_due(weights, weights) and not self._is_for_later(weights, base, case)
+            is_for_later = self._is_for_later(weights, candidate.by, base, case)
+            return self._is_due(weights, weights) and not is_for_later
 
-        return self.inner.prefetch(candidates, is_wanted, will_run)
+        return self.inner.prefetch(candidates, self._is_wanted, will_run)
 
     def make(self, candidate: Candidate) -> Case | None:
         """An edit that is too risky by itself is not tidied, which would only add to that."""
-        base = self.best
-        weights = self.risks.of_text(base, candidate.draft, candidate.by)
-        is_for_later = self._is_for_later(weights, base, candidate.draft)
-        return None if is_for_later else self.inner.make(candidate)
+        return self.inner.make(candidate) if self._is_wanted(candidate, candidate.draft) else None
+
+    def _is_wanted(self, candidate: Candidate, case: Case) -> bool:
+        weights = self.risks.of_text(candidate.base, case, candidate.by)
+        return not self._is_for_later(weights, candidate.by, candidate.base, case)
 
     def facts(self, case: Case) -> Facts:
         return self.inner.facts(case)
@@ -95,13 +99,13 @@ class Folding:
         base = self.best
         by = self._pass(pass_name)
         weights = self.risks.of_text(base, candidate, by)
-        if self._is_for_later(weights, base, candidate):
+        if self._is_for_later(weights, by, base, candidate):
             return False
         before = self.inner.validate(base) or {}
         if (visits := self.inner.validate(candidate, pass_name)) is None:
             return False
         weights = merged([weights, self.risks.of_visits(base, before, visits, by)])
-        if self._is_for_later(weights, base, candidate):
+        if self._is_for_later(weights, by, base, candidate):
             return False
         # The last sweeps' verdicts are of use only if they are about the case that is kept.
         if self._chain and not self.avoids_needed and self._is_due(weights, weights):
@@ -136,13 +140,22 @@ class Folding:
         """Whether a chain, of which `last` is the last edit, is risky enough to be run."""
         return max(risk(chain), self.risks.known_share(last)) >= self._policy.risk_to_run
 
-    def _is_for_later(self, weights: RiskWeights, base: Case, candidate: Case) -> bool:
+    def _is_for_later(self, weights: RiskWeights, by: Pass, base: Case, candidate: Case) -> bool:
         if candidate.source == base.source:  # launches are offered smallest first, so none waits
             return False
         is_large = candidate.tokens <= (1 - _LARGE_CUT) * base.tokens
         if not is_large and risk(weights) > self.most_risk:
             return True
-        return self.avoids_needed and self.risks.known_share(weights) > _KNOWN_TO_BE_NEEDED
+        if not self.avoids_needed:
+            return False
+        if is_a_long_shot(weights) and not self._has_a_long_shot_left(by, base):
+            return True
+        return self.risks.known_share(weights) > _KNOWN_TO_BE_NEEDED
+
+    def _has_a_long_shot_left(self, by: Pass, base: Case) -> bool:
+        is_apt = by.moves_the_output and self.inner.failure_kind == Kind.WRONG
+        tokens_for_each = _TOKENS_PER_OTHER_OUTPUT if is_apt else _TOKENS_PER_LONG_SHOT
+        return self.risks.missed_long_shots(by) < _LEAST_LONG_SHOTS + base.tokens // tokens_for_each
 
     def _weights(self) -> RiskWeights:
         return merged([*(step.weights for step in self._chain), {None: self._doubt}])

@@ -24,6 +24,7 @@ from kreduce.passes import (
     loops,
     outputs,
     pointers,
+    precomputing,
     sizes,
     statements,
     steps,
@@ -88,6 +89,7 @@ DATA = (
     Pass(lanes.neutralize_lanes),
     Pass(arguments.simplify_data),
     Pass(arguments.shrink_counts),
+    Pass(precomputing.precompute_arguments),
 )
 
 # Late, since a small launch can block edits to the source.
@@ -99,6 +101,9 @@ LAUNCH = (
     *DATA,
     Pass(steps.shrink_steps),
 )
+
+# These often win where other passes have shown that a token or a size is needed.
+LATE_WINNERS = (Pass(values.replace_by_values), *LAUNCH)
 
 # These come first where the reference is slow, since they make every later test quicker.
 WORK = (

@@ -7,7 +7,7 @@ from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
 from kreduce.errors import EnoughError
 from kreduce.execution.budget import Budget
-from kreduce.execution.failures import Failure
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.requests import RetryLimit
 from kreduce.oracle.tester import VerdictKind
 from kreduce.progress import ProgressTracker
@@ -165,8 +165,17 @@ class ReductionProblem:
         return bool(made and self._cache.is_refused(made, self.launches_per_candidate))
 
     @property
+    def failure_kind(self) -> Kind:
+        return self._best.failure.kind
+
+    @property
     def are_failures_costly(self) -> bool:
         return self._best.tester.are_failures_costly
+
+    def was_run(self, case: Case) -> bool:
+        """Whether it is valid, and has been run without showing the failure."""
+        cache = self._cache
+        return cache.has_negative_verdict(case) and cache.visits.get(case.digest, {}) is not None
 
     def was_fatal_otherwise(self, case: Case) -> bool:
         """Whether its launch hung or crashed in another way, which costs as much as a win."""

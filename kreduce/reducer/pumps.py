@@ -22,6 +22,8 @@ from kreduce.syntax.source import Span
 # Most pumps lead back to where they began, so each gets few tests, and there are few of them.
 _TESTS_PER_PUMP = 25
 _MOST_GROWTHS = 8
+# Until the source has shrunk to this share, most of its edits have been tried under a launch.
+_SHARE_FOR_AN_EARLIER_LAUNCH = 0.75
 
 
 class _PumpOverError(Exception):
@@ -91,8 +93,9 @@ class Pumps:
 
     def _go_back_to_a_larger_launch(self, case: Case) -> None:
         name = "larger-launch"
-        # While the source is the same, its edits have been tried under that launch.
-        for earlier in (each for each in self._before_launch_edits if each.code != case.code):
+        for earlier in self._before_launch_edits:
+            if case.tokens > _SHARE_FOR_AN_EARLIER_LAUNCH * earlier.tokens:
+                continue
             if case.launch and earlier.launch and (launch := _like(case.launch, earlier.launch)):
                 larger = replace(case, launch=launch)
                 if larger.digest != case.digest and self._problem.is_interesting(larger, name):

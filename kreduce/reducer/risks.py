@@ -25,7 +25,9 @@ _NEEDED_WEIGHT = 9
 _CONTROL_WEIGHT = 8
 _BARRIER_WEIGHT = 25
 _VISITS_WEIGHT = 20
-_LAUNCH_WEIGHT = 4
+# These do not depend on the kernel's size. A smaller launch kept the failure one time in four.
+_WORK_SIZE_WEIGHT = 0.7  # for each of the global and the local size
+_DATA_WEIGHT = 0.2
 _OTHER_OUTPUT_WEIGHT = 1.3  # at any size, the failure is taken to stay one time in four
 _CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue", "goto"}
 _SHARE_IF_MEANING_STAYS = 0.05
@@ -37,6 +39,7 @@ _LEAST_CAUTION = 1 / 3
 _MOST_CAUTION = 12
 # What was needed may not be once the case has shrunk to this share.
 _LOSSES_LAST_UNTIL = 0.75
+_LONG_SHOT_WEIGHT = 4  # of the benchmark's edits that weigh more, 1 in 30 kept the failure
 
 
 def risk(weights: RiskWeights) -> float:
@@ -55,11 +58,18 @@ class _Loss(NamedTuple):
     tokens: int  # before the loss
 
 
+def is_a_long_shot(weights: RiskWeights) -> bool:
+    return sum(weights.values()) > _LONG_SHOT_WEIGHT
+
+
 class Risks:
     """Weighs edits, and learns from each run which passes and which tokens are risky."""
 
     def __init__(self) -> None:
         self._losses: list[_Loss] = []
+        self._missed_long_shots: list[
+            tuple[str, int]
+        ] = []  # each with its pass and the tokens then
         self._caution: dict[str, float] = defaultdict(lambda: 1)  # by pass
         self.costly_share = 0.0  # of the recent runs that lost the failure, and had another
 
@@ -78,7 +88,8 @@ class Risks:
             weights = {(by.name, *added): weight}
         else:
             weights = {each: unit * _weight(each[1]) for each in lost}
-            weights |= dict.fromkeys(_launch_changes(before, after), unit * _LAUNCH_WEIGHT)
+            caution = self._caution[by.name]
+            weights |= {key: caution * each for key, each in _launch_changes(before, after)}
         return weights or {(by.name, after.digest): _LEAST_WEIGHT}
 
     def of_visits(self, case: Case, before: Visits, after: Visits, by: Pass) -> RiskWeights:
@@ -97,6 +108,10 @@ class Risks:
             if not loss.keys().isdisjoint(weights)
         )
         return max(shares, default=0)
+
+    def missed_long_shots(self, by: Pass) -> int:
+        """Counts this pass's long shots that have lost the failure, at about the present size."""
+        return sum(name == by.name for name, _ in self._missed_long_shots)
 
     def note_the_cost(self, is_costly: bool) -> None:
         """Is told of each run that has lost the failure, and whether it had another instead."""
@@ -117,7 +132,14 @@ class Risks:
                 if won.tokens > _LOSSES_LAST_UNTIL * tokens
                 if (rest := {key: weight for key, weight in weights.items() if key not in whole})
             ]
+            self._missed_long_shots = [
+                (name, tokens)
+                for name, tokens in self._missed_long_shots
+                if won.tokens > _LOSSES_LAST_UNTIL * tokens
+            ]
         else:
+            if is_a_long_shot(steps[-1][1]):
+                self._missed_long_shots.append((steps[-1][0], start.tokens))
             wider = [each for each in self._losses if whole.keys() <= each.weights.keys()]
             self._losses = [each for each in self._losses if each not in wider]
             self._losses.append(_Loss(whole, start.tokens))
@@ -133,15 +155,16 @@ def _weight(word: str) -> float:
     return _BARRIER_WEIGHT if family.effect == "barrier" else _CONTROL_WEIGHT / 2
 
 
-def _launch_changes(before: Case, after: Case) -> Iterator[Hashable]:
+def _launch_changes(before: Case, after: Case) -> Iterator[tuple[Hashable, float]]:
     old = before.launch
     new = after.launch
     if old and new and old is not new:
         for part in ("global_size", "local_size", "offset", "repeat"):
             if getattr(old, part) != getattr(new, part):
-                yield part, getattr(new, part)
+                yield (part, getattr(new, part)), _WORK_SIZE_WEIGHT
         kept = [step.identity for step in new.steps]
-        yield from (repr(step.identity) for step in old.steps if step.identity not in kept)
+        for step in (step for step in old.steps if step.identity not in kept):
+            yield repr(step.identity), _DATA_WEIGHT
         for argument in new.passed:
             if (earlier := old.argument(argument.name)) and earlier.digest != argument.digest:
-                yield argument.name, argument.digest
+                yield (argument.name, argument.digest), _DATA_WEIGHT

@@ -64,9 +64,11 @@ class Sweep:
     tidies: bool
     is_wanted: Callable[[Case, Edit], bool] = lambda case, edit: True
     on_success: Callable[[Case, Pass], None] = lambda before, winner: None
+    # Is told of a refused case, and of the keys of the edits that are not tried again.
+    on_refusal: Callable[[Case, Sequence[Hashable]], None] = lambda case, keys: None
     # Above 0, cuts of less than this share of the tokens are left out, and the largest go first.
     least_share: float = 0
-    _refused: set[Hashable] = field(default_factory=set)
+    refused: set[Hashable] = field(default_factory=set)  # the keys of edits that are not tried
     _chunk_sizes: dict[Pass, int] = field(default_factory=dict)
     _losses: Counter[Pass] = field(default_factory=Counter)  # since each pass's last win
     _tidiness: tuple[Case, bool] | None = None
@@ -99,7 +101,9 @@ class Sweep:
                 return by
             if problem.best is not case:  # so it was not this edit that was refused
                 break
-            self._refused.update(keys)
+            self.refused.update(keys)
+            if made:
+                self.on_refusal(made, keys)
             self._losses[by] += bool(candidate)
             if not size:
                 self._chunk_sizes[by] = self._size_after_a_refusal(by)
@@ -122,7 +126,7 @@ class Sweep:
 
         The passes come in their order, but one that keeps losing has to wait for its next turn.
         """
-        refused = set(self._refused)
+        refused = set(self.refused)
         losses = self._losses.copy()
         per_turn = max(_LEAST_LOSSES_PER_TURN, _TOKENS_TIMES_LOSSES // max(case.tokens, 1))
         left = {each: self._attempts(case, each, refused) for each in passes}

@@ -10,7 +10,7 @@ from support import case_of, words
 
 from kreduce.case.facts import Facts
 from kreduce.case.writer import write_launch
-from kreduce.passes import aggregates, arguments, lanes, outputs, sizes
+from kreduce.passes import aggregates, arguments, lanes, outputs, precomputing, sizes
 from kreduce.reducer.pass_list import LAUNCH, Pass
 
 EMPTY = "kernel void k(global int *o, int n) {}"
@@ -52,6 +52,12 @@ EXAMPLES = [
     (arguments.simplify_data, *refilled("o = [1, 2, 3, 4]\nn = 5", "o = [0, 0, 3, 0]\nn = 5")),
     (arguments.shrink_counts, *refilled("o = [0]\nn = 100", "o = [0]\nn = 16")),
     (arguments.simplify_data, *refilled("o = [0]\nn = -900", "o = [0]\nn = -7")),
+    (precomputing.precompute_arguments,
+     ("kernel void k(int n) { if (!n) return; }", "global = [1]\nargs.n = 0"),
+     ("kernel void k(int n) { if (n) return; }", "global = [1]\nargs.n = 1")),
+    (precomputing.precompute_arguments,
+     ("kernel void k(global float *a) { sin(1.f - a[1]); }", "global = [1]\nargs.a = [0.25, 3]"),
+     ("kernel void k(global float *a) { sin(a[1]); }", "global = [1]\nargs.a = [0.75, -2]")),
     (lanes.neutralize_lanes,
      ("kernel void k(global int2 *v) {}", "global = [1]\nargs.v = { count = 2, fill = 7 }"),
      ("kernel void k(global int2 *v) {}", "global = [1]\nargs.v = { count = 2, fill = [7, 0] }")),
@@ -94,6 +100,14 @@ def test_before_and_after(pass_, before, after):
     wanted = case_of(*after)
     found = [(case.code, case.launch.identity) for case in results(pass_, case_of(*before))]
     assert (words(after[0]), wanted.launch.identity) in found
+
+
+@pytest.mark.parametrize(
+    "body", ["-n + n;", "n * 0.5f;", "n + o[0] / 2;", "n++;", "o + 1;", "n + 9999999999;"]
+)
+def test_an_operation_stays_if_the_data_cannot_stand_for_it(body):
+    case = case_of(f"kernel void k(global int *o, int n) {{ {body} }}", "global = [1]" + ARGS)
+    assert not results(precomputing.precompute_arguments, case)
 
 
 def test_options_go_one_by_one():

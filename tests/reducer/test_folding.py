@@ -12,10 +12,10 @@ from kreduce.validity.checks import Fault
 from kreduce.validity.reference import Approval
 
 NAME = DELETING[0].name
-# The chances that an edit of such a weight loses the failure are 5%, 22% and 86%.
+# The chances that an edit of such a weight loses the failure are 5%, 39% and 95%.
 SLIGHT = 0.05
-USUAL = 0.25
-RISKY = 2
+USUAL = 0.5
+RISKY = 3
 
 
 class GivenRisks(Risks):
@@ -55,13 +55,13 @@ def test_edits_are_taken_on_trust_until_one_run_wins_them_all():
 def test_a_chain_grows_longer_where_failures_are_costly():
     simulation, folding = folding_from_100(simulated={"max_failures": 9})
     offer(folding, *range(99, 80, -1))
-    assert simulation.sizes_run == [88]
+    assert simulation.sizes_run == [94, 88, 82]
 
 
 def test_after_a_pass_the_last_edits_come_off_until_the_rest_fails():
     simulation, folding = folding_from_100(fails_from=98)
     assert offer(folding, 99, 98, 97, 96, 95) == [True] * 4 + [False]
-    assert simulation.sizes_run == [95, 97, 98]
+    assert simulation.sizes_run == [95, 96, 97, 98]
     assert folding.best is simulation.best.case
     assert (size_of(folding.best), simulation.progress.wins) == (98, {NAME: 2})
 
@@ -72,7 +72,8 @@ def test_a_chain_comes_off_in_halves_where_losing_the_failure_costs_a_reset_too(
             return "hangs" if size_of(request) >= 98 else otherwise
 
         simulation = Simulation(behave, max_failures=99).start(sized(100))
-        offer(Folding(simulation.problem, DELETING, GivenRisks({})), *range(99, 87, -1))
+        risks = GivenRisks(dict.fromkeys(range(100), USUAL / 2))
+        offer(Folding(simulation.problem, DELETING, risks), *range(99, 87, -1))
         return len(simulation.sizes_run)
 
     assert runs("crashes") <= 5 < runs("passes")
@@ -134,6 +135,21 @@ def test_an_edit_that_takes_what_is_needed_waits_and_is_then_run_alone(avoids_ne
     folding.risks.note(sized(100), [(NAME, {98: USUAL})], None)
     assert offer(folding, 99, 98) == [True, False]
     assert simulation.sizes_run == sizes_run
+
+
+@pytest.mark.parametrize(("avoids_needed", "runs"), [(True, 2), (False, 6)])
+def test_a_pass_that_keeps_missing_long_shots_leaves_them_to_the_last_sweeps(avoids_needed, runs):
+    simulation, folding = folding_from_100(
+        50, dict.fromkeys(range(51), 9), avoids_needed=avoids_needed
+    )
+    offer(folding, *range(1, 7))
+    assert len(simulation.sizes_run) == runs
+
+
+def test_long_shots_are_tried_again_once_the_case_has_shrunk():
+    simulation, folding = folding_from_100(50, dict.fromkeys(range(50), 9) | {60: RISKY})
+    offer(folding, *range(1, 7), 60, 7)
+    assert simulation.sizes_run == [1, 2, 60, 7]
 
 
 def test_a_chain_is_dropped_when_a_replay_jumps_to_the_saved_case():

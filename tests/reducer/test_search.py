@@ -157,6 +157,23 @@ def test_it_goes_back_to_a_larger_launch_when_the_small_one_blocks_the_source():
     assert "larger-launch" in problem.winners
 
 
+def test_late_wins_of_the_launch_do_not_repeat_the_runs_that_show_the_source_minimal():
+    source = "kernel void k(global int *o) { exp(0.f); tan(0.f); cos(0.f); sin(0.f); }"
+
+    def is_failing(case):
+        """Simulated: the launch and its buffer can only shrink in turns."""
+        items, count = case.launch.work_items, len(case.launch.arguments[0].data) // 4
+        return case.code == words(source) and count in (items, 2 * items)
+
+    problem = SimulatedProblem(case_of(source, "global = [32]\nargs.o.count = 32"), is_failing)
+    asked = []
+    problem.is_failing = lambda case: asked.append(case.code) or is_failing(case)
+    names = "delete-statements", "shrink-work-sizes", "shorten-buffers"
+    shrink(problem, [each for each in PASSES if each.name in names])
+    assert problem.best.launch.work_items == 1
+    assert asked.count(words(source.replace("tan(0.f);", ""))) <= 3
+
+
 def test_a_call_is_split_on_the_side_when_only_one_lane_needs_it():
     def is_failing(case):
         """Simulated: it takes a stored float2 whose last lane is rounded from 7."""
