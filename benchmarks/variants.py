@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -97,3 +98,24 @@ def write_variant(trigger: Path, folder: Path, name: str, seed: int) -> None:
     )
     arguments[side] = {"type": "uint", "count": launch["global"][0], "fill": "iota"}
     _write(folder, name, source, launch | {"kernel": kernel, "args": arguments})
+
+
+def write_buried(trigger: Path, folder: Path, count: int) -> None:
+    """Writes a case in which the trigger's statements stand among calls of so many helpers."""
+    chance = random.Random(count)
+    helpers = _names(chance)[:count]
+    text = (trigger / "kernel.cl").read_text()
+    found = re.fullmatch(r"(.*\w+\(.*?)\)\n\{\n(.*)\}\n", text, re.DOTALL)
+    assert found
+    head, body = found.groups()
+    steps = [f"    state += {helper}(state);\n" for helper in helpers]
+    steps.insert(count // 2, body)
+    mine = "side[get_global_id(0)]"
+    source = (
+        f"{_helpers(helpers, chance)}\n{head}, global uint *side)\n"
+        f"{{\n    uint state = {mine};\n{''.join(steps)}    {mine} = state;\n}}\n"
+    )
+    launch = tomllib.loads((trigger / "kernel.toml").read_text())
+    launch["args"]["side"] = {"type": "uint", "count": launch["global"][0], "fill": "iota"}
+    _write(folder, "kernel", source, launch)
+    shutil.copyfile(trigger / "case.toml", folder / "case.toml")

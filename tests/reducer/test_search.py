@@ -157,21 +157,31 @@ def test_it_goes_back_to_a_larger_launch_when_the_small_one_blocks_the_source():
     assert "larger-launch" in problem.winners
 
 
-def test_late_wins_of_the_launch_do_not_repeat_the_runs_that_show_the_source_minimal():
-    source = "kernel void k(global int *o) { exp(0.f); tan(0.f); cos(0.f); sin(0.f); }"
+def test_an_edit_that_was_run_in_vain_is_not_run_again_after_each_late_win():
+    statements = [f"o[{index}] = 1;" for index in range(30)]
+    runs_without_it = []
+
+    class Problem(SimulatedProblem):
+        """Simulated: the stores can go only one by one from the first, and `sin` is needed."""
+
+        def validate(self, case, pass_name=""):
+            left = [each for each in statements if words(each) in case.code]
+            is_next = len(left) >= self.best.code.count("=") - 1
+            return {} if is_next and left == statements[len(statements) - len(left) :] else None
+
+        def was_run(self, case):
+            return self.validate(case) is not None and super().was_run(case)
 
     def is_failing(case):
-        """Simulated: the launch and its buffer can only shrink in turns."""
-        items, count = case.launch.work_items, len(case.launch.arguments[0].data) // 4
-        return case.code == words(source) and count in (items, 2 * items)
+        is_valid = problem.validate(case) is not None
+        runs_without_it.extend([case] * (is_valid and "sin" not in case.code))
+        return is_valid and "sin" in case.code
 
-    problem = SimulatedProblem(case_of(source, "global = [32]\nargs.o.count = 32"), is_failing)
-    asked = []
-    problem.is_failing = lambda case: asked.append(case.code) or is_failing(case)
-    names = "delete-statements", "shrink-work-sizes", "shorten-buffers"
-    shrink(problem, [each for each in PASSES if each.name in names])
-    assert problem.best.launch.work_items == 1
-    assert asked.count(words(source.replace("tan(0.f);", ""))) <= 3
+    source = f"kernel void k(global int *o) {{ {' '.join(statements)} sin(1.f); }}"
+    problem = Problem(case_of(source), is_failing)
+    shrink(problem, [each for each in PASSES if each.name == "delete-statements"])
+    assert "=" not in problem.best.code
+    assert len(runs_without_it) < 10
 
 
 def test_a_call_is_split_on_the_side_when_only_one_lane_needs_it():
