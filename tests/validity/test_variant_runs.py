@@ -42,6 +42,22 @@ def test_a_case_without_a_choice_takes_only_the_optimised_run(counted):
     assert counted[1].total() == 1
 
 
+@pytest.mark.parametrize("dropped", [(), ("optimization",)])
+def test_an_error_of_type_is_found_though_a_checks_rewrite_would_hide_it(counted, dropped):
+    valid, invalid = (
+        case(f"{type_} two = i; out[i] = ((short4)(1, two, 2)).y;")
+        for type_ in ("short2", "ushort2")
+    )
+    assert counted[0].calibrated(invalid)[1].check == "build"
+    validator, approval = counted[0].calibrated(valid)
+    validator = validator.without("simulated", *dropped)
+    assert validator.second_opinion(valid, approval, WRONG) is None
+    assert (
+        validator.second_opinion(invalid, approval, Failure(Kind.CRASH, Phase.BUILD)).check
+        == "build"
+    )
+
+
 def test_all_questions_about_a_case_share_its_variants(counted):
     faulty = case("int x; out[i] = INT_MAX + i;\nout[i] += x;")
     validator, approval = counted[0].calibrated(faulty)

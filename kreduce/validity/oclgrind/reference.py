@@ -74,6 +74,11 @@ class OclgrindReference(Reference):
         faults = [unless_synchronized(case.program, each) for each in inspection.faults(seen)]
         return Findings(seen, faults, inspection.warnings(seen), visits)
 
+    def build_error(self, case: Case) -> Fault | None:
+        """Builds a case without any check, since a check's rewrite can hide an error of type."""
+        faults = self.inspect(replace(case, launch=None), Checklist(frozenset(), 0)).faults
+        return next((each for each in faults if each.check == "build"), None)
+
     def run_optimized(self, case: Case) -> Observation:
         repaired = replace(case, source=case.source.spliced(repair_builtins(case)))
         return self.run(Request.of(repaired, oclgrind_options(case), OCLGRIND_NUM_THREADS="1"))

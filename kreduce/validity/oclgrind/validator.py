@@ -109,6 +109,8 @@ class OclgrindValidator(RunningValidator):
         )
         if isinstance(findings, Fault):
             return validator, findings
+        if error := self.reference.build_error(original):
+            return validator, error
         validator = replace(
             validator,
             most_instructions=2 * instructions_run(findings.seen),
@@ -178,7 +180,9 @@ class OclgrindValidator(RunningValidator):
 
     def explanations(self, case: Case, approval: Approval, failure: Failure) -> Iterator[Fault]:
         """If optimising changes the original too, a change counts only in all the wrong values."""
-        is_held = "optimization" in self.checklist.checks
+        is_held = "optimization" in self.checklist.checks  # its run finds a build error too
+        if not is_held and (error := self.reference.build_error(case)):
+            yield error
         wrong = None if is_held else _wrong_output(failure)
         if not self.checklist.is_sampled and (is_held or wrong):
             seen = self._run_optimized(case)
