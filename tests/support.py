@@ -205,7 +205,7 @@ class SimulatedProblem:
         self.winners = []
 
     are_failures_costly = False
-    failure_kind = None
+    is_about_the_output = False
 
     def prefetch(self, candidates, *plan):
         return False

@@ -19,9 +19,9 @@ from kreduce.oracle.tester import Tester, Verdict, VerdictKind
 from kreduce.progress import ProgressTracker
 from kreduce.validity.checks import Fault
 
-# These are multiples of the long limit. A wait that shares the cores takes longer, so it needs
-_LEAST_BUDGET = 6  # this much of the budget,
-_MOST_SHARED_TIME = 3  # and after this long the search stops for it, so that its gains are saved.
+# These are multiples of the long limit. A wait that shares the cores takes longer.
+_LEAST_BUDGET = 6  # With less of the budget left, a wait runs alone.
+_MOST_SHARED_TIME = 3  # After this long the search stops for the wait, so that its gains are saved.
 
 
 class NotHungError(Exception):

@@ -8,7 +8,7 @@ from typing import Self
 from kreduce.case.case import Case
 from kreduce.errors import InputError
 from kreduce.execution.executor import Executor
-from kreduce.execution.failures import Failure
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import Limits
 from kreduce.execution.requests import ONCE, Policy, Request, RetryLimit
 from kreduce.execution.runs import Run
@@ -103,7 +103,8 @@ class Tester:
         if failure is None:
             kind = VerdictKind.PASSES
         elif not self.signature.accepts(failure):
-            kind = VerdictKind.OTHER_FAILURE
+            is_invalid = self._is_rightly_refused(case, approval, failure)
+            kind = VerdictKind.INVALID if is_invalid else VerdictKind.OTHER_FAILURE
         elif self._second_opinion(case, approval, failure):
             kind = VerdictKind.INVALID
         else:
@@ -111,6 +112,11 @@ class Tester:
             first = self.signature.pinned.get(failure.kind, failure)
             is_by_chance = self.garbage.is_by_chance(failure, first)
         return Verdict(kind, failure, run.seconds, run.launches, is_by_chance)
+
+    def _is_rightly_refused(self, case: Case, approval: Approval, failure: Failure) -> bool:
+        """Whether it is a build error, and the reference has built only a rewritten copy."""
+        fault = failure.kind == Kind.COMPILE and self._second_opinion(case, approval, failure)
+        return bool(fault and fault.check == "build")
 
     def _second_opinion(self, case: Case, approval: Approval, failure: Failure) -> Fault | None:
         """Takes many runs on the reference, so it is asked once for each case and failure."""

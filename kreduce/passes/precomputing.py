@@ -30,7 +30,10 @@ _BINARY: dict[str, np.ufunc] = {
 
 
 def precompute_arguments(case: Case) -> Iterator[Edit]:
-    """Turns `!n` into `n`, or `a[i] * 10.f` into `a[i]`, if that is the argument's only use."""
+    """Turns `!n` into `n`, or `a[i] * 10.f` into `a[i]`, if that is the argument's only use.
+
+    The new data follows numpy's rules. Where OpenCL's differ, the candidate may lose the failure.
+    """
     if not (case.launch and case.function):
         return
     for symbol in (each.symbol for each in case.function.declarator.parameters):

@@ -12,7 +12,6 @@ from typing import NamedTuple, Self
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
-from kreduce.execution.failures import Kind
 from kreduce.reducer.candidate import Candidate
 from kreduce.reducer.pass_list import Pass
 from kreduce.reducer.problem import ReductionProblem
@@ -21,7 +20,8 @@ from kreduce.reducer.risks import Risks, RiskWeights, is_a_long_shot, merged, ri
 # A cut of this share is worth a run at any odds, unless it takes what is known to be needed.
 _LARGE_CUT = 0.1
 _KNOWN_TO_BE_NEEDED = 0.8
-# A pass may miss this many long shots, and one more for so many tokens, until the case has shrunk.
+# A long shot is an edit that will almost surely lose the failure. Until the case has shrunk by a
+# quarter, a pass may miss this many of them, and one more for so many of the case's tokens.
 _LEAST_LONG_SHOTS = 2
 _TOKENS_PER_LONG_SHOT = 300
 _TOKENS_PER_OTHER_OUTPUT = 60  # one of many values may be the first that is wrong
@@ -153,7 +153,7 @@ class Folding:
         return self.risks.known_share(weights) > _KNOWN_TO_BE_NEEDED
 
     def _has_a_long_shot_left(self, by: Pass, base: Case) -> bool:
-        is_apt = by.moves_the_output and self.inner.failure_kind == Kind.WRONG
+        is_apt = by.moves_the_output and self.inner.is_about_the_output
         tokens_for_each = _TOKENS_PER_OTHER_OUTPUT if is_apt else _TOKENS_PER_LONG_SHOT
         return self.risks.missed_long_shots(by) < _LEAST_LONG_SHOTS + base.tokens // tokens_for_each
 

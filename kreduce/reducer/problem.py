@@ -165,17 +165,18 @@ class ReductionProblem:
         return bool(made and self._cache.is_refused(made, self.launches_per_candidate))
 
     @property
-    def failure_kind(self) -> Kind:
-        return self._best.failure.kind
+    def is_about_the_output(self) -> bool:
+        """Whether a wrong result has been seen, and counts as the failure."""
+        return Kind.WRONG in self._best.tester.signature.pinned
 
     @property
     def are_failures_costly(self) -> bool:
         return self._best.tester.are_failures_costly
 
     def was_run(self, case: Case) -> bool:
-        """Whether it is valid, and has been run without showing the failure."""
+        """Whether `validate` has approved it, and it has then been run without the failure."""
         cache = self._cache
-        return cache.has_negative_verdict(case) and cache.visits.get(case.digest, {}) is not None
+        return cache.has_negative_verdict(case) and cache.visits.get(case.digest) is not None
 
     def was_fatal_otherwise(self, case: Case) -> bool:
         """Whether its launch hung or crashed in another way, which costs as much as a win."""

@@ -26,7 +26,7 @@ _CONTROL_WEIGHT = 8
 _BARRIER_WEIGHT = 25
 _VISITS_WEIGHT = 20
 # These do not depend on the kernel's size. A smaller launch kept the failure one time in four.
-_WORK_SIZE_WEIGHT = 0.7  # for each of the global and the local size
+_WORK_SIZE_WEIGHT = 0.7  # for each of the global size, local size, offset and repeats
 _DATA_WEIGHT = 0.2
 _OTHER_OUTPUT_WEIGHT = 1.3  # at any size, the failure is taken to stay one time in four
 _CONTROL_WORDS = {"if", "for", "while", "switch", "return", "break", "continue", "goto"}

@@ -1,10 +1,10 @@
 """Which verdict a run gets, and how long it may take. The device is simulated."""
 
 import pytest
-from simulation import HANG, Simulation, sized
+from simulation import HANG, SimulatedValidator, Simulation, sized
 
 from kreduce.execution.failures import Failure, Kind
-from kreduce.execution.protocol import Phase
+from kreduce.execution.protocol import Ending, Observation, Phase
 from kreduce.execution.requests import RetryLimit
 from kreduce.oracle.tester import VerdictKind
 from kreduce.oracle.timeouts import Timeouts
@@ -62,3 +62,17 @@ def test_the_search_waits_by_the_reference_s_time_and_confirmations_wait_longer(
 def test_the_user_s_timeout_sets_all_three_limits():
     given = Timeouts(10, 0)
     assert (given.search(0).running, given.checkpoint.running, given.long.running) == (10, 10, 30)
+
+
+@pytest.mark.parametrize(
+    ("check", "kind"), [("build", VerdictKind.INVALID), ("optimization", VerdictKind.OTHER_FAILURE)]
+)
+def test_a_refusal_is_no_other_bug_if_the_reference_cannot_build_the_plain_source(check, kind):
+    class Explaining(SimulatedValidator):
+        def explanations(self, case, approval, failure):
+            yield Fault(check, "simulated")
+
+    refusal = Observation(Ending.ERROR, Phase.BUILD, "BUILD_PROGRAM_FAILURE", status=-11)
+    tester = Simulation(lambda request: refusal, kinds={Kind.HANG}).tester
+    verdict = tester.with_validator(Explaining(tester.validator.decide)).test(sized(1))
+    assert (verdict.failure.kind, verdict.kind) == (Kind.COMPILE, kind)

@@ -49,6 +49,8 @@ def test_an_error_of_type_is_found_though_a_checks_rewrite_would_hide_it(counted
         for type_ in ("short2", "ushort2")
     )
     assert counted[0].calibrated(invalid)[1].check == "build"
+    endless = case("ushort2 two = i; for (;;) out[i] = ((short4)(1, two, 2)).y;")
+    assert replace(counted[0], trip_limits=(256,)).calibrated(endless)[1].check == "build"
     validator, approval = counted[0].calibrated(valid)
     validator = validator.without("simulated", *dropped)
     assert validator.second_opinion(valid, approval, WRONG) is None

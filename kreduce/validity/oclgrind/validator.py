@@ -107,10 +107,10 @@ class OclgrindValidator(RunningValidator):
             dropped=calibration.dropped,
             uncalibrated=self.uncalibrated or self,
         )
-        if isinstance(findings, Fault):
-            return validator, findings
         if error := self.reference.build_error(original):
             return validator, error
+        if isinstance(findings, Fault):
+            return validator, findings
         validator = replace(
             validator,
             most_instructions=2 * instructions_run(findings.seen),
