@@ -29,6 +29,7 @@ from kreduce.passes import (
     statements,
     steps,
     text,
+    tiles,
     values,
 )
 
@@ -96,6 +97,7 @@ DATA = (
 LAUNCH = (
     Pass(sizes.shrink_offset),
     Pass(sizes.delete_dimensions),
+    Pass(tiles.shrink_tiles),
     Pass(sizes.shrink_work_sizes),
     Pass(arguments.shorten_buffers),
     *DATA,

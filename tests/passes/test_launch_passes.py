@@ -10,7 +10,7 @@ from support import case_of, words
 
 from kreduce.case.facts import Facts
 from kreduce.case.writer import write_launch
-from kreduce.passes import aggregates, arguments, lanes, outputs, precomputing, sizes
+from kreduce.passes import aggregates, arguments, lanes, outputs, precomputing, sizes, tiles
 from kreduce.reducer.pass_list import LAUNCH, Pass
 
 EMPTY = "kernel void k(global int *o, int n) {}"
@@ -40,6 +40,12 @@ EXAMPLES = [
     (sizes.delete_dimensions,
      ("kernel void k() { get_local_size(0) + get_global_id(1); }", "global = [4, 6]\nlocal = [2, 3]"),
      ("kernel void k() { 1 + get_global_id(0); }", "global = [6]\nlocal = [3]")),
+    (tiles.shrink_tiles,
+     ("kernel void k() { local int t[32]; t[31 - get_local_id(0) % 32u] = 7; }", "global = [96]\nlocal = [32]"),
+     ("kernel void k() { local int t[2]; t[1 - get_local_id(0) % 2u] = 7; }", "global = [6]\nlocal = [2]")),
+    (tiles.shrink_tiles,
+     ("kernel void k(int cols) { local int t[16][16]; t[0][0] = 15; }", "global = [64, 16]\nlocal = [16, 16]\nargs.cols = 64"),
+     ("kernel void k(int cols) { local int t[4][4]; t[0][0] = 15; }", "global = [16, 4]\nlocal = [4, 4]\nargs.cols = 16")),
     (arguments.shorten_buffers, *refilled("o = [1, 2, 3, 4]\nn = 5", "o = [1, 2, 3]\nn = 5")),
     (arguments.shorten_buffers,
      ("kernel void k(read_only image2d_t i) {}",
@@ -108,6 +114,11 @@ def test_before_and_after(pass_, before, after):
 def test_an_operation_stays_if_the_data_cannot_stand_for_it(body):
     case = case_of(f"kernel void k(global int *o, int n) {{ {body} }}", "global = [1]" + ARGS)
     assert not results(precomputing.precompute_arguments, case)
+
+
+def test_constants_follow_the_local_size_only_in_a_kernel_with_local_memory():
+    case = case_of("kernel void k() { int t[32]; *t = 32; }", "global = [32]\nlocal = [32]")
+    assert not results(tiles.shrink_tiles, case)
 
 
 def test_options_go_one_by_one():
