@@ -8,9 +8,9 @@ CAP ends a run under the peers' test. It is a number of seconds, `none`, or a mu
 time on that case, such as `10x`.
 
 Each finished run is kept in benchmarks/results/, and is skipped the next time unless --again is
-given. With --from, the cases are those that generated.py would take from FOLDER, and the runs are
-kept in OUT/results/, where `table OUT` finds them. Several of these commands may run at once on
-other cores. peer.sh says what the peers need; the plot needs matplotlib.
+given. With --from, the cases are in FOLDER. If that lies outside benchmarks/, the runs are kept in
+OUT/results/, where `table OUT` finds them. Several of these commands may run at once on other
+cores. peer.sh says what the peers need; the plot needs matplotlib.
 """
 
 import argparse
@@ -167,13 +167,14 @@ def main() -> None:
         if arguments.plot:
             plot(results, arguments.plot)
         return
-    cases = cases_with_a_target(arguments.folder or CASES)
-    if unknown := [case for case in arguments.cases if case not in cases]:
-        parser.error(f"no case {unknown[0]} with a target; choose from {', '.join(cases)}")
+    source = (arguments.folder or CASES).resolve()
+    cases = {name: source / name for name in arguments.cases} or cases_with_a_target(source)
+    if unknown := [case for case in cases.values() if not (case / "case.toml").exists()]:
+        parser.error(f"{unknown[0]} has no case.toml; check the name and --from")
     # A run keeps its reduced kernel, and one from another's source must stay out of the repository.
-    kept = arguments.out / RESULTS.name if arguments.folder else RESULTS
+    kept = RESULTS if source.is_relative_to(HERE.resolve()) else arguments.out / RESULTS.name
     cores = tuple(map(int, arguments.cores.split(",")))
-    for case in arguments.cases or cases:
+    for case in cases:
         for name in arguments.only.split(","):
             earlier = load(case, kept)
             if arguments.again or name not in earlier:

@@ -65,7 +65,7 @@ def test_opaque_spans_are_reduced():
         " out[0] = 1; return round(x + 2) ?: 3; }; out[1] = f(n); }",
         'global = [1]\n[args]\nout = [0, 0]\nn = { hex = "01000000" }',
     )
-    problem = SimulatedProblem(case, lambda case: case.function and "round" in case.source.text)
+    problem = SimulatedProblem(case, lambda c: c.function and {"^", "round"} <= set(c.code.split()))
     shrink(problem)
-    assert words(problem.best.source.text) == words("__kernel void k() { round }")
+    assert words(problem.best.source.text) == words("__kernel void k() { ^ round }")
     assert problem.best.launch.arguments == ()
