@@ -2,15 +2,14 @@
 
     python benchmarks/peers.py run OUT [CASE ...] [--from FOLDER] [--only NAME,...] [--cap CAP]
                                    [--cores 0,1] [--again]
-    python benchmarks/peers.py table [OUT] [--plot FILE.svg]
+    python benchmarks/peers.py table OUT [--plot FILE.svg]
 
 CAP ends a run under the peers' test. It is a number of seconds, `none`, or a multiple of kreduce's
 time on that case, such as `10x`.
 
-Each finished run is kept in benchmarks/results/, and is skipped the next time unless --again is
-given. With --from, the cases are in FOLDER. If that lies outside benchmarks/, the runs are kept in
-OUT/results/, where `table OUT` finds them. Several of these commands may run at once on other
-cores. peer.sh says what the peers need; the plot needs matplotlib.
+Each finished run is kept in OUT/results/, and is skipped the next time unless --again is given.
+With --from, the cases are in FOLDER. Several of these commands may run at once on other cores.
+peer.sh says what the peers need; the plot needs matplotlib.
 """
 
 import argparse
@@ -26,7 +25,6 @@ from statistics import geometric_mean
 from contenders import CONTENDERS, HERE, PEERS, Entry, Figures
 from reduce_cases import cases_with_a_target
 
-RESULTS = HERE / "results"
 CASES = HERE / "cases"
 _NEAR = 1.25  # times a peer's size
 
@@ -157,11 +155,11 @@ def main() -> None:
     running.add_argument("--cores", default=",".join(map(str, os.sched_getaffinity(0))))
     running.add_argument("--again", action="store_true")
     showing = commands.add_parser("table")
-    showing.add_argument("out", type=Path, nargs="?")
+    showing.add_argument("out", type=Path)
     showing.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
+    kept = arguments.out / "results"
     if arguments.command == "table":
-        kept = arguments.out / RESULTS.name if arguments.out else RESULTS
         names = sorted({path.name.rsplit(".", 2)[0] for path in kept.glob("*.json")})
         table(results := {case: load(case, kept) for case in names})
         if arguments.plot:
@@ -171,8 +169,6 @@ def main() -> None:
     cases = {name: source / name for name in arguments.cases} or cases_with_a_target(source)
     if unknown := [case for case in cases.values() if not (case / "case.toml").exists()]:
         parser.error(f"{unknown[0]} has no case.toml; check the name and --from")
-    # A run keeps its reduced kernel, and one from another's source must stay out of the repository.
-    kept = RESULTS if source.is_relative_to(HERE.resolve()) else arguments.out / RESULTS.name
     cores = tuple(map(int, arguments.cores.split(",")))
     for case in cases:
         for name in arguments.only.split(","):
