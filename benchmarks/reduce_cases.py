@@ -1,9 +1,10 @@
 """Reduces each case as a user would, has the independent judge check it, and prints a table.
 
-    python benchmarks/reduce_cases.py OUT [NAME ...] [--triggers | --vendors]
+    python benchmarks/reduce_cases.py OUT [NAME ...] [--triggers | --vendors | --large]
 
 kreduce sees only a copy of a case's sources and launch file, and the name of its oracle.
 With --vendors, the cases are bugs of other drivers, and it gets the prefix of each as --icd.
+With --large they have launches of millions of work-items.
 With --triggers it sees no launch file. A case has 10 minutes and a trigger 3; a run that is
 late may take three times that, so that its result is still judged.
 Exit 1 if any case misses a limit. The judge needs Debian's clang.
@@ -23,10 +24,11 @@ from typing import Any, NamedTuple
 
 import drivers
 
+from kreduce import system
 from kreduce.system.load import ProcessTree
 
 HERE = Path(__file__).parent
-MAX_BYTES = 10**9
+MAX_BYTES_A_CORE = 10**9
 MOST_TOKENS_WITHOUT_A_TARGET = 250
 CASE_SECONDS = 600
 TRIGGER_SECONDS = 180
@@ -118,7 +120,7 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
         flush=True,
     )
     is_sound = not rejection and result["repro"]["verified"]
-    is_cheap = run.seconds <= limit and run.peak_bytes < MAX_BYTES
+    is_cheap = run.seconds <= limit and run.peak_bytes < MAX_BYTES_A_CORE * system.usable_cores()
     return is_sound and is_cheap and tokens["after"] <= target
 
 
@@ -128,12 +130,15 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--triggers", action="store_true", help="those, without launch files")
     parser.add_argument("--vendors", action="store_true", help="those, each on its own driver")
+    parser.add_argument("--large", action="store_true", help="those")
     arguments = parser.parse_intermixed_args()
     suite = HERE / "cases"
     hidden = ["case.toml"]
     limit = CASE_SECONDS
     if arguments.vendors:
         suite = HERE / "vendors"
+    elif arguments.large:
+        suite = HERE / "large"
     elif arguments.triggers:
         suite = HERE / "triggers"
         hidden = ["*.toml"]

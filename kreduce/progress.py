@@ -5,6 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+_BAR_WIDTH = 20
+
+
+def bar(share: float) -> str:
+    """Draws how much of some work is done."""
+    return f"[{'#' * int(share * _BAR_WIDTH):.<{_BAR_WIDTH}}] {int(100 * share)}%"
+
 
 class Listener:
     """Hears how a command is getting on. This one ignores it all; a display overrides it."""
@@ -26,6 +33,7 @@ class ProgressTracker:
     listener: Listener = field(default_factory=Listener)
     clock: Callable[[], float] = time.monotonic
     activity: str = "starting"
+    subject: str = ""  # of the activity, where a command has many
     tokens_before: int = 0
     tokens: int = 0
     tested: int = 0  # candidates, without those answered from the cache
@@ -65,7 +73,7 @@ class ProgressTracker:
         minutes, seconds = divmod(int(self.seconds), 60)
         size = f"{self.tokens:,}/{self.tokens_before:,} tokens | " if self.tokens else ""
         runs = f"{self.device_runs:,} runs, {self.failing_runs:,} failing"
-        return f"{minutes}:{seconds:02} | {size}{runs} | {self.activity}"
+        return f"{minutes}:{seconds:02} | {size}{self.subject or runs} | {self.activity}"
 
     def begin(self, activity: str) -> None:
         self.activity = activity

@@ -104,6 +104,7 @@ def reduce(
                 examiner = replace(
                     session.examiner(journal),
                     store=store,
+                    is_for_a_reduction=True,
                     retries_a_pass=retries_a_pass,
                     # Without a launch file, the search for a launch may find another one.
                     skips_long_wait=skips_long_wait and bool(inputs.launch_file),
@@ -185,15 +186,20 @@ class _Reduction(Concluder):
         if failure and found.behaviour != Behaviour.FAILS:
             result.status = ResultStatus.UNDECIDED  # until the result has been weighed
             result.progress.warn(wording.going_on(found))
+        for note in found.notes:
+            result.progress.warn(note)
         with closing(OriginalsWait(result.progress, self.session.budget)) as wait:
             if found.long_run:
                 wait.begin(found.tester, found.long_run)
             if failure and (start := starting_point(examiner, found, failure, self.store)):
                 tester, case = start
                 original = Original(self.session.inputs, case, (tester.validator, found.approval))
+                if whole := found.whole:
+                    examined = whole.tester.validator, whole.approval
+                    original = Original(self.session.inputs, whole.case, examined)
                 checks = self.end_checks(found, original)
                 prepare = partial(self._rehearse_the_report, found, original)
-                terms = self.journal, wait, checks, prepare
+                terms = self.journal, wait, checks, prepare, original.case
                 best = self._search(tester, case, failure, passes, *terms)
                 return replace(found, failure=wait.failure or failure), original, best
             if found.behaviour == Behaviour.INVALID:
@@ -228,7 +234,9 @@ class _Reduction(Concluder):
         wait: OriginalsWait,
         end_checks: Sequence[EndCheck] = (),
         prepare: Preparation = lambda tester, case, failure: (),
+        whole: Case | None = None,
     ) -> BestCase:
+        """`original` is where the search starts, which may be a part of the user's `whole` case."""
         session = self.session
         result = self.result
         progress = session.progress
@@ -236,7 +244,8 @@ class _Reduction(Concluder):
         self.store.resume(SavedCase.of(tester, original, failure, tester.flakiness.original))
         if self.store.earlier:  # A save may end the replay, so it must come at its usual place.
             wait.finish()
-        wait.after(partial(self._note_the_command, original, tester, failure, passes))
+        given = replace(whole or original, kept=original.kept)
+        wait.after(partial(self._note_the_command, given, tester, failure, passes))
         before = progress.costs
         with session.problem(
             tester, original, failure, self.store, journal, end_checks, self.is_enough

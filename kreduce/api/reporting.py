@@ -150,7 +150,7 @@ def _confirm_and_conclude(
     """Does for the folder's case what a search has done for its result."""
     session = concluder.session
     result = concluder.result
-    found = replace(session.examiner(), retries_a_pass=True).examine()
+    found = replace(session.examiner(), retries_a_pass=True, zooms=False).examine()
     if not (found.failure and found.behaviour == Behaviour.FAILS):
         conclusions.give_up(result, found, session.settings)
         return

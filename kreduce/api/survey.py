@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kreduce import system
 from kreduce.api.session import Session, new_executor
-from kreduce.errors import DriverError, InputError
+from kreduce.errors import DriverError, InputError, OutOfTimeError
 from kreduce.examination.results import Behaviour
 from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
@@ -46,19 +46,26 @@ class Checked:
 
 
 def check(
-    settings: Settings, progress: ProgressTracker, all_devices: bool = False
+    settings: Settings,
+    progress: ProgressTracker,
+    all_devices: bool = False,
+    seconds: float | None = None,
 ) -> list[Checked]:
+    """With `all_devices`, each gets an equal share of the seconds that are left."""
     inputs = Inputs.read(settings)
+    budget = Budget(progress, seconds)
     if not all_devices:
-        return [_check(inputs, progress, None)]
+        return [_check(inputs, progress, budget, None)]
     with _executor(Settings(settings.source), progress) as executor:
         drivers = inputs.driver, *inputs.driver.named_by(ALSO)
         devices = [device for driver in drivers for device in executor.devices(driver)]
     catalog.choose_device(devices, None)  # refuses a machine that has none
     results = []
-    for device in (device for device in dict.fromkeys(devices) if not device.is_simulator):
+    tested = [device for device in dict.fromkeys(devices) if not device.is_simulator]
+    for index, device in enumerate(tested):
         try:
-            results.append(_check(inputs, progress, device))
+            with budget.limited_to(budget.remaining / (len(tested) - index)):
+                results.append(_check(inputs, progress, budget, device))
         except (InputError, DriverError) as error:
             results.append(Checked(device, None, "error", str(error)))
     if all(result.behaviour is None for result in results):
@@ -67,20 +74,29 @@ def check(
 
 
 @contextmanager
-def _executor(settings: Settings, progress: ProgressTracker) -> Iterator[Executor]:
+def _executor(
+    settings: Settings, progress: ProgressTracker, budget: Budget | None = None
+) -> Iterator[Executor]:
     with (
         system.scratch_folder() as scratch,
-        closing(new_executor(settings, scratch, progress, Budget(progress))) as executor,
+        closing(new_executor(settings, scratch, progress, budget or Budget(progress))) as executor,
     ):
         yield executor
 
 
-def _check(inputs: Inputs, progress: ProgressTracker, device: Device | None) -> Checked:
-    with _executor(inputs.settings, progress) as executor:
-        found = Session(inputs, executor, progress, Budget(progress), device).examiner().examine()
+def _check(
+    inputs: Inputs, progress: ProgressTracker, budget: Budget, device: Device | None
+) -> Checked:
+    try:
+        with _executor(inputs.settings, progress, budget) as executor:
+            found = Session(inputs, executor, progress, budget, device).examiner().examine()
+    except OutOfTimeError:
+        text = f"It is undecided: the budget ran out while {progress.activity}. Raise --budget."
+        return Checked(device, Behaviour.UNDECIDED, "undecided", text)
     text = wording.verdict(found, inputs.settings)
-    raw = with_plain_text(found.observation.buffers) if found.observation else {}
-    arrays = as_arrays(found.case.launch, raw) if found.case.launch else {}
+    given = found.as_given
+    raw = with_plain_text(given.observation.buffers) if given.observation else {}
+    arrays = as_arrays(given.case.launch, raw) if given.case.launch else {}
     label = wording.label(found)
     return Checked(device, found.behaviour, label, text, found.failure, arrays, raw, found.faults)
 

@@ -36,7 +36,7 @@ _OF_RESULT = {
 
 def note_check(record: InputRecord, found: Examination, settings: Settings) -> None:
     record.status = _OF_STATE[found.behaviour]
-    record.tokens_before = found.case.tokens
+    record.tokens_before = found.as_given.case.tokens
     record.lacks_a_launch = found.behaviour == Behaviour.UNTRIED
     describe = wording.describe if record.status == InputStatus.PASSING else wording.verdict
     record.text = describe(found, settings)

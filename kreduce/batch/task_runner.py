@@ -121,7 +121,7 @@ class TaskRunner:
                 found = screened = replace(examiner, is_a_screening=True).examine()
                 if screened.failure or screened.behaviour in (Behaviour.SLOW, Behaviour.UNDECIDED):
                     if screened.case.launch and not session.cases[0].launch:
-                        examiner = replace(examiner, cases=[screened.case])
+                        examiner = replace(examiner, cases=[screened.as_given.case])
                     if not screened.tried:
                         # What has failed once may be flaky, so one pass does not clear it.
                         found = replace(examiner, retries_a_pass=bool(screened.failure)).examine()

@@ -3,7 +3,8 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -13,14 +14,18 @@ from kreduce.capture import importing, layering, recorded
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.case_writer import OUTPUTS, SEQUENCE
 from kreduce.capture.draft import Choice, Draft
+from kreduce.capture.every_launch import LaunchSurvey, SurveyPlan
 from kreduce.capture.hangs import BUILD_SECONDS, CaptureTimeouts
+from kreduce.capture.launch_check import Outcome
+from kreduce.capture.listing import Row, summary
 from kreduce.capture.recording import Entry, LayerState, Recording
 from kreduce.capture.watching import CommandRun, watch
 from kreduce.errors import InputError, UserError, writing_to
 from kreduce.execution.failures import Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.timeouts import Timeouts
-from kreduce.storage.file_names import LAUNCH
+from kreduce.progress import ProgressTracker
+from kreduce.storage.file_names import KERNEL, LAUNCH
 
 WINDOW = 32
 MOST_MEGABYTES = 2000
@@ -48,6 +53,7 @@ class CapturePlan:
     most_megabytes: int
     seconds: float | None  # the time after which a launch counts as hung
     build_seconds: float | None  # the time after which a compiling driver counts as hung
+    survey: SurveyPlan | None = None  # if every launch is looked at
 
     @property
     def timeouts(self) -> CaptureTimeouts:
@@ -60,43 +66,129 @@ class CapturePlan:
 class Captured:
     """The case that a capture has saved, and how the program ended."""
 
-    settings: Settings  # the settings of the saved case
+    settings: Settings | None  # of the saved case; None if a survey has found nothing to reduce
     lines: list[str]  # what happened, for the user
     kind: Kind | None  # the kind of the program's failure
     was_interrupted: bool
+    rows: Sequence[Row] = ()  # of a survey
+    is_examined: bool = False  # the case has been replayed already
 
 
 def capture(
-    plan: CapturePlan, settings: Settings, output: Path | None, tell: Callable[[str], None]
+    plan: CapturePlan,
+    settings: Settings,
+    output: Path | None,
+    tell: Callable[[str], None],
+    progress: ProgressTracker | None = None,
 ) -> Captured:
     """Runs the command under the capture layer, and saves its failed or chosen call as a case."""
     settings.validate()
     replace(settings, device=None).driver().require_its_file()  # the program runs on this machine
-    with system.scratch_folder() as scratch:
+    with system.scratch_folder() as scratch, ExitStack() as stack:
         library = layering.built(scratch)
         folder = CaseFolder.new(output, _DEFAULT_FOLDER)
-        wanted = plan.choice.number or int(bool(plan.choice.kernel))
-        with writing_to(folder.path):
-            state = LayerState(plan.window, plan.most_megabytes * 10**6, wanted_number=wanted)
-            recording = Recording.begun(folder.path / "recording", state)
+        recording = _begun(plan, folder)
         variables = layering.environment(library, recording.path, plan.choice.kernel, settings.icd)
+        survey = None
         try:
-            run = watch(plan.command, variables, recording, plan.timeouts, tell)
+            if plan.survey:
+                terms = settings, recording, scratch, progress or ProgressTracker(), tell
+                survey = stack.enter_context(closing(LaunchSurvey(plan.survey, *terms)))
+                survey.require_a_reference()
+            run = watch(plan.command, variables, recording, plan.timeouts, tell, survey)
             entry, lines = _chosen(run, recording, plan.choice)
-        except InputError:
+        except UserError:
             if not recording.entries():
                 recording.remove()
                 folder.undo()
             raise
+        kind = run.failed.kind if run.failed and run.failed.entry else None
+        rows: list[Row] = []
+        said: list[str] = []
+        if survey:
+            is_sought = kind is not None and settings.signature().wants(kind)
+            run = _finished(survey, run, checks_the_rest=not (is_sought or run.was_interrupted))
+            rows = survey.all_rows()
+            said = list(_findings(survey, rows, recording.state.launches, plan))
+            if not run.failed or (survey.found and not is_sought):
+                captured = _after_a_survey(survey, run, plan, settings, folder)
+                recording.remove()
+                if not captured.settings:
+                    folder.undo()
+                return replace(captured, lines=[*said, *captured.lines], rows=rows)
     try:
         draft = recorded.up_to(entry, recording.entries())
-        draft = _with_time_to_compile(draft, run, plan.timeouts)
-        settings = importing.write(draft, settings, _beside_the_programs_files(folder))
+        settings = _saved(draft, run, plan, settings, folder)
     except UserError as error:
         raise type(error)(f"{lines[0]} {_write_error(recording)}{error}") from None
     recording.remove()
-    kind = run.failed.kind if run.failed and run.failed.entry else None
-    return Captured(settings, [*lines, *draft.notes], kind, run.was_interrupted)
+    return Captured(settings, [*said, *lines, *draft.notes], kind, run.was_interrupted, rows)
+
+
+def _begun(plan: CapturePlan, folder: CaseFolder) -> Recording:
+    state = LayerState(
+        plan.window,
+        plan.most_megabytes * 10**6,
+        wanted_number=plan.choice.number or int(bool(plan.choice.kernel)),
+        checker=os.getpid() if plan.survey else 0,
+    )
+    with writing_to(folder.path):
+        return Recording.begun(folder.path / "recording", state)
+
+
+def _saved(
+    draft: Draft, run: CommandRun, plan: CapturePlan, settings: Settings, folder: CaseFolder
+) -> Settings:
+    draft = _with_time_to_compile(draft, run, plan.timeouts)
+    return importing.write(draft, settings, _beside_the_programs_files(folder))
+
+
+def _finished(survey: LaunchSurvey, run: CommandRun, checks_the_rest: bool) -> CommandRun:
+    try:
+        survey.finish(checks_the_rest)
+    except KeyboardInterrupt:
+        return replace(run, was_interrupted=True)
+    return run
+
+
+def _findings(
+    survey: LaunchSurvey, rows: list[Row], launches: int, plan: CapturePlan
+) -> Iterator[str]:
+    assert plan.survey
+    if plan.survey.compares and not (survey.found and survey.is_done):
+        yield from summary(rows, launches)
+    for row, folder in survey.saved.values():
+        if row.verdict.outcome in (Outcome.INVALID, Outcome.UNDECIDED):
+            yield (
+                f"{row} differs from the reference, but that is not shown to be the driver's bug. "
+                f"It is in {folder.path}.\n{row.verdict.text}"
+            )
+    if plan.survey.saves_all and survey.saved:
+        home = next(iter(survey.saved.values()))[1].path.parent
+        yield f"Saved one case for each distinct kernel, {len(survey.saved):,} in all."
+        yield f"To check and reduce them all: {shlex.join(['kreduce', 'batch', str(home)])}"
+
+
+def _after_a_survey(
+    survey: LaunchSurvey, run: CommandRun, plan: CapturePlan, settings: Settings, folder: CaseFolder
+) -> Captured:
+    """Saves the launch that is wrong, if there is one."""
+    assert plan.survey
+    ending = []
+    if run.status:
+        ending = [f"The command ended with {system.describe_exit(run.status)}."]
+    elif run.status is None and survey.is_out_of_time:
+        ending = ["The budget ran out, so the command was ended."]
+    if not (found := survey.found):
+        nothing = ["No launch is shown to be wrong."] * plan.survey.compares
+        return Captured(None, [*ending, *nothing], None, run.was_interrupted)
+    row = found.row
+    lines = [*ending, f"{row} is {row.verdict.outcome}.\n{row.verdict.text}", *found.draft.notes]
+    if own := next((f for each, f in survey.saved.values() if each.number == row.number), None):
+        settings = replace(settings, source=own.path / KERNEL)
+    else:
+        settings = _saved(found.draft, run, plan, settings, folder)
+    return Captured(settings, lines, Kind.WRONG, run.was_interrupted, is_examined=True)
 
 
 def _beside_the_programs_files(folder: CaseFolder) -> CaseFolder:

@@ -39,13 +39,8 @@ def write_case(
             folder.write(file, data)
 
     kernel = sources.kernel(last)
-    alone = None
+    alone = launch_alone(kernel, last) if last.global_size else None
     writer = LaunchWriter("data")
-    if last.global_size:
-        steps = _Steps(sources)
-        (call,) = steps.of(last)
-        assert isinstance(call, KernelCall)
-        alone = sequences.ending_in(call, [], steps.buffers.values())
     writer.add_single({**sources.head, QUERY_KEY: last.queries_binary or None}, kernel.name, alone)
     save(LAUNCH, writer)
     for index, data in last.outputs.items():
@@ -54,18 +49,25 @@ def write_case(
         save(SEQUENCE, whole)
 
 
+def launch_alone(kernel: n.Function, launch: DraftLaunch) -> Launch:
+    steps = _Steps()
+    (call,) = steps.of(kernel, launch)
+    assert isinstance(call, KernelCall)
+    return sequences.ending_in(call, [], steps.buffers.values())
+
+
 def _sequence(sources: Sources, launches: Sequence[DraftLaunch]) -> LaunchWriter | None:
     """Returns a launch file for all the launches, or None if it would have only one step.
 
     A launch that cannot be saved is left out, and what it produced becomes a write.
     """
-    steps = _Steps(sources)
+    steps = _Steps()
     listed = list[tuple[Step, Entries]]()
     for launch in launches:
         with suppress(InputError):
             is_main = launch.units == launches[-1].units
             program = {} if is_main else sources.keys(launch.units)
-            listed += [(step, program) for step in steps.of(launch)]
+            listed += [(step, program) for step in steps.of(sources.kernel(launch), launch)]
     if len(listed) == 1:
         return None
     writer = LaunchWriter("data")
@@ -76,15 +78,13 @@ def _sequence(sources: Sources, launches: Sequence[DraftLaunch]) -> LaunchWriter
 class _Steps:
     """Turns draft launches into the steps of a sequence, with the buffers that they share."""
 
-    def __init__(self, sources: Sources) -> None:
-        self._sources = sources
+    def __init__(self) -> None:
         self.buffers: dict[Hashable, Argument] = {}
         self._digests: dict[Hashable, str] = {}
 
-    def of(self, launch: DraftLaunch) -> list[Step]:
+    def of(self, kernel: n.Function, launch: DraftLaunch) -> list[Step]:
         """Returns the writes that come before a launch, and then the launch."""
         assert launch.global_size
-        kernel = self._sources.kernel(launch)
         pairs = zip(kernel.parameters, launch.arguments, strict=True)
         own = [(_argument(launch, each, given), given) for each, given in pairs]
         writes: dict[Hashable, Write] = {}

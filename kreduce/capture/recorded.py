@@ -115,7 +115,7 @@ class _Reader:
         afters = (entry.end or {}).get("data") or [""] * len(start["data"])
         given = map(self._given, start["arguments"], start["data"], afters)
         read = {index: digest for index, digest in enumerate(afters) if digest}
-        # Only the wanted launch has its outputs saved; others have just those that did not change.
+        # A launch whose outputs were not saved has just those that did not change.
         has_all = all((entry.folder / digest).is_file() for digest in read.values())
         outputs = {index: self._blob(digest) for index, digest in read.items() if has_all}
         sizes = whole or (0,), local, offset

@@ -41,6 +41,9 @@ class LayerState(NamedTuple):
     unrecorded: int = 0
     unrecorded_preparing: int = 0
     queries: int = 0
+    checker: int = 0
+    checked: int = 0
+    has_a_backlog: int = 0
 
 
 _STATE_LAYOUT = struct.Struct(f"{len(LayerState._fields)}Q")
@@ -132,6 +135,16 @@ class Recording:
         """The layer's counters. They are zeros if the machine went down before it wrote them."""
         data = (self.path / _STATE).read_bytes().ljust(_STATE_LAYOUT.size, b"\0")
         return LayerState(*_STATE_LAYOUT.unpack_from(data))
+
+    def note_progress(self, checked: int, has_a_backlog: bool) -> None:
+        """Tells the layer up to which launch all have been checked, and whether more are known."""
+        with (self.path / _STATE).open("r+b") as file:
+            file.seek(8 * LayerState._fields.index("checked"))
+            file.write(struct.pack("2Q", checked, has_a_backlog))
+
+    def launch_numbers(self) -> list[int]:
+        found = (_ENTRY.fullmatch(folder.name) for folder in self.path.iterdir())
+        return sorted(int(each[2]) for each in found if each and each[1] == "launch")
 
     def remove(self) -> None:
         """Removes the layer's files. Any that the program has put among them stay."""

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Protocol
 
 from kreduce import system
 from kreduce.capture.hangs import CaptureTimeouts, FailedCall, HangDetector
@@ -28,12 +29,27 @@ class CommandRun:
     was_interrupted: bool = False
 
 
+class Companion(Protocol):
+    """Work that is done while the command runs."""
+
+    def work(self) -> bool:
+        """Does some of it. Returns whether the command should be ended."""
+
+    def close(self) -> None:
+        """Ends its own processes, before all that are left are killed."""
+
+
+class _EnoughError(Exception):
+    """The companion needs no more of the command."""
+
+
 def watch(
     command: Sequence[str],
     environment: Mapping[str, str],
     recording: Recording,
     timeouts: CaptureTimeouts,
     tell: Callable[[str], None],
+    companion: Companion | None = None,
 ) -> CommandRun:
     """Runs a command until it ends or a call fails.
 
@@ -47,29 +63,34 @@ def watch(
             name = shlex.quote(command[0])
             raise InputError(f"{name}: {error.strerror}; check the command after --") from None
         try:
-            failed = _first_failure(process, recording, detector)
+            failed = _first_failure(process, recording, detector, companion)
+        except _EnoughError:
+            _end(process, companion)
+            return CommandRun(None, None, detector.compile_seconds)
         except KeyboardInterrupt:
             running = recording.entries(only_unfinished=True)
-            _end(process)
+            _end(process, companion)
             failed = None
             if running:
                 what = "was running at the interrupt"
                 failed = FailedCall(running[0], what, is_in_compiler=running[0].is_compiling)
             return CommandRun(failed, None, detector.compile_seconds, was_interrupted=True)
         except BaseException:
-            _end(process)
+            _end(process, companion)
             raise
         status = process.poll()
         if failed:
-            _end(process)
+            _end(process, companion)
     return CommandRun(
         failed or _last_suspect(recording, status or 0), status, detector.compile_seconds
     )
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _end(process: "subprocess.Popen[bytes]", companion: Companion | None) -> None:
     """Kills the command and every process that it has started."""
     with system.uninterrupted():
+        if companion:
+            companion.close()
         killed = system.kill_descendants(os.getpid())
         with suppress(subprocess.TimeoutExpired):
             process.wait(_KILL_WAIT_SECONDS)
@@ -77,10 +98,15 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _first_failure(
-    process: "subprocess.Popen[bytes]", recording: Recording, detector: HangDetector
+    process: "subprocess.Popen[bytes]",
+    recording: Recording,
+    detector: HangDetector,
+    companion: Companion | None,
 ) -> FailedCall | None:
     """Polls the recording until a call fails, hangs or crashes, or the command has ended."""
     while True:
+        if companion and companion.work():
+            raise _EnoughError
         began = time.monotonic()
         time.sleep(_POLL_SECONDS if process.returncode is not None else 0)
         with suppress(subprocess.TimeoutExpired):

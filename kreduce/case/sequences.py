@@ -1,9 +1,10 @@
 """These functions join steps over named buffers into one launch, and take them apart again."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from kreduce.case.launch import Argument, KernelCall, Launch, Step, with_buffers_renamed
+from kreduce.case.case import Case
+from kreduce.case.launch import Argument, KernelCall, Launch, Step, Write, with_buffers_renamed
 from kreduce.syntax.naming import unused_name
 
 
@@ -48,3 +49,63 @@ def as_a_call(launch: Launch, kernel: str) -> KernelCall:
     arguments = tuple(a.referring_to(a.name) if a.is_stored else a for a in launch.arguments)
     alone = replace(launch, arguments=arguments, steps=(), buffers=())
     return KernelCall(len(launch.steps) + 1, kernel, alone)
+
+
+def all_steps(launch: Launch, kernel: str) -> list[Step]:
+    """Lists the steps with the last launch, which gets the number after the others'."""
+    number = 1 + max((step.number for step in launch.steps), default=0)
+    return [*launch.steps, replace(as_a_call(launch, kernel), number=number)]
+
+
+def filled(launch: Launch, contents: Mapping[str, bytes]) -> Launch:
+    """Returns a launch whose buffers begin with these contents."""
+    return launch.having(*(_holding(a, contents[a.name]) for a in launch.passed if a.is_stored))
+
+
+def _holding(argument: Argument, data: bytes) -> Argument:
+    """An argument that stays the same keeps its digest."""
+    return argument if data == argument.data else replace(argument, data=data)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a sequence's buffers hold between two steps."""
+
+    buffers: Mapping[str, Argument]
+
+    @classmethod
+    def of(cls, launch: Launch) -> "Memory":
+        return cls({each.name: each for each in launch.passed if each.is_stored})
+
+    @property
+    def contents(self) -> dict[str, bytes]:
+        return {name: each.data for name, each in self.buffers.items()}
+
+    def holding(self, contents: Mapping[str, bytes]) -> "Memory":
+        return Memory({k: _holding(a, contents.get(k, a.data)) for k, a in self.buffers.items()})
+
+    def after_a_write(self, write: Write) -> "Memory":
+        name = write.content.name
+        new = write.content.data
+        old = self.buffers[name].data
+        return self.holding({name: old[: write.start] + new + old[write.start + len(new) :]})
+
+    def after_a_call(self, call: KernelCall, output: Mapping[str, bytes]) -> "Memory":
+        """`output` is that of the call's own case."""
+        return self.holding({shared: output[own] for shared, own in _own_names(call).items()})
+
+    def output_of(self, call: KernelCall) -> dict[str, bytes]:
+        """Returns the buffers that a call takes, under their names in its own case."""
+        return {own: self.buffers[shared].data for shared, own in _own_names(call).items()}
+
+    def case_of(self, whole: Case, call: KernelCall) -> Case:
+        """Returns the case that makes only this call, on these buffers."""
+        options = call.program.options if call.program else whole.options
+        launch = ending_in(call, [], self.buffers.values())
+        return replace(whole, kernel=call.kernel, launch=launch, options=options)
+
+
+def _own_names(call: KernelCall) -> dict[str, str]:
+    """Maps each buffer that a call takes to the first parameter that gets it."""
+    arguments = reversed(call.launch.arguments)
+    return {each.detail: each.name for each in arguments if isinstance(each.detail, str)}

@@ -13,18 +13,20 @@ from typer import echo
 from kreduce import system
 from kreduce.api import reduction, reporting, survey
 from kreduce.batch import running
-from kreduce.capture import capturing, importing
+from kreduce.capture import capturing, importing, listing
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Choice
+from kreduce.capture.every_launch import SurveyPlan
 from kreduce.cli import statuses
 from kreduce.cli.batch_display import show_batch, shown_batch
-from kreduce.cli.display import shown_progress
+from kreduce.cli.display import logged_progress, shown_progress
 from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_reduction, show_report
 from kreduce.errors import DriverError, InputError, UserError
 from kreduce.examination.results import Behaviour
 from kreduce.execution.budget import Budget
 from kreduce.execution.catalog import INSTALL_DRIVER
+from kreduce.execution.failures import Kind
 from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.settings import Settings
 from kreduce.progress import Listener, ProgressTracker
@@ -72,7 +74,7 @@ def report(flags: Flags) -> Exit:
 def check(flags: Flags) -> Exit:
     with shown_progress() as progress, system.scratch_folder() as scratch:
         settings = importing.as_a_case(_settings(flags), scratch, progress.warn)
-        results = survey.check(settings, progress, flags.all_devices)
+        results = survey.check(settings, progress, flags.all_devices, flags.budget)
     for result in results:
         row = f"{result.device.name:<36} {result.label:<12} " if result.device else ""
         echo(row + result.text)
@@ -136,6 +138,7 @@ def batch(flags: Flags) -> Exit:
 def capture(flags: Flags) -> Exit:
     if flags.reduce and flags.no_replay:
         raise InputError("--no-replay: --reduce has to replay the launch; drop one of them")
+    for_the_case = _settings(flags, timeout=None, build_timeout=None)
     plan = capturing.CapturePlan(
         flags.command,
         Choice(flags.kernel, flags.launch_number),
@@ -143,24 +146,50 @@ def capture(flags: Flags) -> Exit:
         flags.disk or capturing.MOST_MEGABYTES,
         flags.timeout,
         flags.build_timeout,
+        _survey_plan(flags, for_the_case),
     )
-    for_the_case = _settings(flags, timeout=None, build_timeout=None)
-    captured = capturing.capture(plan, for_the_case, flags.output, _tell)
+    with logged_progress() as progress:
+        captured = capturing.capture(plan, for_the_case, flags.output, _tell, progress)
+    if flags.list_:
+        echo(listing.table(captured.rows))
     settings = captured.settings
-    _tell(*captured.lines, f"Saved as {settings.source} and {LAUNCH}.")
+    _tell(*captured.lines, *([f"Saved as {settings.source} and {LAUNCH}."] if settings else []))
     if captured.was_interrupted:
         return Exit.INTERRUPTED
+    if not settings:
+        return Exit.NOT_REPRODUCED if flags.reduce or _seeks_wrong(for_the_case) else Exit.DONE
     if flags.reduce:
-        return _reduce_captured(captured, flags)
-    if not flags.no_replay:
+        if flags.budget and plan.survey:
+            flags.budget = max(flags.budget - progress.seconds, flags.budget / 2)
+        return _reduce_captured(settings, captured.kind, flags)
+    is_replayed = not (flags.no_replay or captured.is_examined)
+    if is_replayed:
         _replay(settings)
-    _tell(*capturing.hints(settings, was_replayed=not flags.no_replay))
+    _tell(*capturing.hints(settings, is_replayed))
     return Exit.DONE
+
+
+def _seeks_wrong(settings: Settings) -> bool:
+    return Kind.WRONG in (settings.signature().kinds or ())
+
+
+def _survey_plan(flags: Flags, settings: Settings) -> SurveyPlan | None:
+    """Returns None unless the flags ask for a look at every launch."""
+    is_chosen = flags.kernel or flags.launch_number
+    if is_chosen and (flags.list_ or flags.all_):
+        raise InputError("--list and --all take every launch; drop --kernel and --launch-number")
+    if is_chosen or not (flags.list_ or flags.all_ or _seeks_wrong(settings)):
+        return None
+    needs_verdicts = settings.signature().wants(Kind.WRONG) and (flags.list_ or flags.reduce)
+    # The reduction gets at least half of the budget.
+    seconds = flags.budget and flags.budget / (2 if flags.reduce else 1)
+    return SurveyPlan(_seeks_wrong(settings) or needs_verdicts, flags.list_, flags.all_, seconds)
 
 
 def _tell(*lines: str) -> None:
     """Standard output is the program's."""
-    echo("\n".join(f"kreduce: {line}" for line in lines), err=True)
+    for line in lines:
+        echo(f"kreduce: {line}", err=True)
 
 
 class _Warnings(Listener):
@@ -168,8 +197,7 @@ class _Warnings(Listener):
         _tell(text)
 
 
-def _reduce_captured(captured: capturing.Captured, flags: Flags) -> Exit:
-    settings = captured.settings
+def _reduce_captured(settings: Settings, kind: Kind | None, flags: Flags) -> Exit:
     options = _report_options(flags)
     _tell(f"To resume: {capturing.command_for(settings)}")
     with shown_progress() as progress:
@@ -180,8 +208,8 @@ def _reduce_captured(captured: capturing.Captured, flags: Flags) -> Exit:
             progress.warn,
         )
     show_reduction(result, options)
-    if captured.kind and result.failure and result.failure.kind != captured.kind:
-        echo(f"The program's own failure was of another kind ({captured.kind}).")
+    if kind and result.failure and result.failure.kind != kind:
+        echo(f"The program's own failure was of another kind ({kind}).")
     return statuses.after_reduction(result)
 
 

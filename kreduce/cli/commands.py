@@ -127,6 +127,7 @@ _command(
     LAUNCH,
     switch("--all-devices", "Run it on every device."),
     *JUDGING,
+    time_limit("--budget", "TIME", "Compare as much of a large launch as fits into this."),
     INCLUDES,
     DEFINES,
     SCRIPT,
@@ -160,10 +161,12 @@ _command(
 
 _command(
     "capture",
-    "Save a program's hanging or crashing launch as a case.",
+    "Save a program's hanging, crashing or wrong launch as a case.",
     argument(list[str], "command", "-- COMMAND", "Any OpenCL program."),
     output("kreduce-capture"),
     switch("--reduce", "Go on to reduce the case."),
+    switch("--list", "Print every launch, with its verdict.", name="list_"),
+    switch("--all", "Save one case for each distinct kernel.", name="all_"),
     KERNEL,
     LAUNCH_NUMBER,
     option(int, "--window", "N", "The launches that are kept. Default: 32.", min=1, max=300),

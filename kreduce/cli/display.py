@@ -53,3 +53,14 @@ def shown_progress() -> Iterator[ProgressTracker]:
         return
     with Live(console=console, transient=True) as live:
         yield ProgressTracker(_LiveLine(live))
+
+
+class _LogWithoutWarnings(_Log):
+    def warn(self, text: str) -> None:
+        pass
+
+
+@contextmanager
+def logged_progress() -> Iterator[ProgressTracker]:
+    """Is for when a program shares the terminal. Warnings about single launches are left out."""
+    yield ProgressTracker(_LogWithoutWarnings(error_console()))

@@ -7,7 +7,7 @@ from kreduce.case.case import Case
 from kreduce.errors import InputError
 from kreduce.examination.blame import Blame, Evidence, weigh, weigh_a_pass
 from kreduce.examination.results import Behaviour, Examination
-from kreduce.execution.failures import Kind
+from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.requests import ONCE, Policy, RetryLimit
 from kreduce.execution.runs import Run
 from kreduce.execution.simulator import INSTALL_OCLGRIND
@@ -54,6 +54,7 @@ class CaseExaminer:
     is_a_screening: bool = False  # a first look in a used worker, of which only a pass is trusted
     skips_long_wait: bool = False  # the original has been seen to fail under the long limit
     puts_off_long_wait: bool = False  # the caller makes the examination's `long_run`, if it has one
+    is_a_part: bool = False  # of the user's case, so its source may not be the file's
 
     @property
     def retries(self) -> RetryLimit:
@@ -100,10 +101,22 @@ class CaseExaminer:
             early = self._save_early(self.store, tester, case, approval)
         if early and (found := self._before_the_long_run(tester, case, approval, early)):
             return found
-        found = self._weighed(
-            self._run(tester, case, approval, is_invalid=bool(own)), approval, own
-        )
-        return replace(found, early=early)
+        found = self._closer(self._run(tester, case, approval, is_invalid=bool(own)))
+        if found.whole:
+            return found
+        if found.failure and (checked := validator.with_more_checks(case)):
+            validator, approval = checked
+            own = tuple(validator.own_faults(case, approval))
+            found = replace(found, tester=found.tester.with_validator(validator), approval=approval)
+        return replace(self._weighed(found, approval, own), early=early)
+
+    def _will_zoom(self, validator: Validator, case: Case, failure: Failure) -> bool:
+        """Whether `_closer` will look for a part of the case that has this failure."""
+        return False
+
+    def _closer(self, whole: Examination) -> Examination:
+        """Lets a subclass look at where in a case its failure lies."""
+        return whole
 
     def _before_the_long_run(
         self, tester: Tester, case: Case, approval: Approval, early: Run
@@ -113,6 +126,8 @@ class CaseExaminer:
         if not (
             may_put_off and has_hung_at_once(tester, early) and can_wait_in_the_background(tester)
         ):
+            return None
+        if early.failure and self._will_zoom(tester.validator, case, early.failure):
             return None
         found = self._weighed(self._found_in(early, tester, case, approval), approval, ())
         if found.behaviour != Behaviour.FAILS:
@@ -140,6 +155,10 @@ class CaseExaminer:
     ) -> Examination:
         """Adds whose fault the failure is. `own` are the faults that make the case invalid."""
         validator = found.tester.validator
+        if found.failure:
+            validator = validator.after_failure(found.failure, found.case, approval)
+            # Its approval of the case still holds.
+            found = replace(found, tester=replace(found.tester, validator=validator))
         evidence = Evidence(Blame.KERNEL, faults=own) if own else None
         if self.references and self.prober and found.failure:
             self.progress.begin("weighing the evidence")
@@ -189,7 +208,8 @@ class CaseExaminer:
         policy = Policy(
             limits, ONCE if is_invalid else self.retries, is_fresh=not self.is_a_screening
         )
-        run = tester.run(case, approval, policy, self.inputs.as_written(case, self.prober))
+        as_written = None if self.is_a_part else self.inputs.as_written(case, self.prober)
+        run = tester.run(case, approval, policy, as_written)
         return self._found_in(run, tester, case, approval)
 
     def _found_in(self, run: Run, tester: Tester, case: Case, approval: Approval) -> Examination:
@@ -201,8 +221,6 @@ class CaseExaminer:
             if tester.signature.accepts(failure):
                 behaviour = Behaviour.FAILS
                 tester = tester.pinning(failure)
-            validator = tester.validator.after_failure(failure, case, approval)
-            tester = replace(tester, validator=validator)  # its approval of the case still holds
         else:
             is_slow = run.seconds > (tester.timeouts.timeout or CHECKPOINT_SECONDS)
             is_slow &= tester.signature.wants(Kind.HANG)

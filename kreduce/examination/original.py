@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.errors import InputError
+from kreduce.examination.large_case import LargeCaseExaminer
 from kreduce.examination.launch_search import LaunchSearch, Tried, with_any_valid_launch
-from kreduce.examination.one_case import CaseExaminer, LaunchError
+from kreduce.examination.one_case import LaunchError
 from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Kind
 from kreduce.execution.requests import Policy
@@ -13,7 +14,7 @@ from kreduce.validity.reference import Approval
 
 
 @dataclass(frozen=True)
-class Examiner(CaseExaminer):
+class Examiner(LargeCaseExaminer):
     """Examines the user's case. If it came without a launch, a failing one is searched for."""
 
     launch_search: LaunchSearch | None = None

@@ -48,6 +48,14 @@ class Examination:
     early: Run | None = None  # a short run before the long one, of the case as one file
     # Makes the long run, if that is still to be made. All else then goes by the early one.
     long_run: Callable[[], Run] | None = None
+    # If `case` is the part of the user's case in which the failure lies, this is about the whole.
+    whole: "Examination | None" = None
+    notes: tuple[str, ...] = ()  # whole sentences on where the failure lies
+
+    @property
+    def as_given(self) -> "Examination":
+        """The examination of the user's own case."""
+        return self.whole or self
 
     @property
     def own_faults(self) -> tuple[Fault, ...]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
+from kreduce.case.windows import Window
 from kreduce.execution import driver_messages
 from kreduce.execution.protocol import Phase
 
@@ -43,6 +44,8 @@ class Failure:
     output: Mapping[str, bytes] | None = field(default=None, compare=False, repr=False)  # if wrong
     is_by_a_watchdog: bool = field(default=False, compare=False)
     values: WrongValues | None = field(default=None, compare=False, repr=False)  # if wrong
+    # Of a large launch: the work-groups that are shown to write the wrong values.
+    window: Window | None = field(default=None, compare=False, repr=False)
     gist: str = field(default="", compare=False, repr=False)  # the message, for any kernel
     # Of a slow compile: how long it was seen to take, and the time above which the case is slow.
     compile_seconds: float = field(default=0, compare=False, repr=False)

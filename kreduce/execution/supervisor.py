@@ -56,6 +56,7 @@ class Supervisor:
         self._transport: Transport | None = None
         self._staged: dict[str, int] = {}  # the size of each data file that the worker has
         self._builds = 0
+        self._last_source = ""
         self.is_fresh = True  # Its worker has run nothing but the known-good kernel.
         self.is_starting = False  # That kernel's first answer has not been read.
         self.started_at = 0.0
@@ -150,7 +151,8 @@ class Supervisor:
         self._submit(request, limits)
         seen = self._collect(request)
         self.is_fresh = False
-        self._builds += not request.reuses_build
+        self._builds += not (request.reuses_build and request.source == self._last_source)
+        self._last_source = request.source
         is_simulator = self.device.is_simulator
         is_clean = seen.ending == Ending.DONE or seen.phase == Phase.BUILD or is_simulator
         if not (self.worker().is_alive and is_clean):
@@ -179,7 +181,11 @@ class Supervisor:
             if not (self.is_starting and isinstance(error, AbandonedError)):
                 self.close()
             raise
-        return replace(seen, buffers=printing.with_its_header(seen.buffers, request))
+        buffers = printing.with_its_header(seen.buffers, request)
+        # A buffer that has not changed shares its memory with the input.
+        given = request.launch.passed if request.launch else ()
+        buffers |= {each.name: each.data for each in given if buffers.get(each.name) == each.data}
+        return replace(seen, buffers=buffers)
 
     def _submit(self, request: Request, limits: Limits) -> None:
         """Sends a job to the worker, with the data files that it does not have yet."""

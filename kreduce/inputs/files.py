@@ -25,6 +25,7 @@ from kreduce.syntax.preprocessor import MacroProbe, Unit, included_files, prepro
 from kreduce.syntax.program import Program, parsed
 from kreduce.syntax.source import Source
 from kreduce.syntax.unexpanded import expand, with_includes_inlined
+from kreduce.validity.memory.stored_types import with_stored_types
 
 _DEFINE = re.compile(r"[A-Za-z_]\w*(\([\w, .]*\))?(=.*)?")
 
@@ -127,7 +128,8 @@ class Inputs:
         for kernel in kernels:
             launch = file.launch(program, kernel, renamed) if file else None
             case = Case(source, kernel.name, launch, self.options, environment=self.environment)
-            cases.append(replace(case, queries_binary=bool(file and file.queries_binary)))
+            case = replace(case, queries_binary=bool(file and file.queries_binary))
+            cases.append(with_stored_types(case))
         return cases
 
     def files(self, prober: Prober | None) -> list[Path]:

@@ -17,7 +17,7 @@ from kreduce.oracle.slow_compiles import timing_the_compiler
 from kreduce.oracle.tester import Tester
 from kreduce.system.load import CAN_COUNT_BUSY_THREADS
 from kreduce.validity.outputs import as_arrays
-from kreduce.validity.reference import Approval
+from kreduce.validity.reference import Approval, Reviewed
 from kreduce.validity.static import output_is_up_to_the_driver
 
 # While it is unknown where a flaky failure comes, each of so many launches is built anew.
@@ -114,10 +114,10 @@ class DeviceTester(Tester):
         if self.signature.predicate and launch and seen.ending == Ending.DONE:
             return self._predicate_failure(launch, seen)
         expected = self.expected(case, approval)
-        failure = failure_in(
-            seen, self.device, launch, expected, self.tolerance, approval.alternatives
-        )
-        failure = failure and with_its_gist(failure, case)
+        reviewed = approval.reviewed(seen.buffers) if expected else Reviewed(seen.buffers)
+        terms = self.device, launch, expected, self.tolerance, approval.alternatives
+        failure = failure_in(replace(seen, buffers=reviewed.output), *terms)
+        failure = failure and replace(with_its_gist(failure, case), window=reviewed.window)
         if self.signature.reads_binaries and not failure:
             return self._pattern_in(seen)
         return failure

@@ -9,6 +9,7 @@ import numpy as np
 
 from kreduce.case.case import Case, Change, Edit
 from kreduce.case.launch import Launch
+from kreduce.case.windows import Sizes, along
 from kreduce.case.work_groups import options_allow_launches
 from kreduce.passes import splices as s
 from kreduce.syntax import nodes as n
@@ -17,10 +18,10 @@ from kreduce.syntax.constants import integer_value
 from kreduce.syntax.source import Splice
 from kreduce.syntax.types import Number
 
-Sizes = tuple[int, ...]
 # Up to here the reference is quick, and the source is better reduced under the user's own sizes.
 _MOST_ITEMS_LEFT_ALONE = 1024
 _SMALL_TOKENS = 200
+_MOST_ITEMS_WITHOUT_AN_OFFSET = 16  # so few are easier to read than an offset
 
 
 def sizes_below(size: int) -> list[int]:
@@ -61,11 +62,6 @@ def shrink_offset(case: Case) -> Iterator[Edit]:
         for axis, size in enumerate(offset):
             for smaller in (0, *sizes_below(size)):
                 yield _set("sizes", offset=along(offset, axis, smaller))
-
-
-def along(sizes: Sizes, axis: int, size: int) -> Sizes:
-    """Returns the sizes with that of one axis replaced."""
-    return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
 def delete_dimensions(case: Case) -> Iterator[Edit]:
@@ -117,6 +113,21 @@ def shrink_work_sizes(case: Case) -> Iterator[Edit]:
                     yield _set("sizes", local_size=along(local, axis, each))
         if not launch.is_uniform:
             yield from _smallest_non_uniform(launch)
+
+
+def keep_later_work_items(case: Case) -> Iterator[Edit]:
+    """Keeps the upper half of an axis, with an offset under which it keeps its global ids."""
+    launch = case.launch
+    if not (launch and launch.is_uniform and "get_global_id" in case.source.text):
+        return
+    if launch.offset or launch.work_items > _MOST_ITEMS_WITHOUT_AN_OFFSET:
+        offset = launch.offset or (0,) * len(launch.global_size)
+        for axis, size in enumerate(launch.global_size):
+            whole = along(launch.global_size, axis, size - size // 2)
+            moved = along(offset, axis, offset[axis] + size // 2)
+            if size > 1:
+                local = _dividing(launch.local_size, whole)
+                yield _set("sizes", global_size=whole, local_size=local, offset=moved)
 
 
 def _smallest_non_uniform(launch: Launch) -> Iterator[Edit]:

@@ -83,7 +83,7 @@ def summarize(
         result.summary = wording.undecided(failure, tester, evidence.reasons)
         return "Undecided: this is not shown to be a driver bug"
     result.status = ResultStatus.REDUCED if result.is_finished else ResultStatus.STOPPED
-    lines = [wording.fails(failure, tester)]
+    lines = [wording.fails(failure, tester), *(f"In the original: {n}" for n in found.notes)]
     if failure.kind != first.kind:
         lines.append(f"The symptom changed on the way: the original shows {first}")
     if case.tokens == 0:

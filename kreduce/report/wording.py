@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kreduce.case.case import Case
@@ -14,6 +15,7 @@ from kreduce.validity.checks import ALLOWABLE, PROMISES, SAMPLED, Fault
 from kreduce.validity.validator import Validator
 
 _SHOWN_FAULTS = 3
+COMPARE_MORE = "To compare it all, raise --budget, or name another vendor's CPU driver with --also."
 
 
 def fails(failure: Failure, tester: Tester) -> str:
@@ -25,7 +27,13 @@ def fails(failure: Failure, tester: Tester) -> str:
 
 
 def describe(found: Examination, settings: Settings) -> str:
-    """Says in a sentence or two what the examined case does."""
+    """Says in a few sentences what the examined case does."""
+    if found.failure and found.whole:  # its places are those in the user's own buffers
+        found = replace(found, failure=found.whole.failure)
+    return "\n".join([_behaviour(found, settings), *found.notes])
+
+
+def _behaviour(found: Examination, settings: Settings) -> str:
     tester = found.tester
     reasons = found.evidence.reasons if found.evidence else ()
     if found.behaviour == Behaviour.INVALID:
@@ -54,7 +62,7 @@ def describe(found: Examination, settings: Settings) -> str:
         return f"Nothing matches --match in the program as compiled for {tester}."
     if found.launches > 1:
         how += f" ({found.launches:,} launches; for a rarer failure, raise --tries)"
-    return f"The kernel passes on {tester}{how}."
+    return "\n".join([f"The kernel passes on {tester}{how}.", *_limits_of_the_comparison(found)])
 
 
 def _comparison(found: Examination) -> str:
@@ -65,7 +73,27 @@ def _comparison(found: Examination) -> str:
         return ", but its output was not compared with any other" if is_expected else ""
     if found.is_compared_with_itself:
         return ", but its output was compared only with its own driver's unoptimised build"
+    if found.approval.share < 1:
+        return f", but only {percent(found.approval.share)} of its output was compared"
+    if found.tester.validator.is_sampled:
+        return f", and all of its output agrees with the reference's ({source.name})"
     return ", and its output agrees with the reference's"
+
+
+def percent(share: float) -> str:
+    """Rounds down, so that only the whole is 100%."""
+    return "under 1%" if 0 < share < 0.01 else f"{int(100 * share)}%"
+
+
+def _limits_of_the_comparison(found: Examination) -> Iterator[str]:
+    if found.is_compared and found.approval.share < 1:
+        yield f"Oclgrind had no time for the rest. {COMPARE_MORE}"
+    seen = found.observation
+    if count := found.is_compared and seen and found.approval.reviewed(seen.buffers).passed_over:
+        yield (
+            f"{count:,} of its values differ and were not looked at, since differences as large "
+            "turned out to be allowed by OpenCL."
+        )
 
 
 def _invalid(found: Examination) -> str:

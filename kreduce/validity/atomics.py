@@ -44,6 +44,11 @@ def used_atomics(case: Case) -> list[n.Call]:
     return [each.call for each in counting if _is_used(each.call)]
 
 
+def local_atomics(case: Case) -> list[n.Call]:
+    """Lists the atomics on local memory, which no other work-group sees."""
+    return [each.call for each in _accesses(case) if _is_local(each)]
+
+
 def interruptible_atomics(case: Case) -> list[n.Call]:
     """Lists those of which a work-item may use two results, with others' turns in between."""
     used = [each for each in _accesses(case) if _is_used(each.call)]

@@ -16,6 +16,8 @@ from kreduce.validity.alternatives import Alternative
 from kreduce.validity.excuses import Shown, allowance, distance, unexcused
 from kreduce.validity.printed import PRINTED, excusing_texts, printed_difference
 
+_NUMBERS_AT_ONCE = 1 << 18
+
 Outputs = Mapping[str, NDArray[Any]]
 Predicate = Callable[[Outputs], object]
 
@@ -82,6 +84,22 @@ def wrong_numbers(
     """Marks the wrong numbers, with a row for each element and a column for each lane or field."""
     fields = _fields(argument, actual, expected, tolerance, alternatives)
     return np.hstack([wrong.reshape(len(wrong), -1) for *_, wrong in fields])
+
+
+@np.errstate(all="ignore")
+def error_sizes(
+    argument: Argument, actual: bytes, expected: bytes, tolerance: float
+) -> NDArray[np.float32]:
+    """Says how far off each element is, in integer steps or in tolerances, or 0 if it is right."""
+    sizes = np.zeros(len(actual) // element_dtype(argument).itemsize, np.float32)
+    for _, values, wanted, wrong in _fields(argument, actual, expected, tolerance, ()):
+        for part in (each for each in _chunks(values) if wrong[each].any()):
+            error = distance(values[part], wanted[part])
+            if values.dtype.kind == "f":
+                error = np.fmax(error / _slack(argument, wanted[part], tolerance), 1)
+            largest = np.where(wrong[part], error, 0).reshape(len(error), -1).max(axis=1)
+            sizes[part] = np.maximum(sizes[part], largest)
+    return sizes
 
 
 def open_bytes(
@@ -155,13 +173,20 @@ def _fields(
     fields = _leaves(argument, actual), _leaves(argument, expected)
     all_shown = _shown(argument, expected, alternatives)
     for (path, values), (_, wanted), shown in zip(*fields, all_shown, strict=True):
+        wrong = values != wanted
         if values.dtype.kind == "f" or is_rounded(argument):
-            wrong = distance(values, wanted) > _slack(argument, wanted, tolerance)
-        else:
-            wrong = values != wanted
+            for part in (each for each in _chunks(values) if wrong[each].any()):
+                slack = _slack(argument, wanted[part], tolerance)
+                wrong[part] = distance(values[part], wanted[part]) > slack
         if shown and wrong.any():
             wrong = unexcused(values, wanted, _slack(argument, wanted, tolerance), shown)
         yield path, values, wanted, wrong
+
+
+def _chunks(values: NDArray[Any]) -> Iterator[slice]:
+    """Cuts a field into parts, since the steps of a comparison take 50 bytes for each number."""
+    rows = max(_NUMBERS_AT_ONCE * len(values) // max(values.size, 1), 1)
+    return (slice(start, start + rows) for start in range(0, len(values), rows))
 
 
 def _leaves(argument: Argument, data: bytes) -> list[tuple[str, NDArray[Any]]]:

@@ -1,12 +1,13 @@
 """Asks a device that is trusted what a case computes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from kreduce.case.case import Case
 from kreduce.case.facts import Facts, Visits
+from kreduce.case.windows import Window
 from kreduce.case.work_groups import (
     STANDARD,
     UNIFORM_ONLY,
@@ -37,6 +38,15 @@ _FAULTS = {
 }
 
 
+class Reviewed(NamedTuple):
+    """A device's output, with the expected values wherever it is not shown to be wrong."""
+
+    output: dict[str, bytes]
+    # So many elements differ and were not looked at, since larger differences turned out legal.
+    passed_over: int = 0
+    window: Window | None = None  # whose work-groups write the wrong values
+
+
 @dataclass(frozen=True)
 class Approval:
     """Says that a case is valid, with what the reference has seen of it."""
@@ -50,6 +60,14 @@ class Approval:
     variants: "dict[tuple[Splice, ...], Approval | Fault]" = field(
         default_factory=dict, compare=False, repr=False
     )
+    # The rest is for a launch that is too large for Oclgrind's checks.
+    share: float = 1  # of the work-items, that the reference has had time to run
+    faults: tuple[Fault, ...] = ()  # that it has met on the way
+    reviewer: Callable[[Mapping[str, bytes]], Reviewed] | None = field(default=None, compare=False)
+
+    def reviewed(self, output: dict[str, bytes]) -> Reviewed:
+        """Returns a device's output in the form in which it is compared with the expected one."""
+        return self.reviewer(output) if self.reviewer and output else Reviewed(output)
 
     def excusing(self, find_more: Callable[[], Sequence[Alternative]]) -> Self:
         """Returns a copy with further alternatives, which are found only when they are needed."""
@@ -102,7 +120,25 @@ class Reference:
     def _run_unoptimized(self, case: Case) -> Observation:
         """Leaves out the options that loosen arithmetic, so that the output is the strict one."""
         strict = (o for o in portable_options(case, "CL3.0") if o not in ACCURACY["options"])
-        return self.run(Request.of(case, (*strict, "-cl-opt-disable")))
+        return self.run(replace(Request.of(case, (*strict, "-cl-opt-disable")), reuses_build=True))
+
+    def as_the_device(self, case: Case) -> Approval | Fault:
+        """Is like `outputs`, but builds the case with its own options."""
+        return _outcome(self.run(replace(Request.of(case, case.options), reuses_build=True)))
+
+    @property
+    def needs_a_review(self) -> bool:
+        """Whether its output is too often wrong to be evidence by itself."""
+        return False
+
+    def may_be_to_blame_for(self, fault: Fault) -> bool:
+        """Whether a slower reference may run a case that this one could not."""
+        return True
+
+    def fitted_to(self, approval: Approval) -> "Reference":
+        """Returns a copy for the candidates of a case that it has run."""
+        # The limit is generous, since a real device's timing is noisy.
+        return self.waiting(1 + 4 * (approval.seconds or 0))
 
     def profile(self, case: Case) -> Facts:
         """Returns what passes may ask about a run of the case. An ordinary device tells nothing."""

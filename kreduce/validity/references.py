@@ -1,6 +1,6 @@
 """Picks the strongest validator that can serve a case, and asks the witnesses."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
@@ -10,10 +10,15 @@ from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device
 from kreduce.execution.requests import Role, Target
 from kreduce.execution.simulator import INSTALL_OCLGRIND
-from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, Fault
+from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, UNSUPPORTED, Fault
+from kreduce.validity.large.comparison import Comparison, compared
+from kreduce.validity.large.validator import WholeOutputValidator
+from kreduce.validity.oclgrind import sizes
 from kreduce.validity.oclgrind.calibration import LONG_LOOPS, TRIP_LIMITS
+from kreduce.validity.oclgrind.crops import Crops
+from kreduce.validity.oclgrind.footprint import Ranges, cropped, footprint
 from kreduce.validity.oclgrind.reference import OclgrindReference
-from kreduce.validity.oclgrind.sizes import memory_for
+from kreduce.validity.oclgrind.slices import SlicedReference
 from kreduce.validity.oclgrind.sub_groups import SubGroupValidator, has_sub_groups
 from kreduce.validity.oclgrind.validator import OclgrindValidator
 from kreduce.validity.reference import Approval, Reference
@@ -44,6 +49,9 @@ class References:
     tested: Device | None = None
     is_launched: bool = True  # or else the tested device only builds the cases
     is_named: bool = False  # the user has chosen the first, and so vouches for it
+    environment: tuple[tuple[str, str | None], ...] = ()  # of the tested device
+    show: Callable[[str], None] = lambda activity: None  # is told what is being done
+    most_seconds: float | None = None  # that Oclgrind gets for the output of one large launch
 
     @property
     def device(self) -> Device | None:
@@ -66,14 +74,78 @@ class References:
             why = f"Oclgrind is missing ({INSTALL_OCLGRIND})" if self.stand_in else ""
             return self._announced(self._stand_in_on(self.first, why, is_lenient)).calibrated(case)
         validator = self._on_oclgrind(case, self.limits.running, is_lenient)
-        if self.stand_in and needs_output:
-            validator = replace(validator, spare=self._stand_in_on(self.stand_in, "", is_lenient))
+        if needs_output:
+            quick = (
+                sizes.MOST_WORK_BESIDE_A_DRIVER if self._drivers else sizes.MOST_WORK_WITH_RECORDS
+            )
+            own = [self._stand_in_on(self._own, "", is_lenient)] if self._own else []
+            spares = self._for_whole_outputs(case), *own
+            validator = replace(validator, spares=spares, most_quick_work=quick)
         validator, outcome = validator.fitted(case)
         if isinstance(outcome, Approval) and "bounds" + SAMPLED in validator.promises(case):
             self.warn(
                 "the launch is too big for Oclgrind, so it checks the first and last work-group"
             )
         return validator, outcome
+
+    def compare(self, case: Case, output: dict[str, bytes]) -> Comparison:
+        """Holds the tested device's output of a case against the quickest reference's."""
+        return compared(self._for_whole_outputs(case), case, output, self.tolerance)
+
+    def on_the_device(self, case: Case) -> Approval | Fault:
+        """Runs a part of what the tested device has just run to its end."""
+        if self.tested is None:
+            return Fault(UNSUPPORTED, "there is no device")
+        target = Target(self.tested, Role.TESTED, self.environment)
+        return Reference(self.executor, target, self.limits).as_the_device(case)
+
+    def crops_of(self, case: Case) -> Crops | None:
+        """Returns None if no buffer is known to have a large part that the case never touches."""
+        reference = self._simulator(case, self.limits.running) if self.has_simulator else None
+        ranges = reference and footprint(reference, case)
+        return Crops(reference, case, ranges) if reference and ranges else None
+
+    @property
+    def _drivers(self) -> list[Target]:
+        """The CPU drivers of other families, unless the user has named the reference."""
+        return [each for each in self.witnesses if self.stand_in and each.device.isolates_failures]
+
+    @property
+    def _own(self) -> Target | None:
+        """The tested driver as a stand-in for itself, where the user has named no reference."""
+        if self.stand_in and self.tested and self.is_independent(self.stand_in.device):
+            return Target(self.tested, Role.REFERENCE)
+        return self.stand_in
+
+    def _for_whole_outputs(self, case: Case) -> Validator:
+        """Another driver is hundreds of times as fast as Oclgrind, and so comes first."""
+        assert self.first
+        targets = self._drivers if self.has_simulator else [self.first]
+        references = [Reference(self.executor, each, self.limits) for each in targets]
+        if self.has_simulator:
+            terms = self.executor, self.first, self._simulator(case, self.limits.running).limits
+            references += [
+                SlicedReference(*terms, self.show, is_optimized, self.most_seconds)
+                for is_optimized in (True, False)
+            ]
+        return WholeOutputValidator(
+            references[0],
+            self.tolerance,
+            tested=self.tested,
+            fallbacks=tuple(references[1:]),
+            look_closer=self._look_closer if self.has_simulator else None,
+            on_the_device=self.on_the_device,
+            show=self.show,
+        )
+
+    def _look_closer(
+        self, case: Case, known: Mapping[str, range]
+    ) -> tuple[Approval | Fault, Ranges]:
+        """Returns a few work-groups' output and alternatives, on the data that they touch."""
+        ranges = footprint(self._simulator(case, self.limits.running), case, known)
+        part = cropped(case, ranges)
+        validator = self._on_oclgrind(part, self.limits.running, is_lenient=True)
+        return validator.for_outputs_only().calibrated(part)[1], ranges
 
     def with_long_loops(self, case: Case) -> Calibrated:
         """Lets the case's loops run on Oclgrind for as long as time allows."""
@@ -89,11 +161,8 @@ class References:
         """Tries a case that Oclgrind cannot run on other drivers, or else on the device's own."""
         if self.stand_in is None or not self.has_simulator:
             return
-        others = [each for each in self.witnesses if each.device.isolates_failures]
-        own = Target(self.tested, Role.REFERENCE) if self.tested else self.stand_in
-        own = own if self.is_independent(self.stand_in.device) else self.stand_in
         successor = self._on_oclgrind(case, self.limits.running, is_lenient=True)
-        for target in others if are_independent else [own]:
+        for target in self._drivers if are_independent else filter(None, [self._own]):
             if why.check == TOO_BIG and not target.device.isolates_failures:
                 continue  # What has not ended on Oclgrind may be endless, and would reset a GPU.
             validator = self._stand_in_on(target, f"Oclgrind cannot run this kernel ({why})", True)
@@ -128,12 +197,15 @@ class References:
         )
         return poll(asked, case, approval, failure, self.tolerance)
 
-    def _on_oclgrind(self, case: Case, seconds: float, is_lenient: bool) -> OclgrindValidator:
+    def _simulator(self, case: Case, seconds: float) -> OclgrindReference:
         assert self.first
-        limits = replace(self.limits, running=seconds, memory=memory_for(case))
+        limits = replace(self.limits, running=seconds, memory=sizes.memory_for(case))
+        return OclgrindReference(self.executor, self.first, limits)
+
+    def _on_oclgrind(self, case: Case, seconds: float, is_lenient: bool) -> OclgrindValidator:
         kind = SubGroupValidator if has_sub_groups(case) else OclgrindValidator
         return kind(
-            OclgrindReference(self.executor, self.first, limits),
+            self._simulator(case, seconds),
             self.tolerance,
             self.allowed,
             frozenset(PROMISES) if is_lenient else self.allowed,

@@ -182,9 +182,7 @@ class StandInValidator(RunningValidator):
         if isinstance(outcome := validator.check(original), Fault):
             return validator, outcome
         again = self.reference.outputs(original)
-        # The limit is generous, since a real device's timing is noisy.
-        reference = self.reference.waiting(1 + 4 * (outcome.seconds or 0))
-        validator = replace(validator, reference=reference)
+        validator = replace(validator, reference=self.reference.fitted_to(outcome))
         validator, checked = validator._with_unset_memory_of(original, outcome)
         # An output that is garbage, as from a miscompile, would make any other look wrong.
         if original.launch and isinstance(again, Approval) and again.expected and outcome.expected:

@@ -54,6 +54,10 @@ class Validator:
         """Is like `calibrated`, but may check only a part of a launch that is large."""
         return self.calibrated(original)
 
+    def with_more_checks(self, original: Case) -> "tuple[Validator, Approval] | None":
+        """Checks all of a launch of which only a sample was checked, if that can be afforded."""
+        return None
+
     def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
         """Returns the inherited faults that make the case invalid, and are not merely tolerated."""
         return []
@@ -68,6 +72,10 @@ class Validator:
 
     def check(self, case: Case) -> Approval | Fault:
         return Approval()
+
+    def check_quickly(self, case: Case) -> Approval | Fault:
+        """Is like `check`, but gives no expected output if that would take minutes."""
+        return self.check(case)
 
     def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
         """Runs a rewritten copy of a case on the reference."""
@@ -85,7 +93,8 @@ class Validator:
     ) -> Approval | Fault:
         key = tuple(splices)
         if not (outcome := known.get(key)):
-            outcome = known[key] = self.variant(case, splices)
+            outcome = self.variant(case, splices)
+            known[key] = outcome = _sharing_memory(outcome, list(known.values()))
         return outcome
 
     def outcomes(self, case: Case, approval: Approval) -> list[Alternative]:
@@ -132,6 +141,11 @@ class Validator:
         return False
 
     @property
+    def is_sampled(self) -> bool:
+        """Whether only some work-groups get the checks."""
+        return False
+
+    @property
     def can_tighten(self) -> bool:
         return bool(self.inherited or self.dropped or self.suspects)
 
@@ -162,6 +176,16 @@ class Validator:
         """Returns a copy that tolerates only these faults of that check."""
         others = (fault for fault in self.inherited if fault.check != check)
         return replace(self, inherited=(*others, *faults))
+
+
+def _sharing_memory(outcome: Approval | Fault, others: list[Approval | Fault]) -> Approval | Fault:
+    """Most variants have the same output, which may be large, so only one copy of it is kept."""
+    if isinstance(outcome, Fault):
+        return outcome
+    outputs = (each.expected for each in others if isinstance(each, Approval))
+    return replace(
+        outcome, expected=next((o for o in outputs if o == outcome.expected), outcome.expected)
+    )
 
 
 class SourceValidator(Validator):

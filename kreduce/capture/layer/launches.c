@@ -5,6 +5,8 @@
  * layer's own holds the launch back until its inputs are saved. */
 #include "layer.h"
 
+#include <inttypes.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The arguments of clEnqueueNDRangeKernel. */
@@ -25,7 +27,15 @@ typedef struct {
     Transfer *inputs, *outputs; /* for each argument; without memory where there is none to read */
     Handle queue, gate, event;
     Status refusal; /* of the call that enqueues it */
+    uint64_t began, ended; /* in microseconds */
 } Launch;
+
+static uint64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * UINT64_C(1000000) + time.tv_nsec / 1000;
+}
 
 static void put_sizes(FILE *json, const char *key, Count dimensions, const size_t *sizes)
 {
@@ -133,7 +143,9 @@ static void save_end(Launch *launch, const char *call, Status status)
     note_start(launch->number); /* the driver's own word may still be on its way */
     FILE *json = open_memstream(&text, &size);
     fprintf(json, "{\"call\": \"%s\", \"status\": %d", call, status);
-    finish_all(launch, launch->outputs, json, state->kept == launch->number);
+    if (launch->ended)
+        fprintf(json, ", \"microseconds\": %" PRIu64, launch->ended - launch->began);
+    finish_all(launch, launch->outputs, json, state->checker || state->kept == launch->number);
     save_record(launch->entry, "end.json", text, false);
     if (launch->number < state->oldest && launch->number != state->kept)
         remove_entry(launch->entry);
@@ -151,6 +163,7 @@ static void wait_here(Launch *launch)
 {
     await_start(launch->number, launch->queue, launch->event);
     const Status finished = next.Finish(launch->queue);
+    launch->ended = now();
     const Status status = failure_of(launch->event, finished);
     if (status)
         keep(launch->number);
@@ -165,6 +178,7 @@ static void wait_elsewhere(void *argument)
     Launch *launch = argument;
     save_start(launch);
     await_start(launch->number, launch->queue, launch->event);
+    launch->began = now();
     next.SetUserEventStatus(launch->gate, CL_COMPLETE);
     next.ReleaseEvent(launch->gate);
     if (launch->refusal) {
@@ -172,6 +186,7 @@ static void wait_elsewhere(void *argument)
         return;
     }
     next.WaitForEvents(1, &launch->event);
+    launch->ended = now();
     const Status status = failure_of(launch->event, 0);
     if (status)
         keep(launch->number);
@@ -252,6 +267,7 @@ static Status enqueue_recorded(const Request *request, uint64_t number, const ch
     launch->gate = may_wait() ? NULL : new_gate(queue);
     if (!launch->gate)
         save_start(launch);
+    launch->began = now();
     const Status status = pass_on(request, launch->gate, &launch->event);
     if ((launch->refusal = status))
         launch->event = NULL;
@@ -278,6 +294,7 @@ static Status enqueue(Handle queue, Handle kernel, Count dimensions, const size_
         return next.EnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, waits,
                                          wait_list, event);
     const Request request = {queue, kernel, dimensions, offset, global, local, waits, wait_list};
+    await_room();
     const uint64_t number = ++state->launches;
     return is_recorded(number, name) ? enqueue_recorded(&request, number, name, event)
                                      : enqueue_unrecorded(&request, number, event);

@@ -22,6 +22,10 @@ typedef struct {
     _Atomic uint64_t unrecorded; /* a launch outside the window that has not ended well */
     _Atomic uint64_t unrecorded_preparing; /* the same launch, until it starts to run */
     _Atomic uint64_t queries;              /* for a program's binary */
+    /* kreduce sets these while it checks every launch. All outputs are then saved. */
+    _Atomic uint64_t checker; /* its process */
+    _Atomic uint64_t checked; /* the launches up to this one may be forgotten */
+    _Atomic uint64_t has_a_backlog;
 } State;
 
 typedef struct {
@@ -70,6 +74,7 @@ void save_mark(const char *entry, const char *name);
 void remove_mark(const char *entry, const char *name);
 void remove_entry(const char *entry);
 void forget_old_launches(uint64_t newest);
+void await_room(void);
 
 /* objects.c */
 void watch_objects(void);

@@ -7,9 +7,13 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+
+enum { MOST_UNCHECKED = 1000 };
 
 State *state;
 static char *root;
@@ -191,17 +195,47 @@ void remove_entry(const char *entry)
     rmdir(path_of(entry, "").text);
 }
 
+static bool has_ended(uint64_t number)
+{
+    char entry[NAME_SIZE];
+    name_launch(entry, number);
+    return access(path_of(entry, "end.json").text, F_OK) == 0;
+}
+
+static bool is_too_large(void)
+{
+    return (int64_t)state->bytes > (int64_t)state->most_bytes;
+}
+
 /* One that is still running stays, and removes itself when it ends. */
 void forget_old_launches(uint64_t newest)
 {
+    const uint64_t first_unchecked = state->checked + 1;
+    if (state->checker && newest > first_unchecked)
+        newest = first_unchecked;
     for (uint64_t gone; (gone = state->oldest) < newest;) {
-        const bool is_over = (int64_t)state->bytes > (int64_t)state->most_bytes;
-        if (newest - gone < state->window && !is_over)
+        if (newest - gone < state->window && !is_too_large())
             break;
         char entry[NAME_SIZE];
         name_launch(entry, gone);
         if (atomic_compare_exchange_strong(&state->oldest, &gone, gone + 1) &&
-            gone != state->kept && access(path_of(entry, "end.json").text, F_OK) == 0)
+            gone != state->kept && has_ended(gone))
             remove_entry(entry);
+    }
+}
+
+/* Holds the program back while kreduce is far behind. That cannot deadlock, since its backlog is of
+ * launches that have ended. */
+void await_room(void)
+{
+    for (pid_t checker; (checker = state->checker);) {
+        forget_old_launches(state->launches + 1);
+        if (!is_too_large() && state->launches - state->checked < MOST_UNCHECKED)
+            return;
+        if (kill(checker, 0) && errno == ESRCH)
+            state->checker = 0;
+        else if (!state->has_a_backlog && !has_ended(state->checked + 1))
+            return;
+        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
     }
 }

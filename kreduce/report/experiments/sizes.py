@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from kreduce.case.case import Edit
 from kreduce.case.launch import Launch
+from kreduce.case.windows import Sizes, along
 from kreduce.passes import splices as s
-from kreduce.passes.sizes import Sizes, along, resized
+from kreduce.passes.sizes import resized
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import (
     Experiment,

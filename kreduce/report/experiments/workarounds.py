@@ -10,10 +10,10 @@ from typing import NotRequired, TypedDict
 
 from kreduce.case.case import Case, Edit
 from kreduce.case.launch import Launch
+from kreduce.case.windows import along
 from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.files import Inputs
-from kreduce.passes.sizes import along
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Experiment, count_failures, experiment, passes
 from kreduce.report.experiments.original import Original
@@ -170,10 +170,10 @@ class WorkaroundSearch:
         options = tuple(each for each in case.options if each != UNOPTIMIZED)
         if replace(case, options=options).digest == self._original.digest:
             return None  # The reference never optimises, so it has seen just this.
-        if isinstance(approval := self._validator.check(case), Fault):
+        if isinstance(approval := self._validator.check_quickly(case), Fault):
             return experiment(change, "is invalid", approval.text)
-        tolerance = self._tester.tolerance
-        if differences(self._launch, approval.expected or {}, self._expected, tolerance):
+        terms = approval.expected or {}, self._expected, self._tester.tolerance
+        if approval.share == 1 and differences(self._launch, *terms):
             return experiment(change, "is invalid", "it changes the expected output")
         return None
 

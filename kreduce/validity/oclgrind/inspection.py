@@ -112,6 +112,7 @@ class Checklist:
     finds_all: bool = False  # or only the first finding
     is_sampled: bool = False  # only the first and the last work-group run
     exempt: frozenset[tuple[str, Place | None]] = frozenset()  # arithmetic that gets no trap
+    most_findings: int = 0  # after which the run is ended, in the place of `finds_all`
 
     def without(self, *checks: str) -> "Checklist":
         return replace(self, checks=self.checks.difference(checks))
@@ -123,7 +124,9 @@ class Checklist:
             "OCLGRIND_NUM_THREADS": "1",
             "OCLGRIND_QUICK": str(int(self.is_sampled)),
             "OCLGRIND_LOG": FINDINGS_FILE,
-            "OCLGRIND_MAX_ERRORS": str(_MOST_FINDINGS if self.finds_all else 1),
+            "OCLGRIND_MAX_ERRORS": str(
+                self.most_findings or (_MOST_FINDINGS if self.finds_all else 1)
+            ),
         }
 
 

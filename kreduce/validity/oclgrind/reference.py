@@ -74,6 +74,17 @@ class OclgrindReference(Reference):
         faults = [unless_synchronized(case.program, each) for each in inspection.faults(seen)]
         return Findings(seen, faults, inspection.warnings(seen), visits)
 
+    def run_unchecked(self, case: Case, is_optimized: bool, threads: int) -> Findings:
+        """Runs a case to its end as fast as it can. Stray accesses and barriers are still seen."""
+        inspection = Inspection.of(case, Checklist(frozenset(), 0))
+        request = inspection.request
+        options = (o for o in request.options if not is_optimized or o != "-cl-opt-disable")
+        # Oclgrind uses only one thread while it counts instructions.
+        changed = {"OCLGRIND_INST_COUNTS": "0", "OCLGRIND_NUM_THREADS": str(threads)}
+        environment = {**request.environment, **changed}
+        seen = self.run(replace(request, options=(*options,), environment=environment, stops_at=""))
+        return Findings(seen, inspection.faults(seen), [], {})
+
     def build_error(self, case: Case) -> Fault | None:
         """Builds a case without any check, since a check's rewrite can hide an error of type."""
         faults = self.inspect(replace(case, launch=None), Checklist(frozenset(), 0)).faults
@@ -92,7 +103,7 @@ class OclgrindReference(Reference):
     def _recorded_values(self, case: Case) -> Values:
         if case.launch and case.form == Form.PREPROCESSED and case.tokens <= _MOST_RECORDED_TOKENS:
             recording = ValueRecording.of(case)
-            seen = self._run_unchecked(recording.case)
+            seen = self._run_plain(recording.case)
             if seen.buffers and "FATAL" not in seen.stderr:
                 return recording.values_in(seen.buffers[BUFFER])
         return {}
@@ -100,8 +111,8 @@ class OclgrindReference(Reference):
     def _buffers_after(self, case: Case, call: KernelCall) -> dict[str, bytes]:
         assert case.launch
         shorter = replace(case.expanded, kernel=call.kernel, launch=up_to(case.launch, call))
-        return self._run_unchecked(shorter).buffers
+        return self._run_plain(shorter).buffers
 
-    def _run_unchecked(self, case: Case) -> Observation:
+    def _run_plain(self, case: Case) -> Observation:
         options = (*oclgrind_options(case), "-cl-opt-disable")
         return self.run(Request.of(case, options, **Checklist(frozenset(), 0).environment))

@@ -8,6 +8,7 @@ _MOST_BYTES_WITH_RECORDS = 16 << 20
 _MOST_ITEMS_UNMEASURED = 1024  # above it, a sample is run first to see what the whole would cost
 # Oclgrind runs about 4 million instructions a second with those checks, and 10 million without.
 MOST_WORK_WITH_RECORDS = 50_000_000
+MOST_WORK_BESIDE_A_DRIVER = 20_000_000
 MOST_WORK = 250_000_000
 _WORK_FOR_EACH_ITEM = 40  # starting a work-item takes as long as so many instructions
 # Its memory is a fixed part, and a part for each byte of data and each work-item of a group.

@@ -41,7 +41,10 @@ class OclgrindValidator(RunningValidator):
     most_instructions: int = 0  # that a candidate may run
     # While only a sample of the launch gets all checks, this runs the whole of it.
     stand_in: Validator = field(default_factory=Validator)
-    spare: Validator = field(default_factory=Validator)  # stands in where Oclgrind is too slow
+    spares: tuple[Validator, ...] = ()  # the first that can run a large launch is its stand-in
+    # With a spare at hand, more work than this is only sampled, until `with_more_checks` is asked.
+    most_quick_work: int | None = None
+    whole_work: int = 0  # in instructions, if a sample has been run to estimate that
     only_builds: bool = False  # for a failure of the compiler, on a case that Oclgrind cannot run
     uncalibrated: "OclgrindValidator | None" = None  # tightening begins with this again
 
@@ -51,6 +54,11 @@ class OclgrindValidator(RunningValidator):
         dropped = dict.fromkeys((each for each in checks if each != "uninitialized"), reason)
         checklist = self.checklist.without(*checks)
         return replace(self, checklist=checklist, dropped=dropped | dict(self.dropped))
+
+    def for_outputs_only(self) -> Self:
+        """Returns a copy that gives a case's output and alternatives, and checks only its loops."""
+        checklist = Checklist(frozenset({"termination"}), self.checklist.trip_limit)
+        return replace(self, checklist=checklist, dropped={"uninitialized": "it is not asked for"})
 
     def sampling(self, stand_in: Validator) -> Self:
         """Returns a copy that checks only the first and the last work-group.
@@ -67,18 +75,21 @@ class OclgrindValidator(RunningValidator):
 
     def fitted(self, original: Case) -> tuple[Self, Approval | Fault]:
         """Is like `calibrated`, but gives each check as much of the launch as it can afford."""
-        start = replace(self, uncalibrated=self)
+        start = replace(self, uncalibrated=replace(self, most_quick_work=None))
         if sizes.has_much_data(original):
             start = start.without("it has too much data for Oclgrind", *sizes.PER_BYTE_CHECKS)
         if not sizes.is_worth_sampling(original):
             whole, outcome = start.calibrated(original)
             if not (_is_too_big(outcome) and sizes.can_be_sampled(original)):
                 return whole, outcome
-            return start.sampling(self.spare).calibrated(original)
         sample, outcome = start.sampling(Validator()).calibrated(original)
         if isinstance(outcome, Fault):
             return sample, outcome
         work = sizes.whole_work(original, sample.most_instructions // 2)
+        if not sizes.is_worth_sampling(original):
+            return sample._with_stand_in(original, *self.spares)
+        if self.most_quick_work and work > self.most_quick_work:
+            return replace(sample, whole_work=work)._with_stand_in(original, *self.spares)
         if work <= sizes.MOST_WORK_WITH_RECORDS:
             whole, outcome = start.calibrated(original)
             if not _is_too_big(outcome):
@@ -87,7 +98,13 @@ class OclgrindValidator(RunningValidator):
             start.without("the launch is too big for Oclgrind", *sizes.PER_BYTE_CHECKS),
             reference=self.reference.waiting(3 * self.reference.limits.running),
         )
-        return sample._with_stand_in(original, *[plain] * (work <= sizes.MOST_WORK), self.spare)
+        return sample._with_stand_in(original, *[plain] * (work <= sizes.MOST_WORK), *self.spares)
+
+    def with_more_checks(self, original: Case) -> tuple[Validator, Approval] | None:
+        if not (self.uncalibrated and 0 < self.whole_work <= sizes.MOST_WORK):
+            return None
+        validator, outcome = self.uncalibrated.fitted(original)
+        return (validator, outcome) if isinstance(outcome, Approval) else None
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
         calibration = Calibration(
@@ -117,9 +134,25 @@ class OclgrindValidator(RunningValidator):
             # The counts are the real limits. This is for `goto` loops and the like.
             reference=self.reference.waiting(2 + 5 * findings.seconds),
         )
-        if self.checklist.is_sampled:
-            return validator._with_stand_in(original, self.stand_in)
-        return validator._with_unset_memory_of(original, validator._approval(original, findings))
+        approval = validator._approval(original, findings)
+        if not self.checklist.is_sampled:
+            return validator._with_unset_memory_of(original, approval)
+        validator, outcome = validator._for_the_sample._with_unset_memory_of(original, approval)
+        if isinstance(outcome, Fault):
+            return validator, outcome
+        return validator._with_stand_in(original, self.stand_in)
+
+    @property
+    def _for_the_sample(self) -> Self:
+        """A copy whose variants run on the sample, and not on the stand-in."""
+        return replace(self, stand_in=Validator())
+
+    def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
+        if self.checklist.is_sampled and self.disallowed:
+            sample = self._for_the_sample
+            if isinstance(outcome := sample.variant(case, ()), Approval):
+                return RunningValidator.own_faults(sample, case, outcome)
+        return super().own_faults(case, approval)
 
     def _with_stand_in(self, original: Case, *choices: Validator) -> tuple[Self, Approval | Fault]:
         """Takes the first of these that runs the whole launch, with the faults that it finds."""
@@ -146,13 +179,19 @@ class OclgrindValidator(RunningValidator):
             return fault
         if instructions_run(findings.seen) > self.most_instructions:
             return Fault(TOO_BIG, "it does more than twice the original's work")
-        if self.checklist.is_sampled:
-            return self.stand_in.check(case)
-        return self._safe_to_launch(case, self._approval(case, findings))
+        approval = self._approval(case, findings)
+        if not self.checklist.is_sampled:
+            return self._safe_to_launch(case, approval)
+        outcome = self._for_the_sample._safe_to_launch(case, approval)
+        return outcome if isinstance(outcome, Fault) else self.stand_in.check(case)
+
+    def check_quickly(self, case: Case) -> Approval | Fault:
+        is_slow = self.checklist.is_sampled and self.stand_in.is_slow
+        return (self._for_the_sample if is_slow else self).check(case)
 
     def variant(self, case: Case, splices: Sequence[Splice]) -> Approval | Fault:
         """Runs a rewritten case. It is checked only for stray accesses and endless loops."""
-        if self.checklist.is_sampled:
+        if self.checklist.is_sampled and self.stand_in.expected_from:
             return self.stand_in.variant(case, splices)
         checks = self.checklist.checks & {"termination"}
         patient = self.reference.waiting(_VARIANT_SLOWDOWN * self.reference.limits.running)
@@ -237,6 +276,10 @@ class OclgrindValidator(RunningValidator):
     @property
     def is_slow(self) -> bool:
         return self.checklist.is_sampled or self.most_instructions > _SLOW_INSTRUCTIONS
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.checklist.is_sampled
 
     @property
     def can_work_ahead(self) -> bool:

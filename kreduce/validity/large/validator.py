@@ -1,0 +1,78 @@
+"""Takes the expected output of a launch from the first of some quick references that can run it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from kreduce.case.case import Case
+from kreduce.validity.checks import UNSUPPORTED, Fault
+from kreduce.validity.large.independence import are_groups_independent
+from kreduce.validity.large.review import LookCloser, Reviewer, Run
+from kreduce.validity.reference import Approval, Reference
+from kreduce.validity.running import RunningValidator
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeOutputValidator(RunningValidator):
+    """Runs a case once, with no checks. It stands in beside Oclgrind's checks of a sample."""
+
+    fallbacks: tuple[Reference, ...]  # take the place of `reference`, each in turn
+    look_closer: LookCloser | None  # None without Oclgrind
+    on_the_device: Run
+    show: Callable[[str], None] = field(compare=False)
+
+    def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
+        outcome: Approval | Fault = Fault(UNSUPPORTED, "no reference can be trusted with it")
+        references = [self.reference, *self.fallbacks]
+        while references:
+            reference = references.pop(0)
+            if reference.needs_a_review and not self._can_review(original):
+                continue
+            self.show(f"computing the expected output on {reference.target.device.name}")
+            outcome = reference.outputs(original)
+            if isinstance(outcome, Approval):
+                validator = replace(
+                    self,
+                    reference=reference.fitted_to(outcome),
+                    fallbacks=tuple(references),
+                    inherited=outcome.faults,
+                )
+                return validator, validator._with_excuses(original, outcome)
+            if not reference.may_be_to_blame_for(outcome):
+                break
+        return self, outcome
+
+    def check(self, case: Case) -> Approval | Fault:
+        if isinstance(outcome := self.reference.outputs(case), Fault):
+            return outcome
+        if self.reference.needs_a_review and not self._can_review(case):
+            return Fault(UNSUPPORTED, "its work-groups depend on each other")
+        return self.first_new(outcome.faults) or self._with_excuses(case, outcome)
+
+    def _can_review(self, case: Case) -> bool:
+        return self.look_closer is not None and are_groups_independent(case)
+
+    def _with_excuses(self, case: Case, approval: Approval) -> Approval:
+        """A review takes the place of the alternatives, which would each run the whole launch."""
+        with_alternatives = self._with_alternatives(case, approval)
+        if not (self.look_closer and self._can_review(case)):
+            return with_alternatives
+        reviewer = Reviewer(
+            case,
+            approval,
+            self.tolerance,
+            self.look_closer,
+            self.on_the_device,
+            self.reference.outputs,
+            [each.outputs for each in self.fallbacks],
+            with_alternatives.alternatives,
+            self.show,
+        )
+        return replace(approval, reviewer=reviewer)
+
+    @property
+    def is_slow(self) -> bool:
+        return self.reference.target.device.is_simulator
+
+    def _offered(self, case: Case) -> list[str]:
+        return ["build", "termination"]
