@@ -46,8 +46,8 @@ PROGRAMS = {
         f"-vf format=yuv420p,hwupload,{_FILTERS},hwdownload,format=yuv420p -f null -"
     ),
     "darktable": shlex.split(
-        "darktable-cli picture.pfm picture.jpg --width 640 --core --configdir config -d opencl "
-        "--conf opencl=true --conf opencl_use_cpu_devices=true"
+        "darktable-cli picture.pfm picture.jpg --width 640 --core --configdir config "
+        "--cachedir cache --conf opencl=true --conf opencl_mandatory_timeout=20000"
     ),
     "hashcat": shlex.split(
         "hashcat --force --quiet --potfile-disable -D 1 -O -m 0 -a 3 -n 16 -u 16 -T 1 "
@@ -66,6 +66,14 @@ def _kreduce(*arguments: object, folder: Path, log: str) -> subprocess.Completed
         )
 
 
+def _allow_darktable_a_cpu(folder: Path, flags: list[str]) -> None:
+    """It turns off each CPU device that it meets, in the eighth field of that device's settings."""
+    _kreduce("capture", *flags, "--", *PROGRAMS["darktable"], folder=folder, log="log.txt")
+    settings = folder / "config/darktablerc"
+    turned_off = re.compile(r"^(cldevice_\w+=(?:\S+ ){7})1 ", re.MULTILINE)
+    settings.write_text(turned_off.sub(r"\g<1>0 ", settings.read_text()))
+
+
 def _is_real(case: Path, driver: str, flags: list[str]) -> bool:
     done = _kreduce("kernel.cl", "--no-experiments", *flags, folder=case, log="log.txt")
     (case / "case.toml").write_text(f'oracle = "wrong"\ntimeout = 3\ndriver = "{driver}"\n')
@@ -80,6 +88,8 @@ def measure(name: str, folder: Path, driver: str, flags: list[str], budget: str)
     folder.mkdir(parents=True)
     noise = np.random.default_rng(6).random((540, 960, 3), np.float32)
     (folder / "picture.pfm").write_bytes(b"PF\n960 540\n-1.0\n" + noise.tobytes())
+    if name == "darktable":
+        _allow_darktable_a_cpu(folder, flags)
     began = time.monotonic()
     terms = "capture", "--list", "--all", "-o", "cases", "--budget", budget, *flags
     done = _kreduce(*terms, "--", *PROGRAMS[name], folder=folder, log="log.txt")

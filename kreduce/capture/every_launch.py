@@ -146,6 +146,7 @@ class LaunchSurvey:
     def _take(self, entry: Entry) -> None:
         waiting = f"{len(self.rows):,} checked, {len(self._pending):,} waiting"
         self._progress.subject = f"{entry} ({waiting})"
+        self._progress.activity = "reading its source"
         row = Row.of(entry, self._verdict_of(entry))
         kernel = _kernel_of(entry)
         if not entry.error:
@@ -154,7 +155,7 @@ class LaunchSurvey:
         self.rows[entry.number] = row
         del self._pending[entry.number]
         self._progress.subject = ""
-        self._progress.activity = f"{len(self.rows):,} launches checked; waiting for the program"
+        self._progress.activity = f"waiting for the program; launches checked: {len(self.rows):,}"
 
     def _verdict_of(self, entry: Entry) -> LaunchVerdict:
         if entry.error:

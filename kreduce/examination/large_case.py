@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
 from kreduce.case.windows import Window
-from kreduce.examination.one_case import CaseExaminer
+from kreduce.examination.one_case import CaseExaminer, LaunchError
 from kreduce.examination.results import Behaviour, Examination
 from kreduce.examination.wrong_step import first_wrong_step
 from kreduce.examination.zoom import Zoom
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
 from kreduce.execution.requests import RetryLimit
+from kreduce.validity.reference import Approval
+from kreduce.validity.static import output_is_up_to_the_driver
 from kreduce.validity.validator import Validator
 
 # Up to here the reference is quick, and the source is better reduced under the user's own launch.
@@ -26,6 +28,30 @@ class LargeCaseExaminer(CaseExaminer):
     zooms: bool = True
     is_for_a_reduction: bool = False  # which also gains where the whole has had every check
 
+    def _examine_with_any_local_size(self, case: Case) -> Examination:
+        """Drivers choose differently, so the device's choice is spelt out if the failure allows."""
+        if not (self.prober and case.launch) or all(each.local_size for _, each in case.launches):
+            return self._examine(case)
+        left_open = None
+        if _is_large(case) and not output_is_up_to_the_driver(case):  # once is mostly enough
+            left_open = self._examine(case)
+            if left_open.whole or left_open.behaviour == Behaviour.PASSES:
+                return left_open
+        try:
+            found = self._examine(replace(case, launch=self.prober.with_local_sizes(case.launch)))
+        except LaunchError:  # this kernel allows less than the probe did
+            return left_open or self._examine(case)
+        if found.behaviour not in (Behaviour.PASSES, Behaviour.FAILS_OTHERWISE):
+            return found
+        # The reference would take as long again, for an output that cannot be compared.
+        if not left_open and found.tester.validator.is_sampled:
+            unchecked = self._run(self.tester, case, Approval())
+            if unchecked.behaviour == Behaviour.PASSES:
+                return found
+        left_open = left_open or self._examine(case)
+        is_of_use = left_open.can_be_reduced or left_open.behaviour == Behaviour.SLOW
+        return left_open if is_of_use else found
+
     def _will_zoom(self, validator: Validator, case: Case, failure: Failure) -> bool:
         launch = case.launch
         is_in_a_launch = failure.kind in (Kind.HANG, Kind.CRASH, Kind.WRONG) and not (
@@ -37,9 +63,7 @@ class LargeCaseExaminer(CaseExaminer):
             return False
         if not self.is_for_a_reduction:
             return validator.is_sampled and not failure.is_in_the_compiler
-        items = max(each.work_items for each in launch.sequence)
-        is_large = items > _MOST_WORK_ITEMS_LEFT_ALONE or case.data_bytes > _MOST_BYTES_LEFT_ALONE
-        return is_large or validator.is_slow
+        return _is_large(case) or validator.is_slow
 
     def _closer(self, whole: Examination) -> Examination:
         """Returns the examination of a part if that settles it, or else the whole with notes."""
@@ -76,7 +100,7 @@ class LargeCaseExaminer(CaseExaminer):
             skips_long_wait=True,
             retries_a_pass=whole.launches > 1,
         )
-        found = examiner._examine(part)
+        found = examiner._examine_with_any_local_size(part)
         failure = found.failure
         # A step alone has other names for its buffers.
         failure = failure and replace(failure, buffers=failure.buffers and whole.failure.buffers)
@@ -87,6 +111,11 @@ class LargeCaseExaminer(CaseExaminer):
         faults = dict.fromkeys((*found.faults, *whole.tester.validator.inherited))
         notes = *whole.notes, *notes, *found.notes
         return replace(found, whole=whole, faults=tuple(faults), notes=notes)
+
+
+def _is_large(case: Case) -> bool:
+    items = max(each.work_items for _, each in case.launches)
+    return items > _MOST_WORK_ITEMS_LEFT_ALONE or case.data_bytes > _MOST_BYTES_LEFT_ALONE
 
 
 def _place_of(window: Window, case: Case) -> str:

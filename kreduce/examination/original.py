@@ -6,7 +6,6 @@ from kreduce.case.case import Case
 from kreduce.errors import InputError
 from kreduce.examination.large_case import LargeCaseExaminer
 from kreduce.examination.launch_search import LaunchSearch, Tried, with_any_valid_launch
-from kreduce.examination.one_case import LaunchError
 from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Kind
 from kreduce.execution.requests import Policy
@@ -29,18 +28,7 @@ class Examiner(LargeCaseExaminer):
                 case = with_any_valid_launch(self.references, case)
         if case.launch is None and self.references and signature.only_builds:
             case = with_any_valid_launch(self.references, case)
-        if not (self.prober and case.launch) or all(each.local_size for _, each in case.launches):
-            return self._examine(case)
-        # Drivers choose differently, so the device's choice is spelt out if the failure allows.
-        try:
-            found = self._examine(replace(case, launch=self.prober.with_local_sizes(case.launch)))
-        except LaunchError:  # this kernel allows less than the probe did
-            return self._examine(case)
-        if found.behaviour in (Behaviour.PASSES, Behaviour.FAILS_OTHERWISE):
-            left_open = self._examine(case)
-            if left_open.can_be_reduced or left_open.behaviour == Behaviour.SLOW:
-                return left_open
-        return found
+        return self._examine_with_any_local_size(case)
 
     def _build_hangs_or_crashes(self, case: Case) -> bool:
         """A captured build does so with no launch, and none may be easy to guess."""

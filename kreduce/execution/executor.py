@@ -246,6 +246,10 @@ class Executor:
         return self._budget.remaining
 
     @property
+    def budget_seconds(self) -> float:
+        return self._budget.seconds
+
+    @property
     def has_max_failures(self) -> bool:
         """Whether --max-failures is given."""
         return self._budget.max_failures is not None

@@ -128,8 +128,9 @@ def verdict(found: Examination, settings: Settings) -> str:
         notes += [f"The reference also says: {fault}" for fault in found.faults]
     unmade = found.tester.validator.unmade(found.case)
     for why in dict.fromkeys(unmade.values()):
-        checks = ", ".join(check for check in unmade if unmade[check] == why)
-        notes.append(f"Not checked: {checks} ({why})")
+        checks = [check for check in unmade if unmade[check] == why]
+        what = "whether it is valid" if "bounds" in checks else ", ".join(checks)
+        notes.append(f"Not checked: {what} ({why})")
     return "\n".join([describe(found, settings), *notes])
 
 

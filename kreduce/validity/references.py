@@ -1,5 +1,6 @@
 """Picks the strongest validator that can serve a case, and asks the witnesses."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -30,6 +31,7 @@ from kreduce.validity.witnesses import Vote, poll
 Calibrated = tuple[Validator, Approval | Fault]
 
 _GUESS_SECONDS = 3
+_SHARE_FOR_A_SAMPLE = 0.05  # of the budget, for each of its runs beside another driver
 _LEAST_WITNESS_SECONDS = 3
 
 
@@ -75,18 +77,30 @@ class References:
             return self._announced(self._stand_in_on(self.first, why, is_lenient)).calibrated(case)
         validator = self._on_oclgrind(case, self.limits.running, is_lenient)
         if needs_output:
-            quick = (
-                sizes.MOST_WORK_BESIDE_A_DRIVER if self._drivers else sizes.MOST_WORK_WITH_RECORDS
-            )
-            own = [self._stand_in_on(self._own, "", is_lenient)] if self._own else []
-            spares = self._for_whole_outputs(case), *own
-            validator = replace(validator, spares=spares, most_quick_work=quick)
+            validator = self._with_spares(validator, case, is_lenient)
         validator, outcome = validator.fitted(case)
         if isinstance(outcome, Approval) and "bounds" + SAMPLED in validator.promises(case):
             self.warn(
                 "the launch is too big for Oclgrind, so it checks the first and last work-group"
             )
         return validator, outcome
+
+    def _with_spares(
+        self, validator: OclgrindValidator, case: Case, is_lenient: bool
+    ) -> OclgrindValidator:
+        """Lets a validator take the output of a large launch from a quicker source."""
+        own = [self._stand_in_on(self._own, "", is_lenient)] if self._own else []
+        validator = replace(validator, spares=(self._for_whole_outputs(case), *own))
+        if not self._drivers:
+            return replace(validator, most_quick_work=sizes.MOST_WORK_WITH_RECORDS)
+        if sizes.has_many_work_items(case) and self.tested:  # These start while Oclgrind runs.
+            self.executor.warm_up(self._drivers[0])
+            self.executor.expect_failures(Target(self.tested, Role.TESTED, self.environment))
+        budget = self.executor.budget_seconds
+        seconds = _SHARE_FOR_A_SAMPLE * budget if budget < math.inf else 0
+        seconds = min(max(seconds, sizes.SAMPLE_SECONDS_BESIDE_A_DRIVER), self.limits.running)
+        work = sizes.MOST_WORK_BESIDE_A_DRIVER
+        return replace(validator, most_quick_work=work, most_sample_seconds=seconds)
 
     def compare(self, case: Case, output: dict[str, bytes]) -> Comparison:
         """Holds the tested device's output of a case against the quickest reference's."""

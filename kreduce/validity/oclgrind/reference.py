@@ -23,6 +23,7 @@ from kreduce.validity.oclgrind.inspection import Checklist, Inspection, visits_i
 from kreduce.validity.oclgrind.instrument.literals import split_literals
 from kreduce.validity.oclgrind.instrument.recording import BUFFER, ValueRecording
 from kreduce.validity.oclgrind.instrument.repairs import repair_builtins
+from kreduce.validity.oclgrind.sizes import as_sampled
 from kreduce.validity.oclgrind.synchronization import unless_synchronized
 from kreduce.validity.reference import Approval, Reference
 
@@ -66,6 +67,7 @@ class OclgrindReference(Reference):
     def inspect(
         self, case: Case, checklist: Checklist, variation: Sequence[Splice] = ()
     ) -> Findings:
+        case = as_sampled(case) if checklist.is_sampled else case
         if "uninitialized" in checklist.checks and not variation:
             variation = list(split_literals(case.program))
         inspection = Inspection.of(case, checklist, variation)

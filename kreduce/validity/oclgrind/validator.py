@@ -28,6 +28,8 @@ _INSTRUMENTED = (*TRAPPED, "barrier-path", "uninitialized", "precision", "pointe
 # Tightening leaves candidates at least this much work, if the original had it.
 _AMPLE_INSTRUCTIONS = 2_000_000
 _SLOW_INSTRUCTIONS = 10_000_000
+_FILLINGS = 4  # the runs with other unset memory take about as long as so many with checks
+_HURRIED = "its work-groups are slow on Oclgrind; to give that time, add --budget 10m"
 _VARIANT_SLOWDOWN = 5  # other rounding takes many more instructions, but needs few checks
 
 
@@ -44,6 +46,8 @@ class OclgrindValidator(RunningValidator):
     spares: tuple[Validator, ...] = ()  # the first that can run a large launch is its stand-in
     # With a spare at hand, more work than this is only sampled, until `with_more_checks` is asked.
     most_quick_work: int | None = None
+    # If another driver is the first spare, it alone runs a launch whose sample takes longer.
+    most_sample_seconds: float | None = None
     whole_work: int = 0  # in instructions, if a sample has been run to estimate that
     only_builds: bool = False  # for a failure of the compiler, on a case that Oclgrind cannot run
     uncalibrated: "OclgrindValidator | None" = None  # tightening begins with this again
@@ -75,9 +79,12 @@ class OclgrindValidator(RunningValidator):
 
     def fitted(self, original: Case) -> tuple[Self, Approval | Fault]:
         """Is like `calibrated`, but gives each check as much of the launch as it can afford."""
-        start = replace(self, uncalibrated=replace(self, most_quick_work=None))
+        thorough = replace(self, most_quick_work=None, most_sample_seconds=None)
+        start = replace(self, uncalibrated=thorough)
         if sizes.has_much_data(original):
             start = start.without("it has too much data for Oclgrind", *sizes.PER_BYTE_CHECKS)
+        if self.most_sample_seconds and (quick := start._beside_a_driver(original)):
+            return quick
         if not sizes.is_worth_sampling(original):
             whole, outcome = start.calibrated(original)
             if not (_is_too_big(outcome) and sizes.can_be_sampled(original)):
@@ -99,6 +106,30 @@ class OclgrindValidator(RunningValidator):
             reference=self.reference.waiting(3 * self.reference.limits.running),
         )
         return sample._with_stand_in(original, *[plain] * (work <= sizes.MOST_WORK), *self.spares)
+
+    def _beside_a_driver(self, original: Case) -> tuple[Self, Approval] | None:
+        """Gives Oclgrind only seconds. Returns None if the launch needs or can afford more."""
+        assert self.most_sample_seconds and self.most_quick_work
+        if not sizes.has_many_work_items(original):
+            return None
+        hurried = replace(self, reference=self.reference.waiting(self.most_sample_seconds))
+        sample, outcome = hurried.sampling(Validator()).calibrated(original)
+        work = sizes.whole_work(original, sample.most_instructions // 2)
+        if isinstance(outcome, Fault) and outcome.check in (TOO_BIG, "termination"):
+            sample, outcome = (
+                replace(self, only_builds=True).sampling(Validator()).calibrated(original)
+            )
+            work = sizes.MOST_WORK
+        if isinstance(outcome, Fault) or work <= self.most_quick_work:
+            return None
+        validator, outcome = replace(sample, whole_work=work)._with_stand_in(
+            original, self.spares[0]
+        )
+        return (
+            (validator, outcome)
+            if isinstance(outcome, Approval) and outcome.is_from_a_run
+            else None
+        )
 
     def with_more_checks(self, original: Case) -> tuple[Validator, Approval] | None:
         if not (self.uncalibrated and 0 < self.whole_work <= sizes.MOST_WORK):
@@ -137,6 +168,10 @@ class OclgrindValidator(RunningValidator):
         approval = validator._approval(original, findings)
         if not self.checklist.is_sampled:
             return validator._with_unset_memory_of(original, approval)
+        if "uninitialized" in validator.checklist.checks:
+            return validator._with_stand_in(original, self.stand_in)
+        if self.most_sample_seconds and _FILLINGS * findings.seconds > self.most_sample_seconds:
+            validator = replace(validator, dropped={**validator.dropped, "uninitialized": _HURRIED})
         validator, outcome = validator._for_the_sample._with_unset_memory_of(original, approval)
         if isinstance(outcome, Fault):
             return validator, outcome
@@ -148,7 +183,7 @@ class OclgrindValidator(RunningValidator):
         return replace(self, stand_in=Validator())
 
     def own_faults(self, case: Case, approval: Approval) -> list[Fault]:
-        if self.checklist.is_sampled and self.disallowed:
+        if self.checklist.is_sampled and self.disallowed and not self.only_builds:
             sample = self._for_the_sample
             if isinstance(outcome := sample.variant(case, ()), Approval):
                 return RunningValidator.own_faults(sample, case, outcome)
@@ -300,6 +335,8 @@ class OclgrindValidator(RunningValidator):
         if self.only_builds:
             run = (each for each in PROMISES if each not in WITHOUT_A_RUN)
             reasons = dict.fromkeys(run, "Oclgrind cannot run it to its end")
+            if self.is_sampled:
+                reasons = {each: _HURRIED for each in reasons if each != "termination"}
         return reasons | super().unmade(case)
 
     def gaps(self, case: Case) -> list[str]:
