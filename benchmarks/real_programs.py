@@ -5,7 +5,7 @@
 The drivers are named as in drivers.py. The programs install as packages:
 
     apt-get install ffmpeg darktable hashcat libclblast1
-    pip install opencv-python-headless silx pyFAI
+    pip install opencv-python-headless silx pyFAI Mako
 
 Each kernel that is called wrong is reduced. It counts as a real bug if the independent judge finds
 the result valid and wrong, and as a false alarm if not. Exit 1 if there is a false alarm.

@@ -116,7 +116,6 @@ class Session:
                 is_launched=not settings.signature().only_builds,
                 is_named=settings.reference is not None,
                 environment=target.environment,
-                show=progress.begin,
             )
             if settings.script:
                 executor.release(target)  # the script may need the device to itself

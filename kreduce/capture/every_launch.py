@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kreduce import keys
 from kreduce.api.session import new_executor
 from kreduce.capture import importing, recorded
 from kreduce.capture.case_folder import CaseFolder
@@ -75,9 +76,7 @@ class LaunchSurvey:
         self._pending: dict[int, Entry] = {}
         self._kernels: set[Hashable] = set()
         self._unsaved: set[Hashable] = set()  # the kernels of which the user has been told so
-        self._verdicts: dict[
-            int, LaunchVerdict
-        ] = {}  # by the hash of all that a launch had and gave
+        self._verdicts: dict[str, LaunchVerdict] = {}  # by `_content_of`
 
     def require_a_reference(self) -> None:
         """Refuses bad flags before the program is started."""
@@ -162,7 +161,7 @@ class LaunchSurvey:
             return LaunchVerdict(Outcome.FAILED, entry.error)
         if not self._plan.compares:
             return LaunchVerdict(Outcome.NOT_COMPARED)
-        key = hash(json.dumps([entry.start, (entry.end or {}).get("data")]))
+        key = _content_of(entry)
         if key not in self._verdicts and not self.is_out_of_time:
             # Under a budget, each launch that is waiting gets its share.
             seconds = max(self._budget.remaining / (1 + len(self._pending)), _LEAST_SECONDS)
@@ -208,6 +207,19 @@ class LaunchSurvey:
 def _kernel_of(entry: Entry) -> Hashable:
     """Two kernels are distinct if their names, sources or build options differ."""
     return entry.start.get("kernel"), json.dumps(entry.start.get("units"))
+
+
+def _content_of(entry: Entry) -> str:
+    """Digests all that a launch was given and has left, but not which buffer objects it used."""
+    arguments = entry.start.get("arguments", [])
+    objects = [each.get("memory") for each in arguments]
+    plain = [
+        each | {"raw": "", "memory": objects.index(each["memory"])} if "memory" in each else each
+        for each in arguments
+    ]
+    return keys.digest(
+        json.dumps([entry.start | {"arguments": plain}, (entry.end or {}).get("data")])
+    )
 
 
 def _rank(row: Row) -> int:

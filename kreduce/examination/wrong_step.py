@@ -22,7 +22,7 @@ def first_wrong_step(references: References, case: Case) -> tuple[KernelCall, Ca
         if isinstance(step, Write):
             memory = memory.after_a_write(step)
             continue
-        references.show(f"looking for the first wrong step, at step {step.number}")
+        references.executor.show(f"looking for the first wrong step, at step {step.number}")
         alone = memory.case_of(case, step)
         # The device makes all steps up to here, since the failure may need those before.
         main = SeparateBuild(0, case.options) if step.program else None

@@ -188,6 +188,10 @@ class Executor:
             self._progress.device_runs += 1
             self._progress.failing_runs += run.failure is not None
 
+    def show(self, activity: str) -> None:
+        """Tells the user what the coming runs are for."""
+        self._progress.begin(activity)
+
     def work_ahead(self, target: Target, tasks: Sequence[Task], are_slow: bool) -> None:
         """Makes tasks that `observe` a simulator side by side, or else leaves them undone.
 

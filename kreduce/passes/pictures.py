@@ -37,7 +37,7 @@ def shrink_pictures(case: Case) -> Iterator[Edit]:
     Its `rows`, `cols`, `step` and `offset` arguments follow, and so does the global size.
     """
     launch = case.launch
-    if not launch or launch.steps or launch.offset or not launch.is_uniform:
+    if not launch or launch.steps or not launch.is_uniform:
         return
     numbers = {each.name: int(each.cycle[0]) for each in launch.arguments if _is_an_integer(each)}
     found = (_picture_in(launch, each, numbers) for each in launch.arguments)
@@ -45,7 +45,7 @@ def shrink_pictures(case: Case) -> Iterator[Edit]:
         return
     least = min(numbers[name] for each in pictures for name in (each.step, each.rows))
     factors = [1 << bits for bits in reversed(range(1, least.bit_length()))]
-    for across, down in (*((f, f) for f in factors), (1, 2), (2, 1)):
+    for across, down in (*((f, f) for f in factors), *((1, f) for f in factors), (2, 1)):
         change = partial(_scaled, pictures, numbers, across, down)
         yield Edit(changes=(Change("sizes", ("pictures", least, across, down), change),))
 
@@ -105,4 +105,8 @@ def _scaled(
     factors = (across * down,) if len(launch.global_size) == 1 else (across, down, 1)
     axes = zip(launch.global_size, factors, group_size(launch), strict=False)
     sizes = tuple(-(-size // (factor * group)) * group for size, factor, group in axes)
-    return replace(launch.having(*changed), global_size=sizes)
+    axes = zip(launch.offset or (), factors, group_size(launch), strict=False)
+    offset = tuple(first // (factor * group) * group for first, factor, group in axes)
+    return replace(
+        launch.having(*changed), global_size=sizes, offset=offset if any(offset) else None
+    )

@@ -1,7 +1,7 @@
 """Picks the strongest validator that can serve a case, and asks the witnesses."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from kreduce.case.case import Case
@@ -16,8 +16,9 @@ from kreduce.validity.large.comparison import Comparison, compared
 from kreduce.validity.large.validator import WholeOutputValidator
 from kreduce.validity.oclgrind import sizes
 from kreduce.validity.oclgrind.calibration import LONG_LOOPS, TRIP_LIMITS
+from kreduce.validity.oclgrind.closer_look import CloserLook
 from kreduce.validity.oclgrind.crops import Crops
-from kreduce.validity.oclgrind.footprint import Ranges, cropped, footprint
+from kreduce.validity.oclgrind.footprint import footprint
 from kreduce.validity.oclgrind.reference import OclgrindReference
 from kreduce.validity.oclgrind.slices import SlicedReference
 from kreduce.validity.oclgrind.sub_groups import SubGroupValidator, has_sub_groups
@@ -52,7 +53,6 @@ class References:
     is_launched: bool = True  # or else the tested device only builds the cases
     is_named: bool = False  # the user has chosen the first, and so vouches for it
     environment: tuple[tuple[str, str | None], ...] = ()  # of the tested device
-    show: Callable[[str], None] = lambda activity: None  # is told what is being done
     most_seconds: float | None = None  # that Oclgrind gets for the output of one large launch
 
     @property
@@ -93,9 +93,11 @@ class References:
         validator = replace(validator, spares=(self._for_whole_outputs(case), *own))
         if not self._drivers:
             return replace(validator, most_quick_work=sizes.MOST_WORK_WITH_RECORDS)
-        if sizes.has_many_work_items(case) and self.tested:  # These start while Oclgrind runs.
+        if (
+            sizes.has_many_work_items(case) and self._device_itself
+        ):  # These start while Oclgrind runs.
             self.executor.warm_up(self._drivers[0])
-            self.executor.expect_failures(Target(self.tested, Role.TESTED, self.environment))
+            self.executor.expect_failures(self._device_itself.target)
         budget = self.executor.budget_seconds
         seconds = _SHARE_FOR_A_SAMPLE * budget if budget < math.inf else 0
         seconds = min(max(seconds, sizes.SAMPLE_SECONDS_BESIDE_A_DRIVER), self.limits.running)
@@ -108,10 +110,13 @@ class References:
 
     def on_the_device(self, case: Case) -> Approval | Fault:
         """Runs a part of what the tested device has just run to its end."""
-        if self.tested is None:
-            return Fault(UNSUPPORTED, "there is no device")
-        target = Target(self.tested, Role.TESTED, self.environment)
-        return Reference(self.executor, target, self.limits).as_the_device(case)
+        device = self._device_itself
+        return device.as_the_device(case) if device else Fault(UNSUPPORTED, "there is no device")
+
+    @property
+    def _device_itself(self) -> Reference | None:
+        target = self.tested and Target(self.tested, Role.TESTED, self.environment)
+        return target and Reference(self.executor, target, self.limits)
 
     def crops_of(self, case: Case) -> Crops | None:
         """Returns None if no buffer is known to have a large part that the case never touches."""
@@ -139,27 +144,18 @@ class References:
         if self.has_simulator:
             terms = self.executor, self.first, self._simulator(case, self.limits.running).limits
             references += [
-                SlicedReference(*terms, self.show, is_optimized, self.most_seconds)
+                SlicedReference(*terms, is_optimized, self.most_seconds)
                 for is_optimized in (True, False)
             ]
+        closer = CloserLook(self._on_oclgrind(case, self.limits.running, is_lenient=True))
         return WholeOutputValidator(
             references[0],
             self.tolerance,
             tested=self.tested,
             fallbacks=tuple(references[1:]),
-            look_closer=self._look_closer if self.has_simulator else None,
-            on_the_device=self.on_the_device,
-            show=self.show,
+            look_closer=closer if self.has_simulator else None,
+            device=self._device_itself,
         )
-
-    def _look_closer(
-        self, case: Case, known: Mapping[str, range]
-    ) -> tuple[Approval | Fault, Ranges]:
-        """Returns a few work-groups' output and alternatives, on the data that they touch."""
-        ranges = footprint(self._simulator(case, self.limits.running), case, known)
-        part = cropped(case, ranges)
-        validator = self._on_oclgrind(part, self.limits.running, is_lenient=True)
-        return validator.for_outputs_only().calibrated(part)[1], ranges
 
     def with_long_loops(self, case: Case) -> Calibrated:
         """Lets the case's loops run on Oclgrind for as long as time allows."""

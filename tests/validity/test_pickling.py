@@ -37,7 +37,7 @@ def sent(value, observer):
 def test_an_approval_finds_its_alternatives_once_wherever_it_is(oclgrind, value):
     here, there = (Observer(executor_on(oclgrind)) for _ in range(2))
     target = Target(oclgrind.device)
-    references = References(here, target, None, REFERENCE_LIMITS, 0, frozenset(), print)
+    references = References(here, target, None, REFERENCE_LIMITS, 0, frozenset(), lambda text: None)
     case = case_of(kernel_with(f"out[i] = {value} + sizeof(size_t);"), OUT_16)
     validator, first = references.calibrated(case, needs_output=True)
     approval = sent(sent(validator, there).check(case), here)

@@ -5,6 +5,7 @@ is traced to the work-groups that write it, and those run on Oclgrind with all t
 That either proves the device wrong there, or clears it, and then the next largest is taken.
 """
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -99,7 +100,13 @@ class _Review:
                 return Reviewed(self._expected, sum(map(np.count_nonzero, errors.values())))
             self.terms.show("looking at the values that differ")
             argument = min(pending, key=looks.__getitem__)
-            if wrong := self._look_at(argument, int(errors[argument].argmax())):
+            # An early work-group makes the simpler case, so the first look takes any large error.
+            least = (
+                largest[argument]
+                if looks
+                else min(math.sqrt(largest[argument]) + _SLIGHT, largest[argument])
+            )
+            if wrong := self._look_at(argument, int((errors[argument] >= least).argmax())):
                 return wrong
             looks[argument] += 1
             if looks.total() == _LOOKS_BEFORE_MORE_RUNS and any(e.any() for e in errors.values()):

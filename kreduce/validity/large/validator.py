@@ -1,13 +1,12 @@
 """Takes the expected output of a launch from the first of some quick references that can run it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from kreduce.case.case import Case
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.large.independence import are_groups_independent
-from kreduce.validity.large.review import LookCloser, Reviewer, Run
+from kreduce.validity.large.review import LookCloser, Reviewer
 from kreduce.validity.reference import Approval, Reference
 from kreduce.validity.running import RunningValidator
 
@@ -18,8 +17,7 @@ class WholeOutputValidator(RunningValidator):
 
     fallbacks: tuple[Reference, ...]  # take the place of `reference`, each in turn
     look_closer: LookCloser | None  # None without Oclgrind
-    on_the_device: Run
-    show: Callable[[str], None] = field(compare=False)
+    device: Reference | None  # the tested one
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
         outcome: Approval | Fault = Fault(UNSUPPORTED, "no reference can be trusted with it")
@@ -28,7 +26,9 @@ class WholeOutputValidator(RunningValidator):
             reference = references.pop(0)
             if reference.needs_a_review and not self._can_review(original):
                 continue
-            self.show(f"computing the expected output on {reference.target.device.name}")
+            reference.executor.show(
+                f"computing the expected output on {reference.target.device.name}"
+            )
             outcome = reference.outputs(original)
             if isinstance(outcome, Approval):
                 validator = replace(
@@ -50,23 +50,23 @@ class WholeOutputValidator(RunningValidator):
         return self.first_new(outcome.faults) or self._with_excuses(case, outcome)
 
     def _can_review(self, case: Case) -> bool:
-        return self.look_closer is not None and are_groups_independent(case)
+        return bool(self.look_closer and self.device) and are_groups_independent(case)
 
     def _with_excuses(self, case: Case, approval: Approval) -> Approval:
         """A review takes the place of the alternatives, which would each run the whole launch."""
         with_alternatives = self._with_alternatives(case, approval)
-        if not (self.look_closer and self._can_review(case)):
+        if not (self.look_closer and self.device and self._can_review(case)):
             return with_alternatives
         reviewer = Reviewer(
             case,
             approval,
             self.tolerance,
             self.look_closer,
-            self.on_the_device,
+            self.device.as_the_device,
             self.reference.outputs,
             [each.outputs for each in self.fallbacks],
             with_alternatives.alternatives,
-            self.show,
+            self.reference.executor.show,
         )
         return replace(approval, reviewer=reviewer)
 

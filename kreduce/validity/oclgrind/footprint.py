@@ -40,8 +40,11 @@ def footprint(reference: OclgrindReference, case: Case, known: Ranges | None = N
     large = _large_buffers(case)
     touched = {name: part for name, part in (known or {}).items() if name in large}
     checklist = Checklist(frozenset(), 0, most_findings=_FINDINGS_EACH_ROUND)
-    for _ in range(_MOST_ROUNDS if large else 0):
-        ranges = {name: _with_margins(each, touched.get(name)) for name, each in large.items()}
+    for rounds in range(_MOST_ROUNDS if large else 0):
+        share = 2**rounds / 8
+        ranges = {
+            name: _with_margins(each, touched.get(name), share) for name, each in large.items()
+        }
         part = cropped(case, ranges)
         seen = reference.inspect(part, checklist, [_tagging(part, list(large))]).seen
         missed = [
@@ -58,7 +61,7 @@ def footprint(reference: OclgrindReference, case: Case, known: Ranges | None = N
             if not (is_clean and seen.ending == Ending.DONE):
                 break
             return {
-                name: _with_margins(large[name], each if name in touched else None)
+                name: _with_margins(large[name], each if name in touched else None, 0)
                 for name, each in ranges.items()
             }
     return {}
@@ -118,11 +121,12 @@ def _large_buffers(case: Case) -> dict[str, Argument]:
     }
 
 
-def _with_margins(argument: Argument, touched: range | None) -> range:
+def _with_margins(argument: Argument, touched: range | None, share: float) -> range:
+    """Widens a range by that share of its length on each side, or else by the least margin."""
     unit = math.lcm(_ALIGNMENT, element_dtype(argument).itemsize)
     if touched is None:
         return range(min(unit, len(argument.data)))
-    margin = max(_MARGIN // 2, len(touched) // 4)
+    margin = max(_MARGIN // 2, int(share * len(touched)))
     start = max(touched.start - margin, 0) // unit * unit
     return range(start, min(-(-(touched.stop + margin) // unit) * unit, len(argument.data)))
 

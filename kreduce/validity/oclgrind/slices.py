@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kreduce import system
@@ -35,7 +35,6 @@ _TOO_BIG = Fault(TOO_BIG, "the launch is too big for Oclgrind")
 class SlicedReference(Reference):
     """Each slice begins with what the last one left, which is an order that OpenCL allows."""
 
-    show: Callable[[str], None]
     is_optimized: bool = False  # which is three times as fast, and now and then wrong
     most_seconds: float | None = None  # by default, a share of the budget
     has_variants: bool = True
@@ -149,7 +148,9 @@ class _Slicing:
             self.stop = _TOO_BIG
         left = min(spent * (self.total / self.done - 1), max(self.allowed_seconds - spent, 0))
         share = bar(self.done / self.total)
-        self.reference.show(f"computing the expected output on Oclgrind {share}, {left:.0f} s left")
+        self.reference.executor.show(
+            f"computing the expected output on Oclgrind {share}, {left:.0f} s left"
+        )
 
 
 def _growth(running_seconds: float, all_seconds: float) -> float:

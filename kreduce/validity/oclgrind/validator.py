@@ -59,11 +59,6 @@ class OclgrindValidator(RunningValidator):
         checklist = self.checklist.without(*checks)
         return replace(self, checklist=checklist, dropped=dropped | dict(self.dropped))
 
-    def for_outputs_only(self) -> Self:
-        """Returns a copy that gives a case's output and alternatives, and checks only its loops."""
-        checklist = Checklist(frozenset({"termination"}), self.checklist.trip_limit)
-        return replace(self, checklist=checklist, dropped={"uninitialized": "it is not asked for"})
-
     def sampling(self, stand_in: Validator) -> Self:
         """Returns a copy that checks only the first and the last work-group.
 
