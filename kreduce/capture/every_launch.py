@@ -26,7 +26,7 @@ _SECONDS_AT_A_TIME = 1  # between two looks at the program
 _LEAST_SECONDS = 3  # that Oclgrind gets for a launch under a budget
 _OUT_OF_TIME = LaunchVerdict(Outcome.NOT_COMPARED, "the budget ran out")
 # A kernel's case is replaced by a later launch of it whose outcome comes earlier here.
-_WORTH_SAVING = (Outcome.WRONG, Outcome.WRONG_AND_INVALID, Outcome.INVALID, Outcome.UNDECIDED)
+_WORTH_SAVING = (Outcome.WRONG, Outcome.WRONG_OR_INVALID, Outcome.INVALID, Outcome.UNDECIDED)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,13 @@ from kreduce.capture.launch_cases import LaunchCase, LaunchCases
 from kreduce.case.case import Case
 from kreduce.errors import DriverError, InputError
 from kreduce.examination.results import Behaviour, Examination
-from kreduce.execution.failures import Kind
+from kreduce.execution.failures import Failure, Kind
+from kreduce.execution.protocol import Phase
+from kreduce.oracle.device_tester import DeviceTester
 from kreduce.report import wording
 from kreduce.validity.checks import Fault
+from kreduce.validity.dependence import is_minor
+from kreduce.validity.large.comparison import Comparison
 from kreduce.validity.outputs import differences
 from kreduce.validity.static import output_is_up_to_the_driver
 
@@ -27,9 +31,9 @@ class Outcome(StrEnum):
     """What `--list` says of a launch."""
 
     WRONG = "wrong"
-    # The kernel has a fault, but no way in which that can turn out gives the device's output.
-    WRONG_AND_INVALID = "wrong, and invalid"
-    INVALID = "invalid"  # its output differs, and its own fault can explain that
+    # Its output differs and its kernel has a fault. Only a reduction shows if the two are apart.
+    WRONG_OR_INVALID = "wrong or invalid"
+    INVALID = "invalid"  # its output differs, which a fault that is often harmless explains
     UNDECIDED = "undecided"
     DIFFERS = "differs"  # as an earlier launch of its kernel does, and so it was not examined
     PASSES = "passes"
@@ -93,23 +97,29 @@ class LaunchChecker:
         if self._examined_seconds[kernel] > _SECONDS_FOR_EACH_KERNEL:
             return replace(verdict, outcome=Outcome.DIFFERS, text=str(comparison.differences[0]))
         began = session.progress.seconds
-        outcome, text = self._examined(replace(launch, output=output), with_earlier)
+        outcome, text = self._examined(replace(launch, output=output), comparison, with_earlier)
         self._examined_seconds[kernel] += int(session.progress.seconds - began) + 1
         return replace(verdict, outcome=outcome, text=text)
 
     def _examined(
-        self, launch: LaunchCase, with_earlier: Callable[[], Draft]
+        self, launch: LaunchCase, comparison: Comparison, with_earlier: Callable[[], Draft]
     ) -> tuple[Outcome, str]:
         """Only a replay is evidence, since the program may disturb its own buffers."""
         session = launch.session
-        found = replace(session.examiner(), cases=[launch.case]).examine()
+        examiner = replace(session.examiner(), cases=[launch.case])
+        found = None
+        if comparison.window and not output_is_up_to_the_driver(launch.lean):
+            detail = str(comparison.differences[0])
+            failure = Failure(Kind.WRONG, Phase.READ, detail=detail, window=comparison.window)
+            found = examiner.examine_window(launch.lean, failure)
+        found = found or examiner.examine()
         if found.behaviour == Behaviour.PASSES and _is_wrong_only_in_the_program(launch, found):
             if output_is_up_to_the_driver(launch.lean):
                 return (
                     Outcome.NOT_COMPARED,
                     "its output depends on the driver's choice of local size",
                 )
-            found = replace(session.examiner(), cases=[launch.case], retries_a_pass=True).examine()
+            found = replace(examiner, retries_a_pass=True).examine()
             if found.behaviour == Behaviour.PASSES:
                 session = self.cases.session_for(with_earlier(), SEQUENCE)
                 found = session.examiner().examine()
@@ -139,10 +149,24 @@ def _outcome_of(found: Examination) -> Outcome:
     match found.behaviour:
         case Behaviour.FAILS if is_wrong:
             return Outcome.WRONG
-        case Behaviour.INVALID if is_wrong and not found.tester.validator.suspects:
-            return Outcome.WRONG_AND_INVALID
+        case Behaviour.INVALID if is_wrong and not _may_be_harmless(found):
+            return Outcome.WRONG_OR_INVALID
         case Behaviour.INVALID:
             return Outcome.INVALID
         case Behaviour.PASSES:
             return Outcome.PASSES
     return Outcome.UNDECIDED
+
+
+def _may_be_harmless(found: Examination) -> bool:
+    """Whether the kernel's faults explain the difference, and are of kinds that working code has.
+
+    Such code stores any one of several good values, or counts on a GPU's work-items to run in step.
+    """
+    validator = found.tester.validator
+    is_on_a_cpu = isinstance(found.tester, DeviceTester) and found.tester.device.isolates_failures
+    return bool(validator.suspects) and all(
+        is_minor(each)
+        or (each.check == "race" and (each.text.startswith("Write-write") or not is_on_a_cpu))
+        for each in found.own_faults
+    )

@@ -1,6 +1,7 @@
 """Examines the small part of a large case in which its failure lies."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from kreduce.case.case import Case
 from kreduce.case.windows import Window
@@ -10,7 +11,7 @@ from kreduce.examination.wrong_step import first_wrong_step
 from kreduce.examination.zoom import Zoom
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Phase
-from kreduce.execution.requests import RetryLimit
+from kreduce.execution.requests import ONCE, RetryLimit
 from kreduce.validity.reference import Approval
 from kreduce.validity.static import output_is_up_to_the_driver
 from kreduce.validity.validator import Validator
@@ -82,25 +83,36 @@ class LargeCaseExaminer(CaseExaminer):
         retries = RetryLimit(1 if whole.launches == 1 else _TRIES_FOR_EACH_LAUNCH * whole.launches)
         zoom = Zoom(self.references, whole.tester, self.progress, case, failure, retries)
         for window, part in zoom.small_cases() if will_zoom and not case.launch.steps else ():
-            notes = (_place_of(window, case),) if window != Window.of(case.launch) else ()
-            if settled := self._settling(whole, part, notes):
+            if settled := self._settling(whole, part, _notes_on(window, case)):
                 return settled
         return whole
+
+    def examine_window(self, case: Case, failure: Failure) -> Examination | None:
+        """Examines only the window of a wrong result. Returns None unless it is wrong alone too."""
+        assert self.references
+        zoom = Zoom(self.references, self.tester, self.progress, case, failure, ONCE)
+        for window, part in islice(zoom.small_cases(), 1):
+            found = replace(self, zooms=False)._examine_part(part)
+            if found.can_be_reduced and not found.tester.validator.is_sampled:
+                return replace(found, failure=failure, notes=_notes_on(window, case))
+        return None
+
+    def _examine_part(self, part: Case) -> Examination:
+        assert self.references
+        references = replace(self.references, warn=lambda text: None)
+        examiner = replace(
+            self, references=references, store=None, is_a_part=True, skips_long_wait=True
+        )
+        return examiner._examine_with_any_local_size(part)
 
     def _settling(
         self, whole: Examination, part: Case, notes: tuple[str, ...]
     ) -> Examination | None:
-        assert whole.failure and self.references and whole.case.launch
-        examiner = replace(
-            self,
-            references=replace(self.references, warn=lambda text: None),
-            store=None,
-            is_a_part=True,
-            zooms=bool(whole.case.launch.steps),
-            skips_long_wait=True,
-            retries_a_pass=whole.launches > 1,
+        assert whole.failure and whole.case.launch
+        is_a_step = bool(whole.case.launch.steps)
+        found = replace(self, zooms=is_a_step, retries_a_pass=whole.launches > 1)._examine_part(
+            part
         )
-        found = examiner._examine_with_any_local_size(part)
         failure = found.failure
         # A step alone has other names for its buffers.
         failure = failure and replace(failure, buffers=failure.buffers and whole.failure.buffers)
@@ -118,11 +130,13 @@ def _is_large(case: Case) -> bool:
     return items > _MOST_WORK_ITEMS_LEFT_ALONE or case.data_bytes > _MOST_BYTES_LEFT_ALONE
 
 
-def _place_of(window: Window, case: Case) -> str:
+def _notes_on(window: Window, case: Case) -> tuple[str, ...]:
     assert case.launch
+    if window == Window.of(case.launch):
+        return ()
     first = map(sum, zip(window.start, case.launch.offset or (0,) * 3, strict=False))
     ids = ", ".join(map(str, first))
     if window.work_items == 1:
-        return f"The work-item with the global id ({ids}) shows this by itself."
+        return (f"The work-item with the global id ({ids}) shows this by itself.",)
     size = " by ".join(map(str, window.size))
-    return f"The {size} work-items from the global id ({ids}) on show this by themselves."
+    return (f"The {size} work-items from the global id ({ids}) on show this by themselves.",)

@@ -61,8 +61,8 @@ class Zoom:
             yield known, replace(part, launch=replace(part.launch, local_size=known.size))
         # A driver may compile a launch with an offset in another way, and so not fail.
         for uses_an_offset in (True, False):
-            window = self._smallest_in(around, uses_an_offset)
-            if window != whole or launch.groups == 1:
+            window = around if known else self._smallest_in(whole, uses_an_offset)
+            if window != whole or known or launch.groups == 1:
                 yield window, windowed(self.case, window, uses_an_offset)
 
     def _smallest_in(self, window: Window, uses_an_offset: bool) -> Window:

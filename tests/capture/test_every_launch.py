@@ -20,6 +20,9 @@ kernel void rounded(global int *out, float x) {
     out[get_global_id(0)] = 1e6f * native_sin(x + get_global_id(0)); }
 kernel void queued(global int *out, float x) { out[1 + atomic_inc(out) % 64u] = get_global_id(0); }
 kernel void flag(global int *out, float x) { if (get_global_id(0) % 2) *out = 1; }
+kernel void any_one(global int *out, float x) {
+    for (volatile int i = 0; i < 1e5f && x && !get_global_id(0); i++);
+    *out = get_global_id(0); }
 """
 context = cl.Context(cl.get_platforms()[0].get_devices())
 queue = cl.CommandQueue(context)
@@ -77,6 +80,12 @@ def test_rounding_atomics_and_harmless_races_raise_no_alarm(tmp_path):
     assert [verdict for _, verdict in verdicts(done)] == ["passes"] * 4
     assert "Compared 4 of 4 launches with Oclgrind" in done.stderr
     assert not (tmp_path / "kreduce-capture").exists()
+
+
+def test_a_race_for_one_of_several_good_values_is_not_taken(tmp_path):
+    done = capture(tmp_path, "--oracle wrong --list", "any_one")
+    assert done.returncode == 4, done.stderr
+    assert verdicts(done) in ([("any_one", "invalid")], [("any_one", "passes")])
 
 
 def test_the_program_waits_when_the_disk_is_full_and_no_launch_is_lost(tmp_path):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kreduce.case.case import Case
+from kreduce.case.windows import Window
 from kreduce.execution.protocol import Device
 from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import Difference, differences
@@ -19,6 +20,7 @@ class Comparison:
     share: float = 0  # of the work-items
     passed_over: int = 0  # as in `Reviewed`
     differences: tuple[Difference, ...] = ()
+    window: Window | None = None  # whose work-groups write those, if that is known
 
 
 def compared(
@@ -31,4 +33,5 @@ def compared(
     reviewed = outcome.reviewed(output)
     terms = case.launch, reviewed.output, outcome.expected, tolerance
     wrong = differences(*terms) and differences(*terms, outcome.alternatives())
-    return Comparison(validator.expected_from, None, outcome.share, reviewed.passed_over, (*wrong,))
+    terms_of_the_run = validator.expected_from, None, outcome.share, reviewed.passed_over
+    return Comparison(*terms_of_the_run, tuple(wrong), reviewed.window)

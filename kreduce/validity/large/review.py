@@ -31,7 +31,7 @@ Run = Callable[[Case], Approval | Fault]
 # outcome, and the ranges of the buffers that it has cut down.
 LookCloser = Callable[[Case, Mapping[str, range]], tuple[Approval | Fault, Mapping[str, range]]]
 
-_MOST_WORK_ITEMS = 256  # in a closer look, unless one work-group has more
+_MOST_WORK_ITEMS = 64  # in a closer look, unless one work-group has more
 # After so many looks that find nothing, the whole launch is run again to sort out the rest.
 _LOOKS_BEFORE_MORE_RUNS = 3
 _MOST_LOOKS = 12
