@@ -27,7 +27,8 @@ import numpy as np
 HERE = Path(__file__).parent.absolute()
 _FILTERS = "unsharp_opencl,avgblur_opencl=3,sobel_opencl,erosion_opencl,transpose_opencl"
 _ROW = re.compile(
-    r"^ *(\d+)  (\w+) +[\dx]+ +[\dx-]+ +[\d.-]+  (.+?)(?: \(.*?(\d+)% compared\))?$", re.M
+    r"^ *(\d+)  (\w+) +[\dx]+ +[\dx-]+ +[\d.-]+  (.+?)(?: \(.*?(\d+)% compared\))?(?: \(.*\))?$",
+    re.M,
 )
 
 

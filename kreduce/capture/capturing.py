@@ -175,7 +175,9 @@ def _after_a_survey(
     """Saves the launch that is wrong, if there is one."""
     assert plan.survey
     ending = []
-    if run.status:
+    if run.was_interrupted:
+        ending = ["The search was interrupted."]
+    elif run.status:
         ending = [f"The command ended with {system.describe_exit(run.status)}."]
     elif run.status is None and survey.is_out_of_time:
         ending = ["The budget ran out, so the command was ended."]

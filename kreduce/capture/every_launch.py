@@ -15,7 +15,7 @@ from kreduce.capture.launch_cases import LaunchCases
 from kreduce.capture.launch_check import LaunchChecker, LaunchVerdict, Outcome
 from kreduce.capture.listing import Row
 from kreduce.capture.recording import Entry, Recording
-from kreduce.errors import InputError, OutOfTimeError
+from kreduce.errors import InputError, OutOfTimeError, writing_to
 from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
 from kreduce.execution.other_devices import choose_reference
@@ -153,6 +153,8 @@ class LaunchSurvey:
             self._keep(entry, row)
         self.rows[entry.number] = row
         del self._pending[entry.number]
+        with writing_to(entry.folder):
+            self._recording.release(entry)
         self._progress.subject = ""
         self._progress.activity = f"waiting for the program; launches checked: {len(self.rows):,}"
 

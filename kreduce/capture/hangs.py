@@ -11,6 +11,7 @@ from kreduce.execution.failures import Kind
 
 # Nothing tells a long compilation from an endless one but time, and healthy ones take minutes.
 BUILD_SECONDS = 600.0
+_LONG_SECONDS = 0.3
 _SAMPLE_SECONDS = 1  # between two looks at the program's processor time
 _LEAST_BUSY_SHARE = 0.02  # the share of one processor; timers and progress bars take less
 
@@ -95,6 +96,10 @@ class HangDetector:
     _has_told: bool = False
     _load: _CpuLoad = field(default_factory=_CpuLoad)
     compile_seconds: float = 0.0  # the sum over all calls
+
+    @property
+    def has_a_long_launch(self) -> bool:
+        return any(each.running > _LONG_SECONDS for each in self._watches.values())
 
     def advance(self, seconds: float, unfinished: list[Entry]) -> FailedCall | None:
         """Adds `seconds` to each unfinished call, and returns the first that has hung, if any."""

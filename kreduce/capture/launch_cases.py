@@ -85,7 +85,11 @@ class LaunchCases:
         settings = importing.write(draft, self._settings, folder)
         if launch_file and (folder.path / launch_file).exists():
             settings = replace(settings, launch=folder.path / launch_file)
-        return Session(Inputs.read(settings), *self._parts, None, self._new_prober)
+        try:
+            return Session(Inputs.read(settings), *self._parts, None, self._new_prober)
+        finally:  # The session has read the data, which may be large.
+            for path in folder.path.rglob("*.bin"):
+                path.unlink()
 
     def _program(self, draft: Draft) -> _Program:
         last = draft.launches[-1]

@@ -49,6 +49,7 @@ class LaunchVerdict:
     text: str = ""  # what is wrong, or why nothing was compared
     reference: str = ""
     share: float = 1  # of its work-items, that were compared
+    passed_over: int = 0  # values that differ, and were not looked at
 
 
 @dataclass
@@ -57,6 +58,8 @@ class LaunchChecker:
 
     cases: LaunchCases
     _examined_seconds: Counter[object] = field(default_factory=Counter)
+    # The kernels that have shown legal differences. To look at those in each launch takes long.
+    _inexact: set[object] = field(default_factory=set)
 
     def verdict(
         self, draft: Draft, with_earlier: Callable[[], Draft], most_seconds: float | None
@@ -83,17 +86,19 @@ class LaunchChecker:
             if isinstance(replay := references.on_the_device(lean), Fault):
                 return LaunchVerdict(Outcome.NOT_COMPARED, f"its replay fails: {replay}")
             output = replay.expected or {}
-        comparison = references.compare(lean, output)
+        kernel = draft.launches[-1].units, lean.kernel
+        comparison = references.compare(lean, output, is_lax=kernel in self._inexact)
+        if comparison.has_legal_differences and comparison.share == 1:
+            self._inexact.add(kernel)
         if not comparison.reference:
             why = f"no reference can run it: {comparison.obstacle}"
             return LaunchVerdict(Outcome.NOT_COMPARED, why)
         name = comparison.reference.name
         if not references.is_independent(comparison.reference):
             name = "the driver's own unoptimised build"
-        verdict = LaunchVerdict(Outcome.PASSES, "", name, comparison.share)
+        verdict = LaunchVerdict(Outcome.PASSES, "", name, comparison.share, comparison.passed_over)
         if not comparison.differences:
             return verdict
-        kernel = draft.launches[-1].units, lean.kernel
         if self._examined_seconds[kernel] > _SECONDS_FOR_EACH_KERNEL:
             return replace(verdict, outcome=Outcome.DIFFERS, text=str(comparison.differences[0]))
         began = session.progress.seconds

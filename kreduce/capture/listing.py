@@ -45,6 +45,7 @@ def table(rows: Sequence[Row]) -> str:
     for row in rows:
         verdict = row.verdict
         part = f" ({percent(verdict.share)} compared)" * (verdict.share < 1)
+        part += f" ({verdict.passed_over:,} values passed over)" * (verdict.passed_over > 0)
         time = "-" if row.seconds is None else f"{1000 * row.seconds:.2f}"
         sizes = row.global_size, row.local_size
         cells.append((str(row.number), row.kernel, *sizes, time, f"{verdict.outcome}{part}"))
@@ -64,6 +65,12 @@ def summary(rows: Sequence[Row], launches: int) -> Iterator[str]:
     if partial := [each for each in compared if each.verdict.share < 1]:
         least = percent(min(each.verdict.share for each in partial))
         yield f"Compared only in part, down to {least}: {_counted(partial)}. {COMPARE_MORE}"
+    if inexact := [each for each in compared if each.verdict.passed_over]:
+        count = sum(each.verdict.passed_over for each in inexact)
+        yield (
+            f"Passed over: {count:,} values in {_counted(inexact)}, which differ no more than "
+            "others that OpenCL allows. To look closer at one launch, give --launch-number."
+        )
     by_reason = defaultdict(list)
     for row in rows:
         if row.verdict.outcome in _NOT_COMPARED:

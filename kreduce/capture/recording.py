@@ -18,8 +18,9 @@ _STATE = "state"
 _START = "start.json"
 _END = "end.json"
 _PREPARING = "preparing"
+_CHECKED = "checked"
 _ENTRY = re.compile(r"(launch|build|query)-(\d+)")
-_LAYERS_FILE = re.compile(rf"[0-9a-f]{{32}}|partial|{_PREPARING}|{_START}|{_END}")
+_LAYERS_FILE = re.compile(rf"[0-9a-f]{{32}}|partial|{_PREPARING}|{_CHECKED}|{_START}|{_END}")
 
 
 class LayerState(NamedTuple):
@@ -138,9 +139,20 @@ class Recording:
 
     def note_progress(self, checked: int, has_a_backlog: bool) -> None:
         """Tells the layer up to which launch all have been checked, and whether more are known."""
+        self._set("checked", checked)
+        self._set("has_a_backlog", has_a_backlog)
+
+    def release(self, entry: Entry) -> None:
+        """Lets the layer forget a launch that has been checked, even one that it has gone past."""
+        with suppress(FileNotFoundError):
+            (entry.folder / _CHECKED).touch()
+        if entry.number < self.state.oldest:
+            self._set("oldest", entry.number)
+
+    def _set(self, counter: str, value: int) -> None:
         with (self.path / _STATE).open("r+b") as file:
-            file.seek(8 * LayerState._fields.index("checked"))
-            file.write(struct.pack("2Q", checked, has_a_backlog))
+            file.seek(8 * LayerState._fields.index(counter))
+            file.write(struct.pack("Q", value))
 
     def launch_numbers(self) -> list[int]:
         found = (_ENTRY.fullmatch(folder.name) for folder in self.path.iterdir())

@@ -105,7 +105,8 @@ def _first_failure(
 ) -> FailedCall | None:
     """Polls the recording until a call fails, hangs or crashes, or the command has ended."""
     while True:
-        if companion and companion.work():
+        # A launch that may be hung gets the machine to itself, and all of its time is counted.
+        if companion and not detector.has_a_long_launch and companion.work():
             raise _EnoughError
         began = time.monotonic()
         time.sleep(_POLL_SECONDS if process.returncode is not None else 0)

@@ -137,6 +137,8 @@ def _counted(
     missing = [f"It is not known to be valid: {gap}." for gap in gaps]
     if source and not has_a_vote:
         missing.append("It was compared only with its own driver, which may be wrong either way.")
+    elif source and is_wrong:
+        missing.append(f"The expected output is that of {source} alone.")
     remedy = f"{_ASK_ANOTHER}, or one that you trust with --reference."
     return Evidence(Blame.UNDECIDED, (*missing, remedy))
 

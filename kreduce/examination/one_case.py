@@ -175,7 +175,7 @@ class CaseExaminer:
             found, faults=faults, evidence=evidence, is_compared_with_itself=bool(is_own)
         )
         if evidence and evidence.blame == Blame.REFERENCE:
-            found = replace(found, failure=None, can_be_reduced=False)
+            found = replace(found, failure=None, can_be_reduced=False, notes=())
         return replace(
             found, behaviour=_BEHAVIOURS.get(evidence.blame if evidence else None, found.behaviour)
         )

@@ -75,6 +75,10 @@ def _comparison(found: Examination) -> str:
         return ", but its output was compared only with its own driver's unoptimised build"
     if found.approval.share < 1:
         return f", but only {percent(found.approval.share)} of its output was compared"
+    if count := _passed_over(found):
+        return (
+            f", and its output agrees with the reference's ({source.name}) but for {count:,} values"
+        )
     if found.tester.validator.is_sampled:
         return f", and all of its output agrees with the reference's ({source.name})"
     return ", and its output agrees with the reference's"
@@ -88,12 +92,13 @@ def percent(share: float) -> str:
 def _limits_of_the_comparison(found: Examination) -> Iterator[str]:
     if found.is_compared and found.approval.share < 1:
         yield f"Oclgrind had no time for the rest. {COMPARE_MORE}"
+    if _passed_over(found):
+        yield "Those were not looked at, since differences as large turned out to be allowed."
+
+
+def _passed_over(found: Examination) -> int:
     seen = found.observation
-    if count := found.is_compared and seen and found.approval.reviewed(seen.buffers).passed_over:
-        yield (
-            f"{count:,} of its values differ and were not looked at, since differences as large "
-            "turned out to be allowed by OpenCL."
-        )
+    return found.approval.reviewed(seen.buffers).passed_over if found.is_compared and seen else 0
 
 
 def _invalid(found: Examination) -> str:
@@ -131,6 +136,10 @@ def verdict(found: Examination, settings: Settings) -> str:
         checks = [check for check in unmade if unmade[check] == why]
         what = "whether it is valid" if "bounds" in checks else ", ".join(checks)
         notes.append(f"Not checked: {what} ({why})")
+    held = found.tester.validator.promises(found.case)
+    if sampled := [check.removesuffix(SAMPLED) for check in held if check.endswith(SAMPLED)]:
+        what = "whether it is valid" if "bounds" in sampled else ", ".join(sampled)
+        notes.append(f"Checked only in the first and last work-group: {what}")
     return "\n".join([describe(found, settings), *notes])
 
 

@@ -88,16 +88,30 @@ def wrong_numbers(
 
 @np.errstate(all="ignore")
 def error_sizes(
-    argument: Argument, actual: bytes, expected: bytes, tolerance: float
+    argument: Argument,
+    actual: bytes,
+    expected: bytes,
+    tolerance: float,
+    alternatives: Sequence[Alternative] = (),
 ) -> NDArray[np.float32]:
-    """Says how far off each element is, in integer steps or in tolerances, or 0 if it is right."""
+    """Says how far off each element is, in integer steps or in tolerances, or 0 if it is right.
+
+    What the alternatives make of a number widens its tolerance, but excuses no other number.
+    """
     sizes = np.zeros(len(actual) // element_dtype(argument).itemsize, np.float32)
-    for _, values, wanted, wrong in _fields(argument, actual, expected, tolerance, ()):
+    fields = _fields(argument, actual, expected, tolerance, ())
+    all_shown = _shown(argument, expected, alternatives)
+    for (_, values, wanted, wrong), shown in zip(fields, all_shown, strict=True):
         for part in (each for each in _chunks(values) if wrong[each].any()):
+            slack = _slack(argument, wanted[part], tolerance)
+            near = [
+                Shown(each.alternative, each.numbers[part], each.baseline[part]) for each in shown
+            ]
+            slack = slack + allowance(near, slack)
             error = distance(values[part], wanted[part])
-            if values.dtype.kind == "f":
-                error = np.fmax(error / _slack(argument, wanted[part], tolerance), 1)
-            largest = np.where(wrong[part], error, 0).reshape(len(error), -1).max(axis=1)
+            is_wrong = wrong[part] & (error > slack)
+            error = np.fmax(error / (slack + (values.dtype.kind != "f")), 1)
+            largest = np.where(is_wrong, error, 0).reshape(len(error), -1).max(axis=1)
             sizes[part] = np.maximum(sizes[part], largest)
     return sizes
 

@@ -104,9 +104,13 @@ class References:
         work = sizes.MOST_WORK_BESIDE_A_DRIVER
         return replace(validator, most_quick_work=work, most_sample_seconds=seconds)
 
-    def compare(self, case: Case, output: dict[str, bytes]) -> Comparison:
-        """Holds the tested device's output of a case against the quickest reference's."""
-        return compared(self._for_whole_outputs(case), case, output, self.tolerance)
+    def compare(self, case: Case, output: dict[str, bytes], is_lax: bool = False) -> Comparison:
+        """Holds the tested device's output of a case against the quickest reference's.
+
+        With `is_lax`, the errors that rounding mostly makes are counted, and not looked at.
+        """
+        validator = replace(self._for_whole_outputs(case), passes_over_slight_errors=is_lax)
+        return compared(validator, case, output, self.tolerance)
 
     def on_the_device(self, case: Case) -> Approval | Fault:
         """Runs a part of what the tested device has just run to its end."""
@@ -115,8 +119,10 @@ class References:
 
     @property
     def _device_itself(self) -> Reference | None:
-        target = self.tested and Target(self.tested, Role.TESTED, self.environment)
-        return target and Reference(self.executor, target, self.limits)
+        if self.tested is None:
+            return None
+        target = Target(self.tested, Role.TESTED, self.environment)
+        return Reference(self.executor, target, self.limits)
 
     def crops_of(self, case: Case) -> Crops | None:
         """Returns None if no buffer is known to have a large part that the case never touches."""
@@ -136,7 +142,7 @@ class References:
             return Target(self.tested, Role.REFERENCE)
         return self.stand_in
 
-    def _for_whole_outputs(self, case: Case) -> Validator:
+    def _for_whole_outputs(self, case: Case) -> WholeOutputValidator:
         """Another driver is hundreds of times as fast as Oclgrind, and so comes first."""
         assert self.first
         targets = self._drivers if self.has_simulator else [self.first]

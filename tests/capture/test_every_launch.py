@@ -32,10 +32,23 @@ most = 0
 for word in sys.argv[1:]:
     name, _, x = word.partition("=")
     out = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(size // 4, np.int32))
-    cl.Kernel(program, name)(queue, (256,), (64,), out, np.float32(x or 1))
+    terms = (256,), (64,), out, np.float32(x or 1)
+    if name.startswith("late_"):
+        late = cl.CommandQueue(context)
+        gate = cl.UserEvent(context)
+        cl.Kernel(program, name[5:])(late, *terms, wait_for=[gate])
+        continue
+    cl.Kernel(program, name)(queue, *terms)
     data = os.path.join(os.environ["KREDUCE_RECORDING"], "data")
     most = max(most, len(os.listdir(data)))
 queue.finish()
+if "gate" in globals():
+    marks = os.path.join(os.environ["KREDUCE_RECORDING"], "launch-2")
+    while os.path.exists(marks):
+        cl.Kernel(program, "add")(queue, *terms)
+        queue.finish()
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    late.finish()
 print("files", most)
 '''
 
@@ -72,6 +85,11 @@ def test_the_program_is_ended_at_a_wrong_launch_of_a_new_kernel(tmp_path, pocl_3
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     saved = tomllib.loads((tmp_path / "kreduce-capture/kernel.toml").read_text())
     assert (saved["kernel"], saved["args"]["x"]["value"]) == ("wave", 3e7)
+
+
+def test_a_launch_that_ends_after_later_ones_are_forgotten_is_checked(tmp_path, pocl_3_1):
+    done = capture(tmp_path, "--oracle wrong --window 1", "late_wave=3e7", "add")
+    assert (done.returncode, "Launch 1, of wave, is wrong" in done.stderr) == (0, True), done.stderr
 
 
 def test_rounding_atomics_and_harmless_races_raise_no_alarm(tmp_path):

@@ -64,12 +64,20 @@ def test_one_wrong_value_is_found_and_a_right_output_agrees(references, source, 
 
 
 def test_a_wrong_value_is_found_among_thousands_that_rounding_explains(references):
-    case = case_of(kernel("out[i] = native_divide(a[i] * 3.0f, 3.0f);"), LAUNCH)
-    rounded = {f"_{index}": -1 for index in range(1, ITEMS, 3)}
+    case = case_of(kernel("out[i] = i % 2 ? native_divide(a[i] * 3.0f, 3.0f) : a[i];"), LAUNCH)
+    rounded = {f"_{index}": -1 for index in range(1, ITEMS, 2)}
     legal = references.compare(case, output_of(references, case, **rounded))
-    assert (legal.differences, legal.passed_over > 5000) == ((), True)
-    (wrong,) = references.compare(case, output_of(references, case, **rounded, _101=50)).differences
-    assert wrong.position == "[101]"
+    assert (legal.differences, legal.passed_over, legal.has_legal_differences) == ((), 0, True)
+    output = output_of(references, case, **rounded, _9000=1)
+    assert [each.position for each in references.compare(case, output).differences] == ["[9000]"]
+    assert references.compare(case, output, is_lax=True).passed_over == ITEMS // 2 + 1
+
+
+def test_chaos_in_other_values_excuses_no_wrong_one(references):
+    noise = "float x = 43758.5f * sin(a[i] * 12.9f); out[i] = i == 9000 ? 1 : x - floor(x);"
+    case = case_of(kernel(noise, "float"), LAUNCH)
+    (wrong,) = references.compare(case, output_of(references, case, _9000=100_000)).differences
+    assert wrong.position == "[9000]"
 
 
 def test_a_missing_store_is_traced_on_the_reference(references):
@@ -78,10 +86,11 @@ def test_a_missing_store_is_traced_on_the_reference(references):
     assert str(wrong) == "out[77] is 0, not 5"
 
 
-def test_oclgrind_outvotes_a_quick_reference_that_has_a_bug(references, pocl, pocl_3_1):
+@pytest.mark.parametrize("counts", ["", "if (!i) atomic_inc(a);"])
+def test_oclgrind_outvotes_a_quick_reference_that_has_a_bug(references, pocl, pocl_3_1, counts):
     """PoCL is the quick reference here, and Oclgrind's output stands for a healthy device's."""
     body = "out[i] = 99 * sin((float2)(a[i] % 1000 ? 1 : 3e7f, 1e-4f)).y;"
-    case = case_of(kernel(body, "float"), LAUNCH)
+    case = case_of(kernel(body + counts, "float"), LAUNCH)
     healthy = references._simulator(case, 20).outputs(case).expected
     assert references.compare(case, references.on_the_device(case).expected).differences
     driver = Target(pocl.device, Role.REFERENCE)

@@ -147,7 +147,7 @@ static void save_end(Launch *launch, const char *call, Status status)
         fprintf(json, ", \"microseconds\": %" PRIu64, launch->ended - launch->began);
     finish_all(launch, launch->outputs, json, state->checker || state->kept == launch->number);
     save_record(launch->entry, "end.json", text, false);
-    if (launch->number < state->oldest && launch->number != state->kept)
+    if (launch->number < state->oldest && launch->number != state->kept && !state->checker)
         remove_entry(launch->entry);
     if (launch->event)
         next.ReleaseEvent(launch->event);

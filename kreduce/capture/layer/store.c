@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 enum { MOST_UNCHECKED = 1000 };
+static const char CHECKED[] = "checked"; /* kreduce leaves this mark in an entry */
 
 State *state;
 static char *root;
@@ -185,6 +186,7 @@ void remove_entry(const char *entry)
 {
     unlink(path_of(entry, "start.json").text); /* first, so that it never looks unfinished */
     unlink(path_of(entry, "end.json").text);
+    unlink(path_of(entry, CHECKED).text);
     DIR *folder = opendir(path_of(entry, "").text);
     if (!folder)
         return;
@@ -195,11 +197,11 @@ void remove_entry(const char *entry)
     rmdir(path_of(entry, "").text);
 }
 
-static bool has_ended(uint64_t number)
+static bool has_file(uint64_t number, const char *file)
 {
     char entry[NAME_SIZE];
     name_launch(entry, number);
-    return access(path_of(entry, "end.json").text, F_OK) == 0;
+    return access(path_of(entry, file).text, F_OK) == 0;
 }
 
 static bool is_too_large(void)
@@ -207,7 +209,8 @@ static bool is_too_large(void)
     return (int64_t)state->bytes > (int64_t)state->most_bytes;
 }
 
-/* One that is still running stays, and removes itself when it ends. */
+/* One that is still running stays, and removes itself when it ends. Where launches are
+ * checked, kreduce sets `oldest` back to it afterwards. */
 void forget_old_launches(uint64_t newest)
 {
     const uint64_t first_unchecked = state->checked + 1;
@@ -219,7 +222,7 @@ void forget_old_launches(uint64_t newest)
         char entry[NAME_SIZE];
         name_launch(entry, gone);
         if (atomic_compare_exchange_strong(&state->oldest, &gone, gone + 1) &&
-            gone != state->kept && has_ended(gone))
+            gone != state->kept && has_file(gone, state->checker ? CHECKED : "end.json"))
             remove_entry(entry);
     }
 }
@@ -234,7 +237,7 @@ void await_room(void)
             return;
         if (kill(checker, 0) && errno == ESRCH)
             state->checker = 0;
-        else if (!state->has_a_backlog && !has_ended(state->checked + 1))
+        else if (!state->has_a_backlog && !has_file(state->checked + 1, "end.json"))
             return;
         nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
     }

@@ -21,6 +21,7 @@ class Comparison:
     passed_over: int = 0  # as in `Reviewed`
     differences: tuple[Difference, ...] = ()
     window: Window | None = None  # whose work-groups write those, if that is known
+    has_legal_differences: bool = False
 
 
 def compared(
@@ -33,5 +34,12 @@ def compared(
     reviewed = outcome.reviewed(output)
     terms = case.launch, reviewed.output, outcome.expected, tolerance
     wrong = differences(*terms) and differences(*terms, outcome.alternatives())
-    terms_of_the_run = validator.expected_from, None, outcome.share, reviewed.passed_over
-    return Comparison(*terms_of_the_run, tuple(wrong), reviewed.window)
+    return Comparison(
+        validator.expected_from,
+        share=outcome.share,
+        passed_over=reviewed.passed_over,
+        differences=tuple(wrong),
+        window=reviewed.window,
+        has_legal_differences=not wrong
+        and bool(differences(case.launch, output, outcome.expected, tolerance)),
+    )

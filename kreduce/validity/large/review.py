@@ -20,7 +20,7 @@ from kreduce.case.case import Case
 from kreduce.case.launch import Argument, Launch
 from kreduce.case.windows import Window, windowed
 from kreduce.validity.alternatives import Alternative
-from kreduce.validity.checks import Fault
+from kreduce.validity.checks import TOO_BIG, UNSUPPORTED, Fault
 from kreduce.validity.large.independence import with_free_work_items
 from kreduce.validity.outputs import element_dtype, error_sizes, wrong_numbers
 from kreduce.validity.reference import Approval, Reviewed
@@ -32,10 +32,10 @@ Run = Callable[[Case], Approval | Fault]
 LookCloser = Callable[[Case, Mapping[str, range]], tuple[Approval | Fault, Mapping[str, range]]]
 
 _MOST_WORK_ITEMS = 64  # in a closer look, unless one work-group has more
-# After so many looks that find nothing, the whole launch is run again to sort out the rest.
-_LOOKS_BEFORE_MORE_RUNS = 3
+_LOOKS_BEFORE_ANOTHER_REFERENCE = 3
 _MOST_LOOKS = 12
-_SLIGHT = 2  # an error of so many integer steps or tolerances takes only one look for each buffer
+_MOST_BYTES_FOR_WHOLE_RUNS = 64 << 20  # the outputs of a dozen runs are held at once
+_SLIGHT = 2  # integer steps or tolerances, which is how far rounding mostly goes
 
 
 @dataclass
@@ -51,6 +51,7 @@ class Reviewer:
     other_references: Sequence[Run]  # for when the quick one turns out to be wrong
     alternatives: Callable[[], Sequence[Alternative]]  # of the whole launch, if that is affordable
     show: Callable[[str], None]
+    passes_over_slight_errors: bool = False  # as they were legal in an earlier launch of the kernel
     _last: tuple[Buffers, Reviewed] | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -93,38 +94,56 @@ class _Review:
     def result(self) -> Reviewed:
         errors = self._errors
         looks = Counter[Argument]()
-        while True:
-            largest = {each: float(sizes.max()) for each, sizes in errors.items()}
-            pending = [a for a, size in largest.items() if size > (_SLIGHT if looks[a] else 0)]
-            if not pending or looks.total() == _MOST_LOOKS:
-                return Reviewed(self._expected, sum(map(np.count_nonzero, errors.values())))
+        least = dict.fromkeys(errors, _SLIGHT * self.terms.passes_over_slight_errors)
+        while looks.total() < _MOST_LOOKS and (pending := self._pending(least)):
             self.terms.show("looking at the values that differ")
             argument = min(pending, key=looks.__getitem__)
-            # An early work-group makes the simpler case, so the first look takes any large error.
-            least = (
-                largest[argument]
-                if looks
-                else min(math.sqrt(largest[argument]) + _SLIGHT, largest[argument])
-            )
-            if wrong := self._look_at(argument, int((errors[argument] >= least).argmax())):
-                return wrong
+            size = pending[argument]
+            if not looks:  # An early work-group makes the simpler case, so any large error will do.
+                size = min(math.sqrt(size) + _SLIGHT, size)
+            if settled := self._look_at(argument, int((errors[argument] >= size).argmax())):
+                return settled
             looks[argument] += 1
-            if looks.total() == _LOOKS_BEFORE_MORE_RUNS and any(e.any() for e in errors.values()):
-                self._settle_by_whole_runs()
+            if not self._pending(least):
+                break
+            if self._outvoted and looks.total() == _LOOKS_BEFORE_ANOTHER_REFERENCE:
+                self._ask_another_reference()
+            elif not (self._outvoted or self._has_whole_runs):
+                least[argument] = _SLIGHT
+        return Reviewed(self._expected, int(sum(map(np.count_nonzero, errors.values()))))
 
-    def _settle_by_whole_runs(self) -> None:
+    def _pending(self, least: Mapping[Argument, float]) -> dict[Argument, float]:
+        """Returns the largest error of each buffer that has one above its limit."""
+        largest = {each: float(sizes.max()) for each, sizes in self._errors.items()}
+        return {each: size for each, size in largest.items() if size > least[each]}
+
+    @cached_property
+    def _has_whole_runs(self) -> bool:
+        """Weighs each error against how far the whole launch's alternatives move that value."""
+        if sum(len(each.data) for each in self._errors) > _MOST_BYTES_FOR_WHOLE_RUNS:
+            return False
+        alternatives = self.terms.alternatives()
+        for each, sizes in self._errors.items():
+            runs = self.output[each.name], self._expected[each.name], self.terms.tolerance
+            np.minimum(sizes, error_sizes(each, *runs, alternatives), out=sizes)
+        return not any(each.obstacle for each in alternatives)
+
+    def _ask_another_reference(self) -> None:
         terms = self.terms
-        if not self._outvoted:
+        if other := first_output(terms.other_references, terms.case):
             for each, sizes in self._errors.items():
-                runs = self.output[each.name], self._expected[each.name], terms.tolerance
-                sizes[~wrong_numbers(each, *runs, terms.alternatives()).any(axis=1)] = 0
-            return
-        outcomes = (run(terms.case) for run in terms.other_references)
-        other = next((o for o in outcomes if isinstance(o, Approval) and o.expected), None)
-        for each, sizes in self._errors.items() if other else ():
-            assert other and other.expected
-            runs = self.output[each.name], other.expected[each.name], terms.tolerance
-            np.minimum(sizes, error_sizes(each, *runs), out=sizes)
+                runs = self.output[each.name], other[each.name], terms.tolerance
+                np.minimum(sizes, error_sizes(each, *runs), out=sizes)
+
+    def _without_a_look(self) -> Reviewed:
+        """Oclgrind cannot run a window, so all stands that the alternatives do not excuse."""
+        terms = self.terms
+        wrong = {}
+        for each, sizes in self._errors.items():
+            runs = self.output[each.name], self._expected[each.name], terms.tolerance
+            is_wrong = wrong_numbers(each, *runs, terms.alternatives()).any(axis=1)
+            wrong[each] = np.flatnonzero(is_wrong & (sizes > 0))
+        return self._proven(None, wrong)
 
     def _look_at(self, argument: Argument, index: int) -> Reviewed | None:
         """Settles an element, with all that its window writes. Returns those that are wrong."""
@@ -135,6 +154,8 @@ class _Review:
         window = next(windows)
         while True:
             outcome, ranges = self.terms.look_closer(windowed(case, window), {argument.name: place})
+            if isinstance(outcome, Fault) and outcome.check in (TOO_BIG, UNSUPPORTED, "build"):
+                return self._without_a_look()
             if isinstance(outcome, Fault):  # the window's own examination will say what that means
                 return self._proven(window, {argument: np.array([index])})
             at = place.start - ranges.get(argument.name, range(0)).start
@@ -188,13 +209,14 @@ class _Review:
             error_sizes(argument, data, right, self.terms.tolerance)[where].max() <= _SLIGHT
         )
 
-    def _proven(self, window: Window, wrong: Mapping[Argument, NDArray[np.intp]]) -> Reviewed:
-        output = dict(self._expected)
-        for each, indices in wrong.items():
-            rows = _rows(each, output[each.name]).copy()
-            rows[indices] = _rows(each, self.output[each.name])[indices]
-            output[each.name] = rows.tobytes()
-        return Reviewed(output, window=window)
+    def _proven(
+        self, window: Window | None, wrong: Mapping[Argument, NDArray[np.intp]]
+    ) -> Reviewed:
+        taken = {
+            each.name: mixed(each, self._expected[each.name], self.output[each.name], indices)
+            for each, indices in wrong.items()
+        }
+        return Reviewed(self._expected | taken, window=window)
 
     def _writers(self, case: Case, argument: Argument, place: range) -> Iterator[Window]:
         """Yields the window that changes some bytes on the device, and that on the reference."""
@@ -221,6 +243,18 @@ class _Review:
             yield bisected(terms.on_the_device)
         if changes(self._expected):
             yield bisected(terms.on_the_reference)
+
+
+def first_output(references: Sequence[Run], case: Case) -> Buffers | None:
+    outcomes = (run(case) for run in references)
+    return next((each.expected for each in outcomes if isinstance(each, Approval)), None)
+
+
+def mixed(argument: Argument, base: bytes, other: bytes, where: NDArray[Any]) -> bytes:
+    """Returns a buffer with some of its elements taken from another."""
+    rows = _rows(argument, base).copy()
+    rows[where] = _rows(argument, other)[where]
+    return rows.tobytes()
 
 
 def _rows(argument: Argument, data: bytes) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from kreduce.case.case import Case
 from kreduce.validity.checks import UNSUPPORTED, Fault
 from kreduce.validity.large.independence import are_groups_independent
 from kreduce.validity.large.review import LookCloser, Reviewer
+from kreduce.validity.large.second_opinion import SecondOpinion
 from kreduce.validity.reference import Approval, Reference
 from kreduce.validity.running import RunningValidator
 
@@ -18,6 +19,7 @@ class WholeOutputValidator(RunningValidator):
     fallbacks: tuple[Reference, ...]  # take the place of `reference`, each in turn
     look_closer: LookCloser | None  # None without Oclgrind
     device: Reference | None  # the tested one
+    passes_over_slight_errors: bool = False
 
     def calibrated(self, original: Case) -> tuple[Self, Approval | Fault]:
         outcome: Approval | Fault = Fault(UNSUPPORTED, "no reference can be trusted with it")
@@ -37,7 +39,7 @@ class WholeOutputValidator(RunningValidator):
                     fallbacks=tuple(references),
                     inherited=outcome.faults,
                 )
-                return validator, validator._with_excuses(original, outcome)
+                return validator, validator._for_the_original(original, outcome)
             if not reference.may_be_to_blame_for(outcome):
                 break
         return self, outcome
@@ -51,6 +53,13 @@ class WholeOutputValidator(RunningValidator):
 
     def _can_review(self, case: Case) -> bool:
         return bool(self.look_closer and self.device) and are_groups_independent(case)
+
+    def _for_the_original(self, case: Case, approval: Approval) -> Approval:
+        approval = self._with_excuses(case, approval)
+        others = [each.outputs for each in self.fallbacks if not each.needs_a_review]
+        if approval.reviewer or not others:
+            return approval
+        return replace(approval, reviewer=SecondOpinion(case, approval, self.tolerance, others))
 
     def _with_excuses(self, case: Case, approval: Approval) -> Approval:
         """A review takes the place of the alternatives, which would each run the whole launch."""
@@ -67,6 +76,7 @@ class WholeOutputValidator(RunningValidator):
             [each.outputs for each in self.fallbacks],
             with_alternatives.alternatives,
             self.reference.executor.show,
+            self.passes_over_slight_errors,
         )
         return replace(approval, reviewer=reviewer)
 

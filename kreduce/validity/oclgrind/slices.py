@@ -27,7 +27,7 @@ _MOST_GROWTH = 8  # from one slice to the next, since work-groups may differ in 
 _RUNNING_OVER_REST = (
     8  # a slice should run this many times as long as its build and its copies take
 )
-_MOST_SECONDS_FOR_VARIANTS = 5  # of the plain run; a dozen variants each take several times as long
+_MOST_SECONDS_FOR_VARIANTS = 2  # of the plain run; a dozen variants each take several times as long
 _TOO_BIG = Fault(TOO_BIG, "the launch is too big for Oclgrind")
 
 
