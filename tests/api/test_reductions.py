@@ -14,7 +14,7 @@ POCL = "--device", "pocl"
 @pytest.mark.parametrize(
     ("name", "flags", "oracle", "most_tokens"),
     [
-        ("cases/ripple", ["--oracle", "hang"], "hang", 45),
+        pytest.param("cases/ripple", ["--oracle", "hang"], "hang", 45, marks=SLOW),
         ("cases/mesh", ["--oracle", "compile", "--match", "pocl_image_types"], "compile", 15),
         pytest.param("triggers/crash-loop-after-conditional-barrier", [], "crash", 70, marks=SLOW),
     ],

@@ -93,6 +93,7 @@ def test_repro_c_costs_a_gpu_one_failure(tmp_path, faulty_driver, monkeypatch):
     assert (result_of(kernel)["repro"]["verified"], runs.call_count) == (True, 1)
 
 
+@pytest.mark.slow
 def test_a_pattern_in_the_binary_is_reduced_without_a_launch(tmp_path, faulty_driver):
     job = Job(tmp_path / "loop", faulty_driver, "loop")
     result = job.reduce(

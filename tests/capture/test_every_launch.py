@@ -21,7 +21,7 @@ kernel void rounded(global int *out, float x) {
 kernel void queued(global int *out, float x) { out[1 + atomic_inc(out) % 64u] = get_global_id(0); }
 kernel void flag(global int *out, float x) { if (get_global_id(0) % 2) *out = 1; }
 kernel void any_one(global int *out, float x) {
-    for (volatile int i = 0; i < 1e5f && x && !get_global_id(0); i++);
+    for (volatile int i = 0; i < 2e4f && x && !get_global_id(0); i++);
     *out = get_global_id(0); }
 """
 context = cl.Context(cl.get_platforms()[0].get_devices())

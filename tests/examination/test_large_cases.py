@@ -39,7 +39,7 @@ def test_another_driver_gives_the_output_and_its_bug_is_not_the_devices(
 
 def test_a_budget_ends_the_comparison_and_the_verdict_says_so(tmp_path):
     heavy = SPOILT.replace("j < 16", "j < 600")
-    done = kreduce("check", write_case(tmp_path, heavy, launch(-1, 2048)), "--budget", "30s")
+    done = kreduce("check", write_case(tmp_path, heavy, launch(-1, 2048)), "--budget", "20s")
     assert done.returncode == 0, done.stdout
     assert "of its output was compared" in done.stdout
     assert "agrees" not in done.stdout

@@ -96,7 +96,8 @@ def test_a_wrong_result_that_rests_on_an_address_is_the_kernels_own(tmp_path):
 @pytest.mark.parametrize(("index", "status"), [("i", 0), ("i + 1", 6)])
 def test_a_big_launch_is_validated_on_its_first_and_last_group(tmp_path, index, status):
     launch = "global = [8388608]\nlocal = [64]\n[args]\nout = { count = 8388608 }"
-    done = kreduce("check", write_case(tmp_path, kernel_with(f"out[{index}] = i;"), launch), *POCL)
+    kernel = write_case(tmp_path, kernel_with(f"out[{index}] = i;"), launch)
+    done = kreduce("check", kernel, "--oracle", "crash", *POCL)
     assert (done.returncode, "first and last work-group" in done.stderr) == (status, not status)
 
 

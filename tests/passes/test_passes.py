@@ -15,6 +15,7 @@ from kreduce.passes import (
     inlining,
     lanes,
     loops,
+    pictures,
     sizes,
     statements,
     values,
@@ -206,6 +207,7 @@ def test_every_scheduled_pass_has_an_example():
     tested |= {declarations.keep_another_kernel}
     tested |= {text_passes.delete_top_level}  # in test_other_languages.py
     tested |= {halve_expressions, isolate_calls, return_intermediates}  # in test_large_kernels.py
+    tested |= {pictures.shrink_pictures, sizes.keep_later_work_items}  # in test_pictures.py
     assert {p.edits for p in PASSES} == tested | STEP_EXAMPLES.keys()
 
 

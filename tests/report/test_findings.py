@@ -39,6 +39,7 @@ def test_the_fourth_lane_is_named(tmp_path, faulty_driver):
     assert "needs all 4 lanes" in said and "the fourth lane (.s3)" in said
 
 
+@pytest.mark.slow
 def test_the_passing_sizes_on_both_sides_are_given(tmp_path, faulty_driver):
     source = """kernel void k(global uchar *a, global uchar *b) {
         int x = get_global_id(0), y = get_global_id(1);
@@ -50,6 +51,7 @@ def test_the_passing_sizes_on_both_sides_are_given(tmp_path, faulty_driver):
     assert "it fails at 32x32, and passes below at 31x31 and above at 33x33" in said
 
 
+@pytest.mark.slow
 def test_arguments_and_repeats_are_counted(tmp_path, faulty_driver):
     source = "kernel void k(global int *a, global int *b) {}"
     launch = (

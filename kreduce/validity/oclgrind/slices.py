@@ -43,7 +43,7 @@ class SlicedReference(Reference):
         """If time runs out, the approval has the output of the first work-groups."""
         assert case.launch
         if not can_run_in_windows(case):
-            findings = self._run(case, self._allowed_seconds, threads=1)
+            findings = self.run_slice(case, self._allowed_seconds, threads=1)
             return _failure_of(findings) or _approval_of(findings)
         memory = Memory.of(case.launch)
         total = sum(each.work_items * each.repeat for _, each in case.launches)
@@ -58,7 +58,6 @@ class SlicedReference(Reference):
                     memory = memory.after_a_call(step, buffers)
                 if slicing.stop:
                     is_of_use = slicing.done and are_groups_independent(case)
-                    is_of_use = is_of_use and (slicing.stop is _TOO_BIG or not self.is_optimized)
                     return slicing.approval(memory) if is_of_use else slicing.stop
         return slicing.approval(memory)
 
@@ -88,8 +87,13 @@ class SlicedReference(Reference):
         left = _SHARE_OF_THE_BUDGET * self.executor.seconds_left
         return min(self.most_seconds or (MOST_SECONDS if left == math.inf else left), left)
 
-    def _run(self, case: Case, seconds: float, threads: int) -> Findings:
-        return self._simulator.waiting(seconds).run_unchecked(case, self.is_optimized, threads)
+    def run_slice(self, case: Case, seconds: float, threads: int) -> Findings:
+        """Oclgrind misreports some optimised code, so only a run without that can find a fault."""
+        simulator = self._simulator.waiting(seconds)
+        findings = simulator.run_unchecked(case, self.is_optimized, threads)
+        if self.is_optimized and findings.faults and _failure_of(findings) is not _TOO_BIG:
+            return simulator.run_unchecked(case, False, threads)
+        return findings
 
 
 @dataclass
@@ -121,12 +125,12 @@ class _Slicing:
             began = time.monotonic()
             left = self.allowed_seconds - (began - self.began)
             limit = min(self.reference.limits.running, max(left, _SLICE_SECONDS))
-            findings = self.reference._run(windowed(case, window), limit, threads)
+            findings = self.reference.run_slice(windowed(case, window), limit, threads)
             fault = _failure_of(findings)
             if fault and fault.check == TOO_BIG and window.groups(launch) > 1 and left > limit:
                 groups = max(window.groups(launch) // _MOST_GROWTH**2, 1)
-            elif fault or (findings.faults and self.reference.is_optimized):
-                self.stop = fault or Fault(UNSUPPORTED, findings.faults[0].text)
+            elif fault:
+                self.stop = fault
             else:
                 pending[:1] = rest
                 self._count(window, findings, threads)
