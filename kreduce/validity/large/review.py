@@ -234,9 +234,7 @@ class _Review:
                 assert launch
                 while window.groups(launch) > 1 and window.work_items > _MOST_WORK_ITEMS:
                     head, tail = window.parts(launch, 2)
-                    outcome = run(windowed(cut, head))
-                    is_there = isinstance(outcome, Approval) and changes(outcome.expected)
-                    window = head if is_there else tail
+                    window = head if changes(first_output([run], windowed(cut, head))) else tail
             return window
 
         if changes(self.output):
@@ -250,11 +248,15 @@ def first_output(references: Sequence[Run], case: Case) -> Buffers | None:
     return next((each.expected for each in outcomes if isinstance(each, Approval)), None)
 
 
-def mixed(argument: Argument, base: bytes, other: bytes, where: NDArray[Any]) -> bytes:
-    """Returns a buffer with some of its elements taken from another."""
-    rows = _rows(argument, base).copy()
-    rows[where] = _rows(argument, other)[where]
-    return rows.tobytes()
+def mixed(argument: Argument, base: bytes, other: bytes, indices: NDArray[np.intp]) -> bytes:
+    """Returns a buffer with some of its elements, in rising order, taken from another."""
+    if not len(indices):
+        return base
+    rows = _rows(argument, base)
+    first = indices[0]
+    middle = rows[first : indices[-1] + 1].copy()  # to copy only this spares memory
+    middle[indices - first] = _rows(argument, other)[indices]
+    return b"".join(part.data for part in (rows[:first], middle, rows[indices[-1] + 1 :]))
 
 
 def _rows(argument: Argument, data: bytes) -> NDArray[Any]:
