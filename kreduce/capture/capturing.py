@@ -2,22 +2,18 @@
 
 import os
 import re
-import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from kreduce import system
 from kreduce.capture import importing, layering, recorded
 from kreduce.capture.case_folder import CaseFolder
-from kreduce.capture.case_writer import OUTPUTS, SEQUENCE
 from kreduce.capture.draft import Choice, Draft
 from kreduce.capture.every_launch import LaunchSurvey, SurveyPlan
 from kreduce.capture.hangs import BUILD_SECONDS, CaptureTimeouts
-from kreduce.capture.launch_check import Outcome
-from kreduce.capture.listing import Row, summary
+from kreduce.capture.listing import Row
 from kreduce.capture.recording import Entry, LayerState, Recording
 from kreduce.capture.watching import CommandRun, watch
 from kreduce.errors import InputError, UserError, writing_to
@@ -25,11 +21,10 @@ from kreduce.execution.failures import Kind
 from kreduce.inputs.settings import Settings
 from kreduce.oracle.timeouts import Timeouts
 from kreduce.progress import ProgressTracker
-from kreduce.storage.file_names import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL
 
 WINDOW = 32
 MOST_MEGABYTES = 2000
-ALONE = "alone.toml"
 _DEFAULT_FOLDER = Path("kreduce-capture")
 # This is far below a replay's own limit, as a replay has no driver's cache and joins all sources.
 _SLOW_COMPILE_SECONDS = 3
@@ -39,8 +34,6 @@ _CASES_NAME = re.compile(
     r"|include(_\d+)?|outputs",
     re.IGNORECASE,
 )
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -109,7 +102,7 @@ def capture(
             is_sought = kind is not None and settings.signature().wants(kind)
             run = _finished(survey, run, checks_the_rest=not (is_sought or run.was_interrupted))
             rows = survey.all_rows()
-            said = list(_findings(survey, rows, recording.state.launches, plan))
+            said = list(survey.findings(rows))
             if not run.failed or (survey.found and not is_sought):
                 captured = _after_a_survey(survey, run, plan, settings, folder)
                 recording.remove()
@@ -149,24 +142,6 @@ def _finished(survey: LaunchSurvey, run: CommandRun, checks_the_rest: bool) -> C
     except KeyboardInterrupt:
         return replace(run, was_interrupted=True)
     return run
-
-
-def _findings(
-    survey: LaunchSurvey, rows: list[Row], launches: int, plan: CapturePlan
-) -> Iterator[str]:
-    assert plan.survey
-    if plan.survey.compares and not (survey.found and survey.is_done):
-        yield from summary(rows, launches)
-    for row, folder in survey.saved.values():
-        if row.verdict.outcome in (Outcome.INVALID, Outcome.UNDECIDED):
-            yield (
-                f"{row} differs from the reference, but that is not shown to be the driver's bug. "
-                f"It is in {folder.path}.\n{row.verdict.text}"
-            )
-    if plan.survey.saves_all and survey.saved:
-        home = next(iter(survey.saved.values()))[1].path.parent
-        yield f"Saved one case for each distinct kernel, {len(survey.saved):,} in all."
-        yield f"To check and reduce them all: {shlex.join(['kreduce', 'batch', str(home)])}"
 
 
 def _after_a_survey(
@@ -259,77 +234,3 @@ def _why_none_was_saved(state: LayerState, choice: Choice, launches: list[Entry]
         return f"There were only {state.matches:,}{of}; lower --launch-number"
     names = dict.fromkeys(each.text("kernel") for each in launches)
     return f"None was of {choice.kernel}; the last were of {', '.join(names)}"
-
-
-def replayed(
-    settings: Settings,
-    attempt: Callable[[bool], T],
-    passes: Callable[[T], bool],
-    tell: Callable[[str], None],
-) -> T:
-    """Tries the last launch alone, then with those before it. What fails stays the launch file.
-
-    `attempt` is told whether it is the last attempt, and so worth the many tries that a flaky
-    failure needs.
-    """
-    folder = settings.source.parent
-    has_window = (folder / SEQUENCE).exists()
-    if not passes(alone := attempt(not has_window)) or not has_window:
-        return alone
-    tell("the launch passes alone, so the launches before it are replayed too")
-    (folder / LAUNCH).rename(folder / ALONE)
-    (folder / SEQUENCE).rename(folder / LAUNCH)
-    is_needed = False
-    try:
-        is_needed = not passes(whole := attempt(True))
-        return whole
-    except InputError as error:
-        tell(f"they cannot be replayed: {error}")
-        return alone
-    except BaseException:
-        is_needed = True  # so that the reduction can be resumed
-        raise
-    finally:
-        if not is_needed:
-            (folder / LAUNCH).rename(folder / SEQUENCE)
-            (folder / ALONE).rename(folder / LAUNCH)
-
-
-def comparison(settings: Settings, replayed_output: Mapping[str, bytes]) -> list[str]:
-    """Returns lines that say whether a replay's buffers equal those of the program's launch."""
-    paths = {name: settings.source.parent / OUTPUTS / f"{name}.bin" for name in replayed_output}
-    same = {
-        k: path.read_bytes() == replayed_output[k] for k, path in paths.items() if path.exists()
-    }
-    if others := [name for name, is_same in same.items() if not is_same]:
-        return [f"The replay's output differs from the program's, in {', '.join(others)}."]
-    line = f"The replay's output is the program's, byte for byte ({', '.join(same)})."
-    return [line] if same else []
-
-
-def hints(settings: Settings, was_replayed: bool = False) -> list[str]:
-    """Returns the lines that tell the user how to go on with a saved case."""
-    lines = [f"To reduce it: {command_for(settings)}"]
-    window = settings.source.with_name(SEQUENCE)
-    if window.exists() and not was_replayed:
-        flag = shlex.join(["--launch", str(window)])
-        lines.append(f"If it passes alone, add the launches before it with {flag}")
-    return lines
-
-
-def command_for(settings: Settings) -> str:
-    """Returns the command line that reduces the case with these settings."""
-    given = {
-        "--oracle": settings.oracle,
-        "--match": settings.match,
-        "--tolerance": settings.tolerance,
-        "--reference": settings.reference,
-        "--allow": ",".join(settings.allow) or None,
-    }
-    flags = [str(word) for pair in given.items() if pair[1] is not None for word in pair]
-    flags += [
-        *settings.also_flags,
-        *(f"-I{each}" for each in settings.include_dirs),
-        *(f"-D{d}" for d in settings.defines),
-    ]
-    return shlex.join(["kreduce", str(settings.source), *settings.device_flags, *flags])

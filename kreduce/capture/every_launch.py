@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Hashable
+import shlex
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Draft
 from kreduce.capture.launch_cases import LaunchCases
 from kreduce.capture.launch_check import LaunchChecker, LaunchVerdict, Outcome
-from kreduce.capture.listing import Row
+from kreduce.capture.listing import Row, summary
 from kreduce.capture.recording import Entry, Recording
 from kreduce.errors import InputError, OutOfTimeError, writing_to
 from kreduce.execution import catalog
@@ -135,6 +136,21 @@ class LaunchSurvey:
             if each.is_launch
         }
         return [row for _, row in sorted((rows | self.rows).items())]
+
+    def findings(self, rows: list[Row]) -> Iterator[str]:
+        """Says what was compared and saved, apart from the launch that was found."""
+        if self._plan.compares and not (self.found and self.is_done):
+            yield from summary(rows, self._recording.state.launches)
+        for row, folder in self.saved.values():
+            if row.verdict.outcome in (Outcome.INVALID, Outcome.UNDECIDED):
+                yield (
+                    f"{row} differs from the reference, but that is not shown to be the driver's "
+                    f"bug. It is in {folder.path}.\n{row.verdict.text}"
+                )
+        if self._plan.saves_all and self.saved:
+            command = shlex.join(["kreduce", "batch", str(self._recording.path.parent)])
+            yield f"Saved one case for each distinct kernel, {len(self.saved):,} in all."
+            yield f"To check and reduce them all: {command}"
 
     def _read_new_entries(self) -> None:
         for number in self._recording.launch_numbers():

@@ -13,7 +13,7 @@ from typer import echo
 from kreduce import system
 from kreduce.api import reduction, reporting, survey
 from kreduce.batch import running
-from kreduce.capture import capturing, importing, listing
+from kreduce.capture import capturing, importing, listing, replaying
 from kreduce.capture.case_folder import CaseFolder
 from kreduce.capture.draft import Choice
 from kreduce.capture.every_launch import SurveyPlan
@@ -165,7 +165,7 @@ def capture(flags: Flags) -> Exit:
     is_replayed = not (flags.no_replay or captured.is_examined)
     if is_replayed:
         _replay(settings)
-    _tell(*capturing.hints(settings, is_replayed))
+    _tell(*replaying.hints(settings, is_replayed))
     return Exit.DONE
 
 
@@ -199,9 +199,9 @@ class _Warnings(Listener):
 
 def _reduce_captured(settings: Settings, kind: Kind | None, flags: Flags) -> Exit:
     options = _report_options(flags)
-    _tell(f"To resume: {capturing.command_for(settings)}")
+    _tell(f"To resume: {replaying.command_for(settings)}")
     with shown_progress() as progress:
-        result = capturing.replayed(
+        result = replaying.replayed(
             settings,
             partial(reduction.reduce, settings, None, options, progress, _budget(flags, progress)),
             lambda result: result.status == ResultStatus.NOT_REPRODUCED,
@@ -216,7 +216,7 @@ def _reduce_captured(settings: Settings, kind: Kind | None, flags: Flags) -> Exi
 def _replay(settings: Settings) -> None:
     try:
         with shown_progress() as progress:
-            (checked,) = capturing.replayed(
+            (checked,) = replaying.replayed(
                 settings,
                 lambda is_last: survey.check(settings, progress),
                 lambda results: results[0].behaviour == Behaviour.PASSES,
@@ -225,7 +225,7 @@ def _replay(settings: Settings) -> None:
     except (InputError, DriverError) as error:
         _tell(f"It cannot be replayed: {error}")
     else:
-        _tell(f"Replayed: {checked.text}", *capturing.comparison(settings, checked.output_bytes))
+        _tell(f"Replayed: {checked.text}", *replaying.comparison(settings, checked.output_bytes))
 
 
 def import_(flags: Flags) -> Exit:
@@ -240,5 +240,5 @@ def import_(flags: Flags) -> Exit:
         said = str(error).replace(str(folder.path / KERNEL), f"{source}, its source")
         raise type(error)(said) from None
     wrote = f"Wrote {settings.source} and {LAUNCH}."
-    echo("\n".join([*draft.notes, wrote, *capturing.hints(settings)]))
+    echo("\n".join([*draft.notes, wrote, *replaying.hints(settings)]))
     return Exit.DONE

@@ -10,7 +10,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device, Observation
 from kreduce.syntax.source import Splice
 from kreduce.validity.checks import PROMISES, SAMPLED, TOO_BIG, UNSUPPORTED, WITHOUT_A_RUN, Fault
-from kreduce.validity.oclgrind import sizes
+from kreduce.validity.oclgrind import fitting, sizes
 from kreduce.validity.oclgrind.calibration import TRIP_LIMITS, Calibration
 from kreduce.validity.oclgrind.inspection import TRAPPED, Checklist, instructions_run
 from kreduce.validity.oclgrind.optimized import optimized_fault
@@ -73,58 +73,7 @@ class OclgrindValidator(RunningValidator):
         )
 
     def fitted(self, original: Case) -> tuple[Self, Approval | Fault]:
-        """Is like `calibrated`, but gives each check as much of the launch as it can afford."""
-        thorough = replace(self, most_quick_work=None, most_sample_seconds=None)
-        start = replace(self, uncalibrated=thorough)
-        if sizes.has_much_data(original):
-            start = start.without("it has too much data for Oclgrind", *sizes.PER_BYTE_CHECKS)
-        if self.most_sample_seconds and (quick := start._beside_a_driver(original)):
-            return quick
-        if not sizes.is_worth_sampling(original):
-            whole, outcome = start.calibrated(original)
-            if not (_is_too_big(outcome) and sizes.can_be_sampled(original)):
-                return whole, outcome
-        sample, outcome = start.sampling(Validator()).calibrated(original)
-        if isinstance(outcome, Fault):
-            return sample, outcome
-        work = sizes.whole_work(original, sample.most_instructions // 2)
-        if not sizes.is_worth_sampling(original):
-            return sample._with_stand_in(original, *self.spares)
-        if self.most_quick_work and work > self.most_quick_work:
-            return replace(sample, whole_work=work)._with_stand_in(original, *self.spares)
-        if work <= sizes.MOST_WORK_WITH_RECORDS:
-            whole, outcome = start.calibrated(original)
-            if not _is_too_big(outcome):
-                return whole, outcome
-        plain = replace(
-            start.without("the launch is too big for Oclgrind", *sizes.PER_BYTE_CHECKS),
-            reference=self.reference.waiting(3 * self.reference.limits.running),
-        )
-        return sample._with_stand_in(original, *[plain] * (work <= sizes.MOST_WORK), *self.spares)
-
-    def _beside_a_driver(self, original: Case) -> tuple[Self, Approval] | None:
-        """Gives Oclgrind only seconds. Returns None if the launch needs or can afford more."""
-        assert self.most_sample_seconds and self.most_quick_work
-        if not sizes.has_many_work_items(original):
-            return None
-        hurried = replace(self, reference=self.reference.waiting(self.most_sample_seconds))
-        sample, outcome = hurried.sampling(Validator()).calibrated(original)
-        work = sizes.whole_work(original, sample.most_instructions // 2)
-        if isinstance(outcome, Fault) and outcome.check in (TOO_BIG, "termination"):
-            sample, outcome = (
-                replace(self, only_builds=True).sampling(Validator()).calibrated(original)
-            )
-            work = sizes.MOST_WORK
-        if isinstance(outcome, Fault) or work <= self.most_quick_work:
-            return None
-        validator, outcome = replace(sample, whole_work=work)._with_stand_in(
-            original, self.spares[0]
-        )
-        return (
-            (validator, outcome)
-            if isinstance(outcome, Approval) and outcome.is_from_a_run
-            else None
-        )
+        return fitting.fitted(self, original)
 
     def with_more_checks(self, original: Case) -> tuple[Validator, Approval] | None:
         if not (self.uncalibrated and 0 < self.whole_work <= sizes.MOST_WORK):
@@ -164,13 +113,13 @@ class OclgrindValidator(RunningValidator):
         if not self.checklist.is_sampled:
             return validator._with_unset_memory_of(original, approval)
         if "uninitialized" in validator.checklist.checks:
-            return validator._with_stand_in(original, self.stand_in)
+            return validator.with_stand_in(original, self.stand_in)
         if self.most_sample_seconds and _FILLINGS * findings.seconds > self.most_sample_seconds:
             validator = replace(validator, dropped={**validator.dropped, "uninitialized": _HURRIED})
         validator, outcome = validator._for_the_sample._with_unset_memory_of(original, approval)
         if isinstance(outcome, Fault):
             return validator, outcome
-        return validator._with_stand_in(original, self.stand_in)
+        return validator.with_stand_in(original, self.stand_in)
 
     @property
     def _for_the_sample(self) -> Self:
@@ -184,7 +133,7 @@ class OclgrindValidator(RunningValidator):
                 return RunningValidator.own_faults(sample, case, outcome)
         return super().own_faults(case, approval)
 
-    def _with_stand_in(self, original: Case, *choices: Validator) -> tuple[Self, Approval | Fault]:
+    def with_stand_in(self, original: Case, *choices: Validator) -> tuple[Self, Approval | Fault]:
         """Takes the first of these that runs the whole launch, with the faults that it finds."""
         for choice in choices:
             stand_in, outcome = choice.calibrated(original)
@@ -346,7 +295,3 @@ class OclgrindValidator(RunningValidator):
 
 def _wrong_output(failure: Failure) -> Mapping[str, bytes] | None:
     return failure.output if failure.kind == Kind.WRONG else None
-
-
-def _is_too_big(outcome: Approval | Fault) -> bool:
-    return isinstance(outcome, Fault) and outcome.check == TOO_BIG
