@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from kreduce.capture import intercept, oclgrind_sim, recorded
-from kreduce.capture.capturing import ALONE
 from kreduce.capture.case_writer import SEQUENCE
+from kreduce.capture.replaying import ALONE
 from kreduce.case.data_files import names_in
 from kreduce.case.tables import MAX_TOML_BYTES
 from kreduce.errors import InputError
