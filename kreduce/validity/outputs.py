@@ -153,7 +153,7 @@ def wrong_values(
     for argument in (each for each in launch.passed if each.name in actual):
         runs = actual[argument.name], expected[argument.name]
         for _, values, wanted, wrong in _fields(argument, *runs, tolerance, alternatives):
-            digest.update(np.ascontiguousarray(wrong))
+            digest.update(np.ascontiguousarray(wrong).data)
             digest.update(values[wrong].tobytes())
             slack = tolerance if wanted.dtype.kind == "f" else 0
             are_all_zero &= bool(np.isclose(wanted[wrong], 0, atol=slack).all())
