@@ -5,6 +5,9 @@ import tomllib
 import pytest
 from support import copy_case, judge, kreduce, result_of, write_case
 
+from kreduce.cli.main import run
+from kreduce.validity.oclgrind import slices
+
 # PoCL's sin() is wrong in one lane if another is huge, which happens in one work-item here.
 SPOILT = """kernel void k(global float *out, int spot) {
     int at = get_global_id(1) * get_global_size(0) + get_group_id(0) * 16 + get_local_id(0);
@@ -37,13 +40,14 @@ def test_another_driver_gives_the_output_and_its_bug_is_not_the_devices(
     assert "all of its output agrees with the reference's (pthread" in done.stdout
 
 
-def test_a_budget_ends_the_comparison_and_the_verdict_says_so(tmp_path):
-    heavy = SPOILT.replace("j < 16", "j < 600")
-    done = kreduce("check", write_case(tmp_path, heavy, launch(-1, 2048)), "--budget", "20s")
-    assert done.returncode == 0, done.stdout
-    assert "of its output was compared" in done.stdout
-    assert "agrees" not in done.stdout
-    done = kreduce("check", tmp_path / "kernel.cl", "--budget", "0.01s")
+def test_a_budget_ends_the_comparison_and_the_verdict_says_so(tmp_path, monkeypatch, capsys):
+    """Oclgrind's share of the budget is spent at once here, however fast the machine is."""
+    monkeypatch.setattr(slices, "_SHARE_OF_THE_BUDGET", 1e-9)
+    kernel = write_case(tmp_path, SPOILT, launch(-1))
+    assert run(["check", str(kernel), "--budget", "1h"]) == 0
+    said = capsys.readouterr().out
+    assert ("only 1% of its output was compared" in said, "agrees" in said) == (True, False), said
+    done = kreduce("check", kernel, "--budget", "0.01s")
     assert (done.returncode, "Raise --budget" in done.stdout) == (7, True)
 
 
