@@ -9,7 +9,6 @@ from enum import StrEnum
 from kreduce.capture.case_writer import SEQUENCE
 from kreduce.capture.draft import Draft
 from kreduce.capture.launch_cases import LaunchCase, LaunchCases
-from kreduce.case.case import Case
 from kreduce.errors import DriverError, InputError
 from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Failure, Kind
@@ -19,7 +18,7 @@ from kreduce.report import wording
 from kreduce.validity.checks import Fault
 from kreduce.validity.dependence import is_minor
 from kreduce.validity.large.comparison import Comparison
-from kreduce.validity.outputs import differences
+from kreduce.validity.outputs import differences, unexcused_differences
 from kreduce.validity.static import output_is_up_to_the_driver
 
 # Once one kernel's launches have been examined for so long, its further ones only get compared.
@@ -137,7 +136,7 @@ class LaunchChecker:
 
 
 def _is_wrong_only_in_the_program(launch: LaunchCase, replay: Examination) -> bool:
-    case: Case = replay.case
+    case = replay.case
     approval = replay.approval
     if not (case.launch and launch.output and approval.expected):
         return False
@@ -146,7 +145,7 @@ def _is_wrong_only_in_the_program(launch: LaunchCase, replay: Examination) -> bo
     if seen and not differences(case.launch, launch.output, seen.buffers, tolerance):
         return False
     terms = case.launch, approval.reviewed(launch.output).output, approval.expected, tolerance
-    return bool(differences(*terms) and differences(*terms, approval.alternatives()))
+    return bool(unexcused_differences(*terms, approval.alternatives))
 
 
 def _outcome_of(found: Examination) -> Outcome:

@@ -86,6 +86,13 @@ class Argument:
         """Tells whether its data lies on the device, where a kernel can change it."""
         return self.kind in ("buffer", "image")
 
+    @property
+    def is_an_integer(self) -> bool:
+        """Tells whether it is one integer that is passed by value."""
+        type_ = self.declared
+        is_scalar = isinstance(type_, Number) and type_.lanes == 1 and not type_.is_float
+        return self.kind == "value" and is_scalar
+
     def referring_to(self, buffer: str) -> "Argument":
         """Returns this argument as an alias of the named buffer, without data of its own."""
         return Argument(self.name, "alias", b"", self.element, self.declared, buffer)
@@ -228,10 +235,15 @@ class Launch:
         return math.prod(self.global_size)
 
     @property
+    def group_size(self) -> tuple[int, ...]:
+        """Returns the local size. Without one, each work-item counts as a group."""
+        return self.local_size or (1,) * len(self.global_size)
+
+    @property
     def group_counts(self) -> tuple[int, ...]:
         """Counts the work-groups in each dimension, including a smaller last one."""
-        local = self.local_size or (1,) * len(self.global_size)
-        return tuple(-(-whole // part) for whole, part in zip(self.global_size, local, strict=True))
+        pairs = zip(self.global_size, self.group_size, strict=True)
+        return tuple(-(-whole // part) for whole, part in pairs)
 
     @property
     def groups(self) -> int:

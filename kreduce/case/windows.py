@@ -22,11 +22,6 @@ def along(sizes: Sizes, axis: int, size: int) -> Sizes:
     return (*sizes[:axis], size, *sizes[axis + 1 :])
 
 
-def group_size(launch: Launch) -> Sizes:
-    """Without a local size, each work-item counts as a group."""
-    return launch.local_size or (1,) * len(launch.global_size)
-
-
 class Window(NamedTuple):
     """Both fields count work-items, from the launch's first one."""
 
@@ -42,17 +37,17 @@ class Window(NamedTuple):
         return math.prod(self.size)
 
     def group_counts(self, launch: Launch) -> Sizes:
-        return tuple(-(-a // b) for a, b in zip(self.size, group_size(launch), strict=True))
+        return tuple(-(-a // b) for a, b in zip(self.size, launch.group_size, strict=True))
 
     def groups(self, launch: Launch) -> int:
         return math.prod(self.group_counts(launch))
 
     def first_group(self, launch: Launch) -> "Window":
-        return Window(self.start, tuple(map(min, self.size, group_size(launch))))
+        return Window(self.start, tuple(map(min, self.size, launch.group_size)))
 
     def in_whole_groups(self, launch: Launch) -> "Window":
         """Returns the smallest window of the launch's own groups that holds this one."""
-        axes = list(zip(self.start, self.size, group_size(launch), launch.global_size, strict=True))
+        axes = list(zip(self.start, self.size, launch.group_size, launch.global_size, strict=True))
         start = tuple(first // step * step for first, _, step, _ in axes)
         end = (min(-(-(first + size) // step) * step, most) for first, size, step, most in axes)
         return Window(start, tuple(b - a for a, b in zip(start, end, strict=True)))
@@ -61,7 +56,7 @@ class Window(NamedTuple):
         """Cuts it into at most so many, across the last axis that has several groups."""
         counts = self.group_counts(launch)
         axis = self._axis_to_cut(launch)
-        step = -(-counts[axis] // count) * group_size(launch)[axis]
+        step = -(-counts[axis] // count) * launch.group_size[axis]
         return [self._cut(axis, at, step) for at in range(0, self.size[axis], step)]
 
     def split(self, launch: Launch, groups: int) -> list["Window"]:
@@ -70,7 +65,7 @@ class Window(NamedTuple):
             return [self]
         axis = self._axis_to_cut(launch)
         layers = groups * self.group_counts(launch)[axis] // self.groups(launch)
-        step = max(layers, 1) * group_size(launch)[axis]
+        step = max(layers, 1) * launch.group_size[axis]
         head = self._cut(axis, 0, step)
         return [*head.split(launch, groups), self._cut(axis, step, self.size[axis])]
 
@@ -108,7 +103,7 @@ def _answers(launch: Launch, window: Window, uses_an_offset: bool) -> dict[str, 
     linear = "0"
     for axis in reversed(range(len(window.size))):
         start = window.start[axis]
-        step = group_size(launch)[axis]
+        step = launch.group_size[axis]
         changed = {}
         if window.size[axis] != launch.global_size[axis]:
             changed["get_global_size"] = f"((size_t){launch.global_size[axis]})"

@@ -12,7 +12,7 @@ from kreduce.execution.protocol import Device, Ending, Observation, Phase
 from kreduce.oracle.gists import gist_of
 from kreduce.oracle.watchdogs import sign_of_a_watchdog
 from kreduce.validity.alternatives import Alternative
-from kreduce.validity.outputs import differences, wrong_values
+from kreduce.validity.outputs import unexcused_differences, wrong_values
 
 
 def failure_in(
@@ -26,9 +26,10 @@ def failure_in(
     """Returns None if the launch passed. Without `expected`, any output passes."""
     evidence = f"{seen.code}\n{seen.build_log}\n{seen.stdout}\n{seen.stderr}"
     if seen.ending == Ending.DONE:
-        if not (launch and expected and differences(launch, seen.buffers, expected, tolerance)):
+        if not (launch and expected):
             return None
-        if not (wrong := differences(launch, seen.buffers, expected, tolerance, alternatives())):
+        wrong = unexcused_differences(launch, seen.buffers, expected, tolerance, alternatives)
+        if not wrong:
             return None
         return Failure(
             Kind.WRONG,

@@ -105,13 +105,11 @@ def simplify_data(case: Case) -> Iterator[Edit]:
 
 def shrink_counts(case: Case) -> Iterator[Edit]:
     """Lowers integer arguments to powers of two, since they often say how much work there is."""
-    for argument in (each for each in _with_data(case) if each.kind == "value"):
-        type_ = argument.declared
-        if isinstance(type_, Number) and type_.lanes == 1 and not type_.is_float:
-            cycle = argument.cycle
-            for smaller in sizes_below(max(int(cycle[0]), 0)):
-                if smaller.bit_count() == 1:
-                    yield refill(argument, (0, smaller), with_value, cycle, 0, smaller)
+    for argument in (each for each in _with_data(case) if each.is_an_integer):
+        cycle = argument.cycle
+        for smaller in sizes_below(max(int(cycle[0]), 0)):
+            if smaller.bit_count() == 1:
+                yield refill(argument, (0, smaller), with_value, cycle, 0, smaller)
 
 
 def _with_data(case: Case) -> list[Argument]:

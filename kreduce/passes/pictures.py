@@ -12,9 +12,7 @@ import numpy as np
 
 from kreduce.case.case import Case, Change, Edit
 from kreduce.case.launch import Argument, Launch
-from kreduce.case.windows import group_size
 from kreduce.syntax.layout import layout_of
-from kreduce.syntax.types import Number
 
 _LEAST_SIDE = 4
 _LARGEST_PIXEL = 16  # in bytes
@@ -39,7 +37,7 @@ def shrink_pictures(case: Case) -> Iterator[Edit]:
     launch = case.launch
     if not launch or launch.steps or not launch.is_uniform:
         return
-    numbers = {each.name: int(each.cycle[0]) for each in launch.arguments if _is_an_integer(each)}
+    numbers = {each.name: int(each.cycle[0]) for each in launch.arguments if each.is_an_integer}
     found = (_picture_in(launch, each, numbers) for each in launch.arguments)
     if not (pictures := list(filter(None, found))):
         return
@@ -48,12 +46,6 @@ def shrink_pictures(case: Case) -> Iterator[Edit]:
     for across, down in (*((f, f) for f in factors), *((1, f) for f in factors), (2, 1)):
         change = partial(_scaled, pictures, numbers, across, down)
         yield Edit(changes=(Change("sizes", ("pictures", least, across, down), change),))
-
-
-def _is_an_integer(argument: Argument) -> bool:
-    type_ = argument.declared
-    is_integer = isinstance(type_, Number) and type_.lanes == 1 and not type_.is_float
-    return argument.kind == "value" and is_integer
 
 
 def _picture_in(launch: Launch, buffer: Argument, numbers: Mapping[str, int]) -> _Picture | None:
@@ -103,9 +95,9 @@ def _scaled(
         corner = whole.reshape(numbers[rows], -1)[: new[rows], : new[step] * unit]
         changed.append(replace(buffer, data=corner.tobytes()))
     factors = (across * down,) if len(launch.global_size) == 1 else (across, down, 1)
-    axes = zip(launch.global_size, factors, group_size(launch), strict=False)
+    axes = zip(launch.global_size, factors, launch.group_size, strict=False)
     sizes = tuple(-(-size // (factor * group)) * group for size, factor, group in axes)
-    axes = zip(launch.offset or (), factors, group_size(launch), strict=False)
+    axes = zip(launch.offset or (), factors, launch.group_size, strict=False)
     offset = tuple(first // (factor * group) * group for first, factor, group in axes)
     return replace(
         launch.having(*changed), global_size=sizes, offset=offset if any(offset) else None

@@ -13,7 +13,7 @@ from kreduce.passes.arguments import refill
 from kreduce.syntax import nodes as n
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.source import Piece, Splice
-from kreduce.syntax.types import Number, Pointer, Type
+from kreduce.syntax.types import Pointer, Type
 
 _MOST_OFFSETS = 3  # arguments that are tried for one buffer
 
@@ -43,9 +43,7 @@ def rebasings(case: Case, buffer: Argument, start: int) -> Iterator[Edit]:
 
 
 def _is_an_index(argument: Argument) -> bool:
-    type_ = argument.declared
-    is_integer = isinstance(type_, Number) and type_.lanes == 1 and not type_.is_float
-    return argument.kind == "value" and is_integer and len(argument.data) >= 4
+    return argument.is_an_integer and len(argument.data) >= 4
 
 
 def _size_of(type_: Type) -> int:

@@ -16,7 +16,6 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.access import effect_of
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.source import Splice
-from kreduce.syntax.types import Number
 
 # Up to here the reference is quick, and the source is better reduced under the user's own sizes.
 _MOST_ITEMS_LEFT_ALONE = 1024
@@ -145,7 +144,7 @@ def _smallest_non_uniform(launch: Launch) -> Iterator[Edit]:
 def _fewer_groups(launch: Launch) -> list[Sizes]:
     """Lists smaller global sizes, both of whole groups and with the smaller last group."""
     whole = launch.global_size
-    local = launch.local_size or (1,) * len(whole)
+    local = launch.group_size
     counts = launch.group_counts
     fewer = [tuple(min(count, most) for count in counts) for most in sizes_below(max(counts))]
     fewer += [along(counts, a, each) for a, was in enumerate(counts) for each in sizes_below(was)]
@@ -187,10 +186,8 @@ def sizes_given(launch: Launch, whole: Sizes) -> dict[str, int]:
     """Maps each integer argument that equals a global size to what that size becomes."""
     pairs = [*zip(launch.global_size, whole, strict=True), (launch.work_items, math.prod(whole))]
     found: dict[str, int] = {}
-    for argument in (each for each in launch.arguments if each.kind == "value"):
-        type_ = argument.declared
-        is_integer = isinstance(type_, Number) and type_.lanes == 1 and not type_.is_float
-        if same := [pair for pair in pairs if is_integer and pair[0] == argument.cycle[0]]:
+    for argument in (each for each in launch.arguments if each.is_an_integer):
+        if same := [pair for pair in pairs if pair[0] == argument.cycle[0]]:
             # Of two equal sizes, as of a square, the first argument takes the first.
             pairs.remove(same[0])
             pairs.append(same[0])

@@ -59,6 +59,18 @@ def differences(
     return wrong
 
 
+def unexcused_differences(
+    launch: Launch,
+    actual: Mapping[str, bytes],
+    expected: Mapping[str, bytes],
+    tolerance: float,
+    find_alternatives: Callable[[], Sequence[Alternative]],
+) -> list[Difference]:
+    """Is like `differences`, but makes the alternatives' runs only if some value differs."""
+    terms = launch, actual, expected, tolerance
+    return differences(*terms) and differences(*terms, find_alternatives())
+
+
 def _compare(
     argument: Argument,
     actual: bytes,

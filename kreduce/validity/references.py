@@ -93,9 +93,8 @@ class References:
         validator = replace(validator, spares=(self._for_whole_outputs(case), *own))
         if not self._drivers:
             return replace(validator, most_quick_work=sizes.MOST_WORK_WITH_RECORDS)
-        if (
-            sizes.has_many_work_items(case) and self._device_itself
-        ):  # These start while Oclgrind runs.
+        if sizes.has_many_work_items(case) and self._device_itself:
+            # These workers start while Oclgrind runs.
             self.executor.warm_up(self._drivers[0])
             self.executor.expect_failures(self._device_itself.target)
         budget = self.executor.budget_seconds

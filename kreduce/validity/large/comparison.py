@@ -6,7 +6,7 @@ from kreduce.case.case import Case
 from kreduce.case.windows import Window
 from kreduce.execution.protocol import Device
 from kreduce.validity.checks import Fault
-from kreduce.validity.outputs import Difference, differences
+from kreduce.validity.outputs import Difference, differences, unexcused_differences
 from kreduce.validity.reference import Approval
 from kreduce.validity.validator import Validator
 
@@ -33,7 +33,7 @@ def compared(
     assert case.launch and outcome.expected is not None
     reviewed = outcome.reviewed(output)
     terms = case.launch, reviewed.output, outcome.expected, tolerance
-    wrong = differences(*terms) and differences(*terms, outcome.alternatives())
+    wrong = unexcused_differences(*terms, outcome.alternatives)
     return Comparison(
         validator.expected_from,
         share=outcome.share,

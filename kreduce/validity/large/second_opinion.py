@@ -11,7 +11,7 @@ import numpy as np
 
 from kreduce.case.case import Case
 from kreduce.validity.large.review import Buffers, Run, first_output, mixed
-from kreduce.validity.outputs import differences, wrong_numbers
+from kreduce.validity.outputs import unexcused_differences, wrong_numbers
 from kreduce.validity.reference import Approval, Reviewed
 
 
@@ -29,10 +29,10 @@ class SecondOpinion:
         expected = self.quick.expected
         assert launch and expected
         terms = launch, output, expected, self.tolerance
-        wrong = differences(*terms) and differences(*terms, self.quick.alternatives())
+        wrong = {each.buffer for each in unexcused_differences(*terms, self.quick.alternatives)}
         cleared = dict(output)
-        for each in launch.passed if wrong and self._other else ():
-            if self._other and any(each.name == difference.buffer for difference in wrong):
+        for each in launch.passed:
+            if each.name in wrong and self._other:
                 runs = output[each.name], self._other[each.name], self.tolerance
                 agrees = np.flatnonzero(~wrong_numbers(each, *runs).any(axis=1))
                 cleared[each.name] = mixed(each, output[each.name], expected[each.name], agrees)

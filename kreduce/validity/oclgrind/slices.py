@@ -24,9 +24,8 @@ _SHARE_OF_THE_BUDGET = 0.6
 _FIRST_WORK_ITEMS = 4096
 _SLICE_SECONDS = 2
 _MOST_GROWTH = 8  # from one slice to the next, since work-groups may differ in cost
-_RUNNING_OVER_REST = (
-    8  # a slice should run this many times as long as its build and its copies take
-)
+# A slice should run this many times as long as its build and its copies take.
+_RUNNING_OVER_REST = 8
 _MOST_SECONDS_FOR_VARIANTS = 2  # of the plain run; a dozen variants each take several times as long
 _TOO_BIG = Fault(TOO_BIG, "the launch is too big for Oclgrind")
 
