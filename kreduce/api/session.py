@@ -10,6 +10,7 @@ from kreduce.case.case import Case
 from kreduce.errors import InputError
 from kreduce.examination.launch_search import LaunchSearch
 from kreduce.examination.original import Examiner
+from kreduce.examination.results import Examination
 from kreduce.execution import catalog
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Executor, Resets
@@ -17,6 +18,7 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.other_devices import (
     choose_reference,
     choose_stand_in,
+    named_devices,
     other_devices,
     witnesses,
 )
@@ -40,6 +42,7 @@ from kreduce.reducer.prefetch import Prefetcher
 from kreduce.reducer.problem import IsEnough, ReductionProblem
 from kreduce.reducer.store import Store
 from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.other_drivers import DriverRow, driver_rows
 from kreduce.storage.journal import Journal
 from kreduce.validity.references import References
 
@@ -144,6 +147,14 @@ class Session:
     def device(self) -> Device | None:
         """The one under test; None under a script."""
         return self.device_tester.device if self.device_tester else None
+
+    def driver_rows(self, found: Examination) -> list[DriverRow]:
+        """Runs an examined case on each driver that --also names. Without one, there is no row."""
+        if not (tested := self.device):
+            return []
+        named = named_devices(self.executor, self.inputs.driver)
+        others = other_devices(self.executor, self.inputs.driver, tested)
+        return driver_rows(found, [each for each in others if each in named])
 
     def _choose_device(self) -> Device:
         offered = self.executor.devices(self.inputs.driver)

@@ -1,7 +1,7 @@
 """Does the commands that look and do not reduce: check, devices and init."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +27,7 @@ from kreduce.inputs.template import launch_template
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
 from kreduce.report import wording
+from kreduce.report.other_drivers import DriverRow
 from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import Outputs, as_arrays
 
@@ -43,6 +44,9 @@ class Checked:
     outputs: Outputs = field(default_factory=dict)  # of the last launch
     output_bytes: dict[str, bytes] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()  # the kernel's own
+    rows: Sequence[
+        DriverRow
+    ] = ()  # the tested driver's and those of --also, if they were asked for
 
 
 def check(
@@ -50,12 +54,13 @@ def check(
     progress: ProgressTracker,
     all_devices: bool = False,
     seconds: float | None = None,
+    wants_rows: bool = False,
 ) -> list[Checked]:
     """With `all_devices`, each gets an equal share of the seconds that are left."""
     inputs = Inputs.read(settings)
     budget = Budget(progress, seconds)
     if not all_devices:
-        return [_check(inputs, progress, budget, None)]
+        return [_check(inputs, progress, budget, None, wants_rows)]
     with _executor(Settings(settings.source), progress) as executor:
         drivers = inputs.driver, *inputs.driver.named_by(ALSO)
         devices = [device for driver in drivers for device in executor.devices(driver)]
@@ -85,11 +90,17 @@ def _executor(
 
 
 def _check(
-    inputs: Inputs, progress: ProgressTracker, budget: Budget, device: Device | None
+    inputs: Inputs,
+    progress: ProgressTracker,
+    budget: Budget,
+    device: Device | None,
+    wants_rows: bool = False,
 ) -> Checked:
     try:
         with _executor(inputs.settings, progress, budget) as executor:
-            found = Session(inputs, executor, progress, budget, device).examiner().examine()
+            session = Session(inputs, executor, progress, budget, device)
+            found = session.examiner().examine()
+            rows = session.driver_rows(found) if wants_rows else []
     except OutOfTimeError:
         text = f"It is undecided: the budget ran out while {progress.activity}. Raise --budget."
         return Checked(device, Behaviour.UNDECIDED, "undecided", text)
@@ -98,7 +109,9 @@ def _check(
     raw = with_plain_text(given.observation.buffers) if given.observation else {}
     arrays = as_arrays(given.case.launch, raw) if given.case.launch else {}
     label = wording.label(found)
-    return Checked(device, found.behaviour, label, text, found.failure, arrays, raw, found.faults)
+    return Checked(
+        device, found.behaviour, label, text, found.failure, arrays, raw, found.faults, rows
+    )
 
 
 def driver_at(address: str | None, icd: Path | None) -> Driver:

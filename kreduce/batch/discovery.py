@@ -16,7 +16,8 @@ from kreduce.errors import InputError
 from kreduce.inputs.files import Inputs, unit_of
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.settings import Settings
-from kreduce.storage.file_names import FOUND_LAUNCH, LAUNCH, STATE
+from kreduce.report.pages import HTML, MARKDOWN
+from kreduce.storage.file_names import FOUND_LAUNCH, KERNEL, LAUNCH, PASSING, RESULT, STATE
 from kreduce.syntax.files import read_text
 
 MOST_INPUTS = 100_000
@@ -92,8 +93,16 @@ def _walk(root: Path, output: Path, suffixes: tuple[str, ...]) -> Iterator[Path]
             here / each
             for each in files
             if each.lower().endswith(suffixes) and not each.startswith(".")
+            if not _is_a_results_passing_kernel(each, files)
         )
     yield from (Path(error.filename) for error in unreadable)  # so that they are reported
+
+
+def _is_a_results_passing_kernel(name: str, beside: list[str]) -> bool:
+    """A report's passing.cl shares the launch file of its kernel, and is no input of its own."""
+    if name != PASSING or f"{Path(name).stem}.toml" in beside:
+        return False
+    return {KERNEL, LAUNCH} <= set(beside) and not {HTML, MARKDOWN, RESULT}.isdisjoint(beside)
 
 
 def parts_of(path: Path, settings: Settings, files: list[Path]) -> set[str]:

@@ -14,7 +14,7 @@ from kreduce.errors import InputError, writing_to
 from kreduce.report.rendering import printable, render
 from kreduce.storage.attachments import LIST, Attachments
 from kreduce.storage.documents import document_in
-from kreduce.storage.file_names import KERNEL, LAUNCH
+from kreduce.storage.file_names import COMPILED, KERNEL, LAUNCH
 from kreduce.storage.ownership import damaged_or_not_ours, holds, may_hold_table
 from kreduce.storage.staging import Staging
 from kreduce.storage.switching import FileSwitch
@@ -107,8 +107,8 @@ class BatchFolder:
                 self._update_copy(folder, {})
         for name, case in present.items():
             files = {
-                file.name: file.read_bytes()
-                for file in filter(Path.is_file, case.iterdir())
+                file.relative_to(case).as_posix(): file.read_bytes()
+                for file in filter(Path.is_file, [*case.iterdir(), *case.glob(f"{COMPILED}/*")])
                 if not file.name.startswith((".", "found"))
             }
             self._update_copy(self._path / BUGS / name, files)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from kreduce.report.versions import DriverEntry
 from kreduce.storage.database import Database
 from kreduce.storage.documents import Count, Seconds, parsed, shaped
 
@@ -57,6 +58,7 @@ class InputRecord:
     clues: dict[str, str] = field(default_factory=dict)
     kernel: str = ""  # the reduced source, if it is short
     findings: list[str] = field(default_factory=list)
+    drivers: list[DriverEntry] = field(default_factory=list)  # if it fails, and --also is given
     # While this is False, any folder on disk is from other files or another driver.
     has_a_folder: bool = False
     has_lost_the_device: bool = False

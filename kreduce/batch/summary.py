@@ -10,6 +10,7 @@ from kreduce.batch.baseline import Baseline, Bug
 from kreduce.batch.records import InputRecord, InputStatus, Stage
 from kreduce.batch.triage import BugGroup, groups_of
 from kreduce.report.pages import HTML
+from kreduce.report.versions import Versions
 from kreduce.storage.file_names import KERNEL
 
 FORMAT = 1
@@ -164,6 +165,8 @@ class Summary:
             "case": self.file_of(smallest, KERNEL) and f"{BUGS}/{group.id}/{KERNEL}",
             "findings": smallest.findings,
             "reasons": group.reasons,
+            "drivers": group.drivers,
+            "versions": Versions.of(group.drivers)._asdict(),
         }
 
     def _input_entry(self, record: InputRecord) -> dict[str, object]:
@@ -176,6 +179,7 @@ class Summary:
             "tokens": {"before": record.tokens_before, "after": record.tokens or None},
             "seconds": round(record.seconds, 1),
             "report": self.file_of(record),
+            "drivers": record.drivers,
         }
 
 

@@ -125,6 +125,8 @@ class TaskRunner:
                     if not screened.tried:
                         # What has failed once may be flaky, so one pass does not clear it.
                         found = replace(examiner, retries_a_pass=bool(screened.failure)).examine()
+                    rows = session.driver_rows(found) if found.failure else []
+                    task.record.drivers = [each.entry for each in rows]
                     self.close()  # a stray write must not be put down to the next input
                 elif screened.behaviour == Behaviour.INVALID and session.device_tester:
                     # It may have run there, and made such a write unseen.

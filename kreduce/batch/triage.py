@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import networkx as nx
 
 from kreduce.batch.records import InputRecord, Stage
+from kreduce.report.versions import OUTCOME_WORDS, DriverEntry, about_versions, merged, title_of
 
 
 @dataclass
@@ -26,6 +27,20 @@ class BugGroup:
     @property
     def dedup_keys(self) -> set[str]:
         return {key for member in self.members for key in member.clues}
+
+    @property
+    def drivers(self) -> list[DriverEntry]:
+        """What the bug does on the tested driver and those of --also, going by all its inputs."""
+        return merged([each.drivers for each in self.members if each.drivers])
+
+    @property
+    def about_drivers(self) -> list[str]:
+        """Says in sentences since which version the bug is there, and what each driver does."""
+        drivers = self.drivers
+        each_one = (
+            f"On {title_of(each)}: {OUTCOME_WORDS[each['outcome']]}." for each in drivers[1:]
+        )
+        return [*about_versions(drivers), *each_one]
 
 
 def _size(record: InputRecord) -> tuple[bool, bool, int, bool, str]:

@@ -21,7 +21,7 @@ from kreduce.cli import statuses
 from kreduce.cli.batch_display import show_batch, shown_batch
 from kreduce.cli.display import logged_progress, shown_progress
 from kreduce.cli.exits import Exit
-from kreduce.cli.screens import show_reduction, show_report
+from kreduce.cli.screens import show_check, show_reduction, show_report
 from kreduce.errors import DriverError, InputError, UserError
 from kreduce.examination.results import Behaviour
 from kreduce.execution.budget import Budget
@@ -74,10 +74,8 @@ def report(flags: Flags) -> Exit:
 def check(flags: Flags) -> Exit:
     with shown_progress() as progress, system.scratch_folder() as scratch:
         settings = importing.as_a_case(_settings(flags), scratch, progress.warn)
-        results = survey.check(settings, progress, flags.all_devices, flags.budget)
-    for result in results:
-        row = f"{result.device.name:<36} {result.label:<12} " if result.device else ""
-        echo(row + result.text)
+        results = survey.check(settings, progress, flags.all_devices, flags.budget, wants_rows=True)
+    show_check(results)
     return statuses.after_check(each.behaviour for each in results)
 
 

@@ -110,6 +110,7 @@ def show_batch(summary: Summary) -> None:
             f"  {'known' if group.is_known else 'new':<6} {best.symptom}",
             f"         {count:,} input{'s' * (count > 1)}; {best.tokens:,} tokens in "
             f"{summary.folder / BUGS / group.id / KERNEL if has_a_case else best.name}",
+            *(f"         {each}" for each in group.about_drivers),
         ]
     for label, bugs in {"fixed": summary.fixed, "unseen": summary.unseen}.items():
         for bug in bugs:

@@ -87,7 +87,12 @@ DEVICE = option(
     "Default: the first GPU, else CPU.",
 )
 ICD = option(Path, "--icd", "PATH", "Load only this driver: a library, .icd file or prefix.")
-ALSO = option(list[Path], "--also", "PATH", "One more driver, as a witness. Repeatable.")
+ALSO = option(
+    list[Path],
+    "--also",
+    "PATH",
+    "Run it on this driver too: an older or newer release, or another vendor's. Repeatable.",
+)
 REFERENCE = option(
     str,
     "--reference",

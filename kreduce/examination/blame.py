@@ -79,7 +79,17 @@ def weigh(
     if not (is_wrong or gaps):
         return Evidence(Blame.DRIVER)
     votes = references.poll(case, approval, failure, besides=source)
-    return _counted(votes, source, references.is_independent(source), gaps, is_wrong)
+    standing = source, references.is_independent(source), gaps, is_wrong
+    evidence = _counted(votes, *standing)
+    is_open = evidence.blame == Blame.UNDECIDED
+    if not (older := references.last_good(case, approval, failure) if is_open else None):
+        return evidence
+    # An older release on which the case passes counts like one more witness.
+    with_it = _counted([*votes, Vote(older, Side.REFERENCE)], *standing)
+    if with_it.blame == Blame.DRIVER:
+        return with_it
+    hint = f"It passes on the older {older.title}, so it may be a regression."
+    return Evidence(Blame.UNDECIDED, (hint, *evidence.reasons))
 
 
 def weigh_a_pass(
@@ -113,11 +123,11 @@ def _counted(
 
     One independent vote is enough for a kernel that has passed every check. Any other needs two.
     """
-    agreeing = [str(each.device) for each in votes if each.side == Side.REFERENCE]
-    opposed = [str(each.device) for each in votes if each.side == Side.DEVICE]
-    third = [str(each.device) for each in votes if each.side == Side.NEITHER]
+    agreeing = [each.device.title for each in votes if each.side == Side.REFERENCE]
+    opposed = [each.device.title for each in votes if each.side == Side.DEVICE]
+    third = [each.device.title for each in votes if each.side == Side.NEITHER]
     count = len(agreeing) + has_a_vote
-    named = source.name if source and has_a_vote else "the driver's own unoptimised build"
+    named = source.title if source and has_a_vote else "the driver's own unoptimised build"
     if opposed and len(opposed) >= count:
         said = (
             f"{' and '.join(opposed)} {_gives(opposed)} the device's output, so {named} is suspect"
@@ -138,7 +148,7 @@ def _counted(
     if source and not has_a_vote:
         missing.append("It was compared only with its own driver, which may be wrong either way.")
     elif source and is_wrong:
-        missing.append(f"The expected output is that of {source} alone.")
+        missing.append(f"The expected output is that of {source.title} alone.")
     remedy = f"{_ASK_ANOTHER}, or one that you trust with --reference."
     return Evidence(Blame.UNDECIDED, (*missing, remedy))
 

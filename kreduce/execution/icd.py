@@ -22,6 +22,7 @@ _LIBRARY_FOLDERS = (
     "usr/lib",
     "usr/lib64",
     "usr/lib/*-linux-gnu",
+    "usr/local/lib",  # Intel's packages put the GPU's compiler here.
 )
 _PATH = re.compile(r"^([.~]*[/\\]|[a-z]:[/\\])|\.(icd|dll|dylib|so(\.\d+)*)$", re.IGNORECASE)
 _ENTRY_POINT = "clGetExtensionFunctionAddress"  # the one function that every driver exports
@@ -90,15 +91,21 @@ def load_only(path: Path, environment: dict[str, str], scratch: Path) -> None:
         environment[system.LIBRARY_PATH_VARIABLE] = os.pathsep.join(filter(None, [*own, inherited]))
 
 
+def own_libraries() -> list[str]:
+    """Returns the driver libraries that the OpenCL loader loads in this process."""
+    with suppress(OSError):  # Then the loader could not read the folder either.
+        return libraries(Path(os.environ.get("OCL_ICD_VENDORS") or Path("/") / VENDORS))
+    return []
+
+
 def load_errors() -> Iterator[str]:
     """Yields the reason for each of this process's drivers that did not load. Only workers call it.
 
     The OpenCL loader passes over such a driver in silence, so each library is opened again here.
     """
-    with suppress(OSError):  # Then the loader could not read the folder either.
-        for name in libraries(Path(os.environ.get("OCL_ICD_VENDORS") or Path("/") / VENDORS)):
-            try:
-                if not hasattr(ctypes.CDLL(name), _ENTRY_POINT):
-                    yield f"{name}: it is a library, but no OpenCL driver"
-            except (OSError, ValueError) as error:
-                yield str(error) if name in str(error) else f"{name}: {error}"
+    for name in own_libraries():
+        try:
+            if not hasattr(ctypes.CDLL(name), _ENTRY_POINT):
+                yield f"{name}: it is a library, but no OpenCL driver"
+        except (OSError, ValueError) as error:
+            yield str(error) if name in str(error) else f"{name}: {error}"

@@ -18,7 +18,7 @@ def other_devices(executor: Executor, driver: Driver, tested: Device) -> list[De
     """
     own = executor.devices(driver)
     found = [tested]
-    for device in _devices_of(executor, driver.named_by(ALSO)):
+    for device in named_devices(executor, driver):
         # A patched build may have the name and the version of the one that it is compared with.
         if all(_build_of(device) != _build_of(each) for each in found):
             found.append(device)
@@ -28,6 +28,11 @@ def other_devices(executor: Executor, driver: Driver, tested: Device) -> list[De
     others = [device for device in found[1:] if not device.is_simulator]
     others.sort(key=lambda device: device.release, reverse=True)
     return sorted(others, key=lambda device: (device.kind != "CPU", device.family))
+
+
+def named_devices(executor: Executor, driver: Driver) -> list[Device]:
+    """Returns the devices of the drivers that --also names."""
+    return _devices_of(executor, driver.named_by(ALSO))
 
 
 def witnesses(executor: Executor, driver: Driver, tested: Device) -> list[Device]:

@@ -111,6 +111,7 @@ class WorkerProcess:
         self, folder: Path, environment: dict[str, str], main: str, *arguments: str
     ) -> None:
         self.folder = folder
+        self.environment = environment
         self.is_alive = True
         self.printed: bytes | None = None  # the standard output of the last job's launches
         self._is_closed = False

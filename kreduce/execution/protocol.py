@@ -13,7 +13,7 @@ from typing import Any, TypedDict, final
 
 from kreduce.execution.families import family_of
 
-VERSION = 5  # It covers this file and frames.py. Two machines must agree on it.
+VERSION = 6  # It covers this file and frames.py. Two machines must agree on it.
 OCLGRIND = "Oclgrind"  # the name of Oclgrind's platform
 
 JOB_FILE = "job.json"
@@ -21,6 +21,9 @@ LOG_FILE = "build.log"  # A worker that lists devices writes its Listing here, a
 BINARY_FILE = "program.bin"
 FINDINGS_FILE = "findings.log"
 SCRIPT_FOLDER = "test"
+
+_TRADE_MARK = re.compile(r"\((R|TM)\)", re.IGNORECASE)
+_POCL_PREFIX = re.compile(r"^(pthread|basic|cpu)(-[a-z\d_.]+)*-")  # as in pthread-haswell-AMD EPYC
 
 
 def input_file(digest: str) -> str:
@@ -128,8 +131,18 @@ class Job(TypedDict):
     launch: JobLaunch | None
     environment: dict[str, str]
     wants_binary: bool
+    dump_files: dict[str, str]  # as in a Request
     reuses_build: bool
     stops_at: str  # as in a Request
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"\d+", version))
+
+
+def short_version(version: str) -> str:
+    """Cuts off what follows the numbers, as in 3.1+debian."""
+    return re.split(r"(?<=\d)[+_ ]", version)[0]
 
 
 @dataclass(frozen=True)
@@ -144,10 +157,31 @@ class Device:
     icd: str | None = None  # the one driver to load, or None for all that are registered
     host: str | None = None  # the HOST of ssh://HOST, or None for this machine
     has_denormals: bool = field(default=False, compare=False)  # in single precision
+    platform_version: str = field(default="", compare=False)  # It often names the compiler too.
+    pci_id: str = field(default="", compare=False)  # of a GPU, as in 10de:2330, if it is known
 
     def __str__(self) -> str:
         where = f" on {self.host}" if self.host else ""
         return f"{self.name} ({self.platform}, driver {self.driver_version}){where}"
+
+    @property
+    def driver_name(self) -> str:
+        """The driver's name as people say it, such as PoCL or Intel OpenCL."""
+        is_known_by_its_family = self.family.lower() not in self.platform.lower()
+        return self.family if is_known_by_its_family else _TRADE_MARK.sub("", self.platform)
+
+    @property
+    def title(self) -> str:
+        """Names the device for people. Unlike `str`, it is part of no stored key."""
+        if self.is_simulator:
+            return OCLGRIND
+        hardware = _TRADE_MARK.sub("", _POCL_PREFIX.sub("", self.name))
+        version = short_version(self.driver_version)
+        where = f" on {self.host}" if self.host else ""
+        if self.kind != "GPU":
+            return f"{self.driver_name} {version} ({hardware}){where}"
+        driver = "driver" if self.family.lower() in hardware.lower() else self.driver_name
+        return f"{hardware} ({driver} {version}){where}"
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -167,7 +201,20 @@ class Device:
     @property
     def release(self) -> tuple[int, ...]:
         """The numbers in the driver's version, by which the releases of a family are ordered."""
-        return tuple(int(number) for number in re.findall(r"\d+", self.driver_version))
+        return release_of(self.driver_version)
+
+    def is_a_release_of(self, other: "Device") -> bool:
+        """Whether it is the same hardware as `other`, under another version of the same driver."""
+        # A release may give a GPU another name, but not another UUID.
+        is_same_unit = self.name == other.name or self.instance == other.instance
+        return (
+            (self.family, self.kind, self.host) == (other.family, other.kind, other.host)
+            and (self.kind == "CPU" or is_same_unit)
+            and self.release != other.release
+        )
+
+    def is_older_than(self, other: "Device") -> bool:
+        return self.is_a_release_of(other) and self.release < other.release
 
     @property
     def is_simulator(self) -> bool:
@@ -202,6 +249,7 @@ class Observation:
     last_launch_seconds: float = 0
     status: int | None = None  # the OpenCL error as a number
     binary: bytes = b""  # the compiled program, if it was asked for
+    dumps: dict[str, str] = field(default_factory=dict)  # each kind of code that was asked for
     is_suspect: bool = False  # The known-good kernel failed in the same worker just after it.
 
     @property

@@ -50,6 +50,8 @@ class Request:
     environment: Mapping[str, str] = field(default_factory=dict)  # for a simulator's worker
     include_dirs: tuple[Path, ...] = ()
     wants_binary: bool = False
+    # For each kind of compiled code to collect, a glob for its files in the worker's folder.
+    dump_files: Mapping[str, str] = field(default_factory=dict)
     reuses_build: bool = False  # if the worker has just built this source
     launches_per_build: float = 1  # when it is launched again and again
     host_program: HostProgram | None = None

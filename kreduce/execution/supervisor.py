@@ -207,6 +207,7 @@ class Supervisor:
             launch=_job_launch(launch, request.kernel, others) if launch else None,
             environment=dict(request.environment),
             wants_binary=request.wants_binary,
+            dump_files=dict(request.dump_files),
             reuses_build=request.reuses_build,
             stops_at=request.stops_at,
         )

@@ -11,6 +11,7 @@ from typing import Protocol
 from kreduce import system
 from kreduce.errors import StorageError
 from kreduce.execution import protocol
+from kreduce.execution.dumps import DumpFiles
 from kreduce.execution.printing import PRINTED
 from kreduce.execution.process import Limits, WorkerProcess
 from kreduce.execution.protocol import Ending, Job, Observation, Start
@@ -45,6 +46,7 @@ class LocalTransport:
             self._worker = WorkerProcess.for_driver(scratch, start)
         self._folder = self._worker.folder
         self._submitted: tuple[Job | None, Limits] | None = None
+        self._dumps = DumpFiles(self._folder, {})
 
     @property
     def is_alive(self) -> bool:
@@ -57,6 +59,7 @@ class LocalTransport:
         self._submitted = job, limits
         if job is None:
             return
+        self._dumps = DumpFiles(self._folder, job["dump_files"])
         files = {
             **inputs,
             protocol.JOB_FILE: json.dumps(job).encode(),
@@ -94,6 +97,7 @@ class LocalTransport:
             seen,
             buffers=buffers,
             binary=self._read(protocol.BINARY_FILE),
+            dumps=self._dumps.texts(self._worker.environment),
             build_log=self._read(protocol.LOG_FILE).decode(errors="replace")[:_MAX_LOG_CHARACTERS],
             stderr=self._read(protocol.FINDINGS_FILE).decode(errors="replace") + seen.stderr,
         )

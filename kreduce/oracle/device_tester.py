@@ -39,7 +39,7 @@ class DeviceTester(Tester):
     experiments: dict[str, Run] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return str(self.device)
+        return self.device.title
 
     @property
     def device(self) -> Device:
@@ -83,7 +83,9 @@ class DeviceTester(Tester):
         request = replace(
             request,
             launch=launch,
-            wants_binary=self.signature.reads_binaries or case.queries_binary,
+            wants_binary=request.wants_binary
+            or self.signature.reads_binaries
+            or case.queries_binary,
             # A case that is asked about again is built again, since the compiler may vary.
             reuses_build=launches_per_build == math.inf and not policy.retries.after,
             launches_per_build=launches_per_build,

@@ -5,6 +5,7 @@ import time
 import zipfile
 
 from kreduce.report.pages import ReportData, page_files
+from kreduce.storage.file_names import COMPILED, PASSING
 from kreduce.storage.folder import case_files
 from kreduce.syntax.files import encoded
 
@@ -14,12 +15,19 @@ _TOP_FOLDER = "test-case"  # Unpacking must not overwrite anybody's kernel.cl.
 
 def own_files(data: ReportData, repro: dict[str, bytes]) -> dict[str, bytes]:
     patch = "".join(each.get("patch", "") for each in data.saved.workarounds)
-    return repro | page_files(data) | ({PATCH: encoded(patch)} if patch else {})
+    return repro | _report_files(data) | ({PATCH: encoded(patch)} if patch else {})
 
 
 def vendors_files(data: ReportData, repro: dict[str, bytes]) -> dict[str, bytes]:
     assert not data.is_private
-    return case_files(data.case, data.failure_table) | repro | page_files(data)
+    return case_files(data.case, data.failure_table) | repro | _report_files(data)
+
+
+def _report_files(data: ReportData) -> dict[str, bytes]:
+    saved = data.saved
+    texts = {f"{COMPILED}/{name}": text for name, text in (saved.compiled or {}).items()}
+    texts[PASSING] = saved.passing_text
+    return page_files(data) | {name: encoded(text) for name, text in texts.items() if text}
 
 
 def amounts(data: ReportData) -> str:

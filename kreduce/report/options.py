@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kreduce.report import bundle, pages, repro, saved_report
-from kreduce.storage.file_names import ANONYMIZED_ARCHIVE, ARCHIVE
+from kreduce.storage.file_names import ANONYMIZED_ARCHIVE, ARCHIVE, PASSING
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ReportOptions:
         """Returns the names that the report takes in an output folder."""
         names = [saved_report.FILE, pages.MARKDOWN, pages.HTML, repro.FILE]
         if self.experiments:
-            names.append(bundle.PATCH)
+            names += [bundle.PATCH, PASSING]
         if self.zip:
             names.append(ANONYMIZED_ARCHIVE if self.anonymize else ARCHIVE)
         return names

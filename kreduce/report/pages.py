@@ -15,10 +15,23 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.process import COMPILING
 from kreduce.execution.protocol import Device, Phase
 from kreduce.oracle.flakiness import Rate
-from kreduce.report.experiments.finding import lane_names
+from kreduce.report.cause import cause_of, minor, telling
+from kreduce.report.difference import Difference
+from kreduce.report.experiments.compiled import FAILING
+from kreduce.report.experiments.finding import joined, lane_names
 from kreduce.report.lanes import lane_origins
 from kreduce.report.rendering import CODE_SPAN, render
 from kreduce.report.saved_report import SavedReport
+from kreduce.report.stack import has_a_stack
+from kreduce.report.versions import (
+    OUTCOME_WORDS,
+    DriverEntry,
+    Versions,
+    about_versions,
+    in_order,
+    title_of,
+)
+from kreduce.storage.file_names import COMPILED, KERNEL
 from kreduce.syntax.files import encoded
 from kreduce.validity.checks import PROMISES, SAMPLED
 
@@ -81,7 +94,60 @@ class ReportData:
         cause = " with a barrier" if has_barrier else f" with {call[0]}" if call else ""
         is_slow = self.failure.is_a_slow_compile
         symptom = "is slow to compile" if is_slow else _TITLES[self.failure.kind]
-        return f"A kernel of {self.case.tokens:,} tokens{cause} {symptom} on {self.device.name}"
+        return f"A kernel of {self.case.tokens:,} tokens{cause} {symptom} on {self.driver}"
+
+    @property
+    def driver(self) -> str:
+        """Names the device and its driver, without the name of another machine."""
+        return replace(self.device, host=None).title
+
+    @property
+    def cause(self) -> str | None:
+        return cause_of(self.failure, self.case.source.text, self.saved)
+
+    @property
+    def about_passing(self) -> str:
+        """Says how the nearest passing kernel differs, if there is one."""
+        if not (passing := self.saved.passing) or not passing["text"]:
+            return ""
+        change = Difference(self.case.source.text, passing["text"]).in_words
+        is_run = passing["is_alike"] and self.case.launch and self.reference
+        same = " That changes nothing in what the kernel should do on this launch." * bool(is_run)
+        return f"It passes {change}.{same}"
+
+    @property
+    def machine(self) -> dict[str, str]:
+        """Returns what the vendors' issue forms ask about the machine, and about versions."""
+        device = self.device
+        versions = Versions.of(self.saved.drivers)
+        facts = {
+            "Device": device.name + f", PCI id {device.pci_id}" * bool(device.pci_id),
+            "Driver": f"{device.platform} {device.driver_version}",
+            "Platform version": device.platform_version,
+            "System": self.system,
+            "Last good version": versions.last_good or "not known",
+            "First bad version": versions.first_bad,
+            "Fixed in": versions.fixed_in,
+        }
+        return {name: text for name, text in facts.items() if text}
+
+    @property
+    def about_the_code(self) -> str:
+        """Says what compiled/ holds, if anything."""
+        if not (files := list(self.saved.compiled or ())):
+            return ""
+        text = f"`{COMPILED}/` has the driver's code: {joined([f'`{each}`' for each in files])}."
+        is_missing = not any(each.startswith(f"{FAILING}.") for each in files)
+        return text + f" The driver gave none for `{KERNEL}`." * is_missing
+
+    @property
+    def about_the_stack(self) -> str:
+        """Says why a crash has no stack in the report."""
+        if self.saved.stack or not (has_a_stack(self.failure) and self.saved.is_complete):
+            return ""
+        if self.saved.stack is None and self.is_private:
+            return "For the driver's stack, install gdb, and run kreduce report on this folder."
+        return "No stack could be taken: repro.c was not seen to crash under a debugger."
 
     @property
     def system(self) -> str:
@@ -95,12 +161,14 @@ class ReportData:
     def _named(self, device: Device) -> str:
         """Names a device that has run the case in the place of a reference."""
         if device.is_simulator:
-            return device.name
+            return device.title
         is_kin = device.family == self.device.family
         return (
             "the same driver's unoptimised build"
             if device == self.device
-            else (f"{device.name} ({'the same driver family, ' * is_kin}unoptimised)")
+            else (
+                f"{replace(device, host=None).title}, {'of the same family, ' * is_kin}unoptimised"
+            )
         )
 
     @property
@@ -153,7 +221,7 @@ class ReportData:
             check = entry.removesuffix(SAMPLED)
             text = PROMISES.get(check, check)
             if check in _SEEN_ON_THE_DEVICE:
-                shown[f"This was seen on {self.device.name}"].append(_SEEN_ON_THE_DEVICE[check])
+                shown[f"This was seen on {self.driver}"].append(_SEEN_ON_THE_DEVICE[check])
             elif check in _READ_FROM_THE_SOURCE:
                 shown["These hold for the kernel above, by its source alone"].append(text)
             elif self.reference:
@@ -179,11 +247,20 @@ class _Plot(NamedTuple):
 
 def page_files(data: ReportData) -> dict[str, bytes]:
     saved = data.saved
+    text = data.case.source.text
+    words = data.failure.driver_words
     values = {
         "data": data,
         "saved": saved,
         "launch": _launch_text(data),
-        "driver_words": "\n".join(data.failure.driver_words.splitlines()[:_MOST_DRIVER_LINES]),
+        "driver_words": "\n".join(words.splitlines()[:_MOST_DRIVER_LINES])
+        * (words not in data.actual),
+        "difference": Difference(text, saved.passing_text or text),
+        "findings": telling(saved.findings),
+        "minor_findings": minor(saved.findings),
+        "drivers": _driver_table(saved.drivers),
+        "about_versions": " ".join(about_versions(saved.drivers)),
+        "compiled": saved.compiled or {},
         "listings": {file: list(_listing(saved, file)) for file in saved.sources},
         "plot": _plot(saved.sizes) if len(saved.sizes) > 1 else None,
     }
@@ -192,6 +269,19 @@ def page_files(data: ReportData) -> dict[str, bytes]:
         name: encoded(render(name, **values)).decode(errors="replace").encode()
         for name in (MARKDOWN, HTML)
     }
+
+
+def _driver_table(entries: Sequence[DriverEntry]) -> list[tuple[str, str, str]]:
+    """Returns each driver with what the kernel and its original do there, if there are several."""
+    return [
+        (
+            title_of(each),
+            OUTCOME_WORDS[each["outcome"]],
+            OUTCOME_WORDS[each.get("original", "not-run")],
+        )
+        for each in in_order(entries)
+        if len(entries) > 1
+    ]
 
 
 def _launch_text(data: ReportData) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from kreduce.case.case import Case
@@ -11,9 +11,10 @@ from kreduce.errors import InputError, OutOfTimeError
 from kreduce.execution.background import Task
 from kreduce.execution.failures import Kind
 from kreduce.report import bundle, others
+from kreduce.report.details import add_details, copy_details
 from kreduce.report.experiments.drivers import driver_entries, on_other_devices
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Findings
+from kreduce.report.experiments.finding import ExperimentResult, Findings
 from kreduce.report.experiments.findings import searches
 from kreduce.report.experiments.original import Original
 from kreduce.report.experiments.privacy import SanitizedCase, anonymized, stripped
@@ -55,6 +56,10 @@ class Reporter:
     def __post_init__(self) -> None:
         self._case = self.experimenter.case
         self._saved = self.result.report = SavedReport.load(self.folder.path)
+        # This is what the original does on the tested device, once this command knows it.
+        self._baseline: ExperimentResult | None = None
+        if self.original and (self.original.examined or self._is_the_original):
+            self._baseline = "fails"
 
     def report(self, options: ReportOptions, other_bugs: Mapping[str, Case]) -> None:
         """Writes the report. `other_bugs` has a case for each other family of failure.
@@ -82,12 +87,12 @@ class Reporter:
                 self._write(files)
                 self._compare()  # This comes first, since the vendor's files depend on it.
                 ahead = others.confirming_runs(self.experimenter, other_bugs, saved)
-                self._experiment(searches(self.experimenter), ahead)
+                self._experiment(searches(self.experimenter, self.original), ahead)
         except OutOfTimeError:
             if options.packs_if_stopped and options.zip and not (shared or options.anonymize):
                 shared = self._as_it_is(files)
             if options.packs_if_stopped and shared:
-                self._share(shared, options)
+                self._share(shared, options, may_run=False)
             raise
         finally:
             try:
@@ -96,7 +101,7 @@ class Reporter:
             finally:
                 self._write(files)
         if shared:
-            self._share(shared, options)
+            self._share(shared, options, may_run)
 
     @cached_property
     def _stripped(self) -> SanitizedCase:
@@ -152,14 +157,17 @@ class Reporter:
     def _catch_up(self) -> None:
         """Adds to a complete report what this command has and an earlier one lacked."""
         saved = self._saved
-        before = len(saved.findings)
-        saved.findings += on_other_devices(self.experimenter, saved.findings)
+        new = list(on_other_devices(self.experimenter, self.original, saved.findings))
+        replaced = {each["runs"][0]["change"] for each in new}
+        kept = (f for f in saved.findings if replaced.isdisjoint(r["change"] for r in f["runs"]))
+        saved.findings = [*kept, *new]
         if saved.no_workaround and self.original:
             self._experiment([], [])
-        elif len(saved.findings) > before and not saved.common_cure:
+        elif new and self.original:
             saved.is_complete = False
             self._compare()
             saved.is_complete = True
+        add_details(saved, self.experimenter, self.verifier)
 
     def _experiment(self, subjects: Sequence[Findings], ahead: Sequence[Task]) -> None:
         """Makes the findings and the workarounds. Tasks of `ahead` are only for spare cores."""
@@ -168,9 +176,10 @@ class Reporter:
         search = self._workaround_search()
         findings = Gathering(subjects)
         workarounds = Gathering(search.searches() if search else ())
-        tasks = [*findings.tasks, *workarounds.tasks]
+        details: Task = partial(add_details, saved, self.experimenter, self.verifier)
+        tasks = [*findings.tasks, *workarounds.tasks, details]
         if self.experimenter.jobs > 1:  # The original's runs take longest, so they begin first.
-            tasks = [*workarounds.tasks, *ahead, *findings.tasks]
+            tasks = [*workarounds.tasks, details, *ahead, *findings.tasks]
         try:
             self.experimenter.run_all(tasks)
         finally:  # If it is stopped, an earlier command may have got further.
@@ -208,6 +217,7 @@ class Reporter:
         saved.comparison = list(comparison.sentences())
         saved.common_cure = comparison.cure
         saved.is_another_bug = comparison.is_another_bug
+        self._baseline = comparison.baseline
 
     def _data(self) -> ReportData:
         experimenter = self.experimenter
@@ -235,7 +245,8 @@ class Reporter:
         saved = self._saved
         if saved.is_another_bug:
             self.folder.withdraw_vendors_files()
-        saved.drivers = driver_entries(self.experimenter, saved.findings, saved.drivers)
+        terms = saved.findings, saved.drivers, self._baseline
+        saved.drivers = driver_entries(self.experimenter, *terms)
         self.folder.attach(bundle.own_files(self._data(), files) | self._saved.as_file())
 
     def _as_it_is(self, files: dict[str, bytes]) -> _VendorsCase | None:
@@ -275,11 +286,17 @@ class Reporter:
             verification = self.verifier.verify(sanitized.experimenter, files)
         return _VendorsCase(sanitized, files, verification)
 
-    def _share(self, shared: _VendorsCase, options: ReportOptions) -> None:
+    def _share(self, shared: _VendorsCase, options: ReportOptions, may_run: bool) -> None:
         """Writes the vendor's folder or archive, and notes in the result what it holds."""
         if self._saved.is_another_bug:
             return
         data = for_a_vendor(self._data(), shared.sanitized, shared.verification)
+        theirs = shared.sanitized.experimenter
+        if not data.is_rewritten and theirs.case.source.text == self._case.source.text:
+            copy_details(self._saved, data.saved)
+        elif may_run:  # The user's own would show the names and options that have been taken out.
+            with suppress(OutOfTimeError):
+                add_details(data.saved, theirs, self.verifier, self._saved.passing)
         files = bundle.vendors_files(data, shared.repro_files)
         name = ANONYMIZED if options.anonymize else ARCHIVE
         if options.anonymize:

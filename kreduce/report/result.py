@@ -12,9 +12,9 @@ from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.protocol import Device
 from kreduce.oracle.flakiness import Rate
 from kreduce.progress import ProgressTracker
-from kreduce.report.experiments.drivers import driver_entry
 from kreduce.report.lanes import lane_entries
 from kreduce.report.saved_report import SavedReport
+from kreduce.report.versions import driver_entry
 from kreduce.validity.checks import Fault
 
 FORMAT = 1

@@ -9,11 +9,13 @@ from msgspec import Struct, field, structs
 
 from kreduce.errors import InputError
 from kreduce.inputs.saved_command import StoredSettings
-from kreduce.report.experiments.drivers import DriverEntry
 from kreduce.report.experiments.finding import Experiment, Finding, count_failures
+from kreduce.report.experiments.passing import Passing
 from kreduce.report.experiments.workarounds import Workaround
 from kreduce.report.verification import NOT_RUN, Verification
+from kreduce.report.versions import DriverEntry, Versions
 from kreduce.storage.documents import Count, Seconds, document_in, shaped
+from kreduce.storage.file_names import COMPILED, PASSING
 
 FILE = ".report.json"
 FORMAT = 1
@@ -72,6 +74,10 @@ class SavedReport(Struct):
     lanes: list[LaneEntry] = []
     # This says whether the failure needs a variable of [env], for each one that has been tested.
     variables: dict[str, bool] = {}
+    # Each of these is None until it has been looked for.
+    passing: Passing | None = None
+    compiled: dict[str, str] | None = None  # the text of each file of compiled/
+    stack: str | None = None  # the driver's, at a crash
 
     @classmethod
     def load(cls, folder: Path) -> "SavedReport":
@@ -93,11 +99,19 @@ class SavedReport(Struct):
         return {FILE: json.dumps({"format": FORMAT, **structs.asdict(self)}).encode()}
 
     @property
+    def passing_text(self) -> str:
+        return self.passing["text"] if self.passing else ""
+
+    @property
     def entries(self) -> dict[str, object]:
         """Returns its part of result.json."""
         return {
             "findings": self.findings,
             "drivers": self.drivers,
+            "versions": Versions.of(self.drivers)._asdict(),
+            "passing": PASSING if self.passing_text else None,
+            "compiled": [f"{COMPILED}/{name}" for name in self.compiled or ()],
+            "stack": self.stack or None,
             "workarounds": self.workarounds,
             "common_cure": self.common_cure,
             "experiments_complete": self.is_complete,

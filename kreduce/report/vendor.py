@@ -67,6 +67,7 @@ def _shared_report(saved: SavedReport, sanitized: SanitizedCase) -> SavedReport:
         return run if is_shown else run | {"detail": ""}
 
     return SavedReport(
+        drivers=[each | {"given_as": ""} for each in saved.drivers],
         findings=[
             {**each, "file": None, "line": None, "runs": [*map(shared_run, each["runs"])]}
             for each in saved.findings

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
@@ -108,6 +109,25 @@ class Verifier:
         except OutOfTimeError:  # The case itself is confirmed, and the report says the rest.
             return None
 
+    def output_under(
+        self, experimenter: Experimenter, tool: Sequence[str], has_failed: re.Pattern[str]
+    ) -> str:
+        """Runs repro.c on the device under a tool such as a debugger, and returns what is printed.
+
+        The run counts as a failure if `has_failed` is found in that.
+        """
+        folder = self._folder_with(repro_files(experimenter))
+        if isinstance(folder, str) or experimenter.device.host:
+            return ""
+        criteria = _criteria(experimenter)
+        request = _request(experimenter, folder, criteria.device, criteria.seconds, 1, tool)
+        seen = experimenter.observe(
+            experimenter.case,
+            request,
+            lambda seen: criteria.failure if has_failed.search(seen.stdout) else None,
+        )
+        return seen.stdout if seen else ""
+
     def verify(self, experimenter: Experimenter, files: dict[str, bytes]) -> Verification:
         """Checks that these files fail on the device, and pass on another."""
         criteria = _criteria(experimenter)
@@ -135,7 +155,7 @@ def _with_a_control(
     for control in dict.fromkeys(filter(None, (references.first, *safe))):
         if control.device == criteria.device or control.device.host:
             continue
-        name = control.device.name
+        name = control.device.title
         request = _request(experimenter, folder, control.device, criteria.seconds, tries=1)
         seen = experimenter.executor.observe(control, request, experimenter.tester.timeouts.long)
         other = _another_device(seen, control.device)
@@ -211,7 +231,12 @@ def _build(files: dict[str, bytes], folder: Path) -> str | None:
 
 
 def _request(
-    experimenter: Experimenter, folder: Path, device: Device, seconds: float, tries: int
+    experimenter: Experimenter,
+    folder: Path,
+    device: Device,
+    seconds: float,
+    tries: int,
+    tool: Sequence[str] = (),
 ) -> Request:
     """Asks for a run of the built program, which calls each launch hung after `seconds`."""
     case = experimenter.case
@@ -222,7 +247,7 @@ def _request(
     variables |= without_caches(folder)
     if device.icd:
         load_only(Path(device.icd), variables, folder)
-    run = system.join_command([str(folder / _PROGRAM), device.name, f"{seconds:g}"])
+    run = system.join_command([*tool, str(folder / _PROGRAM), device.name, f"{seconds:g}"])
     command = f"cd {system.join_command([str(folder)])} && {run}"
     long = tester.timeouts.long
     limits = replace(long, running=_PHASES * long.running + tries)

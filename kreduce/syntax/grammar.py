@@ -20,6 +20,8 @@ ACCURACY = _load("accuracy.toml")
 FEATURES = _load("features.toml")["features"]
 WATCHDOGS = _load("watchdogs.toml")
 DRIVER_CACHES = _load("driver_caches.toml")
+DRIVER_SWITCHES = _load("driver_switches.toml")
+FORMULAS = _load("formulas.toml")
 
 KERNEL_WORDS: frozenset[str] = frozenset(_DATA["kernel_words"])
 ACCESS_QUALIFIERS: frozenset[str] = frozenset(_DATA["access_qualifiers"])
@@ -72,6 +74,7 @@ _REWRITING = _load("rewriting.toml")
 
 LANEWISE = re.compile("|".join(_REWRITING["lanewise"]))
 ANY_WIDTH = re.compile("|".join(_REWRITING["any_width"]))
+SIMILAR_TOKENS: list[list[str]] = [each.split() for each in _REWRITING["similar"]]
 
 
 def _entries(table: str, name: str) -> list[tuple[re.Match[str], Any]]:

@@ -26,7 +26,7 @@ from kreduce.validity.oclgrind.validator import OclgrindValidator
 from kreduce.validity.reference import Approval, Reference
 from kreduce.validity.running import StandInValidator
 from kreduce.validity.validator import SourceValidator, Validator
-from kreduce.validity.witnesses import Vote, poll
+from kreduce.validity.witnesses import Vote, first_that_passes, poll
 
 # A validator that has been calibrated on a case, and what it makes of that case.
 Calibrated = tuple[Validator, Approval | Fault]
@@ -141,6 +141,15 @@ class References:
             return Target(self.tested, Role.REFERENCE)
         return self.stand_in
 
+    @property
+    def _older(self) -> list[Target]:
+        """The older releases of the tested driver, with the newest of them first."""
+        tested = self.tested
+        older = (
+            each.device for each in self.releases if tested and each.device.is_older_than(tested)
+        )
+        return [Target(each, Role.REFERENCE) for each in older]
+
     def _for_whole_outputs(self, case: Case) -> WholeOutputValidator:
         """Another driver is hundreds of times as fast as Oclgrind, and so comes first."""
         assert self.first
@@ -173,11 +182,14 @@ class References:
         ), outcome
 
     def on_stand_ins(self, case: Case, why: Fault, are_independent: bool) -> Iterator[Calibrated]:
-        """Tries a case that Oclgrind cannot run on other drivers, or else on the device's own."""
+        """Tries a case that Oclgrind cannot run on other vendors' drivers, or on the device's own.
+
+        Of its own, an older release comes first, since it may not have the bug yet.
+        """
         if self.stand_in is None or not self.has_simulator:
             return
         successor = self._on_oclgrind(case, self.limits.running, is_lenient=True)
-        for target in self._drivers if are_independent else filter(None, [self._own]):
+        for target in self._drivers if are_independent else filter(None, [*self._older, self._own]):
             if why.check == TOO_BIG and not target.device.isolates_failures:
                 continue  # What has not ended on Oclgrind may be endless, and would reset a GPU.
             validator = self._stand_in_on(target, f"Oclgrind cannot run this kernel ({why})", True)
@@ -212,6 +224,14 @@ class References:
         )
         return poll(asked, case, approval, failure, self.tolerance)
 
+    def last_good(self, case: Case, approval: Approval, failure: Failure) -> Device | None:
+        """Returns the newest older release on which the case, built as usual, passes."""
+        seconds = _LEAST_WITNESS_SECONDS + 2 * (approval.seconds or self.limits.running)
+        older = (
+            Reference(self.executor, each, self.limits).waiting(seconds) for each in self._older
+        )
+        return first_that_passes(older, case, approval, failure, self.tolerance)
+
     def _simulator(self, case: Case, seconds: float) -> OclgrindReference:
         assert self.first
         limits = replace(self.limits, running=seconds, memory=sizes.memory_for(case))
@@ -241,8 +261,8 @@ class References:
 
     def _announced(self, validator: StandInValidator) -> Validator:
         device = validator.reference.target.device
-        what = f"the reference is {device.name}, unoptimised"
-        if not self.is_independent(device):
+        what = f"the reference is {device.title}, unoptimised"
+        if not (self.is_independent(device) or validator.reference.target in self._older):
             what = "the kernel is compared only with its own driver's unoptimised build"
         cause = f"{validator.why}; " if validator.why else ""
         self.warn(f"{cause}{what}, which cannot see races or reads out of bounds")

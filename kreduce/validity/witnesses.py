@@ -1,6 +1,6 @@
 """Asks independent drivers whether the tested device or the reference is right."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import groupby
@@ -56,12 +56,34 @@ def poll(
     return votes
 
 
+def first_that_passes(
+    releases: Iterable[Reference],
+    case: Case,
+    approval: Approval,
+    failure: Failure,
+    tolerance: float,
+) -> Device | None:
+    """Returns the first of the tested driver's other releases that does what is expected.
+
+    Only a build with the user's own options counts, since the tested release may pass unoptimised.
+    """
+    for each in releases:
+        if _side_of(each, case, approval, failure, tolerance, [case.options]) == Side.REFERENCE:
+            return each.target.device
+    return None
+
+
 def _family_of(witness: Reference) -> str:
     return witness.target.device.family
 
 
 def _side_of(
-    witness: Reference, case: Case, approval: Approval, failure: Failure, tolerance: float
+    witness: Reference,
+    case: Case,
+    approval: Approval,
+    failure: Failure,
+    tolerance: float,
+    builds: Sequence[tuple[str, ...]] = (),
 ) -> Side | None:
     if not is_safe_to_try(failure, witness.target.device):
         return None
@@ -71,7 +93,7 @@ def _side_of(
     side = None
     try:
         # A witness that fails in a way of its own may have a bug in its optimiser.
-        for build in (options, (*options, "-cl-opt-disable")):
+        for build in builds or (options, (*options, "-cl-opt-disable")):
             seen = witness.run(Request.of(case, build))
             if seen.ending == Ending.DONE:
                 side = _compare(seen.buffers, case, approval, failure, tolerance)

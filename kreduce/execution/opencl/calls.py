@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,8 +34,14 @@ Say = Callable[[Message], None]
 Kernels = dict[tuple[int, str], cl.Kernel]  # by program and name
 
 _LEAST_COMPILE_SECONDS = 0.002  # of CPU time; to enqueue a launch and no more takes a fiftieth
-# These are CL_DEVICE_UUID_KHR and CL_DEVICE_PCI_BUS_INFO_KHR, which have 16 bytes each.
-_UID_QUERIES = {"cl_khr_device_uuid": 0x106A, "cl_khr_pci_bus_info": 0x410F}
+# Each query has its extension, its number, and the size of its answer.
+_UUID = "cl_khr_device_uuid", 0x106A, 16
+_PCI_ADDRESS = "cl_khr_pci_bus_info", 0x410F, 16
+_PCI_DEVICE_IDS = (
+    ("cl_intel_device_attribute_query", 0x4251, 4),
+    ("cl_amd_device_attribute_query", 0x4034, 4),
+)
+_MOST_PCI_VENDOR = 0xFFFF  # Khronos gives higher ids to vendors that have none on the PCI bus.
 
 
 def list_devices() -> list[tuple[Device, cl.Device]]:
@@ -54,18 +61,39 @@ def _described(platform: cl.Platform, device: cl.Device) -> Device:
     version = device.driver_version.strip()
     described = device.name.strip(), platform.name.strip(), version, _kind(device), _uid(device)
     has_denormals = bool(device.single_fp_config & cl.device_fp_config.DENORM)
-    return Device(*described, has_denormals=has_denormals)
+    return Device(
+        *described,
+        has_denormals=has_denormals,
+        platform_version=" ".join(platform.version.split()),
+        pci_id=_pci_id(device) if _kind(device) == "GPU" else "",
+    )
+
+
+def _info(device: cl.Device, extension: str, name: int, size: int) -> bytes:
+    """Returns the answer to an extension's query, or nothing if the driver gives none."""
+    query = system.opencl_library(cl._cl.__file__).clGetDeviceInfo
+    value = ctypes.create_string_buffer(size)
+    terms = ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(size), value, None
+    return value.raw if extension in device.extensions.split() and query(*terms) == 0 else b""
 
 
 def _uid(device: cl.Device) -> str:
     """Returns the device's UUID or PCI address in hexadecimal, if its driver tells either."""
-    query = system.opencl_library(cl._cl.__file__).clGetDeviceInfo
-    for extension, name in _UID_QUERIES.items():
-        value = ctypes.create_string_buffer(16)
-        terms = ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(len(value)), value, None
-        if extension in device.extensions.split() and query(*terms) == 0:
-            return value.raw.hex()
-    return ""
+    return (_info(device, *_UUID) or _info(device, *_PCI_ADDRESS)).hex()
+
+
+def _pci_id(device: cl.Device) -> str:
+    """Returns a GPU's vendor and device ids, or as much of them as can be found out."""
+    number = ""
+    if address := _info(device, *_PCI_ADDRESS):
+        slot = "{:04x}:{:02x}:{:02x}.{:x}".format(*struct.unpack("4I", address))
+        with suppress(OSError):
+            number = Path("/sys/bus/pci/devices", slot, "device").read_text("ascii").strip()[2:]
+    for query in _PCI_DEVICE_IDS:
+        if value := _info(device, *query):
+            number = f"{struct.unpack('I', value)[0]:04x}"
+    is_on_the_bus = 0 < device.vendor_id <= _MOST_PCI_VENDOR
+    return f"{device.vendor_id:04x}:{number or '????'}" * is_on_the_bus
 
 
 def _or_empty(query: Callable[[], Any]) -> list[Any]:

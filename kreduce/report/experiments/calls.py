@@ -52,7 +52,8 @@ def needed_calls(experimenter: Experimenter) -> Findings:
         if passes(run):
             for found in isolation.wrong_alone(experimenter, call, what):
                 yield found | {"builtin": call.callee.text}
-            yield finding("call", f"{what} is needed: {how}, the kernel passes.", [run], place)
+            text = f"{what} is needed: {how}, the kernel passes."
+            yield finding("call", text, [run], place, need=what)
             if can_split(call):
                 yield from _needed_lanes(experimenter, call, what)
 
@@ -87,7 +88,8 @@ def _needed_lanes(experimenter: Experimenter, call: n.Call, what: str) -> Findin
             for number in range(max(numbers) + 1)
         ]
         picture = Picture(title=f"Lanes of `{call.callee.text}()`", cells=cells)
-        yield finding("lanes", text, runs.values(), place, needed, picture)
+        lanes = which if is_whole else joined([*map(_described, needed)])
+        yield finding("lanes", text, runs.values(), place, needed, picture, f"{what} on {lanes}")
     split = experimenter.run(f"{what} lane by lane", lane_by_lane(call))
     if passes(split):
         text = f"{what} must be one vector call: lane by lane, it passes."

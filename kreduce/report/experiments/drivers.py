@@ -3,76 +3,88 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, TypedDict
+from functools import partial
 
 from kreduce.execution.other_devices import other_devices
 from kreduce.execution.protocol import Device
 from kreduce.report.experiments.experimenter import Experimenter, NotRun
 from kreduce.report.experiments.finding import (
+    Experiment,
     ExperimentResult,
     Finding,
     Findings,
     experiment,
     finding,
 )
+from kreduce.report.experiments.original import Original
 from kreduce.report.redaction import Redactor
+from kreduce.report.versions import DriverEntry, driver_entry, outcome_of
 
-Outcome = Literal["passes", "fails", "other", "not-run"]
-
-_TOPIC = "device"
-_OUTCOMES: dict[ExperimentResult | None, Outcome] = {
-    "passes": "passes",
-    "fails": "fails",
-    "fails in another way": "other",
-}
+TOPIC = "device"
+_OF_THE_ORIGINAL = "the original "
 
 
-class DriverEntry(TypedDict):
-    """This says what the result does on one driver's device."""
-
-    name: str
-    version: str
-    outcome: Outcome
-
-
-def driver_entry(device: Device, outcome: Outcome) -> DriverEntry:
-    return DriverEntry(name=device.model, version=device.driver_version, outcome=outcome)
-
-
-def on_other_devices(experimenter: Experimenter, known: Iterable[Finding] = ()) -> Findings:
-    """Reports what the case does on each other device that has no finding among `known`."""
+def on_other_devices(
+    experimenter: Experimenter, original: Original | None = None, known: Iterable[Finding] = ()
+) -> Findings:
+    """Reports what the case does on each other device that has not run it in `known`."""
     if experimenter.reads_binaries:
         return
     tried = _results_in(known)
     for shown, device in _as_shown(experimenter).items():
-        if _change_for(shown) not in tried:
-            yield _finding_on(experimenter, device, shown)
+        result = tried.get(_change_for(shown))
+        is_named_now = result == "could not run" and device in experimenter.named_devices
+        if result is None or is_named_now:
+            yield _finding_on(experimenter, original, device, shown)
 
 
 def driver_entries(
-    experimenter: Experimenter, findings: Iterable[Finding], earlier: Sequence[DriverEntry]
+    experimenter: Experimenter,
+    findings: Iterable[Finding],
+    earlier: Sequence[DriverEntry],
+    baseline: ExperimentResult | None = None,
 ) -> list[DriverEntry]:
-    """Lists the tested driver, the others, and those that only an earlier command has tried."""
+    """Lists the tested driver, the others, and those that only an earlier command has tried.
+
+    `baseline` is what the original does on the tested device, if that is known.
+    """
     results = _results_in(findings)
-    entries = [driver_entry(experimenter.device, "fails")] + [
-        driver_entry(shown, _OUTCOMES.get(results.get(_change_for(shown)), "not-run"))
-        for shown in _as_shown(experimenter)
-    ]
+    tested = experimenter.device
+    known = earlier[0].get("original", "not-run") if earlier else "not-run"
+    entries = [driver_entry(tested, "fails")]
+    entries[0]["original"] = outcome_of(baseline) if baseline else known
+    for shown, device in _as_shown(experimenter).items():
+        change = _change_for(shown)
+        outcome = outcome_of(results.get(change))
+        entry = driver_entry(
+            replace(shown, icd=device.icd), outcome, device.is_a_release_of(tested)
+        )
+        entries.append(entry | {"original": outcome_of(results.get(_OF_THE_ORIGINAL + change))})
     listed = {(each["name"], each["version"]) for each in entries}
     tried = (each for each in earlier if each["outcome"] != "not-run")
     return entries + [each for each in tried if (each["name"], each["version"]) not in listed]
 
 
-def _finding_on(experimenter: Experimenter, device: Device, shown: Device) -> Finding:
+def _finding_on(
+    experimenter: Experimenter, original: Original | None, device: Device, shown: Device
+) -> Finding:
     change = _change_for(shown)
-    ran = experimenter.on(device, lambda there: there.run(change, there.case))
-    if isinstance(ran, NotRun):
-        run = experiment(change, "could not run", ran.why)  # A vendor never gets this detail.
-        said = f"was not run: {ran.why}" if ran.is_for_safety else run["result"]
-    else:  # The vendor's report knows only the tested driver's folders.
-        run = ran | {"detail": Redactor(device)(ran["detail"])}
-        said = run["result"]
-    return finding(_TOPIC, f"On {shown}, it {said}.", [run])
+    runs = experimenter.on(device, partial(_runs, change, original))
+    if isinstance(runs, NotRun):
+        run = experiment(change, "could not run", runs.why)  # A vendor never gets this detail.
+        said = f"was not run: {runs.why}" if runs.is_for_safety else run["result"]
+        return finding(TOPIC, f"On {shown.title}, it {said}.", [run])
+    return finding(TOPIC, f"On {shown.title}, it {runs[0]['result']}.", runs)
+
+
+def _runs(change: str, original: Original | None, there: Experimenter) -> list[Experiment]:
+    run = there.run(change, there.case)
+    # The vendor's report knows only the tested driver's folders.
+    runs = [run | {"detail": Redactor(there.device)(run["detail"])}]
+    if original:
+        result = original.result(there, original.case.expanded)
+        runs.append(experiment(_OF_THE_ORIGINAL + change, result))
+    return runs
 
 
 def _as_shown(experimenter: Experimenter) -> dict[Device, Device]:
@@ -97,5 +109,5 @@ def _change_for(shown: Device) -> str:
 
 def _results_in(findings: Iterable[Finding]) -> dict[str, ExperimentResult]:
     """Returns what the case did on each device that has a finding, by the run's description."""
-    runs = (run for each in findings if each["topic"] == _TOPIC for run in each["runs"])
+    runs = (run for each in findings if each["topic"] == TOPIC for run in each["runs"])
     return {run["change"]: run["result"] for run in runs}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
 from typing import NamedTuple, TypeVar
 
 from kreduce.case.case import Case, Edit
@@ -11,10 +12,12 @@ from kreduce.case.launch import Launch
 from kreduce.errors import DeviceLostError, DriverError
 from kreduce.execution.background import Task, side_by_side
 from kreduce.execution.budget import Budget
-from kreduce.execution.executor import Executor
+from kreduce.execution.executor import Classifier, Executor
 from kreduce.execution.failures import Failure
-from kreduce.execution.protocol import Device
-from kreduce.execution.requests import RetryLimit, Role, Target
+from kreduce.execution.other_devices import named_devices
+from kreduce.execution.protocol import Device, Observation
+from kreduce.execution.requests import ONCE, Policy, Request, RetryLimit, Role, Target
+from kreduce.execution.switches import Switch
 from kreduce.inputs.files import Inputs
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.inputs.probes import Prober
@@ -70,6 +73,7 @@ class Experimenter:
     progress: ProgressTracker
     budget: Budget
     memo: Memo = field(default_factory=Memo)  # Copies share it, so they must keep the validator.
+    setting: str = ""  # tells its runs from those of the same cases under other variables
 
     @cached_property
     def values(self) -> Values:
@@ -113,16 +117,43 @@ class Experimenter:
         """Runs independent tasks, side by side if it can. Only one may use other devices."""
         side_by_side(tasks, self.jobs, self.budget)
 
+    @property
+    def named_devices(self) -> list[Device]:
+        return named_devices(self.executor, self.inputs.driver)
+
+    def may_risk(self, failure: Failure, device: Device) -> bool:
+        """Whether a case that fails so may run on another device. --also allows a GPU's reset."""
+        return is_safe_to_try(failure, device) or device in self.named_devices
+
     def on(self, device: Device, work: Callable[["Experimenter"], T]) -> T | NotRun:
         """Hands `work` a copy that runs on another device, and then ends the workers there."""
+        if not self.may_risk(self.failure, device):
+            why = "a hang or crash is tried on another GPU only if --also names its driver"
+            return NotRun(why, is_for_safety=True)
         if not is_safe_to_try(self.failure, device):
-            return NotRun("a hang or crash is tried on no other GPU", is_for_safety=True)
+            self.executor.release(self.tester.target)  # It may be the same GPU.
         target = Target(device, Role.OTHER)
         tester = replace(self.tester, target=target, fatal_signatures=set())
         try:
             return work(replace(self, tester=tester))
         except (DriverError, DeviceLostError) as error:
             return NotRun(str(error))
+        finally:
+            self.executor.release(target)
+
+    def under(self, switch: Switch, work: Callable[["Experimenter"], T]) -> T | NotRun:
+        """Hands `work` a copy whose driver has the switch's variables, in workers of its own."""
+        if not switch.variables:
+            return work(self)
+        own = self.tester.target
+        variables = dict(own.environment) | switch.variables
+        target = own._replace(environment=tuple(variables.items()))
+        # A driver that does not start so must not be taken for a lost device, and waited for.
+        if problem := self.executor.health_problem(target):
+            return NotRun(problem)
+        tester = replace(self.tester, target=target)
+        try:
+            return work(replace(self, tester=tester, setting=f"{self.setting} with {switch}"))
         finally:
             self.executor.release(target)
 
@@ -148,11 +179,17 @@ class Experimenter:
         return self.case.source.place(node.start)
 
     def if_it_passes(
-        self, change: str, changed: Case | Splice, topic: str, text: str, place: Place | None = None
+        self,
+        change: str,
+        changed: Case | Splice,
+        topic: str,
+        text: str,
+        place: Place | None = None,
+        need: str = "",
     ) -> Findings:
         """Runs one experiment, and yields the finding if the change makes the failure go away."""
         if passes(run := self.run(change, changed)):
-            yield finding(topic, text, [run], place)
+            yield finding(topic, text, [run], place, need=need)
 
     def run(self, change: str, changed: Case | Splice) -> Experiment:
         """Tests a changed case, or the reduced one after a splice. `change` says it in words."""
@@ -162,7 +199,7 @@ class Experimenter:
 
     def _run(self, case: Case) -> tuple[ExperimentResult, object]:
         tester = self.tester
-        purpose = "experiment"
+        purpose = f"experiment{self.setting}"
         if self.is_elsewhere:
             purpose = f"on {self.device.identity}"
             tested = self.references.tested
@@ -178,6 +215,32 @@ class Experimenter:
         if kind == VerdictKind.PASSES and run.launches > 1:
             return "passes", f"{run.launches:,} launches"
         return _RESULTS[kind], str(run.failure or "")
+
+    def surely_passes(self, case: Case) -> bool:
+        """Whether a changed case passes, and does so again in a fresh worker."""
+        if not passes(self.run("", case)) or isinstance(approval := self.validate(case), Fault):
+            return False
+        tester = self.tester
+        retries = RetryLimit(max(self.retries.launches, 1 + tester.repeats))
+        policy = Policy(tester.timeouts.checkpoint, retries, True, f"passing{self.setting}")
+        return not tester.run(case, approval, policy).failure
+
+    def observe(
+        self, case: Case, request: Request, classify: Classifier | None = None
+    ) -> Observation | None:
+        """Runs a valid case for what the driver prints or leaves behind. A failure is counted.
+
+        It returns None if that run has once taken the machine down.
+        """
+        approval = self.validate(case) if case.launch and not classify else Approval()
+        if isinstance(approval, Fault):
+            return None
+        for attempt in count():  # The journal replays a run without what was seen in it.
+            policy = self.tester.search_policy(approval, ONCE, f"look {attempt}{self.setting}")
+            run = self.tester.run(case, approval, policy, request, classify)
+            if run.observation or run.is_suspect:
+                break
+        return run.observation
 
     def validate(self, case: Case) -> Approval | Fault:
         """Validates a changed case, with a newly calibrated validator if the search's cannot."""

@@ -34,6 +34,7 @@ class Finding(TypedDict):
     runs: list[Experiment]
     picture: Picture | None
     builtin: NotRequired[str]  # with the topic "builtin": the one that is wrong by itself
+    need: NotRequired[str]  # what the failure needs, as a phrase for the report's first sentence
 
 
 Findings = Iterator[Finding]
@@ -50,9 +51,10 @@ def finding(
     place: Place | None = None,
     lanes: Iterable[int] = (),
     picture: Picture | None = None,
+    need: str = "",
 ) -> Finding:
     file, line = place or (None, None)
-    return Finding(
+    found = Finding(
         topic=topic,
         text=text,
         file=file,
@@ -61,6 +63,7 @@ def finding(
         runs=list(runs),
         picture=picture,
     )
+    return found | {"need": need} if need else found
 
 
 def passes(run: Experiment) -> bool:

@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable
 
-from kreduce.report.experiments import calls, drivers, setting, sizes, structure, values
+from kreduce.report.experiments import calls, drivers, setting, sizes, structure, switches, values
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.finding import Findings
+from kreduce.report.experiments.original import Original
 
 _EXPERIMENTS = (
     structure.needed_steps,
@@ -22,11 +23,11 @@ _EXPERIMENTS = (
     values.needed_values,
     values.needed_constants,
     setting.needed_options,
-    drivers.on_other_devices,
+    switches.curing_switch,
 )
 
 
-def searches(experimenter: Experimenter) -> list[Findings]:
+def searches(experimenter: Experimenter, original: Original | None = None) -> list[Findings]:
     """Returns a search for each subject. They may run side by side, if they begin in order."""
     has_tried_calls = threading.Event()
     is_explained = False
@@ -47,4 +48,4 @@ def searches(experimenter: Experimenter) -> list[Findings]:
             if experiment is calls.needed_calls:
                 has_tried_calls.set()
 
-    return [search(each) for each in _EXPERIMENTS]
+    return [*map(search, _EXPERIMENTS), drivers.on_other_devices(experimenter, original)]

@@ -15,7 +15,6 @@ from kreduce.validity.dependence import can_harm_a_gpu
 from kreduce.validity.reference import Approval
 from kreduce.validity.references import Calibrated
 from kreduce.validity.validator import Validator
-from kreduce.validity.witnesses import is_safe_to_try
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Original:
             return True
         # It may fail in another way than the result, under an oracle of several kinds.
         seen = experimenter.tester.signature.pinned.values()
-        if experimenter.is_elsewhere and not all(is_safe_to_try(each, device) for each in seen):
+        if experimenter.is_elsewhere and not all(experimenter.may_risk(f, device) for f in seen):
             return False
         validator, outcome = self.calibrated(experimenter)
         return isinstance(outcome, Approval) and not self.memo.get(
@@ -77,7 +76,7 @@ class Original:
         _, approval = self.calibrated(experimenter)
         approval = approval if isinstance(approval, Approval) else Approval()
         tester = experimenter.open_tester
-        purpose = f"workaround {label}"
+        purpose = f"workaround {label}{experimenter.setting}"
         if experimenter.is_elsewhere:
             tester = experimenter.tester if experimenter.tester.signature.only_builds else tester
             purpose = f"on {experimenter.device.identity} of {experimenter.device.icd}"

@@ -101,10 +101,10 @@ class Patcher:
 
     def patch(self, rewrite: Rewrite) -> Patch:
         changes: dict[Path, set[tuple[int, int, str]]] = defaultdict(set)
-        if rewrite.preface:
+        if rewrite.top:
             file = self._file(self._main)
             top = int(file.text.startswith(_BOM))
-            changes[self._main].add((top, top, rewrite.preface.replace("\n", file.newline)))
+            changes[self._main].add((top, top, rewrite.top.replace("\n", file.newline)))
         for splice in rewrite.splices:
             path, span = self._span(Span(splice.start, splice.end))
             changes[path].add((*span, self._text(splice, self._file(path), span.start)))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from msgspec import Struct
 
+from kreduce import keys
 from kreduce.case.case import Case
 from kreduce.execution.failures import Failure, Kind
 from kreduce.execution.requests import Policy, Role, Target
@@ -120,7 +121,8 @@ def still_failing(
             stack.callback(executor.release, target)
         failure = tester.run(case, approval, policy).failure
     if failure and _is_like(failure, experimenter.failure, removed, renames):
-        return replace(experimenter, case=case, failure=failure, tester=tester)
+        setting = f" shared {keys.digest(case.environment)}"
+        return replace(experimenter, case=case, failure=failure, tester=tester, setting=setting)
     return None
 
 

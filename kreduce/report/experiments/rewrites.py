@@ -8,6 +8,7 @@ from kreduce.passes import splices as s
 from kreduce.passes.lanes import can_split, lane_by_lane
 from kreduce.report.experiments import names
 from kreduce.report.experiments.finding import joined
+from kreduce.report.experiments.formulas import formula_for
 from kreduce.syntax import nodes as n
 from kreduce.syntax.access import changes_it, effect_of, whole_access
 from kreduce.syntax.dependencies import has_effects
@@ -17,6 +18,8 @@ from kreduce.syntax.types import Number, Record
 
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 _MOST_NAMED_SITES = 4
+_INEXACT = "the formula is less accurate than the builtin for some arguments"
+_UNIFORM = "all work-items of a group must always reach that barrier"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,12 @@ class Rewrite:
     splices: Sequence[Splice] = ()  # A line break in them takes the indentation of its site.
     preface: str = ""  # text for the top of the kernel's file
     moves_barriers: bool = False
+    functions: str = ""  # new ones that the splices call, which follow the preface
+    doubt: str = ""  # why the change may not serve for another launch
+
+    @property
+    def top(self) -> str:
+        return self.preface + self.functions
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,26 @@ def _split_calls(code: SurvivingCode) -> Iterator[Rewrite]:
         outer = [call for call in calls if set(calls).isdisjoint(call.ancestors())]
         text = f"Call `{name}()` {code.at(*outer)} lane by lane"
         yield Rewrite(f"Call `{name}()` lane by lane", text, [*map(lane_by_lane, outer)])
+
+
+def _use_formulas(code: SurvivingCode) -> Iterator[Rewrite]:
+    """Writes each surviving builtin another way: where it has survived, and then everywhere."""
+    taken = {token.text for token in code.original.tokens}
+    for name in filter(None, dict.fromkeys(map(n.builtin_called, code.reduced.all(n.Call)))):
+        groups = code.surviving(n.Call), code.original.all(n.Call)
+        for calls in dict.fromkeys(
+            tuple(c for c in each if n.builtin_called(c) == name and formula_for(name, c.type))
+            for each in groups
+        ):
+            new = {call.type: s.fresh_name(f"{name}_{call.type}", taken) for call in calls}
+            formulas = {new[type_]: each for type_ in new if (each := formula_for(name, type_))}
+            yield Rewrite(
+                f"Write `{name}()` as a formula",
+                f"Write `{name}()` {code.at(*calls)} as a formula",
+                [call.callee.replaced_by(new[call.type]) for call in calls],
+                functions="".join(each.definition(key) for key, each in formulas.items()),
+                doubt=_INEXACT * (not all(each.is_exact for each in formulas.values())),
+            )
 
 
 def written_structs(kernel: n.Function) -> list[n.Declarator]:
@@ -137,7 +166,8 @@ def _hoist_barriers(code: SurvivingCode) -> Iterator[Rewrite]:
             pieces = *pieces, "\n", head, Span(barrier.end, branch.end)
         text = f"Take the barrier {code.at(barrier)} out of its `if`"
         splice = Splice(*branch.span, pieces)
-        yield Rewrite("Make the barrier unconditional", text, [splice], moves_barriers=True)
+        summary = "Make the barrier unconditional"
+        yield Rewrite(summary, text, [splice], moves_barriers=True, doubt=_UNIFORM)
 
 
 def _can_evaluate_again(condition: n.Expression, between: list[n.Statement]) -> bool:
@@ -162,9 +192,8 @@ def _add_barriers(code: SurvivingCode) -> Iterator[Rewrite]:
         what = f"the {'loop' if isinstance(node, n.Loop) else '`if`'} {code.at(node)}"
         if not (isinstance(node, n.If) and isinstance(node.then, n.Jump)):
             after = Splice(*node.span, (node.span, "\n", _BARRIER))
-            yield Rewrite(
-                "Add a barrier", f"Add a barrier after {what}", [after], moves_barriers=True
-            )
+            text = f"Add a barrier after {what}"
+            yield Rewrite("Add a barrier", text, [after], moves_barriers=True, doubt=_UNIFORM)
 
 
 def _make_volatile(code: SurvivingCode) -> Iterator[Rewrite]:
@@ -215,6 +244,7 @@ def _forbid_inlining(code: SurvivingCode) -> Iterator[Rewrite]:
 _REWRITES = (
     _undefine,
     _split_calls,
+    _use_formulas,
     _copy_structs,
     _hoist_barriers,
     _add_barriers,

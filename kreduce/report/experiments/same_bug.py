@@ -33,11 +33,18 @@ class Contrast(NamedTuple):
     setting: str  # as in "with `-cl-opt-disable`"
     original: ExperimentResult
     result: ExperimentResult
+    is_an_older_release: bool = False  # of the tested driver
+
+    @property
+    def loses_a_regression(self) -> bool:
+        """Whether the result fails, in whatever way, on an older release that runs the original."""
+        has_failed = self.result in ("fails", "fails in another way")
+        return self.is_an_older_release and self.original == "passes" and has_failed
 
     @property
     def differs(self) -> bool:
         """Whether one passes where the other fails. Anything else says nothing."""
-        return {self.original, self.result} == {"passes", "fails"}
+        return {self.original, self.result} == {"passes", "fails"} or self.loses_a_regression
 
 
 @dataclass(frozen=True)
@@ -51,16 +58,21 @@ class Comparison:
 
     @property
     def is_another_bug(self) -> bool:
-        """A cure outweighs a contrast, since a small kernel may fail without the optimiser too."""
-        return any(each.differs for each in self.contrasts) and not (self.cure or self.is_flaky)
+        """A cure outweighs a contrast, since a small kernel may fail without the optimiser too.
+
+        It does not outweigh a regression: the vendor will look for the change that brought it.
+        """
+        if self.is_flaky:
+            return False
+        return any(c.loses_a_regression or (c.differs and not self.cure) for c in self.contrasts)
 
     def sentences(self) -> Iterator[str]:
         """Says what speaks for one bug, and what against it."""
         contrasts = self.contrasts
-        if self.cure:
-            yield f"It is the original's bug, since one change cures both kernels. {self.cure}."
-        elif self.is_another_bug:
+        if self.is_another_bug:
             yield "The evidence says that this is another bug than the original's."
+        elif self.cure:
+            yield f"It is the original's bug, since one change cures both kernels. {self.cure}."
         elif self.baseline != "fails":
             yield f"The original {self.baseline} on this device."
         alike = [
@@ -106,14 +118,15 @@ class SameBug:
         references = experimenter.references
         cases = self.original.case.expanded, experimenter.case
         for device in (each.device for each in (*references.releases, *references.witnesses)):
-            setting = f"on {replace(device, host=None)}"
+            setting = f"on {replace(device, host=None).title}"
             contrast = experimenter.on(device, partial(self._contrast, setting, *cases))
             if not isinstance(contrast, NotRun):
                 yield contrast
 
     def _contrast(self, setting: str, whole: Case, reduced: Case, there: Experimenter) -> Contrast:
         result = there.run(setting, reduced)["result"]
-        return Contrast(setting, self.original.result(there, whole), result)
+        is_older = there.device.is_older_than(self.experimenter.device)
+        return Contrast(setting, self.original.result(there, whole), result, is_older)
 
     def with_a_cure(self, comparison: Comparison, known: Iterable[Workaround] = ()) -> Comparison:
         """Looks among the original's known workarounds for one that cures the result too.
@@ -121,6 +134,8 @@ class SameBug:
         If they seem to be two bugs, it tries every patch that cures the original.
         """
         experimenter = self.experimenter
+        if any(each.loses_a_regression for each in comparison.contrasts):
+            return comparison
         if comparison.is_another_bug:
             with suppress(NoBaselineError):
                 known = WorkaroundSearch(experimenter, self.original, self.scratch).patches()
@@ -128,7 +143,7 @@ class SameBug:
         for patch in (each for each in known if each["kind"] == "patch"):
             for rewrite in rewrites(SurvivingCode(case.program, case.program, experimenter.prober)):
                 if patch["summary"] == f"{rewrite.summary}.":
-                    cured = case.edited(Edit((Splice(0, 0, (rewrite.preface,)), *rewrite.splices)))
+                    cured = case.edited(Edit((Splice(0, 0, (rewrite.top,)), *rewrite.splices)))
                     if passes(experimenter.run(rewrite.text, cured)):
                         return replace(comparison, cure=rewrite.summary)
         return comparison

@@ -7,7 +7,7 @@ import numpy as np
 
 from kreduce.case.case import Case
 from kreduce.report.experiments.experimenter import Experimenter
-from kreduce.report.experiments.finding import Findings, Picture, experiment, finding
+from kreduce.report.experiments.finding import Findings, Picture, experiment, finding, passes
 from kreduce.validity.outputs import wrong_numbers
 
 UNOPTIMIZED = "-cl-opt-disable"
@@ -32,16 +32,17 @@ def wrong_elements(experimenter: Experimenter) -> Findings:
             experimenter.approval.alternatives(),
         )
         elements = np.flatnonzero(wrong.any(axis=1))
-        count = len(wrong)
+        if (count := len(wrong)) == 1:  # The failure itself says all.
+            continue
         first = int(elements[0])
         text = f"`{name}` is wrong in {len(elements):,} of its {count:,} elements"
-        text = f"{text}, first at [{first}]." if count > 1 else f"`{name}[0]` is wrong."
+        text += f", first at [{first}]."
         start = first - first % _MOST_CELLS
         cells = [
             (f"[{index}]", *(("wrong", "bad") if wrong[index].any() else ("right", "good")))
             for index in range(start, min(start + _MOST_CELLS, count))
         ]
-        note = ", as many as there are work-items" * (count == launch.work_items > 1)
+        note = ", as many as there are work-items" * (count == launch.work_items)
         picture = Picture(title=f"Elements of `{name}`{note}", cells=cells)
         yield finding("output", text, [run], picture=picture)
 
@@ -66,9 +67,10 @@ def needed_options(experimenter: Experimenter) -> Findings:
     for option, change, changed in option_changes(case, case.options):
         if option in case.options:
             text = f"The option `{option}` is needed: without it, the kernel passes."
-            yield from experimenter.if_it_passes(change, changed, "option", text)
+            need = f"the option `{option}`"
+            yield from experimenter.if_it_passes(change, changed, "option", text, need=need)
             continue
         run = experimenter.run(change, changed)
-        head = {"passes": "It needs the optimiser: it", "fails": "Optimising is not needed: it"}
+        head = {"passes": "It needs the optimiser: it", "fails": "It also"}
         text = f"{head.get(run['result'], 'It')} {run['result']} {change}."
-        yield finding("optimization", text, [run])
+        yield finding("optimization", text, [run], need="the optimiser" * passes(run))

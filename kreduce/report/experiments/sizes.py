@@ -81,7 +81,7 @@ def _needed_smaller_group(experimenter: Experimenter, launch: Launch, local: Siz
             f"It needs non-uniform work-groups: it passes at the global size {_listed(good)}, "
             f"which the local size {shown(local)} divides."
         )
-        yield finding("size", text, runs.values())
+        yield finding("size", text, runs.values(), need="non-uniform work-groups")
 
 
 def needed_local_size(experimenter: Experimenter) -> Findings:
@@ -108,6 +108,7 @@ def needed_repeats(experimenter: Experimenter) -> Findings:
             replace(experimenter.case, launch=replace(launch, repeat=fewer)),
             "repeat",
             f"It needs {launch.repeat} launches on the same buffers: with {fewer}, it passes.",
+            need=f"{launch.repeat} launches on the same buffers",
         )
 
 
@@ -172,4 +173,5 @@ def _summary(subject: str, failing: Sizes, runs: Runs) -> Findings:
         (shown(sizes), each, _TONES.get(each, "idle")) for sizes, each in sorted(results.items())
     ]
     picture = Picture(title=subject.capitalize(), cells=cells)
-    yield finding("size", text, runs.values(), picture=picture)
+    need = f"the {subject} {shown(failing)}" * bool(below and above)
+    yield finding("size", text, runs.values(), picture=picture, need=need)

@@ -38,7 +38,8 @@ def needed_steps(experimenter: Experimenter) -> Findings:
         place = experimenter.place(function) if function else None
         shorter = replace(case, launch=in_place_of(step, [], launch))
         text = f"Step {number}, {what}, must come first: without it, `{case.kernel}` passes."
-        yield from experimenter.if_it_passes(f"without step {number}", shorter, "step", text, place)
+        change = f"without step {number}"
+        yield from experimenter.if_it_passes(change, shorter, "step", text, place, f"{what} first")
         if not isinstance(step, Write) and step.program:
             merged = replace(case, launch=in_place_of(step, [replace(step, program=None)], launch))
             change = f"step {number} from the same program"
@@ -71,6 +72,7 @@ def needed_control(experimenter: Experimenter) -> Findings:
             "control",
             f"The {what} is needed: with its branch made unconditional, the kernel passes.",
             place,
+            f"the {what}",
         )
 
 
@@ -79,9 +81,9 @@ def _needed_statement(
 ) -> Findings:
     place = experimenter.place(statement)
     text = f"The {name} at {place} is needed: without it, the kernel passes."
-    return experimenter.if_it_passes(
-        f"without the {name} at {place}", s.delete_statement(statement), topic, text, place
-    )
+    what = f"the {name} at {place}"
+    splice = s.delete_statement(statement)
+    return experimenter.if_it_passes(f"without {what}", splice, topic, text, place, what)
 
 
 def needed_arguments(experimenter: Experimenter) -> Findings:
@@ -100,7 +102,8 @@ def needed_arguments(experimenter: Experimenter) -> Findings:
             f"It needs {len(parameters)} arguments, though it never uses {len(unused)} of them: "
             f"with {len(parameters) - 1}, the kernel passes."
         )
-        yield finding("arguments", text, runs, experimenter.place(kernel))
+        need = f"{len(parameters)} arguments"
+        yield finding("arguments", text, runs, experimenter.place(kernel), need=need)
     for parameter in rewrites.written_structs(kernel):
         place = experimenter.place(parameter)
         what = f"`{parameter.symbol.name}` at {place}"
@@ -110,6 +113,7 @@ def needed_arguments(experimenter: Experimenter) -> Findings:
             "arguments",
             f"The argument {what} must be used in place: with a private copy, it passes.",
             place,
+            f"in-place use of the struct argument {what}",
         )
 
 
@@ -128,6 +132,7 @@ def needed_names(experimenter: Experimenter) -> Findings:
             f"The name `{name}` at {place} is needed: the driver defines a macro of that name, "
             "and with another name, the kernel passes.",
             place,
+            f"the name `{name}` at {place}, which the driver defines as a macro",
         )
 
 

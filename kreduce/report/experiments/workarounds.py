@@ -14,13 +14,15 @@ from kreduce.case.windows import along
 from kreduce.errors import InputError
 from kreduce.execution.protocol import Phase
 from kreduce.inputs.files import Inputs
-from kreduce.report.experiments.experimenter import Experimenter
+from kreduce.report.experiments.experimenter import Experimenter, NotRun
 from kreduce.report.experiments.finding import Experiment, count_failures, experiment, passes
 from kreduce.report.experiments.original import Original
 from kreduce.report.experiments.patches import Patch, Patcher, UnpatchableError
 from kreduce.report.experiments.rewrites import Rewrite, SurvivingCode, rewrites
 from kreduce.report.experiments.setting import UNOPTIMIZED, option_changes
 from kreduce.report.experiments.sizes import in_full_groups, shown
+from kreduce.report.experiments.switches import tried_switches, with_options_of
+from kreduce.syntax.source import Splice
 from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import differences
 from kreduce.validity.static import reads_the_group_shape
@@ -28,6 +30,7 @@ from kreduce.validity.static import reads_the_group_shape
 # Each patch that does not help costs a failing run of the whole kernel.
 _MOST_FAILING_PATCHES = 8
 _LARGEST_SAFE_GROUP = 256
+_KINDS = "patch", "option", "switch", "launch"
 _OF_A_MACRO = "that code comes out of a macro, so no patch was made"
 _ONLY_THIS_LAUNCH = " It was checked on this launch only: "
 
@@ -35,12 +38,13 @@ _ONLY_THIS_LAUNCH = " It was checked on this launch only: "
 class Workaround(TypedDict):
     """A workaround is a change to the original that has been seen to avoid the failure."""
 
-    kind: str  # patch, option or launch
+    kind: str  # patch, option, switch or launch
     text: str
     summary: str  # the text for a vendor, without the user's names and places
     patch: NotRequired[str]
     directory: NotRequired[str]  # the folder in which `patch -p1` applies the patch
     options: NotRequired[list[str]]
+    variables: NotRequired[dict[str, str]]  # of a switch, for the application's environment
     sizes: NotRequired[dict[str, list[int]]]
 
 
@@ -49,7 +53,7 @@ class NoBaselineError(Exception):
 
 
 class WorkaroundSearch:
-    """This search tries patches, build options and work sizes on the user's original."""
+    """This search tries patches, build options, switches and work sizes on the user's original."""
 
     def __init__(self, experimenter: Experimenter, whole: Original, scratch: Path) -> None:
         self._experimenter = experimenter
@@ -57,7 +61,7 @@ class WorkaroundSearch:
         self._inputs = whole.inputs
         self._scratch = scratch
         self._tester = experimenter.open_tester
-        self._tried: dict[str, list[Experiment]] = {"patch": [], "option": [], "launch": []}
+        self._tried: dict[str, list[Experiment]] = {kind: [] for kind in _KINDS}
         self._original = original = whole.case.expanded
         if experimenter.reads_binaries:
             raise NoBaselineError("under --oracle binary nothing is launched on the device")
@@ -82,7 +86,8 @@ class WorkaroundSearch:
 
     def searches(self) -> list[Iterator[Workaround]]:
         """Returns for each kind of change a search, which yields the first that works."""
-        return [islice(kind(), 1) for kind in (self.patches, self._options, self._launches)]
+        kinds = self.patches, self._options, self._switches, self._launches
+        return [islice(kind(), 1) for kind in kinds]
 
     def patches(self) -> Iterator[Workaround]:
         """Yields each rewrite of the source that works."""
@@ -105,12 +110,10 @@ class WorkaroundSearch:
                 tried.append(experiment(rewrite.text, "could not run", _OF_A_MACRO))
                 continue
             if passes(tried[-1]):
-                doubt = (
-                    f"{_ONLY_THIS_LAUNCH}all work-items of a group must always reach that barrier."
-                )
+                doubt = f"{_ONLY_THIS_LAUNCH}{rewrite.doubt}."
                 yield Workaround(
                     kind="patch",
-                    text=f"{rewrite.text}." + doubt * rewrite.moves_barriers,
+                    text=f"{rewrite.text}." + doubt * bool(rewrite.doubt),
                     summary=f"{rewrite.summary}.",
                     patch=diff,
                     directory=str(patch.root),
@@ -123,7 +126,8 @@ class WorkaroundSearch:
     def _try_patch(self, rewrite: Rewrite, patch: Patch) -> Experiment:
         experimenter = self._experimenter
         experimenter.progress.begin("looking for a workaround")
-        case = self._original.edited(Edit(tuple(rewrite.splices)))
+        functions = [Splice(0, 0, (rewrite.functions,))] * bool(rewrite.functions)
+        case = self._original.edited(Edit((*functions, *rewrite.splices)))
         patched = patch.applied(self._inputs, self._files, self._scratch / "patched")
         # Most patches do not help. A CPU shows that sooner than a large kernel is validated.
         is_cheap = (
@@ -147,6 +151,26 @@ class WorkaroundSearch:
                 yield Workaround(
                     kind="option", text=f"{text}.", summary=f"{text}.", options=list(case.options)
                 )
+
+    def _switches(self) -> Iterator[Workaround]:
+        """Tries the driver's switch that cures the reduced case. The reference knows no switch."""
+        if not (switch := tried_switches(self._experimenter).cure):
+            return
+        self._experimenter.progress.begin("looking for a workaround")
+        text = f"{'Run' if switch.variables else 'Build'} with `{switch}`"
+        case = with_options_of(switch, self._original)
+        failure = self._experimenter.under(switch, lambda there: self._whole.failure(there, case))
+        if not isinstance(failure, NotRun):
+            run = experiment(text, "fails" if failure else "passes", failure or "")
+            self._tried["switch"].append(run)
+        if failure is None:
+            yield Workaround(
+                kind="switch",
+                text=f"{text}.",
+                summary=f"{text}.",
+                options=list(case.options),
+                variables=switch.variables,
+            )
 
     def _launches(self) -> Iterator[Workaround]:
         if self._experimenter.failure.phase == Phase.BUILD:
