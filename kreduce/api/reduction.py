@@ -96,7 +96,8 @@ def reduce(
                 result.device = session.device
                 if session.device_tester:
                     executor.expect_failures(session.device_tester.target)
-                progress.tokens = progress.tokens_before = session.cases[0].tokens
+                progress.tokens_before = session.cases[0].tokens
+                _show_the_original(session)
                 journal = enter(
                     reduction_journal(folder, session, options.fresh, lambda: result.is_settled)
                 )
@@ -117,6 +118,13 @@ def reduce(
             result.summary = f"The device is lost: {error}. Run the same command {again} to resume."
         _write_result(folder, result, options)
     return result
+
+
+def _show_the_original(session: Session) -> None:
+    progress = session.progress
+    progress.tokens = progress.tokens_before
+    progress.sizes.clear()
+    progress.listener.show_source(lambda: session.cases[0].source.text)
 
 
 def _write_result(folder: OutputFolder, result: CommandResult, options: ReportOptions) -> None:
@@ -172,8 +180,7 @@ class _Reduction(Concluder):
         except NotHungError:
             self.journal.start_anew(_SEARCHES_EARLY, {"is_taken": False})
         progress.warn("given more time, the original does not simply hang; examining it again")
-        progress.tokens = progress.tokens_before
-        progress.sizes.clear()
+        _show_the_original(self.session)
         return self._reduce(examiner, examiner.examine(), passes)
 
     def _reduce(

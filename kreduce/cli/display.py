@@ -1,41 +1,67 @@
-"""Progress on standard error: one live line on a terminal, plain lines in a log."""
+"""Shows progress on standard error: a live screen on a terminal, and plain lines in a log."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.live import Live
-from rich.text import Text
 
-from kreduce.progress import Listener, ProgressTracker
+from kreduce.cli.dashboard import Dashboard
+from kreduce.cli.live_area import LiveArea
+from kreduce.progress import Listener, ProgressTracker, Wait
+from kreduce.report.rendering import printable
 
 LOG_INTERVAL_SECONDS = 30  # so that a log shows life when nothing shrinks
+_SIZE_INTERVAL_SECONDS = 5  # so that a kernel that shrinks quickly does not flood it
 
 
-class _Log(Listener):
+class Log(Listener):
+    """Writes a line when the size changes or a long wait is noticed, and now and then otherwise."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._tokens = 0
+        self._waits: list[Wait] = []
         self._logged_at = 0.0
+        self._lock = threading.Lock()
 
     def warn(self, text: str) -> None:
-        self._console.print(f"kreduce: {text}")
+        _warn(self._console, text)
 
     def update(self, progress: ProgressTracker) -> None:
-        is_due = progress.seconds - self._logged_at > LOG_INTERVAL_SECONDS
-        if progress.tokens != self._tokens or is_due:
-            self._tokens = progress.tokens
-            self._logged_at = progress.seconds
-            self._console.print(progress.line)
+        with self._lock:
+            waits = progress.waits()
+            if self._is_due(progress, waits):
+                self._tokens = progress.tokens
+                self._waits = waits
+                self._logged_at = progress.seconds
+                self._console.print(printable(progress.line))
+
+    def _is_due(self, progress: ProgressTracker, waits: list[Wait]) -> bool:
+        silence = progress.seconds - self._logged_at
+        if any(wait not in self._waits for wait in waits):
+            return True
+        if progress.tokens != self._tokens:
+            return not self._tokens or silence >= _SIZE_INTERVAL_SECONDS
+        return silence > LOG_INTERVAL_SECONDS
 
 
-class _LiveLine(_Log):
-    def __init__(self, live: Live) -> None:
-        super().__init__(live.console)
-        self._live = live
+class _Screen(Listener):
+    """Does next to nothing in the search's thread, since another thread draws."""
 
-    def update(self, progress: ProgressTracker) -> None:
-        self._live.update(Text(progress.line, no_wrap=True, overflow="ellipsis"))
+    def __init__(self, console: Console, dashboard: Dashboard) -> None:
+        self._console = console
+        self._dashboard = dashboard
+
+    def warn(self, text: str) -> None:
+        _warn(self._console, text)
+
+    def show_source(self, read: Callable[[], str]) -> None:
+        self._dashboard.source = read()
+
+
+def _warn(console: Console, text: str) -> None:
+    console.print(f"kreduce: {printable(text)}")
 
 
 def error_console() -> Console:
@@ -48,14 +74,18 @@ def is_a_terminal(console: Console) -> bool:
 
 @contextmanager
 def shown_progress() -> Iterator[ProgressTracker]:
-    if not is_a_terminal(console := error_console()):
-        yield ProgressTracker(_Log(console))
+    console = error_console()
+    if not is_a_terminal(console) or console.legacy_windows:
+        yield ProgressTracker(Log(console))
         return
-    with Live(console=console, transient=True) as live:
-        yield ProgressTracker(_LiveLine(live))
+    progress = ProgressTracker()
+    dashboard = Dashboard(progress, console.encoding)
+    progress.listener = _Screen(console, dashboard)
+    with LiveArea(console, dashboard.lines).shown():
+        yield progress
 
 
-class _LogWithoutWarnings(_Log):
+class _LogWithoutWarnings(Log):
     def warn(self, text: str) -> None:
         pass
 

@@ -209,7 +209,8 @@ class CaseExaminer:
             limits, ONCE if is_invalid else self.retries, is_fresh=not self.is_a_screening
         )
         as_written = None if self.is_a_part else self.inputs.as_written(case, self.prober)
-        run = tester.run(case, approval, policy, as_written)
+        with tester.executor.naming_launches("the original"):
+            run = tester.run(case, approval, policy, as_written)
         return self._found_in(run, tester, case, approval)
 
     def _found_in(self, run: Run, tester: Tester, case: Case, approval: Approval) -> Examination:

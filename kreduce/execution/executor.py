@@ -9,8 +9,8 @@ conclusions from it on a machine that has become faster or slower.
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 import msgspec
@@ -36,6 +36,13 @@ Resets = defaultdict[Device, list[float]]
 # A reference's run that has ended in time before gets this many times as long on a replay.
 _REPLAY_SLACK = 10
 _MOST_KEPT_CHARACTERS = 1 << 16  # of its findings, which can come to 20 MB for each run
+_LEAST_COUNTDOWN_SECONDS = 5  # A launch with a shorter limit is over before the user wonders.
+
+
+class _LaunchName(threading.local):
+    """What a countdown calls the case that the calling thread runs."""
+
+    text = "a kernel"
 
 
 class Executor:
@@ -59,6 +66,7 @@ class Executor:
         self._pacers: dict[Device, Pacer] = {}
         self._journal = Journal()
         self._counting = threading.Lock()
+        self._launch_name = _LaunchName()
 
     def close(self) -> None:
         """Ends all workers. New ones start when they are needed."""
@@ -102,7 +110,9 @@ class Executor:
                 if number:
                     flight.begin_launch(number + 1)
                     each = replace(request, reuses_build=number % request.launches_per_build > 0)
-                seen = self._launch(target, each, policy.limits, policy.is_fresh and not number)
+                is_fresh = policy.is_fresh and not number
+                with self._countdown(request, policy.limits):
+                    seen = self._launch(target, each, policy.limits, is_fresh)
                 with self._counting:
                     self._progress.driver_seconds += seen.driver_seconds
                 if seen.ending == Ending.LOST:
@@ -134,9 +144,14 @@ class Executor:
         """Is like `run`, for the user's script. A script may change, so it is not journalled."""
         self._budget.heartbeat()
         runner = self._runners.script_runner(command)
-        return self._repeat(
-            lambda number: _as_run(runner.run(files, policy.limits), classify), policy.retries
-        )
+
+        def launch(number: int) -> Run:
+            # A script may well be slow, so the search's many runs do not get a countdown.
+            countdown = self._progress.waiting("the script's time limit", policy.limits.running)
+            with countdown if policy.is_fresh else nullcontext():
+                return _as_run(runner.run(files, policy.limits), classify)
+
+        return self._repeat(launch, policy.retries)
 
     def observe(self, target: Target, request: Request, limits: Limits) -> Observation:
         """Runs a kernel once, for a reference or a probe."""
@@ -192,6 +207,23 @@ class Executor:
         """Tells the user what the coming runs are for."""
         self._progress.begin(activity)
 
+    @contextmanager
+    def naming_launches(self, name: str) -> Iterator[None]:
+        """Gives this name, in their countdowns, to the calling thread's launches in the block."""
+        outer = self._launch_name.text
+        self._launch_name.text = name
+        try:
+            yield
+        finally:
+            self._launch_name.text = outer
+
+    def _countdown(self, request: Request, limits: Limits) -> AbstractContextManager[None]:
+        is_long = limits.running >= _LEAST_COUNTDOWN_SECONDS
+        if not (is_long and request.launch) or request.host_program:
+            return nullcontext()
+        reason = f"waiting to see if {self._launch_name.text} hangs"
+        return self._progress.waiting(reason, limits.running)
+
     def work_ahead(self, target: Target, tasks: Sequence[Task], are_slow: bool) -> None:
         """Makes tasks that `observe` a simulator side by side, or else leaves them undone.
 
@@ -231,8 +263,11 @@ class Executor:
 
     def _pace(self, target: Target) -> None:
         if delay := self._pacer(target.device).delay(time.time()):
-            self._progress.begin(f"pausing for {delay:.0f} s, to space out the GPU's resets")
-            self._runners.runner(target).pause(delay)
+            activity = self._progress.activity
+            self._progress.begin(f"pausing for {delay:.0f} s")
+            with self._progress.waiting("spacing out the GPU's resets", delay):
+                self._runners.runner(target).pause(delay)
+            self._progress.begin(activity)
 
     def _note_reset(self, device: Device, run: Run, at: float) -> bool:
         """Tells the pacer of a run that may have reset the device. Returns whether it may have."""

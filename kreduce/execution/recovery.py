@@ -4,7 +4,8 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from kreduce import system
@@ -35,6 +36,8 @@ class HealthProblem:
 
 
 Check = Callable[[], HealthProblem | None]
+# Shows a reason during a block, and counts down from so many seconds.
+Countdown = Callable[[str, float], AbstractContextManager[None]]
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Recovery:
     warn: Callable[[str], None] = lambda text: None
     # Until the device has worked, in this command or the one it resumes, the set-up is to blame.
     has_worked: bool = False
+    waiting: Countdown = lambda reason, seconds: nullcontext()
     clock: Callable[[], float] = time.monotonic
     sleep: Callable[[float], None] = time.sleep
     outages: int = 0  # A run during which this count rises is not to be trusted.
@@ -105,22 +109,23 @@ class Recovery:
             if not self._retry(check, _PAUSES_BEFORE_THE_COMMAND):
                 return
             self._does_waiting_help = False
-        with sharing.all_stopped():
+        with sharing.all_stopped(), self.waiting("--recover's time limit", _COMMAND_SECONDS):
             self._run_command(self.command)
         self._retry(check, _PAUSES_AFTER_THE_COMMAND, is_last_resort=True)
 
     def _retry(
-        self, check: Check, pauses: Iterable[float], is_last_resort: bool = False
+        self, check: Check, pauses: Sequence[float], is_last_resort: bool = False
     ) -> HealthProblem | None:
         """Checks after each pause, and returns the problem that remains.
 
         As the last resort, a host that gives no answer is also given the time for a reboot.
         """
         problem = None
-        for seconds in pauses:
-            self.pause(seconds)
-            if not (problem := check()):
-                return None
+        with self.waiting("waiting for the device to come back", sum(pauses)):
+            for seconds in pauses:
+                self.pause(seconds)
+                if not (problem := check()):
+                    return None
         if is_last_resort and problem and problem.is_unreachable:
             return self._retry(check, _PAUSES_FOR_A_REBOOT)
         return problem

@@ -46,13 +46,24 @@ def can_wait_in_the_background(tester: Tester) -> bool:
     return has_time and tester.can_share_the_device and not tester.flakiness.current.is_flaky
 
 
+def _begin(name: str, tester: Tester, run: Callable[[], Run], budget: Budget) -> BackgroundRun:
+    """Begins a run in the background, whose countdown gives it this name."""
+
+    def named() -> Run:
+        with tester.executor.naming_launches(name):
+            return run()
+
+    return BackgroundRun(budget, named)
+
+
 def confirmed_beside(
     steps: Iterable[object], tester: Tester, case: Case, policy: Policy, budget: Budget
 ) -> Verdict:
     """Tests a case, and takes these steps of other work until its run has ended."""
     if isinstance(approval := tester.validate(case), Fault):
         return Verdict(VerdictKind.INVALID)
-    with closing(BackgroundRun(budget, partial(tester.run, case, approval, policy))) as wait:
+    run = partial(tester.run, case, approval, policy)
+    with closing(_begin("the result", tester, run, budget)) as wait:
         for _ in steps:
             if wait.has_ended:
                 break
@@ -74,7 +85,7 @@ class OriginalsWait:
         self._shared_until = 0.0
 
     def begin(self, tester: Tester, run: Callable[[], Run]) -> None:
-        self._pending = BackgroundRun(self._budget, run), tester
+        self._pending = _begin("the original", tester, run, self._budget), tester
         shared_seconds = _MOST_SHARED_TIME * tester.timeouts.long.running
         self._shared_until = self._progress.seconds + shared_seconds
 

@@ -32,6 +32,14 @@ from kreduce.storage.journal import Journal
 # Yields after each step of work on a likely result, which can be done during its long wait.
 Preparation = Callable[[Tester, Case, Failure], Iterable[object]]
 
+# Formatting this many tokens takes about 30 ms, which is little beside a failing run.
+_MOST_FORMATTED_TOKENS = 2000
+
+
+def _readable_source(case: Case) -> str:
+    """Returns the text for a display. It is formatted if that is quick."""
+    return (case.formatted() if case.tokens <= _MOST_FORMATTED_TOKENS else case).source.text
+
 
 class EndCheck(NamedTuple):
     """A check that is too costly for each candidate, and so is made only on the result."""
@@ -96,7 +104,10 @@ class BestCase:
 
     def _become(self, case: Case) -> None:
         self.case = case
-        self._progress.note_size(min(case.tokens, (self._store.earlier or case).tokens))
+        # A replay has not lost what an earlier command has saved.
+        smallest = min(case, self._store.earlier or case, key=lambda each: each.tokens)
+        self._progress.note_size(smallest.tokens)
+        self._progress.listener.show_source(partial(_readable_source, smallest))
 
     def checkpoint_if_due(self, candidate: Case, was_known: bool) -> None:
         """Is called after each candidate. `was_known` says that its verdict took no run."""
@@ -274,7 +285,8 @@ class BestCase:
         only_hangs = tester.signature.kinds == frozenset({Kind.HANG})
         only_hangs &= is_a_plain_hang(self.failure)
         if not (is_the_best and is_long and only_hangs and can_wait_in_the_background(tester)):
-            return tester.test(case, limits, retries)
+            with tester.executor.naming_launches("the result" if is_long else "the best case"):
+                return tester.test(case, limits, retries)
         steps = self._steps_for_a_result(case)
         verdict = confirmed_beside(steps, tester, case, Policy(limits, retries), self._budget)
         if not verdict.is_same_failure or verdict.launches > 1:  # They took it to be steady.

@@ -191,7 +191,8 @@ class ReductionProblem:
         self.untested = case
 
     def _begin(self, pass_name: str) -> None:
-        self._progress.activity = pass_name.replace("-", " ") or self._progress.activity
+        if pass_name:
+            self._progress.note_pass(pass_name)
         self._budget.heartbeat()
 
     def _count_a_try(self, pass_name: str) -> None:
