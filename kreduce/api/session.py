@@ -61,7 +61,9 @@ def new_executor(
     resets: Resets | None = None,
 ) -> Executor:
     """Makes the executor of a command. `awaited` is the model of device that is resumed on."""
-    recovery = Recovery(settings.recover, budget.heartbeat, progress.warn, bool(awaited))
+    recovery = Recovery(
+        settings.recover, budget.heartbeat, progress.warn, bool(awaited), progress.waiting
+    )
     runners = RunnerPool(scratch, recovery, settings.job_count, awaited)
     return Executor(
         runners, progress, budget, settings.resets_per_minute, resets, settings.job_count

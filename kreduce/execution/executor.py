@@ -258,7 +258,12 @@ class Executor:
             self._budget.heartbeat()
 
     def _pacer(self, device: Device) -> Pacer:
-        pacer = Pacer(self._resets_per_minute, device.kind == "GPU", self._resets[device])
+        is_a_gpu = device.kind == "GPU"
+        # Each release of a driver lists the GPU as a device of its own, but the resets add up.
+        same = (
+            each for each in list(self._resets) if is_a_gpu and each.is_same_hardware_as(device)
+        )
+        pacer = Pacer(self._resets_per_minute, is_a_gpu, self._resets[next(same, device)])
         return self._pacers.setdefault(device, pacer)
 
     def _pace(self, target: Target) -> None:

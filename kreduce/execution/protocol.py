@@ -203,15 +203,20 @@ class Device:
         """The numbers in the driver's version, by which the releases of a family are ordered."""
         return release_of(self.driver_version)
 
-    def is_a_release_of(self, other: "Device") -> bool:
-        """Whether it is the same hardware as `other`, under another version of the same driver."""
+    def is_same_hardware_as(self, other: "Device") -> bool:
+        """Whether both are one CPU or GPU under one vendor's driver, whatever its version."""
         # A release may give a GPU another name, but not another UUID.
-        is_same_unit = self.name == other.name or self.instance == other.instance
-        return (
-            (self.family, self.kind, self.host) == (other.family, other.kind, other.host)
-            and (self.kind == "CPU" or is_same_unit)
-            and self.release != other.release
+        is_same_unit = (
+            self.kind == "CPU" or self.name == other.name or self.instance == other.instance
         )
+        return is_same_unit and (self.family, self.kind, self.host) == (
+            other.family,
+            other.kind,
+            other.host,
+        )
+
+    def is_a_release_of(self, other: "Device") -> bool:
+        return self.is_same_hardware_as(other) and self.release != other.release
 
     def is_older_than(self, other: "Device") -> bool:
         return self.is_a_release_of(other) and self.release < other.release
