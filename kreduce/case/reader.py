@@ -34,6 +34,7 @@ class LaunchFile:
         table = Table.load(path)
         if (version := table.whole("format")) and version > FORMAT_WITH_STEPS:
             table.refuse("format", f"{version} is newer than this kreduce reads; upgrade kreduce")
+        table.refuse_lookalikes()
         table.allow_only(_KEYS)
         steps.check_outline(table)
         return cls(table)

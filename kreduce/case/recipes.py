@@ -1,10 +1,12 @@
 """Recipes say which sources a launch file's programs are built from, and with which options."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import NamedTuple
 
 from kreduce.case.tables import Table
+from kreduce.syntax import lookalikes
 
 PROGRAM_KEYS = ("source", "options", "link", "program")
 
@@ -23,10 +25,16 @@ Recipes = tuple[Recipe, ...]  # for one program
 
 
 def options_in(table: Table) -> list[str]:
+    text = table.text("options") or ""
     try:
-        return shlex.split(table.text("options") or "")
+        words = shlex.split(text)
     except ValueError as error:
-        table.refuse("options", f"{error}; balance its quotes")
+        table.refuse("options", lookalikes.in_plain_text(text) or f"{error}; balance its quotes")
+    for word in words:
+        complaint = lookalikes.in_option(word)
+        if complaint and not os.path.lexists(table.path.parent / word.removeprefix("-I")):
+            table.refuse("options", f"{lookalikes.shown(word)} {complaint}")
+    return words
 
 
 def recipes_in(step: Table, whole: Table) -> Recipes:

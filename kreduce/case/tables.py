@@ -1,5 +1,6 @@
 """TOML tables are read by type, with errors that name the file and the key."""
 
+import os
 import re
 import tomllib
 from collections.abc import Collection
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from kreduce.errors import InputError, suggest
+from kreduce.syntax import lookalikes
 from kreduce.syntax.files import read_text
 
 MAX_TOML_BYTES = 16_000_000
@@ -23,17 +25,44 @@ class Table:
 
     @classmethod
     def load(cls, path: Path) -> "Table":
+        text = read_text(path, MAX_TOML_BYTES)
         try:
-            return cls(path, tomllib.loads(read_text(path, MAX_TOML_BYTES)))
+            return cls(path, tomllib.loads(text))
         except ValueError as error:
             line = re.search(r"at line (\d+)", str(error))
             place = f"{path}:{line[1]}" if line else path
+            wrong = text.split("\n")[int(line[1]) - 1 if line else -1].partition("#")[0]
+            if complaint := lookalikes.in_plain_text(wrong):
+                raise InputError(f"{place}: this line {complaint}") from None
             raise InputError(f"{place}: not valid TOML: {error}; correct the syntax") from None
         except RecursionError:
             raise InputError(f"{path}: lists or tables nest too deeply; flatten them") from None
 
     def refuse(self, key: str, message: str) -> NoReturn:
         raise InputError(f"{self.path}: {(self.prefix + key).rstrip('.')}: {message}") from None
+
+    def refuse_lookalikes(self) -> None:
+        """Refuses a key or a text, here or in an inner table, that is not what it looks like."""
+        for key, value in self.entries.items():
+            if complaint := lookalikes.in_plain_text(key):
+                self.refuse(lookalikes.shown(key), complaint)
+            if isinstance(value, str) and (complaint := self._lookalike_in(key, value)):
+                self.refuse(key, complaint)
+            elif isinstance(value, dict):
+                self.nested(key, value).refuse_lookalikes()
+            elif isinstance(value, list) and all(isinstance(each, dict) for each in value):
+                for table in self.tables(key):
+                    table.refuse_lookalikes()
+
+    def _lookalike_in(self, key: str, text: str) -> str | None:
+        if text.isascii() or key == "options":  # Options are looked at once they are split.
+            return None
+        if key in ("file", "source"):
+            return (
+                None if os.path.lexists(self.path.parent / text) else lookalikes.in_free_text(text)
+            )
+        is_free = key == "match" or self.prefix == "env."
+        return lookalikes.in_free_text(text) if is_free else lookalikes.in_plain_text(text)
 
     def allow_only(self, keys: Collection[str], unknown: str = "unknown key") -> None:
         for key in self.entries:

@@ -1,6 +1,7 @@
 """Makes help fit a screen, and lets `reduce` be given without its name."""
 
 import os
+import re
 from itertools import takewhile
 from typing import Any
 
@@ -8,6 +9,7 @@ from typer import Exit, echo
 from typer.core import TyperCommand, TyperGroup
 
 from kreduce.errors import InputError, suggest
+from kreduce.syntax import lookalikes
 
 HELP_ALL = "--help-all"
 _MOST_SHOWN = 12
@@ -16,6 +18,16 @@ _COMMON = {
     *("launch", "fresh", "zip_", "reduce", "kernel", "baseline", "update_baseline", "check_only"),
 }
 _SHORTER = {"install_completion": "Set up tab completion.", "show_completion": "Print its script."}
+
+
+def _refuse_lookalikes(args: list[str]) -> None:
+    """Refuses a pasted word, which would else be taken for a file's name or join two flags."""
+    own = list(takewhile(lambda word: word != "--", args))
+    if own == args and args[:1] == ["capture"]:  # The program's words begin with a plain one.
+        own = list(takewhile(lambda word: not re.match(r"[\w./]", word), args[1:]))
+    for word in own:
+        if complaint := lookalikes.in_free_text(word):
+            raise InputError(f"{lookalikes.shown(word)}: {complaint}")
 
 
 class Command(TyperCommand):
@@ -41,6 +53,8 @@ class CommandGroup(TyperGroup):
     """The group of all commands. A first word that is no command is taken for `reduce`'s."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            _refuse_lookalikes(args)
         own = {name for each in self.get_params(ctx) for name in each.opts}
         if args and args[0] not in self.commands and args[0] not in own:
             if not ctx.resilient_parsing:

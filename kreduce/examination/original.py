@@ -9,6 +9,7 @@ from kreduce.examination.launch_search import LaunchSearch, Tried, with_any_vali
 from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Kind
 from kreduce.execution.requests import Policy
+from kreduce.syntax import lookalikes
 from kreduce.validity.reference import Approval
 
 
@@ -19,6 +20,19 @@ class Examiner(LargeCaseExaminer):
     launch_search: LaunchSearch | None = None
 
     def examine(self) -> Examination:
+        found = self._examine_with_any_launch()
+        if found.failure and found.failure.kind == Kind.COMPILE:
+            self._refuse_a_pasted_space(found.case)
+        return found
+
+    def _refuse_a_pasted_space(self, case: Case) -> None:
+        """Preprocessing takes any kind of space for a plain one, but a driver need not."""
+        pasted = lookalikes.in_code(self.inputs.text)
+        if pasted and self.prober and self.prober.builds(case):
+            line, complaint = pasted
+            raise InputError(f"{self.inputs.settings.source}:{line}: this line {complaint}")
+
+    def _examine_with_any_launch(self) -> Examination:
         case = self.cases[0]
         signature = self.tester.signature
         if case.launch is None and signature.needs_a_launch and not case.queries_binary:

@@ -14,6 +14,7 @@ from kreduce.inputs import clsmith
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.probes import Prober
 from kreduce.inputs.settings import Settings
+from kreduce.syntax import lookalikes
 from kreduce.syntax import nodes as n
 from kreduce.syntax.assembly import lines_of, verbatim
 from kreduce.syntax.external_cpp import preprocess_with
@@ -66,6 +67,8 @@ class Inputs:
         recipes = [recipe for each in programs for recipe in each]
         units = {unit_of(settings, recipe) for recipe in recipes}
         for define in (define for unit in units for define in unit.defines):
+            if complaint := lookalikes.in_option(define):
+                raise InputError(f"-D {lookalikes.shown(define)}: {complaint}")
             if not _DEFINE.fullmatch(define):
                 raise InputError(f"-D {define!r}: not a macro definition; write NAME or NAME=VALUE")
         unit = unit_of(settings, recipes[0])
