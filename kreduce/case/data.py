@@ -74,10 +74,11 @@ def _from_file(
     except OSError as error:
         entry.refuse("file", f"cannot read {path} ({error.strerror}); check its permissions")
     _check_room(entry, len(data), room)
+    if element and entry.entries.get("type") == element.dtype.name:
+        type_ = element
     if count and (layout := layout_of(type_)) and len(data) != count * layout.size:
-        entry.refuse(
-            "count", f"{path.name} has {len(data)} bytes, not {count * layout.size}; drop it"
-        )
+        sizes = f"{len(data)} bytes, not {count * layout.size}"
+        entry.refuse("count", f"{path.name} has {sizes}; correct count, or leave it out")
     return data, element
 
 

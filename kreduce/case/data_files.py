@@ -76,6 +76,8 @@ def decoded(entry: Table, path: Path, data: bytes, type_: Type) -> tuple[bytes, 
         return data, element
     if path.suffix.lower() == ".npy" or data.startswith(np.lib.format.MAGIC_PREFIX):
         array = _array_in(entry, path, data)
+        if entry.entries.get("type") == array.dtype.name:  # uint8 is then no vector
+            type_ = arrays.number_for(array.dtype) or type_
         try:
             return arrays.laid_out(array, type_, "type" in entry.entries)
         except arrays.MismatchError as error:

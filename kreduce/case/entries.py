@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from kreduce.case import special
+from kreduce.case import special, type_names
 from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
 from kreduce.case.launch import Argument, Launch, Passing
 from kreduce.case.tables import Table
@@ -132,11 +132,17 @@ def data_type(entry: Table, declared: Type, program: Program) -> Type:
     if (name := entry.text("type")) is None:
         return declared
     named = (symbol for symbol in program.symbols if symbol.kind in ("typedef", "tag"))
-    types = BUILTIN_TYPES | {symbol.name: symbol.type for symbol in named if symbol.name}
-    if name in types:
-        return types[name]
+    own = {symbol.name: symbol.type for symbol in named if symbol.name}
+    if name not in own and type_names.means_numpy_s(name, declared):
+        return type_names.NUMPY_TYPES[name]
+    types = BUILTIN_TYPES | own
+    if found := types.get(name) or type_names.HOST_TYPES.get(name):
+        return found
     if name.startswith(("unsigned", "signed")):
         return type_from_words(name.split())
     if entry.entries.keys() & {"hex", "file"}:
         return Other()  # the bytes are given, so the name is only a label
-    entry.refuse("type", f"unknown type '{name}'; {suggest(name, types)}")
+    remedy = suggest(name, types)
+    if type_names.is_named_by_width(name) or not remedy.endswith("?"):
+        remedy = "write one of OpenCL's (float4), of numpy's (float32), or of the source's"
+    entry.refuse("type", f"unknown type '{name}'; {remedy}")

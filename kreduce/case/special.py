@@ -6,6 +6,7 @@ from collections.abc import Collection
 from kreduce.case.data import DATA_KEYS, RANDOM_KEYS, read_data
 from kreduce.case.launch import Argument, Image, Sampler
 from kreduce.case.tables import Table
+from kreduce.case.type_names import numpy_scalar
 from kreduce.errors import suggest
 from kreduce.syntax import grammar
 from kreduce.syntax.types import Number, Other, Type
@@ -16,11 +17,9 @@ def read_image(entry: Table, name: str, declared: Other, room: int) -> Argument:
     dimensions = grammar.IMAGE_DIMENSIONS[declared.name]
     size = entry.sizes("size")
     if size is None or len(size) != dimensions:
-        entry.refuse("size", f"{declared.name} takes {dimensions}; write {[8] * dimensions}")
+        entry.refuse("size", f"must be in pixels, as in {[8] * dimensions} for an {declared.name}")
     order = _choice(entry, "order", grammar.CHANNEL_ORDERS, "RGBA")
-    image = Image(
-        declared.name, size, order, _choice(entry, "channel", grammar.CHANNEL_TYPES, "FLOAT")
-    )
+    image = Image(declared.name, size, order, _channel(entry))
     pixels = math.prod(size)
     expected = pixels * image.pixel_bytes
     if expected > room:
@@ -35,6 +34,19 @@ def read_image(entry: Table, name: str, declared: Other, room: int) -> Argument:
     if len(data) != expected:
         entry.refuse("", f"has {len(data)} bytes, but its pixels take {expected}; match them")
     return Argument(name, "image", data, image.pixel, image.pixel, image)
+
+
+def _channel(entry: Table) -> str:
+    """Reads OpenCL's name of the channel type, or numpy's if only one type is stored so."""
+    if not (number := numpy_scalar(entry.text("channel") or "")):
+        return _choice(entry, "channel", grammar.CHANNEL_TYPES, "FLOAT")
+    names = [name for name, scalar in grammar.CHANNEL_TYPES.items() if scalar == number.scalar]
+    if not names:
+        entry.refuse("channel", f"no image holds {number.dtype.name}; convert the data to 32 bits")
+    if len(names) > 1:
+        remedy = f"write {names[0]} if the kernel reads floats, or else {names[1]}"
+        entry.refuse("channel", f"{number.dtype.name} can be read in two ways; {remedy}")
+    return names[0]
 
 
 def read_sampler(entry: Table, name: str, declared: Type) -> Argument:

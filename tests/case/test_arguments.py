@@ -83,7 +83,7 @@ def test_an_alias_inherits_its_buffer():
     ("parameters", "entries", "message"),
     [
         ("__global int *a", 'a = { same_as = "otu" }', "did you mean 'out'"),
-        ("image2d_t a", "a = { size = [4] }", r"image2d_t takes 2; write \[8, 8\]"),
+        ("image2d_t a", "a = { size = [4] }", r"as in \[8, 8\] for an image2d_t"),
         ("image2d_t a", 'a = { size = [4, 4], channel = "flaot" }', "did you mean 'FLOAT'"),
         ("image2d_t a", 'a = { size = [4, 4], hex = "000000" }', "its pixels take 256"),
         ("image2d_t a", "a = { size = [99999, 99999] }", "over 1 GB"),
