@@ -11,7 +11,8 @@ from kreduce.cli.commands import app
 from kreduce.cli.exits import Exit
 from kreduce.cli.helping import HELP_ALL
 from kreduce.cli.streams import guard_standard_streams
-from kreduce.errors import DeviceLostError, UserError
+from kreduce.errors import DeviceLostError, DriverError, UserError
+from kreduce.execution import obstacles
 from kreduce.syntax.limits import collect_garbage_seldom
 
 # These commands write no files: all that they give is on standard output.
@@ -64,12 +65,17 @@ def run(arguments: list[str]) -> int:
     try:
         return int(app(arguments or ["--help"], prog_name="kreduce", standalone_mode=False))
     except UserError as error:
-        return _complain(str(error), Exit.BAD_INPUT)
+        return _complain(_with_its_limit(error), Exit.BAD_INPUT)
+    except MemoryError:
+        remedy = obstacles.memory_limit() or "close other programs, or lower -j or the counts"
+        return _complain(f"out of memory; {remedy}", Exit.BAD_INPUT)
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f"see {context.command_path if context else 'kreduce'} --help"
         return _complain(f"{error.format_message().rstrip('.')}; {hint}", Exit.BAD_INPUT)
     except OSError as error:
+        if limit := obstacles.limit_behind(str(error)):
+            return _complain(f"{error.strerror}; {limit}", Exit.BAD_INPUT)
         if error.filename is None:
             raise
         # Even asking whether a file exists fails below a folder that may not be entered.
@@ -79,6 +85,16 @@ def run(arguments: list[str]) -> int:
         return _complain(str(error), Exit.DEVICE_LOST)
     except (KeyboardInterrupt, typer.Abort):
         return Exit.INTERRUPTED
+
+
+def _with_its_limit(error: UserError) -> str:
+    """Puts a limit of this shell or job in the place of the remedy, if that is the cause."""
+    text = str(error)
+    if limit := obstacles.limit_behind(text):
+        return f"{text.rsplit('; ', 1)[0]}; {limit}"
+    if isinstance(error, DriverError) and (limit := obstacles.memory_limit()):
+        return f"{text}. Note that {limit}"
+    return text
 
 
 def _complain(message: str, status: Exit) -> int:

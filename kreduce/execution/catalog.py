@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kreduce.errors import DriverError, InputError
-from kreduce.execution import icd, simulator
+from kreduce.execution import icd, obstacles, simulator
 from kreduce.execution.process import Limits
 from kreduce.execution.protocol import Device, Ending, Listing, Start
 from kreduce.execution.recovery import HealthProblem, Recovery
@@ -16,7 +16,7 @@ from kreduce.execution.remote import transport_to
 from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.execution.transport import Transport
 
-INSTALL_DRIVER = "install your GPU's OpenCL driver, or for the CPU: apt-get install pocl-opencl-icd"
+INSTALL_DRIVER = obstacles.INSTALL_DRIVER
 
 ICD = "--icd"
 ALSO = "--also"
@@ -109,11 +109,16 @@ def find_devices(
     driver = driver or Driver()
     recovery = recovery or Recovery()
     library = simulator.find_library()
+    if not driver.host and (limit := obstacles.memory_limit(only_if_tight=True)):
+        recovery.warn(limit)
     with ExitStack() as stack:
         # Both listings run at once, since each takes half a second.
         ahead = library and stack.enter_context(closing(Driver(library).start_listing(scratch)))
         listed = _listing(driver, scratch, recovery, awaited)
         _complain_of_missing_devices(driver, listed, recovery.warn)
+        if driver.host and all(device.is_simulator for device in listed.devices):
+            remedy = "run kreduce devices on that machine to see why"
+            raise DriverError(f"ssh://{driver.host}: no OpenCL device found; {remedy}")
         found = Driver(library).read_listing(ahead) if ahead else Listed([], [])
         if isinstance(found, HealthProblem):
             raise DriverError(found.text)
@@ -135,7 +140,7 @@ def devices_beside(
     except DriverError as error:
         if driver.flag:
             raise
-        warn(f"the registered drivers cannot serve as witnesses: {error}")
+        warn(f"the other installed drivers cannot be used to compare results: {error}")
         return []
     _complain_of_missing_devices(driver, listed, warn)
     # Only --reference can name an Oclgrind. If pyopencl's wheel adds its own, the newer one counts.
@@ -153,7 +158,10 @@ def _complain_of_missing_devices(
     if driver.icd:
         _require_a_device(driver, listed)
     for error in listed.load_errors:
-        warn(f"an OpenCL driver does not load, so its devices are missing: {error}")
+        remedy = "if you need them, reinstall it"
+        if not driver.host and obstacles.memory_limit():
+            remedy = "lift the limit on memory (see ulimit -a), or else reinstall it"
+        warn(f"an OpenCL driver does not load, so its devices are missing: {error}; {remedy}")
 
 
 def _require_a_device(driver: Driver, listed: Listed) -> None:
@@ -199,7 +207,7 @@ def choose_device(devices: list[Device], name: str | None, flag: str = "--device
     if name is None:
         real = [device for device in devices if not device.is_simulator]
         if not real:
-            raise InputError(f"no OpenCL device found; {INSTALL_DRIVER}")
+            raise InputError(f"no OpenCL device found; {obstacles.why_no_device()}")
         return min(real, key=lambda device: ("GPU", "CPU", "other").index(device.kind))
     wanted = name.strip().lower()
     numbered = {str(number): device for number, device in enumerate(devices)}
@@ -211,14 +219,17 @@ def choose_device(devices: list[Device], name: str | None, flag: str = "--device
     matches = [device for device in devices if part in f"{device.platform} {device.name}".lower()]
     if len(matches) == 1 or (matches and wanted in _ALIASES):
         return matches[0]
+    is_empty = all(device.is_simulator for device in devices)
+    if not matches and is_empty and wanted != "oclgrind":
+        raise InputError(f"{flag} {name}: no OpenCL device found; {obstacles.why_no_device()}")
+    if not matches and (limit := obstacles.memory_limit(only_if_tight=True)):
+        raise InputError(f"{flag} {name}: no such device; {limit}")
     if not matches and wanted in ("pocl", "oclgrind"):
         remedy = INSTALL_OCLGRIND if wanted == "oclgrind" else "apt-get install pocl-opencl-icd"
         raise InputError(f"{flag} {name}: it is not installed; {remedy}")
     choices = ", ".join(f"{number} ({device.name})" for number, device in numbered.items())
     problem = "several devices match" if matches else "no such device"
-    raise InputError(
-        f"{flag} {name}: {problem}; {f'use one of {choices}' if devices else INSTALL_DRIVER}"
-    )
+    raise InputError(f"{flag} {name}: {problem}; use one of {choices}")
 
 
 def choose_reference(

@@ -49,6 +49,7 @@ split_command = _this.split_command
 start_process = _this.start_process
 sync_file = _this.sync_file
 sync_folder = _this.sync_folder
+ulimit = _this.ulimit
 
 _MOST_JOBS = 64
 _BYTES_PER_JOB = 1 << 30  # for a driver's worker, a reference's, and a process that parses

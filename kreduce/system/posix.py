@@ -24,6 +24,13 @@ _IS_MACOS = sys.platform == "darwin"
 _PR_SET_CHILD_SUBREAPER = 36
 # SIGFPE is left alone, since CPU drivers handle it to survive a division by zero.
 _HELD_SIGNALS = signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL
+_ULIMITS = {
+    "-v": (resource.RLIMIT_AS, 1024),
+    "-d": (resource.RLIMIT_DATA, 1024),
+    "-f": (resource.RLIMIT_FSIZE, 1024),
+    "-n": (resource.RLIMIT_NOFILE, 1),
+    "-t": (resource.RLIMIT_CPU, 1),
+}
 
 CAN_CAPTURE = not _IS_MACOS  # Apple's OpenCL has no loader, and so no layers
 HAS_SYMLINKS = True
@@ -123,6 +130,13 @@ def exit_with_controller(lifeline: int) -> None:
 
 def forbid_core_dumps() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def ulimit(flag: str) -> int | None:
+    """Returns the limit that bash's ulimit shows with this flag, or None if there is none."""
+    kind, unit = _ULIMITS[flag]
+    limit, _ = resource.getrlimit(kind)
+    return None if limit == resource.RLIM_INFINITY else limit // unit
 
 
 def adopt_orphans(adopts: bool) -> None:

@@ -152,6 +152,11 @@ def die_with_controller(lifeline: int) -> None:
     """Does nothing, since the process's job ends with the controller."""
 
 
+def ulimit(flag: str) -> int | None:
+    """Windows has no such limits."""
+    return None
+
+
 def adopt_orphans(adopts: bool) -> None:
     """Does nothing, since orphans stay in their job."""
 

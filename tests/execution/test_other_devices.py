@@ -136,7 +136,7 @@ def test_a_registered_driver_that_crashes_is_passed_over(tmp_path, faulty_driver
     warnings = []
     with session_of(tmp_path, warnings, icd=drivers.icd("pocl-3.1")) as session:
         assert session.references.witnesses == ()
-    assert "the registered drivers cannot serve as witnesses" in warnings[0]
+    assert "drivers cannot be used to compare results" in warnings[0]
 
 
 def test_the_reference_may_be_a_drivers_path(tmp_path, prefix_of):

@@ -93,7 +93,7 @@ def test_choosing_devices():
     assert chosen == [GPUS[0], CPU, GPUS[1], GPUS[0]]
     with pytest.raises(InputError, match="several devices match"):
         catalog.choose_device(everything, "radeon")
-    with pytest.raises(InputError, match="no OpenCL device found; install"):
+    with pytest.raises(InputError, match="no OpenCL device found; "):
         catalog.choose_device([SIMULATOR], None)
 
 
