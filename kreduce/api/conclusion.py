@@ -29,7 +29,10 @@ from kreduce.validity.validator import Validator
 
 # A result that is in doubt gets this long for its checks, even once the budget is spent.
 _SECONDS_FOR_A_VERDICT = 20
-_NOT_WEIGHED = "There was no time to weigh the evidence on the reduced kernel; kreduce report does."
+_NOT_WEIGHED = (
+    "There was no time to find out whose fault the reduced kernel's failure is. "
+    "Run kreduce report on the output folder."
+)
 
 
 @contextmanager
@@ -39,14 +42,20 @@ def noting_a_stop(result: CommandResult, goal: str) -> Iterator[None]:
         yield
     except OutOfTimeError as limit:
         result.status = ResultStatus.STOPPED if result.report else result.status
-        what = goal
-        if result.failure:
-            is_hang = result.failure.kind == Kind.HANG and not result.failure.is_a_slow_compile
-            what = "the hang was waited out" if is_hang else "the search began"
-        result.summary = result.summary or f"{str(limit).capitalize()} ran out before {what}."
+        result.summary = result.summary or _stopped_by(str(limit), result, goal)
     except KeyboardInterrupt:
         result.summary = result.summary or "Interrupted."
         result.interrupted = True
+
+
+def _stopped_by(limit: str, result: CommandResult, goal: str) -> str:
+    """Says what the command was doing, which is true of any stage and any kind of failure."""
+    activity = result.progress.activity.partition(";")[0]
+    # During the search, the activity is the name of a pass.
+    doing = activity if activity.partition(" ")[0].endswith("ing") else "reducing"
+    missed = "" if result.failure else f", before {goal}"
+    flag = limit if limit.startswith("--") else "--budget"
+    return f"{limit.capitalize()} ran out while {doing}{missed}. Run it again with a higher {flag}."
 
 
 class _Weighed(NamedTuple):
@@ -77,11 +86,11 @@ class Concluder:
         return [
             EndCheck(
                 partial(self._is_as_clear, found, original),
-                "the evidence does not blame the driver for the smallest case; going back",
+                "the smallest case is not shown to be the driver's bug; going back to a larger one",
             ),
             EndCheck(
                 partial(self._is_the_same_bug, found, original),
-                "the smallest case shows another bug than the original; going back to the first",
+                "the smallest case shows another bug than the original; going back to a larger one",
                 is_another_bug=True,
             ),
             EndCheck(
@@ -167,7 +176,11 @@ class Concluder:
         self.session.progress.begin("weighing the evidence")
         experimenter = self._experimenter(tester, case, failure, memo)
         if isinstance(approval := (experimenter or tester).validate(case), Fault):
-            return Evidence(Blame.UNDECIDED, (f"The reference no longer takes it: {approval}.",))
+            reasons = (
+                f"The reduced kernel fails a last check on the reference: {approval}.",
+                "Correct that if the original has it too, and run again with --fresh.",
+            )
+            return Evidence(Blame.UNDECIDED, reasons)
         validator = tester.validator
         own = validator.own_faults(case.expanded, approval)
         return weigh(references, prober, validator, case.expanded, approval, failure, own)
@@ -181,7 +194,7 @@ class Concluder:
         if not unseen or evidence.blame == Blame.KERNEL:
             return evidence
         reasons = (
-            *(f"A smaller kernel that fails so has a fault: {each}." for each in unseen),
+            *(f"A smaller kernel with the same failure has a fault: {each}." for each in unseen),
             "Neither this kernel nor the original could be checked for that. "
             "Correct it if they have it, and run again.",
         )

@@ -40,15 +40,22 @@ def test_an_early_run_vouches_for_the_preprocessed_case_only_if_it_shows_the_sam
     assert (tester.flakiness.original, len(simulation.runner.launched)) == (Rate(3, 3), runs)
 
 
+@pytest.mark.parametrize("failure", [None, HANG, CRASH, Failure(Kind.WRONG, Phase.RUNNING, "")])
 @pytest.mark.parametrize(
-    ("failure", "goal"),
-    [(None, "it began"), (HANG, "the hang was waited out"), (CRASH, "the search began")],
+    ("activity", "doing"),
+    [
+        ("running the original; a launch gets 20 s", "running the original"),
+        ("measuring how often it fails", "measuring how often it fails"),
+        ("delete statements", "reducing"),
+    ],
 )
-def test_a_budget_that_ends_before_the_search_speaks_of_a_hang_only_for_one(failure, goal):
-    result = CommandResult(Path(), "auto", ProgressTracker(), failure=failure)
-    with noting_a_stop(result, "it began"):
+def test_a_budget_that_ends_early_says_what_was_being_done(failure, activity, doing):
+    result = CommandResult(Path(), "auto", ProgressTracker(activity=activity), failure=failure)
+    with noting_a_stop(result, "it failed"):
         raise OutOfTimeError("the budget")
-    assert result.summary == f"The budget ran out before {goal}."
+    doing += "" if failure else ", before it failed"
+    remedy = "Run it again with a higher --budget."
+    assert result.summary == f"The budget ran out while {doing}. {remedy}"
 
 
 def test_the_summary_names_the_limit_that_ran_out():
@@ -57,4 +64,5 @@ def test_the_summary_names_the_limit_that_ran_out():
     with noting_a_stop(result, "it began"):
         for size in range(3):
             simulation.tester.test(sized(size))
-    assert result.summary == "--max-failures ran out before the search began."
+    assert result.summary.startswith("--max-failures ran out while")
+    assert result.summary.endswith("a higher --max-failures.")

@@ -42,6 +42,6 @@ def test_a_budget_that_ends_in_the_first_wait_keeps_the_original(tmp_path):
     result = reduced_within(
         tmp_path, 40, lambda progress: 40 * ("a launch gets" in progress.activity)
     )
-    assert result["summary"] == "The budget ran out before the hang was waited out."
+    assert result["summary"].startswith("The budget ran out while running the original. Run")
     assert result["tokens"]["after"] == result["tokens"]["before"]
     assert "barrier" in (tmp_path / "out/kernel.cl").read_text()
