@@ -42,7 +42,7 @@ def reduction_journal(
     warn = session.progress.warn
     folder.begin(fingerprint, fresh, lambda to: warn(f"the earlier result is now in {to}"))
     if folder.holds_another_job and not fresh:
-        warn("the input, an option or the driver has changed, so this starts anew")
+        warn("the input, an option or the driver has changed, so this starts from the original")
     if settings.predicate or not device:  # a predicate or a script may have been changed, unseen
         yield Journal()
         return
@@ -54,7 +54,7 @@ def reduction_journal(
     job = keys.digest(fingerprint, settings.timeout, settings.reference, changed_at, *others)
     with closing(Journal(folder.path / FILE, job, system.boot_id())) as journal:
         if journal.went_down:
-            warn("the machine went down during a run, so that case is the suspect")
+            warn("the machine went down while a kernel ran, so that kernel may have frozen it")
         _hand_over(journal, session, device, journal.noted_time(_LAST_ENDING))
         journal.note(_choice_of(settings), device.model)
         try:
@@ -93,7 +93,7 @@ def report_journal(folder: OutputFolder, session: Session, fresh: bool) -> Itera
 
 def _hand_over(journal: Journal, session: Session, device: Device, last_ending: float) -> None:
     if damaged := journal.drop_damaged({RUN: Run.from_entry, TIMING: timing_in}):
-        text = f"damaged entries in the journal: {damaged:,}; their runs are made again"
+        text = f"damaged records of earlier runs: {damaged:,}; those runs are made again"
         session.progress.warn(text)
     if device.isolates_failures and not journal.went_down:
         journal.sync_lazily()  # until the executor meets a run that may take the machine down

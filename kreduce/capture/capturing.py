@@ -188,7 +188,7 @@ def _with_time_to_compile(draft: Draft, run: CommandRun, timeouts: CaptureTimeou
 
 def _write_error(recording: Recording) -> str:
     code = recording.state.write_error
-    return f"The layer could not write to {recording.path} ({os.strerror(code)}). " * bool(code)
+    return f"The capture could not write to {recording.path} ({os.strerror(code)}). " * bool(code)
 
 
 def _chosen(run: CommandRun, recording: Recording, choice: Choice) -> tuple[Entry, list[str]]:
@@ -201,7 +201,7 @@ def _chosen(run: CommandRun, recording: Recording, choice: Choice) -> tuple[Entr
             f"{_titled(failed.entry)}{',' * failed.entry.is_launch} {failed.what}."
         ]
     if failed:
-        line = f"{failed.what} outside the window; to save it, drop --kernel and --launch-number"
+        line = f"{failed.what} and was not recorded; to save it, drop --kernel and --launch-number"
         if not picked:
             raise InputError(line)
         return picked, [f"{line}.", f"This is {picked}."]
@@ -210,7 +210,7 @@ def _chosen(run: CommandRun, recording: Recording, choice: Choice) -> tuple[Entr
     if not state.loads:
         raise InputError(f"the command {ending}, and {layering.NEVER_LOADED}")
     if not launches and not state.launches:
-        raise InputError(f"the command {ending} and launched no kernel; give it work for OpenCL")
+        raise InputError(f"the command {ending} and launched no kernel; check that it uses OpenCL")
     summary = f"The command {ending} after {state.launches:,} launch{'es' * (state.launches > 1)}"
     if picked:
         return picked, [f"{summary}. This is {picked}."]

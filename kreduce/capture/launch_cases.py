@@ -112,7 +112,10 @@ def _kernel_of(session: Session, launch: DraftLaunch) -> tuple[n.Function, Sourc
     built = session.cases[0]
     (function,) = choose_kernels(built.program, launch.kernel, launch.origin, None)
     if len(function.parameters) != len(launch.arguments):
-        raise InputError(f"kreduce reads other parameters of {launch.kernel} than the driver does")
+        raise InputError(
+            f"{launch.kernel} has {len(function.parameters)} parameters as kreduce reads it, but "
+            f"got {len(launch.arguments)} arguments; check the macros in its signature"
+        )
     assert session.prober
     session.prober.measure_structs(built.program, function)
     return function, tidied(replace(built, kernel=launch.kernel), CLEAN_UP[:1]).source

@@ -130,7 +130,8 @@ class LaunchChecker:
             if found.behaviour == Behaviour.PASSES:
                 return Outcome.UNDECIDED, (
                     "Its output in the program differs from the reference's, but that of a replay "
-                    "does not. The program may change its buffers while it runs."
+                    "does not. The program may change a buffer while the kernel runs: add a "
+                    "clFinish after the launch, and capture again."
                 )
         return _outcome_of(found), wording.describe(found, session.settings)
 

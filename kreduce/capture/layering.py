@@ -15,8 +15,8 @@ _FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-pthr
 # The driver holds the layer's callbacks after a loader has let go of it.
 _STAYS_LOADED = "-Wl,-z,nodelete"
 NEVER_LOADED = (
-    "the capture layer was never loaded; if the program got as far as a device, its loader knows "
-    "no layers (as CUDA's), so put ocl-icd 2.3 or Khronos's loader first, as in "
+    "kreduce saw none of its OpenCL calls; if it made any, its libOpenCL cannot be captured "
+    "(CUDA's cannot), so load that of ocl-icd 2.3 or of Khronos, as in "
     "LD_PRELOAD=/usr/lib/x86_64-linux-gnu/libOpenCL.so.1 (apt-get install ocl-icd-libopencl1)"
 )
 

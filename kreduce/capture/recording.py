@@ -191,7 +191,9 @@ class Recording:
         if not (start := _record(folder / _START)):
             return None
         if start.get("format") != FORMAT:
-            raise InputError(f"{folder / _START}: not a format that this kreduce reads; upgrade it")
+            raise InputError(
+                f"{folder / _START}: not a format that this kreduce reads; upgrade kreduce"
+            )
         return Entry(folder, parts[1], int(parts[2]), start, end)
 
 

@@ -37,7 +37,7 @@ def replayed(
         is_needed = not passes(whole := attempt(True))
         return whole
     except InputError as error:
-        tell(f"they cannot be replayed: {error}")
+        tell(f"the launches before it cannot be replayed: {error}")
         return alone
     except BaseException:
         is_needed = True  # so that the reduction can be resumed

@@ -99,7 +99,8 @@ class LaunchSearch:
         if isinstance(outcome, Fault):
             if outcome.check == UNSUPPORTED and launch_error(outcome.text) is None and number == 0:
                 self.references.warn(
-                    f"Oclgrind cannot run {case.kernel} ({outcome}): it needs a launch file"
+                    f"Oclgrind cannot run {case.kernel} ({outcome}), so no launch can be guessed; "
+                    "write a launch file with kreduce init"
                 )
             tried.faults[replace(outcome, text=outcome.text.partition(" (")[0])] += 1
             return kernel.case if outcome.check == "build" else None

@@ -18,7 +18,7 @@ def rights_to_refuse(prober: Prober, case: Case) -> Iterator[str]:
     if _WARNINGS_ARE_ERRORS in case.options:
         options = tuple(each for each in case.options if each != _WARNINGS_ARE_ERRORS)
         if prober.builds(replace(case, options=options)):
-            yield "It builds without -Werror, and any compiler may warn. Correct what it warns of."
+            yield "It builds without -Werror, and any compiler may warn. Correct the warning."
     for what, macros in _optional_features(case):
         if not prober.macros(dict.fromkeys(macros, False)):
             yield f"It uses {what}, but the device lacks {macros[0]}. Use another device."

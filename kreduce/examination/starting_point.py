@@ -34,7 +34,7 @@ def starting_point(
     tester = tester.failing_at(rate)
     if rate.is_flaky:
         examiner.progress.warn(
-            f"the failure is flaky, so each candidate gets {tester.flakiness.tries()} tries; "
+            f"the failure is flaky, so each smaller case gets {tester.flakiness.tries()} tries; "
             f"launches that failed: {rate}"
         )
     return tester, case
@@ -62,6 +62,6 @@ def _failing_form(examiner: Examiner, tester: Tester, case: Case) -> tuple[Case,
         verdict = tester.test(case, tester.timeouts.checkpoint, examiner.retries)
         if not verdict.is_same_failure:
             return None
-        progress.warn("preprocessing loses the failure, so the macros are kept")
+        progress.warn("it does not fail once preprocessed, so the macros are kept")
         progress.tokens = progress.tokens_before = case.tokens
     return case, Rate(1, verdict.launches)

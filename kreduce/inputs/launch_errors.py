@@ -6,7 +6,8 @@ from kreduce.execution.protocol import TOO_MUCH_LOCAL_MEMORY
 
 _ADVICE = {
     TOO_MUCH_LOCAL_MEMORY: "it needs more __local memory than the device has; lower the counts",
-    "INVALID_WORK_GROUP_SIZE": "local does not suit this kernel and device; choose another",
+    "INVALID_WORK_GROUP_SIZE": "local does not suit this kernel and device; make it smaller, "
+    "or equal to the kernel's reqd_work_group_size",
     "INVALID_WORK_ITEM_SIZE": "local is too large for this device; lower it",
     "INVALID_GLOBAL_WORK_SIZE": "global is too large for this device; lower it",
     "INVALID_GLOBAL_OFFSET": "offset is too large for this device; lower it",
@@ -15,7 +16,7 @@ _ADVICE = {
     "INVALID_IMAGE_SIZE": "an image is too large for this device; lower its size",
     "INVALID_IMAGE_FORMAT_DESCRIPTOR": "an image's order and channel do not match; change one",
     "IMAGE_FORMAT_NOT_SUPPORTED": "the device lacks an image's format; use another",
-    "INVALID_BUILD_OPTIONS": "the compiler does not know one of the options; remove it",
+    "INVALID_BUILD_OPTIONS": "the compiler does not know one of the build options; correct options",
 }
 _NON_UNIFORM = (
     "local does not divide global, and the device may not support non-uniform work-groups; "

@@ -60,7 +60,7 @@ class Settings:
         if Kind.BINARY in kinds and not (self.match and len(kinds) == 1):
             raise InputError("--oracle binary: give it alone, with the pattern as --match REGEX")
         if self.disassemble is not None and Kind.BINARY not in kinds:
-            raise InputError("--disassemble: it serves --oracle binary; add that, or drop the flag")
+            raise InputError("--disassemble: it needs --oracle binary; add that, or drop the flag")
         split_address(self.device)
         for flag in ("script", "cpp", "recover", "disassemble"):
             if (command := getattr(self, flag)) is not None and not command.strip():

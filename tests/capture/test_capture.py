@@ -128,14 +128,14 @@ def test_the_case_outlives_kreduce_and_disk_use_is_bounded(tmp_path, application
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--", "true"], "the capture layer was never loaded"),
+        (["--", "true"], "kreduce saw none of its OpenCL calls"),
         (["--", "no-such-program"], "no-such-program: No such file"),
         (["--", "@", "nothing"], "launched no kernel"),
         (["--", "@", "binary"], "its program came as a binary"),
         (["--", "@", "shared_memory"], "all of zero cannot be saved (it points to shared virtual"),
         (
             ["--timeout", 3, "--launch-number", 99, "--", "@", "many", 2, 32, ENDLESS],
-            "Launch 3 hung or failed outside the window",
+            "Launch 3 hung or failed and was not recorded",
         ),
         (["--kernel", "ad", "--", "@", "many", 2, 32], "None was of ad; the last were of add"),
         (["--kernel", "add", "--launch-number", 3, "--", "@", "many", 2, 32], "only 2 of add"),

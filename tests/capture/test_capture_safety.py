@@ -60,7 +60,7 @@ def test_a_capture_of_nothing_removes_only_its_own_folders(tmp_path):
     (tmp_path / "mine").mkdir()
     for output, command in (("mine", "true"), ("new/deep", "true"), ("kept", "touch kept/log")):
         done = kreduce("capture", "-o", output, "--", *command.split(), cwd=tmp_path)
-        assert (done.returncode, "never loaded" in done.stderr) == (2, True)
+        assert (done.returncode, "saw none of its OpenCL calls" in done.stderr) == (2, True)
     left = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*"))
     assert left == ["kept", "kept/log", "mine"]
 

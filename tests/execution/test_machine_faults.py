@@ -90,7 +90,7 @@ def test_damaged_cells_in_the_journal_cost_only_their_runs(tmp_path):
             db.execute(f"UPDATE entries SET {damage} WHERE rowid % {len(DAMAGE)} = {number}")
         db.execute("UPDATE notes SET value = x'ff' WHERE name = 'last ending'")
     done = kreduce(*command)
-    assert (done.returncode, "damaged entries in the journal" in done.stderr) == (0, True)
+    assert (done.returncode, "damaged records of earlier runs" in done.stderr) == (0, True)
     assert (result_of(kernel)["minimal"], result_of(kernel)["tokens"]["after"]) == (True, 11)
 
 
