@@ -53,7 +53,8 @@ def why_no_device(devices: Path = Path("/dev")) -> str:
     if limit := memory_limit(only_if_tight=not drivers):
         return limit
     if variables and (drivers or "OCL_ICD_VENDORS" in os.environ):
-        return f"{' and '.join(variables)} may hide it; unset or correct that"
+        otherwise = "" if drivers else f", or {INSTALL_DRIVER}"
+        return f"{' and '.join(variables)} may hide it; unset or correct that{otherwise}"
     if not drivers:
         return INSTALL_DRIVER
     if closed:
