@@ -105,6 +105,8 @@ def _listed(given: Sequence[Any]) -> Sequence[Any]:
 
 def _plain(value: Any) -> Any:
     """Converts numpy values and nested containers into values that TOML can hold."""
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return f"np.{np.dtype(value).name}"
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

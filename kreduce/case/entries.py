@@ -133,8 +133,6 @@ def data_type(entry: Table, declared: Type, program: Program) -> Type:
         return declared
     named = (symbol for symbol in program.symbols if symbol.kind in ("typedef", "tag"))
     own = {symbol.name: symbol.type for symbol in named if symbol.name}
-    if name not in own and type_names.means_numpy_s(name, declared):
-        return type_names.NUMPY_TYPES[name]
     types = BUILTIN_TYPES | own
     if found := types.get(name) or type_names.HOST_TYPES.get(name):
         return found

@@ -13,7 +13,6 @@ from kreduce.case.contents import shortest_cycle
 from kreduce.case.launch import Argument, Image, KernelCall, Launch, Sampler, Step, Write
 from kreduce.case.reader import FORMAT, FORMAT_WITH_STEPS, QUERY_KEY
 from kreduce.case.sequences import as_a_call
-from kreduce.case.type_names import name_for
 from kreduce.syntax.layout import layout_of
 from kreduce.syntax.types import Number, Record
 
@@ -106,7 +105,7 @@ class LaunchWriter:
             element = Number("uchar")
         size = element.size if element else 0
         if element and len(data) % size == 0:
-            entry = {"type": name_for(element, argument.declared), "count": len(data) // size}
+            entry = {"type": str(element), "count": len(data) // size}
             if argument.kind != "value" and not data.strip(b"\0"):
                 return entry
             if numbers := _as_numbers(argument, element):
@@ -114,8 +113,7 @@ class LaunchWriter:
                     del entry["count"]
                 return entry | numbers
         declared = argument.declared
-        label = declared.spelling if isinstance(declared, Record) else ""
-        label = name_for(element, declared) if element else label
+        label = str(element or (declared.spelling if isinstance(declared, Record) else ""))
         entry = {"type": label} if label else {}
         layout = layout_of(declared)
         step = size or (layout.size if layout else 1)

@@ -24,8 +24,8 @@ from kreduce.cli.exits import Exit
 from kreduce.cli.screens import show_check, show_reduction, show_report
 from kreduce.errors import DriverError, InputError, UserError
 from kreduce.examination.results import Behaviour
+from kreduce.execution import obstacles
 from kreduce.execution.budget import Budget
-from kreduce.execution.catalog import INSTALL_DRIVER
 from kreduce.execution.failures import Kind
 from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.inputs.settings import Settings
@@ -105,10 +105,11 @@ def devices(flags: Flags) -> Exit:
         echo(f"{number}  {device}  [{role}]  {problem or 'ok'}")
         listed.append((device, problem))
     if not any(device.is_simulator for device, _ in listed):
-        echo(f"The reference, Oclgrind, is missing: {INSTALL_OCLGRIND}")
+        remedy = obstacles.memory_limit(only_if_tight=True) or INSTALL_OCLGRIND
+        echo(f"The reference, Oclgrind, is missing: {remedy}")
     tested = [problem for device, problem in listed if not device.is_simulator]
     if not tested:
-        raise InputError(f"no OpenCL device found; {INSTALL_DRIVER}")
+        raise InputError(f"no OpenCL device found; {obstacles.why_no_device()}")
     if ways:
         return Exit.FAILURE_FOUND
     return Exit.DONE if None in tested else Exit.BAD_INPUT

@@ -10,6 +10,7 @@ from pathlib import Path
 from typer import echo, secho
 
 from kreduce.api.survey import Checked
+from kreduce.execution.failures import Kind
 from kreduce.report import bundle, pages, repro
 from kreduce.report.cause import cause_of, telling
 from kreduce.report.difference import Difference
@@ -93,7 +94,9 @@ def _show_result(result: CommandResult, options: ReportOptions) -> None:
     report = result.report
     case = result.case
     verdict, *rest = result.summary.split("\n")
-    verdict = "This is a driver bug. " * bool(report) + verdict
+    # A pattern in the compiled code is the user's own test, and need not be a fault.
+    is_blamed = bool(report and result.failure and result.failure.kind != Kind.BINARY)
+    verdict = "This is a driver bug. " * is_blamed + verdict
     echo()
     secho(printable(_shortened(verdict)), bold=None if os.environ.get("NO_COLOR") else True)
     _say(*rest)
@@ -109,14 +112,23 @@ def _show_result(result: CommandResult, options: ReportOptions) -> None:
     if case:
         lines = encoded(case.source.text).decode(errors="replace").splitlines()
         more = [f"... {len(lines) - _MAX_SHOWN_LINES} more lines"] * (len(lines) > _MAX_SHOWN_LINES)
-        _say("", *lines[:_MAX_SHOWN_LINES], *more, "")
-        _say(*(f"Lanes: {origin}" for origin in lane_origins(case)))
-    _say(*(f"Not guaranteed: {line}" for line in result.unchecked))
-    if report and case:
-        if report.passing_text:
-            change = Difference(case.source.text, report.passing_text).in_words
-            _say(*[f"It passes {_plain(change)}."] * (change not in (cause or "")))
+        _say("", *lines[:_MAX_SHOWN_LINES], *more)
+    if notes := list(_notes(result, cause or "")):
+        _say("", *notes)
+    if report:
         _show_findings(result, report, cause or "")
+    elif case:
+        echo()
+
+
+def _notes(result: CommandResult, cause: str) -> Iterator[str]:
+    """Yields the lines that stand under the kernel."""
+    if case := result.case:
+        if result.report and (passing := result.report.passing_text):
+            change = Difference(case.source.text, passing).in_words
+            yield from [f"It passes {_plain(change)}."] * (change not in cause)
+        yield from (f"Lanes: {origin}" for origin in lane_origins(case))
+    yield from (f"Not guaranteed: {line}" for line in result.unchecked)
 
 
 def _next_step(result: CommandResult, options: ReportOptions) -> str | None:
@@ -141,7 +153,7 @@ def _show_findings(result: CommandResult, report: SavedReport, cause: str) -> No
     findings = (each["text"] for each in telling(report.findings) if each["text"] != cause)
     _section("Findings", map(_plain, findings))
     _section("Workarounds, each verified on the original", _workarounds(result.folder, report))
-    if len(report.drivers) > 1:
+    if any(each["outcome"] != "not-run" for each in report.drivers[1:]):
         _section("Drivers", _columns(map(_reported_driver, in_order(report.drivers))))
     _section("Against the original", map(_plain, report.comparison))
     others = (

@@ -130,7 +130,8 @@ def _counted(
     named = source.title if source and has_a_vote else "the driver's own unoptimised build"
     if opposed and len(opposed) >= count:
         said = (
-            f"{' and '.join(opposed)} {_gives(opposed)} the device's output, so {named} is suspect"
+            f"{' and '.join(opposed)} {_gives(opposed)} the device's output, "
+            f"so {named} may be the one that is wrong"
         )
         if len(opposed) > count:
             return Evidence(Blame.REFERENCE, (f"{said}.",))

@@ -303,7 +303,7 @@ class CaseExaminer:
             remedy = "Give the launch less work, name a CPU driver with --reference"
         reasons = (
             f"No reference can run it to its end ({why}), so it is unknown what it should do.",
-            f"{remedy}, or go on unguarded with --reference none.",
+            f"{remedy}, or go on without checks of validity with --reference none.",
         )
         evidence = Evidence(Blame.UNDECIDED, reasons)
         return replace(

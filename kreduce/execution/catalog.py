@@ -16,8 +16,6 @@ from kreduce.execution.remote import transport_to
 from kreduce.execution.simulator import INSTALL_OCLGRIND
 from kreduce.execution.transport import Transport
 
-INSTALL_DRIVER = obstacles.INSTALL_DRIVER
-
 ICD = "--icd"
 ALSO = "--also"
 REFERENCE = "--reference"

@@ -101,11 +101,13 @@ class Recovery:
 
     def _recover(self, check: Check) -> None:
         if not self.command:
-            self.warn("the device is unwell; waiting for it")
+            self.warn("the device fails a known-good kernel; waiting for it")
             self._retry(check, _PAUSES, is_last_resort=True)
             return
         if self._does_waiting_help:
-            self.warn("the device is unwell; waiting for it, and then running --recover")
+            self.warn(
+                "the device fails a known-good kernel; waiting for it, and then running --recover"
+            )
             if not self._retry(check, _PAUSES_BEFORE_THE_COMMAND):
                 return
             self._does_waiting_help = False

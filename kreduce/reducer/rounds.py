@@ -55,7 +55,10 @@ def search(
             holds = best.confirm_as_the_result(final)
             if holds and problem.launches_per_candidate < 2 * tries and best.pass_end_checks():
                 return SearchEnd.FINISHED
-        progress.warn("results keep failing their confirmation, so the search ends early")
+        progress.warn(
+            "smaller cases keep passing when they are run again, so the search ends early; "
+            "raise --tries"
+        )
         return SearchEnd.STOPPED
     except EnoughError:
         return SearchEnd.STOPPED

@@ -70,7 +70,10 @@ class References:
     def calibrated(self, case: Case, needs_output: bool, is_lenient: bool = False) -> Calibrated:
         """With `is_lenient`, the validator inherits every fault that a run can get past."""
         if self.first is None:
-            self.warn("with no reference, nothing keeps the result from being an invalid kernel")
+            self.warn(
+                "with no reference, nothing keeps the result from being an invalid kernel; "
+                "drop --reference none to have it checked"
+            )
             return SourceValidator().calibrated(case)
         if not self.has_simulator:
             why = f"Oclgrind is missing ({INSTALL_OCLGRIND})" if self.stand_in else ""

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from support import case_of
 
-from kreduce.case.type_names import name_for
 from kreduce.errors import InputError
 from kreduce.syntax.types import NUMBERS
 
@@ -21,9 +20,9 @@ def argument(parameter, entry, *folder, before=""):
         ("float4", "float64", "double"),
         ("long", "int64", "long"),
         ("float2", "complex64", "float2"),
-        ("uchar4", "uint8", "uchar"),
-        ("uchar", "int8", "char"),
-        ("half", "float16", "half"),
+        ("uchar4", "np.uint8", "uchar"),
+        ("uchar", "uint8", "uint8"),
+        ("half", "numpy.float16", "half"),
         ("float", "float16", "float16"),
         ("uint8", "uint8", "uint8"),
         ("void", "int16", "int16"),
@@ -35,8 +34,6 @@ def argument(parameter, entry, *folder, before=""):
 def test_what_a_name_means(declared, name, meant):
     found = argument(f"global {declared} *", f'type = "{name}", count = 3')
     assert (found.element, len(found.data)) == (NUMBERS[meant], 3 * NUMBERS[meant].size)
-    written = name_for(found.element, found.declared)
-    assert argument(f"global {declared} *", f'type = "{written}", count = 3') == found
 
 
 def test_the_source_s_own_type_comes_first():

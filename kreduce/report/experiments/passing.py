@@ -6,7 +6,7 @@ the reference comes first: its difference from the failing one is then the compi
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import TypedDict
 
 from kreduce.case.case import Case, Edit
@@ -22,13 +22,14 @@ from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.grammar import SIMILAR_TOKENS, simpler_builtins
 from kreduce.syntax.program import Program
-from kreduce.syntax.source import Splice
+from kreduce.syntax.source import Span, Splice
+from kreduce.syntax.types import Number
 from kreduce.validity.reference import Approval
 
-# Each stage of the search may meet so many failures. A costly one is a reset, or is being counted.
-_MOST_CHEAP_FAILURES = 6
-_MOST_SLOW_FAILURES = 2
-_MOST_COSTLY_FAILURES = 1
+# Each stage of the search may meet so many failures.
+_MOST_FAILURES = 6
+_MOST_COSTLY_FAILURES = 1  # where each is a reset, is being counted, or takes a long wait
+_MORE_FOR_CUTS = 2  # in the last stage, after which there would be no passing kernel at all
 _MOST_CANDIDATES = 120  # of one token, and as many larger ones; each takes a run of the reference
 _REMOVABLE = ("-", "~", "!", "++", "--", "const", "volatile", "restrict", "return", "break", "else")
 
@@ -66,25 +67,22 @@ class _Search:
 
     def run(self, known: Passing | None) -> Passing:
         small = range(len(self._small))
+        most = _most_failures(self._experimenter)
+        # The search has seen most smaller kernels pass, so those are the likeliest to.
+        deletions_first = sorted(small, key=lambda each: self._edits[each].splices[0].pieces != ())
         stages = (
-            [known["number"]] if known and known["number"] < len(self._edits) else [],
-            (each for each in small if self._valid(each) and self._is_alike[each]),
-            # The search has seen most smaller kernels pass, so they are the likeliest to.
-            sorted(small, key=lambda each: self._edits[each].splices[0].pieces != ()),
-            range(len(small), len(self._edits)),
+            ([known["number"]] if known and known["number"] < len(self._edits) else [], 1),
+            ((each for each in small if self._valid(each) and self._is_alike[each]), most),
+            (deletions_first, most),
+            (range(len(small), len(self._edits)), most + _MORE_FOR_CUTS),
         )
-        return next(filter(None, map(self._first_that_passes, stages)), NONE_FOUND)
+        return next(filter(None, starmap(self._first_that_passes, stages)), NONE_FOUND)
 
-    def _first_that_passes(self, numbers: Iterable[int]) -> Passing | None:
-        experimenter = self._experimenter
-        tester = experimenter.tester
-        most = _MOST_CHEAP_FAILURES if tester.are_failures_cheap else _MOST_SLOW_FAILURES
+    def _first_that_passes(self, numbers: Iterable[int], most_runs: int) -> Passing | None:
         untried = (each for each in numbers if each not in self._done and self._valid(each))
-        for number in islice(
-            untried, _MOST_COSTLY_FAILURES if tester.are_failures_costly else most
-        ):
+        for number in islice(untried, most_runs):
             self._done.add(number)
-            if (case := self._valid(number)) and experimenter.surely_passes(case):
+            if (case := self._valid(number)) and self._experimenter.surely_passes(case):
                 text = case.source.text
                 return Passing(text=text, number=number, is_alike=self._is_alike[number])
         return None
@@ -109,6 +107,13 @@ class _Search:
         return None
 
 
+def _most_failures(experimenter: Experimenter) -> int:
+    failure = experimenter.failure
+    is_slow = failure.kind == Kind.HANG and failure.is_in_the_compiler
+    is_costly = is_slow or experimenter.tester.are_failures_costly
+    return _MOST_COSTLY_FAILURES if is_costly else _MOST_FAILURES
+
+
 def _takes_the_launch_of(case: Case, first: Case) -> bool:
     def signatures(each: Case) -> list[tuple[str, ...]]:
         program = each.expanded.program
@@ -126,7 +131,14 @@ def _one_token_edits(experimenter: Experimenter) -> Iterator[Edit]:
     program = experimenter.program
     if experimenter.failure.kind == Kind.COMPILE:
         yield from _other_names(experimenter)
-    kinds = _smaller_floats, _volatile_variables, _similar_tokens, _other_integers, _deletions
+    kinds = (
+        _smaller_floats,
+        _volatile_variables,
+        _similar_tokens,
+        _other_integers,
+        _deletions,
+        _zeros,
+    )
     for splice in chain.from_iterable(kind(program) for kind in kinds):
         yield Edit((splice,))
 
@@ -183,11 +195,22 @@ def _deletions(program: Program) -> Iterator[Splice]:
     return (Splice(t.start, t.end) for t in program.tokens if t.text in _REMOVABLE)
 
 
-def _cuts(case: Case) -> list[Edit]:
-    """Returns the search's own plainest edits, with those that take the least text first."""
+def _zeros(program: Program) -> Iterator[Splice]:
+    for node in program.all(n.Identifier):
+        is_read = node.symbol and n.changed_by(node.parent) is not node and not n.is_callee(node)
+        if is_read and (zero := s.constant(node.type, 0)) and isinstance(node.type, Number):
+            yield s.write(node, zero)
 
-    def length(edit: Edit) -> int:
-        return sum(each.end - each.start for each in edit.splices)
+
+def _cuts(case: Case) -> list[Edit]:
+    """Returns the search's own plainest edits, with those that touch the fewest tokens first.
+
+    One that writes a token for a token makes no kernel smaller, so the search may not have run it.
+    """
+
+    def size(edit: Edit) -> int:
+        spans = (Span(each.start, each.end) for each in edit.splices)
+        return sum(len(case.program.tokens_in(span)) for span in spans)
 
     edits = chain(delete_statements(case), replace_expressions(case))
-    return sorted(edits, key=length)[:_MOST_CANDIDATES]
+    return sorted((each for each in edits if size(each) > 1), key=size)[:_MOST_CANDIDATES]
