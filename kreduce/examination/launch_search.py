@@ -44,6 +44,7 @@ class Tried:
     flag: str = ""  # that gives the search more time
     faults: Counter[Fault] = field(default_factory=Counter)
     other_failures: dict[Kind, Failure] = field(default_factory=dict)
+    other_case: Case | None = None  # the one that had the first of those
 
 
 @dataclass
@@ -114,6 +115,7 @@ class LaunchSearch:
         if self.tester.signature.accepts(failure) or failure.kind == Kind.COMPILE:
             return case
         tried.other_failures.setdefault(failure.kind, failure)
+        tried.other_case = tried.other_case or case
         return None
 
     def _failure_of(self, case: Case, approval: Approval) -> Failure | None:

@@ -75,6 +75,16 @@ class Examiner(LargeCaseExaminer):
         if not tried.valid:
             faults = tuple(fault for fault, _ in tried.faults.most_common(1))
             return replace(found, behaviour=Behaviour.UNTRIED, faults=faults)
-        if other := next(iter(tried.other_failures.values()), None):
-            return replace(found, behaviour=Behaviour.FAILS_OTHERWISE, failure=other)
-        return found
+        return self._with_another_failure(found, tried)
+
+    def _with_another_failure(self, found: Examination, tried: Tried) -> Examination:
+        """Adds a failure of a kind that was not asked for. It is blamed only on evidence too."""
+        if not tried.other_case:
+            return found
+        if self.store:  # A reduction blames nobody for it, so it spares the device another failure.
+            failure = next(iter(tried.other_failures.values()))
+            return replace(found, behaviour=Behaviour.FAILS_OTHERWISE, failure=failure)
+        other = self._examine(tried.other_case)
+        if other.behaviour == Behaviour.FAILS_OTHERWISE:
+            return replace(found, behaviour=other.behaviour, failure=other.failure)
+        return other if other.behaviour in (Behaviour.FAILS, Behaviour.UNDECIDED) else found

@@ -21,6 +21,7 @@ class Role(Enum):
     TESTED = auto()
     REFERENCE = auto()
     OTHER = auto()  # an experiment tries the result there
+    SWITCHED = auto()  # an experiment gives the tested device's driver other variables
 
 
 class Target(NamedTuple):

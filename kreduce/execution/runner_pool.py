@@ -71,7 +71,8 @@ class RunnerPool:
             target = target._replace(role=Role.TESTED)
         with self._adding:
             if target not in self._runners:
-                recovery = self._recovery if device in self._tested else None
+                is_recovered = device in self._tested and target.role != Role.SWITCHED
+                recovery = self._recovery if is_recovered else None
                 self._runners[target] = self._new_runner(target, self._jobs, recovery)
         return self._runners[target]
 

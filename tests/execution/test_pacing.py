@@ -55,3 +55,12 @@ def test_trying_a_gpu_as_another_device_does_not_pace_the_cpu_under_test():
     assert not (simulation.runner.pauses or simulation.executor.is_reset_by_failures(CPU))
     on_the_gpu.test(sized(6))
     assert len(simulation.runner.pauses) == 1
+
+
+def test_the_resets_of_one_gpu_add_up_over_the_releases_of_its_driver():
+    simulation = Simulation(lambda request: "hangs", device=GPU)
+    older = replace(simulation.tester, target=Target(replace(GPU, driver_version="0"), Role.OTHER))
+    for size in range(6):
+        assert not simulation.runner.pauses
+        (older if size % 2 else simulation.tester).test(sized(size))
+    assert len(simulation.runner.pauses) == 1

@@ -30,7 +30,7 @@ def test_a_stored_report_gets_a_row_for_a_new_driver(stored, prefix_of, pocl_3_1
     result = json.loads((folder / "result.json").read_text())
     assert outcomes(result) == [("3", "fails"), ("2026", "passes")]
     assert "Intel(R) OpenCL" in result["drivers"][1]["name"]
-    assert "driver 2026" in (folder / "report.md").read_text()
+    assert "| Intel OpenCL 2026" in (folder / "report.md").read_text()
 
 
 @pytest.mark.slow
@@ -60,9 +60,10 @@ def test_the_drivers_are_saved_and_a_vendor_gets_none_of_their_paths(tmp_path, p
     assert len(json.loads((folder / "result.json").read_text())["drivers"]) == 3
 
 
-def test_a_simulated_hang_is_tried_on_other_cpus_alone(monkeypatch):
+def test_a_simulated_hang_is_tried_on_other_cpus_and_on_a_gpu_that_also_names(monkeypatch):
     other = replace(CPU, name="other", icd="/opt/secret sdk/lib/driver.so")
     broken = replace(CPU, name="broken")
+    gpu = replace(GPU, name="gpu")
     tried = []
 
     def simulated(experimenter, change, case):
@@ -73,7 +74,7 @@ def test_a_simulated_hang_is_tried_on_other_cpus_alone(monkeypatch):
 
     monkeypatch.setattr(Experimenter, "run", simulated)
     executor = SimpleNamespace(
-        devices=lambda driver: [replace(GPU, name="gpu"), CPU, other, broken],
+        devices=lambda driver: [gpu] if driver.icd else [gpu, CPU, other, broken],
         release=lambda target: None,
     )
     inputs = SimpleNamespace(driver=Settings(Path()).driver())
@@ -84,4 +85,8 @@ def test_a_simulated_hang_is_tried_on_other_cpus_alone(monkeypatch):
     assert [each["outcome"] for each in entries] == ["fails", "other", "not-run", "not-run"]
     assert (tried, len(findings)) == ([other, broken], 3)
     assert "secret" not in json.dumps(findings)
-    assert not list(on_other_devices(experimenter, findings))
+    assert not list(on_other_devices(experimenter, None, findings))
+
+    inputs.driver = Settings(Path(), also=(Path("named"),)).driver()
+    assert len(list(on_other_devices(experimenter, None, findings))) == 1
+    assert tried == [other, broken, gpu]

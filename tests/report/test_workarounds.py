@@ -41,6 +41,7 @@ def patches(folder, newline="\n", header=WAVE):
     ("summary", "code"),
     [
         ("Call `sin()` lane by lane", "return (float2)(sin(x.s0), sin(x.s1));"),
+        ("Write `sin()` as a formula", "float2 wave(float2 x) { return sin_float2(x); }"),
         ("Make the barrier unconditional", "= 1; } barrier(CLK_GLOBAL_MEM_FENCE); if (n) { a"),
         ("Add a barrier", "wave(a[i]); barrier(CLK_LOCAL_MEM_FENCE); if"),
         ("Make its variables `volatile`", "volatile int i"),

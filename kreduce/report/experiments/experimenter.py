@@ -147,13 +147,15 @@ class Experimenter:
             return work(self)
         own = self.tester.target
         variables = dict(own.environment) | switch.variables
-        target = own._replace(environment=tuple(variables.items()))
-        # A driver that does not start so must not be taken for a lost device, and waited for.
-        if problem := self.executor.health_problem(target):
+        target = Target(own.device, Role.SWITCHED, tuple(variables.items()))
+        # A GPU is recovered in any role, so one that does not start so would be waited for.
+        if not own.device.isolates_failures and (problem := self.executor.health_problem(target)):
             return NotRun(problem)
         tester = replace(self.tester, target=target)
         try:
             return work(replace(self, tester=tester, setting=f"{self.setting} with {switch}"))
+        except DriverError as error:
+            return NotRun(str(error))
         finally:
             self.executor.release(target)
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kreduce.case.case import Case
+from kreduce.execution.failures import Kind
 from kreduce.execution.switches import Switch, switches_of
 from kreduce.report.experiments.experimenter import Experimenter, NotRun
 from kreduce.report.experiments.finding import Experiment, Findings, finding, passes
@@ -33,7 +34,11 @@ def _try(experimenter: Experimenter) -> Tried:
     runs = []
     for switch in switches_of(experimenter.device).switches:
         is_on = switch.variables.items() <= dict(case.environment).items()
-        if is_on and set(switch.options) <= set(case.options):
+        # A CPU's compiler refuses a program in its front end, which no switch changes.
+        is_too_late = (
+            experimenter.failure.kind == Kind.COMPILE and experimenter.device.kind == "CPU"
+        )
+        if is_too_late or (is_on and set(switch.options) <= set(case.options)):
             continue
         run = experimenter.under(switch, partial(_run, switch))
         if not isinstance(run, NotRun):
