@@ -20,6 +20,7 @@ from kreduce.execution.other_devices import (
     choose_stand_in,
     named_devices,
     other_devices,
+    target_beside,
     witnesses,
 )
 from kreduce.execution.protocol import Device
@@ -115,8 +116,9 @@ class Session:
                 cache(progress.warn),
                 witnesses=tuple(Target(each, Role.REFERENCE) for each in independent),
                 releases=tuple(
-                    Target(each, Role.OTHER) for each in others if each not in independent
+                    target_beside(target, each) for each in others if each not in independent
                 ),
+                named=tuple(named_devices(executor, inputs.driver)),
                 tested=target.device,
                 is_launched=not settings.signature().only_builds,
                 is_named=settings.reference is not None,

@@ -100,11 +100,11 @@ def _check(
         with _executor(inputs.settings, progress, budget) as executor:
             session = Session(inputs, executor, progress, budget, device)
             found = session.examiner().examine()
+            text = wording.verdict(found, inputs.settings)  # A large launch may need runs for it.
             rows = session.driver_rows(found) if wants_rows else []
     except OutOfTimeError:
         text = f"It is undecided: the budget ran out while {progress.activity}. Raise --budget."
         return Checked(device, Behaviour.UNDECIDED, "undecided", text)
-    text = wording.verdict(found, inputs.settings)
     given = found.as_given
     raw = with_plain_text(given.observation.buffers) if given.observation else {}
     arrays = as_arrays(given.case.launch, raw) if given.case.launch else {}

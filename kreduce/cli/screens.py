@@ -10,6 +10,7 @@ from pathlib import Path
 from typer import echo, secho
 
 from kreduce.api.survey import Checked
+from kreduce.examination.results import Behaviour
 from kreduce.execution.failures import Kind
 from kreduce.report import bundle, pages, repro
 from kreduce.report.cause import cause_of, telling
@@ -40,6 +41,7 @@ def show_check(results: Sequence[Checked]) -> None:
         _say(row + result.text)
         if result.rows:
             _section("Drivers", _checked_drivers(result.rows))
+        if result.behaviour != Behaviour.UNDECIDED:
             _say(*about_versions([each.entry for each in result.rows]))
 
 

@@ -260,10 +260,9 @@ class Executor:
     def _pacer(self, device: Device) -> Pacer:
         is_a_gpu = device.kind == "GPU"
         # Each release of a driver lists the GPU as a device of its own, but the resets add up.
-        same = (
-            each for each in list(self._resets) if is_a_gpu and each.is_same_hardware_as(device)
-        )
-        pacer = Pacer(self._resets_per_minute, is_a_gpu, self._resets[next(same, device)])
+        kin = (e for e in list(self._resets) if (e.kind, e.family) == ("GPU", device.family))
+        first = next((each for each in kin if is_a_gpu and each.host == device.host), device)
+        pacer = Pacer(self._resets_per_minute, is_a_gpu, self._resets[first])
         return self._pacers.setdefault(device, pacer)
 
     def _pace(self, target: Target) -> None:

@@ -1,5 +1,6 @@
 """Finds the devices beside the tested one: the reference, the witnesses and those of a report."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,9 @@ from kreduce.execution import catalog, icd
 from kreduce.execution.catalog import ALSO, REFERENCE, Driver
 from kreduce.execution.executor import Executor
 from kreduce.execution.protocol import Device
+from kreduce.execution.requests import Role, Target
+
+_CHOOSES_FILES = re.compile(r"OCL_ICD_|OPENCL_VENDOR_PATH$|LD_|DYLD_|PATH$")
 
 
 def other_devices(executor: Executor, driver: Driver, tested: Device) -> list[Device]:
@@ -33,6 +37,16 @@ def other_devices(executor: Executor, driver: Driver, tested: Device) -> list[De
 def named_devices(executor: Executor, driver: Driver) -> list[Device]:
     """Returns the devices of the drivers that --also names."""
     return _devices_of(executor, driver.named_by(ALSO))
+
+
+def target_beside(tested: Target, device: Device, role: Role = Role.OTHER) -> Target:
+    """Gives a driver of the tested one's family its variables too, since the bug may need them.
+
+    Those that choose a driver's files are left out, or it would be the tested driver again.
+    """
+    is_kin = device.family == tested.device.family
+    shared = (each for each in tested.environment if is_kin and not _CHOOSES_FILES.match(each[0]))
+    return Target(device, role, tuple(shared))
 
 
 def witnesses(executor: Executor, driver: Driver, tested: Device) -> list[Device]:

@@ -22,6 +22,7 @@ BINARY_FILE = "program.bin"
 FINDINGS_FILE = "findings.log"
 SCRIPT_FOLDER = "test"
 
+_VERSION_PARTS = 8  # more than any driver's version has
 _TRADE_MARK = re.compile(r"\((R|TM)\)", re.IGNORECASE)
 _POCL_PREFIX = re.compile(r"^(pthread|basic|cpu)(-[a-z\d_.]+)*-")  # as in pthread-haswell-AMD EPYC
 
@@ -137,7 +138,10 @@ class Job(TypedDict):
 
 
 def release_of(version: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in re.findall(r"\d+", version))
+    """Orders versions by their first dotted number. A pre-release comes before its release."""
+    found = re.search(r"(\d+(?:\.\d+)*)(\W?(?:pre|rc|dev|alpha|beta))?", version, re.IGNORECASE)
+    numbers = [int(each) for each in found[1].split(".")] if found else []
+    return *numbers, *[0] * (_VERSION_PARTS - len(numbers)), int(not (found and found[2]))
 
 
 def short_version(version: str) -> str:
@@ -203,20 +207,21 @@ class Device:
         """The numbers in the driver's version, by which the releases of a family are ordered."""
         return release_of(self.driver_version)
 
-    def is_same_hardware_as(self, other: "Device") -> bool:
-        """Whether both are one CPU or GPU under one vendor's driver, whatever its version."""
-        # A release may give a GPU another name, but not another UUID.
-        is_same_unit = (
-            self.kind == "CPU" or self.name == other.name or self.instance == other.instance
-        )
-        return is_same_unit and (self.family, self.kind, self.host) == (
-            other.family,
-            other.kind,
-            other.host,
-        )
-
     def is_a_release_of(self, other: "Device") -> bool:
-        return self.is_same_hardware_as(other) and self.release != other.release
+        """Whether it is the same CPU or GPU as `other`, under another version of its driver."""
+        # A release may give a GPU another name, but not another UUID or PCI address.
+        has_one_id = self._uid and self._uid == other._uid
+        is_same_unit = self.kind == "CPU" or self.name == other.name or bool(has_one_id)
+        return is_same_unit and self._driver == other._driver and self.release != other.release
+
+    @property
+    def _uid(self) -> str:
+        return re.sub(r" ?\d+ of \d+$", "", self.instance)
+
+    @property
+    def _driver(self) -> tuple[object, ...]:
+        """Platforms get new names, but keep their first word. Mesa's two differ in that."""
+        return self.family, self.platform.split()[:1], self.kind, self.host
 
     def is_older_than(self, other: "Device") -> bool:
         return self.is_a_release_of(other) and self.release < other.release

@@ -14,7 +14,7 @@ def add_details(
     """Adds to a report those that it lacks. `hint` is the passing kernel of a similar case."""
     if saved.passing is None:
         saved.passing = nearest_passing(experimenter, hint)
-    if saved.compiled is None:
+    if not saved.compiled:
         passing = as_a_case(experimenter, saved.passing) if saved.passing_text else None
         saved.compiled = compiled_code(experimenter, passing)
     if saved.stack is None and has_a_stack(experimenter.failure):

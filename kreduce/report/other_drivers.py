@@ -8,8 +8,9 @@ from kreduce.errors import DeviceLostError, DriverError, OutOfTimeError
 from kreduce.examination.blame import Blame
 from kreduce.examination.results import Behaviour, Examination
 from kreduce.execution.failures import Kind
+from kreduce.execution.other_devices import target_beside
 from kreduce.execution.protocol import Device
-from kreduce.execution.requests import Policy, RetryLimit, Role, Target
+from kreduce.execution.requests import Policy, RetryLimit
 from kreduce.inputs.launch_errors import launch_error
 from kreduce.oracle.device_tester import DeviceTester
 from kreduce.oracle.tester import VerdictKind
@@ -17,6 +18,8 @@ from kreduce.report.versions import DriverEntry, Outcome, driver_entry
 
 # Another driver gets this many times as long as the tested one took, before it counts as hung.
 _SLACK = 3
+# How often a failure comes is not known here, so one pass on another driver would prove nothing.
+_AFTER_A_FAILURE = RetryLimit(launches=100, seconds=3)
 
 
 class DriverRow(NamedTuple):
@@ -55,7 +58,7 @@ def _outcome_on(device: Device, found: Examination, tested: DeviceTester) -> tup
         if not whole.approval.is_from_a_run or found.faults:
             return "not-run", "no reference has seen it end cleanly, so it could reset that GPU"
         tested.executor.release(tested.target)  # It may be the same GPU, under another release.
-    tester = replace(tested, target=Target(device, Role.OTHER), fatal_signatures=set())
+    tester = replace(tested, target=target_beside(tested.target, device), fatal_signatures=set())
     tester.executor.show(f"running the kernel on {device.title}")
     try:
         return _run(tester, found)
@@ -76,20 +79,23 @@ def _run(tester: DeviceTester, found: Examination) -> tuple[Outcome, str]:
     limits = tester.timeouts.long
     if found.failure and found.failure.kind == Kind.HANG:
         limits = tester.timeouts.waiting_at_least(_SLACK * (approval.seconds or 0)).checkpoint
-    # A failure that took several launches to show gets as many more, and some to spare.
-    launches = max(
-        _SLACK * (whole.launches - 1) if found.failure else 0, tester.flakiness.given_tries or 1
-    )
-    policy = Policy(
-        limits, RetryLimit(launches), purpose=f"on {tester.device} of {tester.device.icd}"
-    )
+    retries = RetryLimit(tester.flakiness.given_tries or 1)
+    if found.failure:
+        seen_after = max(retries.launches, whole.launches)
+        retries = _AFTER_A_FAILURE._replace(seconds=_AFTER_A_FAILURE.seconds * seen_after)
+        retries = retries._replace(launches=max(retries.launches, _SLACK * seen_after))
+    policy = Policy(limits, retries, purpose=f"on {tester.device} of {tester.device.icd}")
     verdict = tester.judge(case, approval, tester.run(case, approval, policy))
     failure = verdict.failure
     if not failure:
         is_uncompared = tester.signature.wants(Kind.WRONG) and not tester.expected(case, approval)
-        return "passes", "its output was not compared" * bool(is_uncompared and case.launch)
+        notes = [f"{verdict.launches:,} launches"] * (verdict.launches > 1)
+        notes += ["its output was not compared"] * bool(is_uncompared and case.launch)
+        return "passes", "; ".join(notes)
     if refusal := launch_error(failure.code, case):
         return "not-run", refusal
     if verdict.kind == VerdictKind.INVALID:
         return "other", f"{failure}, which OpenCL may allow"
+    if not (found.failure or failure.is_in_the_compiler) and tester.validator.gaps(case):
+        return "other", f"{failure}, but the kernel is not known to be valid"
     return "fails" if verdict.is_same_failure else "other", str(failure)

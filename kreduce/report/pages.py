@@ -22,7 +22,7 @@ from kreduce.report.experiments.finding import joined, lane_names
 from kreduce.report.lanes import lane_origins
 from kreduce.report.rendering import CODE_SPAN, render
 from kreduce.report.saved_report import SavedReport
-from kreduce.report.stack import has_a_stack
+from kreduce.report.stack import has_a_debugger, has_a_stack
 from kreduce.report.versions import (
     OUTCOME_WORDS,
     DriverEntry,
@@ -143,11 +143,12 @@ class ReportData:
     @property
     def about_the_stack(self) -> str:
         """Says why a crash has no stack in the report."""
-        if self.saved.stack or not (has_a_stack(self.failure) and self.saved.is_complete):
-            return ""
-        if self.saved.stack is None and self.is_private:
+        if self.saved.stack == "":
+            return "No stack could be taken: repro.c did not crash under the debugger."
+        is_wanted = has_a_stack(self.failure) and self.is_private and not self.device.host
+        if is_wanted and not (self.saved.stack or has_a_debugger()):
             return "For the driver's stack, install gdb, and run kreduce report on this folder."
-        return "No stack could be taken: repro.c was not seen to crash under a debugger."
+        return ""
 
     @property
     def system(self) -> str:

@@ -12,6 +12,8 @@ from kreduce.execution.protocol import Device
 _GAP = "..."
 # This matches the folders of an absolute path, in the form of POSIX or of Windows.
 _FOLDERS = re.compile(r"(?<![\w.)\]/\\])(?:[A-Za-z]:|~|\\)?(?:[/\\][^\s/\\:'\"`]+)+[/\\]")
+# In compiled code a backslash begins an escape, so there a path of Windows needs its drive.
+_FOLDERS_IN_CODE = re.compile(r"(?<![\w.)\]/\\])(?:(?:/[\w.+@-]+)+/|[A-Z]:(?:\\+[\w. -]{3,})+\\+)")
 _INNER_FOLDERS = r"(?:[/\\][^\s/\\]+(?=[/\\]))*"
 
 
@@ -26,6 +28,9 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         return _FOLDERS.sub("", self._known.sub(_GAP, text))
+
+    def in_code(self, text: str) -> str:
+        return _FOLDERS_IN_CODE.sub("", self._known.sub(_GAP, text))
 
 
 def _known_texts(device: Device) -> Iterator[str]:

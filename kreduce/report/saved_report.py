@@ -3,9 +3,9 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
-from msgspec import Struct, field, structs
+from msgspec import Meta, Struct, field, structs
 
 from kreduce.errors import InputError
 from kreduce.inputs.saved_command import StoredSettings
@@ -21,6 +21,7 @@ FILE = ".report.json"
 FORMAT = 1
 # Every release has stored these, so a file that lacks one is damaged.
 _REQUIRED = {"job", "lanes", "sizes", "survivors"}
+_FileName = Annotated[str, Meta(pattern=r"^\w[\w.-]*\Z")]
 
 
 class OtherFailure(TypedDict):
@@ -76,7 +77,7 @@ class SavedReport(Struct):
     variables: dict[str, bool] = {}
     # Each of these is None until it has been looked for.
     passing: Passing | None = None
-    compiled: dict[str, str] | None = None  # the text of each file of compiled/
+    compiled: dict[_FileName, str] | None = None  # the text of each file of compiled/
     stack: str | None = None  # the driver's, at a crash
 
     @classmethod

@@ -22,6 +22,10 @@ def has_a_stack(failure: Failure) -> bool:
     return failure.kind == Kind.CRASH and failure.code.startswith("SIG")
 
 
+def has_a_debugger() -> bool:
+    return shutil.which(_DEBUGGER) is not None
+
+
 def _debugger(signal: str) -> list[str]:
     """Returns the words before a program, with which gdb prints its stack at that signal."""
     # The first would send the libraries' ids to a server.
@@ -53,12 +57,13 @@ def _shortened(frame: str) -> str:
 
 
 def stack_at_the_crash(experimenter: Experimenter, verifier: Verifier) -> str | None:
-    """Returns None if there is no debugger, and an empty text if no crash was seen under it."""
-    if not shutil.which(_DEBUGGER):
+    """Returns None if no debugger could be run, and an empty text if nothing crashed under it."""
+    if not has_a_debugger():
         return None
     experimenter.progress.begin("getting the driver's stack")
     debugger = _debugger(experimenter.failure.code.split()[0])
-    printed = verifier.output_under(experimenter, debugger, _SIGNAL)
+    if (printed := verifier.output_under(experimenter, debugger, _SIGNAL)) is None:
+        return None
     if not (signal := _SIGNAL.search(printed)):
         return ""
     frames = (number + _shortened(place) for number, place in _FRAME.findall(printed, signal.end()))

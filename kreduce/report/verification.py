@@ -111,14 +111,14 @@ class Verifier:
 
     def output_under(
         self, experimenter: Experimenter, tool: Sequence[str], has_failed: re.Pattern[str]
-    ) -> str:
+    ) -> str | None:
         """Runs repro.c on the device under a tool such as a debugger, and returns what is printed.
 
         The run counts as a failure if `has_failed` is found in that.
         """
         folder = self._folder_with(repro_files(experimenter))
         if isinstance(folder, str) or experimenter.device.host:
-            return ""
+            return None
         criteria = _criteria(experimenter)
         request = _request(experimenter, folder, criteria.device, criteria.seconds, 1, tool)
         seen = experimenter.observe(
@@ -126,7 +126,7 @@ class Verifier:
             request,
             lambda seen: criteria.failure if has_failed.search(seen.stdout) else None,
         )
-        return seen.stdout if seen else ""
+        return seen.stdout if seen else None
 
     def verify(self, experimenter: Experimenter, files: dict[str, bytes]) -> Verification:
         """Checks that these files fail on the device, and pass on another."""

@@ -92,13 +92,14 @@ class Versions(NamedTuple):
     @classmethod
     def of(cls, entries: Sequence[DriverEntry]) -> "Versions":
         """Takes the entry of the tested driver first."""
-        if not (entries and entries[0].get("is_same_driver") and _is_bad(entries[0])):
-            return cls()
         releases = _releases(entries)
-        tested = releases.index(entries[0])
         good = [index for index, each in enumerate(releases) if _is_good(each)]
         bad = [index for index, each in enumerate(releases) if _is_bad(each)]
-        last_good = max((index for index in good if index < tested), default=None)
+        if not (bad and entries[0] in releases):
+            return cls()
+        # If the tested release is not bad itself, the next one that is stands in its place.
+        anchor = next((each for each in bad if each >= releases.index(entries[0])), bad[-1])
+        last_good = max((index for index in good if index < anchor), default=None)
         first_bad = None if last_good is None else min(each for each in bad if each > last_good)
         fixed_in = min((index for index in good if index > bad[-1]), default=None)
         indexes = last_good, first_bad, fixed_in

@@ -218,7 +218,9 @@ class OutputFolder:
                 if not (DATA_FILE.fullmatch(name) and holds(self.path, name, data))
             }
             if new:
-                self._move_aside(self._attachments.foreign(new))
+                folders = {name.partition("/")[0] for name in new if "/" in name}
+                in_the_way = [each for each in folders if (self.path / each).is_file()]
+                self._move_aside([*in_the_way, *self._attachments.foreign(new)])
                 self._attachments.add(new)
 
     def detach(self, is_outdated: Callable[[str], bool]) -> None:

@@ -49,6 +49,7 @@ class References:
     warn: Callable[[str], None]
     witnesses: tuple[Target, ...] = ()  # the devices of other families than the tested one's
     releases: tuple[Target, ...] = ()  # the other devices of its own family
+    named: tuple[Device, ...] = ()  # the devices of the drivers that --also names
     tested: Device | None = None
     is_launched: bool = True  # or else the tested device only builds the cases
     is_named: bool = False  # the user has chosen the first, and so vouches for it
@@ -146,12 +147,16 @@ class References:
 
     @property
     def _older(self) -> list[Target]:
-        """The older releases of the tested driver, with the newest of them first."""
-        tested = self.tested
-        older = (
-            each.device for each in self.releases if tested and each.device.is_older_than(tested)
-        )
-        return [Target(each, Role.REFERENCE) for each in older]
+        """The older releases of the tested driver, with the newest of them first.
+
+        They get kernels that Oclgrind has not seen end, so a GPU is among them only by --also.
+        """
+        return [
+            each._replace(role=Role.REFERENCE)
+            for each in self.releases
+            if self.tested and each.device.is_older_than(self.tested)
+            if each.device.isolates_failures or each.device in self.named
+        ]
 
     def _for_whole_outputs(self, case: Case) -> WholeOutputValidator:
         """Another driver is hundreds of times as fast as Oclgrind, and so comes first."""

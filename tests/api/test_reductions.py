@@ -40,7 +40,7 @@ def test_reduction(tmp_path, name, flags, oracle, most_tokens):
 def interrupt(kernel, log):
     command = [*COMMAND, kernel, *POCL]
     with log.open("w") as file, subprocess.Popen(command, stderr=file, stdout=file) as process:
-        wait_until(lambda: log.read_text().count("| delete") >= 2)
+        wait_until(lambda: " tokens | " in log.read_text().partition("| from ")[2])
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130
     return result_of(kernel)

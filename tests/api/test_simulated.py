@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import sqlite3
@@ -175,12 +176,13 @@ def test_a_device_that_is_dead_on_resuming_does_not_cost_the_earlier_result(
     assert json.loads((job.output / "previous-1/result.json").read_text()) == earlier
 
 
-def test_a_simulated_hang_in_a_builtin_gets_a_formula_as_its_workaround(tmp_path, faulty_driver):
+def test_a_simulated_hang_in_a_builtin_gets_its_lanes_named_and_a_formula(tmp_path, faulty_driver):
     source = "kernel void k(global float4 *a)\n{\n    *a = round(*a);\n}\n"
     launch = 'global = [1]\nargs.a = [0.5, 1.5, -2.5, 0.2]\nenv.FAULTY_BUG = "round"\n'
     kernel = write_case(tmp_path, source, launch)
     variables = {"FAULTY_FACE": "abort:amd", "FAULTY_DELAY": "0"}
     done = kreduce(kernel, "--icd", faulty_driver, cwd=tmp_path, **variables)
-    assert "Write round() at kernel.cl:3 as a formula." in done.stdout, done.stdout
+    assert "on all 4 lanes" in done.stdout and "the fourth lane (.s3)" in done.stdout
+    assert "Write round() at kernel.cl:3 as a formula for float4." in done.stdout, done.stdout
     subprocess.run(re.search(r"patch -p1.*", done.stdout)[0], shell=True, cwd=tmp_path, check=True)
     assert kreduce("check", kernel, "--icd", faulty_driver, **variables).returncode == 0

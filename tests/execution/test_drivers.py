@@ -218,7 +218,7 @@ def test_icd_wins_over_the_device_in_a_launch_file(tmp_path, stored, left):
 def test_a_registered_device_can_be_the_reference_for_another_driver(tmp_path, prefix_of):
     flags = "--icd", prefix_of("intel-2026.2"), "--reference", "pocl"
     done = kreduce("check", write_case(tmp_path, GOOD), *flags)
-    assert (done.returncode, "Intel(R) OpenCL" in done.stdout) == (0, True)
+    assert (done.returncode, "Intel OpenCL 2026" in done.stdout) == (0, True)
     assert "agrees with the reference's" in done.stdout
 
 

@@ -36,7 +36,7 @@ def files_in(archive):
 
 def clean_files_in(archive):
     files = files_in(archive)
-    assert files.keys() == FILES
+    assert {n for n in files if not n.startswith(("compiled/", "passing.cl"))} == FILES
     for name, text in files.items():
         assert not re.findall(r".*(?:secret|pytest-).*", text), name
     return files

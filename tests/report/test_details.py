@@ -19,7 +19,8 @@ from kreduce.report.cause import cause_of, minor, telling
 from kreduce.report.difference import Difference
 from kreduce.report.experiments import passing
 from kreduce.report.experiments.finding import experiment, finding
-from kreduce.report.saved_report import SavedReport
+from kreduce.report.redaction import Redactor
+from kreduce.report.saved_report import FILE, SavedReport
 from kreduce.report.stack import _shortened
 
 NEGATION = """kernel void secret_recoil(global double *secret_out)
@@ -76,7 +77,9 @@ def test_a_crash_has_its_stack_its_ir_and_a_switch_that_cures_it(tmp_path, pocl_
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs gdb")
     launch = "global = [1]\nlocal = [1]\nargs = { out = [1], budget = 0, passes = 1 }"
     write_case(tmp_path, ABORT, launch)
+    (tmp_path / "compiled").write_text("mine")
     result = reported(tmp_path, "--device", "pocl")
+    assert [each.read_text() for each in tmp_path.glob("previous-*/compiled")] == ["mine"]
     assert result["stack"].startswith("SIGABRT") and "libpocl" in result["stack"]
     assert "/usr/" not in result["stack"]
     assert "define void @_pocl_kernel_k" in (tmp_path / "compiled/passing.ll").read_text()
@@ -168,3 +171,16 @@ def test_the_cause_is_one_sentence_and_what_tells_nothing_is_set_apart():
 def test_a_frame_loses_its_arguments_and_keeps_its_library():
     frame = "llvm::Pass<A<B, C>, D>::run(std::function<void (int)>&) const () from /lib/x (1).so"
     assert _shortened(frame) == "llvm::Pass::run const from /lib/x (1).so"
+
+
+def test_code_loses_its_paths_and_keeps_its_escapes():
+    code = '@lut = c"\\01\\02\\08"\n.ascii "\\001\\002" // a/b/c\n'
+    paths = '.file "/home/me/src/k.cl" "C:\\\\Users\\\\Jo Doe\\\\k.cl"'
+    redactor = Redactor(Device("any", "any", "1", "CPU"))
+    assert redactor.in_code(code + paths) == code + '.file "k.cl" "k.cl"'
+
+
+def test_a_stored_name_cannot_lead_out_of_the_folder(tmp_path):
+    for name, is_kept in (("kernel.s", True), ("../../escaped", False)):
+        (tmp_path / FILE).write_bytes(SavedReport(compiled={name: "text"}).as_file()[FILE])
+        assert bool(SavedReport.load(tmp_path).compiled) == is_kept

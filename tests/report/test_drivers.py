@@ -90,3 +90,7 @@ def test_a_simulated_hang_is_tried_on_other_cpus_and_on_a_gpu_that_also_names(mo
     inputs.driver = Settings(Path(), also=(Path("named"),)).driver()
     assert len(list(on_other_devices(experimenter, None, findings))) == 1
     assert tried == [other, broken, gpu]
+
+    other = replace(other, icd="/opt/rebuilt.so")  # The old build's result is not shown for it.
+    assert driver_entries(experimenter, findings, [])[1]["outcome"] == "not-run"
+    assert len(list(on_other_devices(experimenter, None, findings))) == 2

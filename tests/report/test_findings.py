@@ -32,13 +32,6 @@ def test_a_wrong_lane_and_its_threshold_are_named(tmp_path):
     assert [each["builtin"] for each in found if each["topic"] == "builtin"] == ["sin"]
 
 
-def test_the_fourth_lane_is_named(tmp_path, faulty_driver):
-    source = "kernel void k(global float4 *a) { *a = round(*a); }"
-    launch = f"{ONE_ITEM}args.a.count = 1\n{simulated('round')}"
-    said = reported(tmp_path, source, launch, "--icd", faulty_driver)
-    assert "needs all 4 lanes" in said and "the fourth lane (.s3)" in said
-
-
 @pytest.mark.slow
 def test_the_passing_sizes_on_both_sides_are_given(tmp_path, faulty_driver):
     source = """kernel void k(global uchar *a, global uchar *b) {

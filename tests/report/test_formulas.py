@@ -34,6 +34,8 @@ def inputs(type_, name):
         table[0, : len(edges)] = edges
     else:
         table = random.uniform(0.05, 0.95, shape).astype(type_.dtype)
+    if name == "pow":
+        table[:, :2] = [[-3, -3], [2, 3], [4, 4]]
     table[1:].sort(axis=0)
     return table
 

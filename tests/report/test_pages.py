@@ -25,12 +25,14 @@ def pages(**changes):
 def test_each_guarantee_stands_under_what_showed_it():
     checks = ["build", "race:sampled", "pointer-cast", "long-wait"]
     assert replace(DATA, checks=checks, reference=SIMULATOR).guarantees == {
-        "These hold for the kernel above, by Oclgrind Simulator": [
+        "These hold for the kernel above, by Oclgrind": [
             "builds there",
             "no data race (in the first and last work-group)",
         ],
         "These hold for the kernel above, by its source alone": ["no pointer read as a number"],
-        "This was seen on simulated": ["hung, and not just slow: it was given the long limit"],
+        "This was seen on none 1 (simulated)": [
+            "hung, and not just slow: it was given the long limit"
+        ],
     }
     for page in pages(checks=checks):
         assert "by its source alone" in page
@@ -40,8 +42,8 @@ def test_each_guarantee_stands_under_what_showed_it():
 @pytest.mark.parametrize(
     ("source", "said"),
     [
-        (SIMULATOR, "agrees with that of Oclgrind Simulator."),
-        (OTHER, "agrees with that of Other (unoptimised)."),
+        (SIMULATOR, "agrees with that of Oclgrind."),
+        (OTHER, "agrees with that of another family 1 (Other), unoptimised."),
         (CPU, "unoptimised build."),
         (None, "The output is right."),
     ],
@@ -52,7 +54,7 @@ def test_the_expectation_names_its_source_and_no_reference(source, said):
         assert "reference" not in page
 
 
-def test_a_slow_compile_is_not_called_a_hang_and_evidence_comes_before_the_kernel():
+def test_a_slow_compile_is_not_called_a_hang_and_the_kernel_comes_before_the_evidence():
     failure = Failure(
         Kind.HANG, Phase.QUEUED, detail="it takes 31 s", compile_seconds=31, compile_limit=3
     )
@@ -60,4 +62,4 @@ def test_a_slow_compile_is_not_called_a_hang_and_evidence_comes_before_the_kerne
         text = page.partition("</style>")[2] or page
         assert "is slow to compile" in text and "it takes 31 s" in text
         assert "hang" not in text and "Every run" not in text and "<b>" not in text
-        assert 0 < text.find("agree.") < text.find("kernel void k")
+        assert 0 < text.find("kernel void k") < text.find("agree.")

@@ -78,7 +78,8 @@ def check_patch(kernel, tmp_path):
 
 def check_anonymous_bundle(kernel, tmp_path):
     files = files_in(kernel.with_suffix(".reduced") / "anonymized.zip")
-    assert files.keys() == {"kernel.cl", "kernel.toml", "repro.c", "report.md", "report.html"}
+    names = {"kernel.cl", "kernel.toml", "repro.c", "report.md", "report.html", "passing.cl"}
+    assert {name.partition("/")[0] for name in files} == {*names, "compiled"}
     assert not re.search("acme|café|pytest", str(files), re.IGNORECASE)
     (tmp_path / "repro.c").write_text(files["repro.c"])
     command = "cc -Wall -Wextra -Werror repro.c -lOpenCL && ./a.out portable"

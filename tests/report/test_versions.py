@@ -1,6 +1,7 @@
 """Tests the last good and first bad version, on a real regression of PoCL 7.1 unless simulated."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 from support import GPU, ROOT, kreduce, write_case
 
 from kreduce.execution.protocol import Device
+from kreduce.execution.requests import Role, Target
 from kreduce.report.experiments.same_bug import Comparison, Contrast
 from kreduce.report.versions import Versions, about_versions, driver_entry, merged
+from kreduce.validity.references import References
 
 POCL = Device("pthread-haswell-AMD EPYC", "Portable Computing Language", "3.1+debian", "CPU")
 INTEL = Device("Intel(R) Xeon(R)", "Intel(R) OpenCL", "2024.18.7.0.11_160000", "CPU")
@@ -35,7 +38,10 @@ def entries(**outcomes):
         (entries(v7="fails", v6="fails", v5="other", v4="passes", v3="fails"), ("4", "6", None)),
         (entries(v7="fails", v8="passes", v9="fails"), (None, None, None)),
         (entries(v7="fails", v6="not_run", v8="other"), (None, None, None)),
-        (entries(v7="passes", v6="fails"), (None, None, None)),
+        (entries(v7="passes", v6="fails"), (None, None, "7")),
+        (entries(v7="passes", v8="fails"), ("7", "8", None)),
+        (entries(v7="passes", v8="other"), (None, None, None)),
+        (entries(**{"v7.0": "fails", "v7.0-RC1": "passes"}), ("7.0-RC1", "7.0", None)),
     ],
 )
 def test_the_versions_that_bound_a_failure(rows, versions):
@@ -72,6 +78,10 @@ def test_what_counts_as_another_release():
     assert replace(ARC, name="Intel(R) Graphics", driver_version="23.1").is_older_than(ARC)
     others = POCL, ARC, replace(INTEL, kind="other", driver_version="1"), INTEL
     assert not any(each.is_a_release_of(INTEL) for each in others)
+    plain = replace(ARC, instance="1 of 1")
+    assert not replace(plain, name="UHD", driver_version="1").is_a_release_of(plain)
+    rusticl = replace(GPU, platform="rusticl", driver_version="24")
+    assert not replace(rusticl, platform="Clover", driver_version="23").is_a_release_of(rusticl)
     assert not replace(ARC, name="UHD", instance="bb", driver_version="1").is_a_release_of(ARC)
 
 
@@ -102,7 +112,7 @@ def test_check_gives_a_row_for_each_driver(update, prefix_of, pocl_3_1):
     done = kreduce("check", update / "kernel.cl", "--icd", new, "--also", old)
     rows = done.stdout.partition("Drivers:\n")[2].splitlines()
     assert done.returncode == 5
-    assert "PoCL 3.1" in rows[0] and rows[0].endswith("passes")
+    assert "PoCL 3.1" in rows[0] and "passes (" in rows[0]
     assert "PoCL 7.1" in rows[1] and "fails" in rows[1]
     assert "last good version that was tried is 3.1, and the first bad one is 7.1" in rows[2]
 
@@ -133,3 +143,24 @@ def test_an_older_release_stands_in_for_oclgrind_but_is_only_one_witness(
     done = kreduce("check", kernel, *flags)
     assert (done.returncode, "It passes on the older PoCL 3.1" in done.stdout) == (7, True)
     assert kreduce("check", kernel, *flags, "--also", prefix_of("intel-2026.2")).returncode == 5
+
+
+def test_another_build_of_a_simulated_driver_gets_the_variables_and_many_launches(
+    tmp_path, faulty_driver, pocl_3_1
+):
+    """The bug needs [env]. With this seed, it shows in the first launch and not in the second."""
+    launch = f"""global = [4]
+        args.out.count = 4
+        env = {{ FAULTY_BUG = "stray", FAULTY_RATE = "0.5", FAULTY_STATE = "{tmp_path}" }}"""
+    kernel = write_case(tmp_path, "kernel void stray(global int *out) {}", launch)
+    copy = shutil.copy(faulty_driver, tmp_path / "patched.so")
+    done = kreduce("check", kernel, "--icd", faulty_driver, "--also", copy, FAULTY_SEED="7")
+    assert re.search(r"from patched.so +fails", done.stdout), done.stdout
+    assert re.findall(r"stray (\w+)", (tmp_path / "log").read_text())[:2] == ["crash", "pass"]
+
+
+def test_a_gpu_of_an_older_release_stands_in_only_if_also_names_it():
+    older = Target(replace(ARC, driver_version="1"), Role.OTHER)
+    references = References(*[None] * 7, releases=(older,), tested=ARC)
+    assert not references._older
+    assert replace(references, named=(older.device,))._older

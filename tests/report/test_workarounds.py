@@ -59,6 +59,12 @@ def test_patch_applies_it(tmp_path, newline, summary, code):
     assert "j < N; j++" in (tmp_path / "k.cl").read_text()
 
 
+def test_a_formula_is_defined_in_the_header_that_calls_it(tmp_path):
+    patcher, found = patches(tmp_path)
+    (text,) = patcher.patch(found["Write `sin()` as a formula"]).texts.values()
+    assert compiles(text, text + text.replace("wave", "again")) == [True, True]
+
+
 def test_code_inside_a_macro_is_not_patched(tmp_path):
     header = "#define WAVE(v) return 2 * sin(v) + 1\nfloat2 wave(float2 x) { WAVE(x); }\n"
     patcher, found = patches(tmp_path, header=header)

@@ -16,8 +16,10 @@ FAILING = "kernel"
 PASSING = "passing"
 _MOST_CHARACTERS = 1 << 20  # of each file; a reduced kernel's code has a hundredth of that
 _CUT = "\n[The rest is cut off.]\n"
-# One more instruction moves all later addresses, which would bury the real difference.
-_ADDRESS = re.compile(r"(?m)^[ \t]+[\da-f]+:[ \t]|\b[\da-f]+ (?=<[\w.]+[+>])")
+# Addresses all move with one more instruction, and files' names are random. Both would fill a diff.
+_NOISE = re.compile(
+    r"(?m)^[ \t]+[\da-f]+:[ \t]|\b[\da-f]+ (?=<[\w.]+[+>])|^(source_filename|; ModuleID) = .*\n"
+)
 
 
 def compiled_code(experimenter: Experimenter, passing: Case | None) -> dict[str, str]:
@@ -32,14 +34,14 @@ def compiled_code(experimenter: Experimenter, passing: Case | None) -> dict[str,
     files = {f"{name}.{kind}": text for name in cases for kind, text in found[name].items()}
     for kind in (each for each in found[FAILING] if each in found.get(PASSING, ())):
         names = [f"{name}.{kind}" for name in cases]
-        failing, passed = (_ADDRESS.sub("", files[name]).splitlines(True) for name in names)
+        failing, passed = (_NOISE.sub("", files[name]).splitlines(True) for name in names)
         if diff := "".join(difflib.unified_diff(failing, passed, names[0], names[1])):
             files[f"{kind}.diff"] = diff
     return files
 
 
 def _dumps(dump: Dump, cases: dict[str, Case], there: Experimenter) -> dict[str, dict[str, str]]:
-    redacted = Redactor(there.device)
+    redactor = Redactor(there.device)
     found = {}
     for name, case in cases.items():
         request = Request.of(case, (*case.options, *dump.options))
@@ -48,7 +50,9 @@ def _dumps(dump: Dump, cases: dict[str, Case], there: Experimenter) -> dict[str,
         # A compiler numbers its names on from one build to the next, which would fill the diff.
         there.executor.release(there.tester.target)
         texts = _texts_in(seen, dump) if seen else {}
-        found[name] = {kind: _cut(redacted(text)) for kind, text in texts.items() if text.strip()}
+        found[name] = {
+            kind: _cut(redactor.in_code(text)) for kind, text in texts.items() if text.strip()
+        }
     return found
 
 

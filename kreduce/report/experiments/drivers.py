@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+from kreduce import keys
+from kreduce.execution import icd
 from kreduce.execution.other_devices import other_devices
 from kreduce.execution.protocol import Device
 from kreduce.report.experiments.experimenter import Experimenter, NotRun
@@ -25,22 +28,21 @@ _OF_THE_ORIGINAL = "the original "
 
 
 def on_other_devices(
-    experimenter: Experimenter, original: Original | None = None, known: Iterable[Finding] = ()
+    experimenter: Experimenter, original: Original | None = None, known: Sequence[Finding] = ()
 ) -> Findings:
     """Reports what the case does on each other device that has not run it in `known`."""
     if experimenter.reads_binaries:
         return
-    tried = _results_in(known)
     for shown, device in _as_shown(experimenter).items():
-        result = tried.get(_change_for(shown))
+        result = _results_on(device, known).get(_change_for(shown))
         is_named_now = result == "could not run" and device in experimenter.named_devices
         if result is None or is_named_now:
-            yield _finding_on(experimenter, original, device, shown)
+            yield _finding_on(experimenter, original, device, shown) | {"build": _build_of(device)}
 
 
 def driver_entries(
     experimenter: Experimenter,
-    findings: Iterable[Finding],
+    findings: Sequence[Finding],
     earlier: Sequence[DriverEntry],
     baseline: ExperimentResult | None = None,
 ) -> list[DriverEntry]:
@@ -48,13 +50,13 @@ def driver_entries(
 
     `baseline` is what the original does on the tested device, if that is known.
     """
-    results = _results_in(findings)
     tested = experimenter.device
     known = earlier[0].get("original", "not-run") if earlier else "not-run"
     entries = [driver_entry(tested, "fails")]
     entries[0]["original"] = outcome_of(baseline) if baseline else known
     for shown, device in _as_shown(experimenter).items():
         change = _change_for(shown)
+        results = _results_on(device, findings)
         outcome = outcome_of(results.get(change))
         entry = driver_entry(
             replace(shown, icd=device.icd), outcome, device.is_a_release_of(tested)
@@ -107,7 +109,13 @@ def _change_for(shown: Device) -> str:
     return f"on {shown}"
 
 
-def _results_in(findings: Iterable[Finding]) -> dict[str, ExperimentResult]:
-    """Returns what the case did on each device that has a finding, by the run's description."""
-    runs = (run for each in findings if each["topic"] == TOPIC for run in each["runs"])
-    return {run["change"]: run["result"] for run in runs}
+def _build_of(device: Device) -> str:
+    """A patched or rebuilt driver has the name and the version of the one before it."""
+    return keys.digest(device.icd, icd.changed_at(Path(device.icd)) if device.icd else None)
+
+
+def _results_on(device: Device, findings: Iterable[Finding]) -> dict[str, ExperimentResult]:
+    """Returns the runs on this very build of a driver, by their descriptions."""
+    build = _build_of(device)
+    own = (f for f in findings if f["topic"] == TOPIC and f.get("build", build) == build)
+    return {run["change"]: run["result"] for each in own for run in each["runs"]}

@@ -14,7 +14,7 @@ from kreduce.execution.background import Task, side_by_side
 from kreduce.execution.budget import Budget
 from kreduce.execution.executor import Classifier, Executor
 from kreduce.execution.failures import Failure
-from kreduce.execution.other_devices import named_devices
+from kreduce.execution.other_devices import named_devices, target_beside
 from kreduce.execution.protocol import Device, Observation
 from kreduce.execution.requests import ONCE, Policy, Request, RetryLimit, Role, Target
 from kreduce.execution.switches import Switch
@@ -132,7 +132,7 @@ class Experimenter:
             return NotRun(why, is_for_safety=True)
         if not is_safe_to_try(self.failure, device):
             self.executor.release(self.tester.target)  # It may be the same GPU.
-        target = Target(device, Role.OTHER)
+        target = target_beside(self.tester.target, device)
         tester = replace(self.tester, target=target, fatal_signatures=set())
         try:
             return work(replace(self, tester=tester))

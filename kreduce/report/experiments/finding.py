@@ -34,6 +34,7 @@ class Finding(TypedDict):
     runs: list[Experiment]
     picture: Picture | None
     builtin: NotRequired[str]  # with the topic "builtin": the one that is wrong by itself
+    build: NotRequired[str]  # with the topic "device": a digest that tells builds of a driver apart
     need: NotRequired[str]  # what the failure needs, as a phrase for the report's first sentence
 
 

@@ -22,7 +22,7 @@ class Formula(NamedTuple):
         """Returns a function of that name, which can be called in the builtin's place."""
         names = sorted(set(_PARAMETER.findall(self.value)))
         parameters = ", ".join(f"{self.type} {each}" for each in names)
-        return f"{self.type} {name}({parameters}) {{ return {self.value}; }}\n"
+        return f"static {self.type} {name}({parameters}) {{ return {self.value}; }}\n"
 
 
 def formula_for(builtin: str, type_: Type) -> Formula | None:

@@ -18,6 +18,7 @@ from kreduce.passes.statements import delete_statements
 from kreduce.report.experiments import names
 from kreduce.report.experiments.experimenter import Experimenter
 from kreduce.report.experiments.isolation import about
+from kreduce.storage.documents import Count
 from kreduce.syntax import nodes as n
 from kreduce.syntax.constants import integer_value
 from kreduce.syntax.grammar import SIMILAR_TOKENS, simpler_builtins
@@ -38,7 +39,7 @@ class Passing(TypedDict):
     """This is the nearest kernel that passes, in its stored form."""
 
     text: str  # It is empty if none was found.
-    number: int  # of its edit, so that a renamed copy of the case can try the same one first
+    number: Count  # of its edit, so that a renamed copy of the case can try the same one first
     is_alike: bool  # whether the reference has seen it take the same branches to the same output
 
 

@@ -101,13 +101,20 @@ class Patcher:
 
     def patch(self, rewrite: Rewrite) -> Patch:
         changes: dict[Path, set[tuple[int, int, str]]] = defaultdict(set)
-        if rewrite.top:
-            file = self._file(self._main)
-            top = int(file.text.startswith(_BOM))
-            changes[self._main].add((top, top, rewrite.top.replace("\n", file.newline)))
         for splice in rewrite.splices:
             path, span = self._span(Span(splice.start, splice.end))
             changes[path].add((*span, self._text(splice, self._file(path), span.start)))
+        functions = rewrite.functions
+        if functions and changes.keys() != {self._main}:  # Other kernels may include a header too.
+            guard = f"HAS_{code_tokens(functions.partition('(')[0])[-1].text.upper()}"
+            functions = f"#ifndef {guard}\n#define {guard}\n{functions}#endif\n"
+        tops = dict.fromkeys(changes, functions)
+        tops[self._main] = rewrite.preface + tops.get(self._main, "")
+        for path, text in tops.items():
+            if text:
+                file = self._file(path)
+                top = int(file.text.startswith(_BOM))
+                changes[path].add((top, top, text.replace("\n", file.newline)))
         texts = {}
         for path, found in changes.items():
             text = self._file(path).text

@@ -18,7 +18,7 @@ from kreduce.syntax.types import Number, Record
 
 _BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 _MOST_NAMED_SITES = 4
-_INEXACT = "the formula is less accurate than the builtin for some arguments"
+_INEXACT = "the formula is less accurate, and may be far off for huge or special arguments"
 _UNIFORM = "all work-items of a group must always reach that barrier"
 
 
@@ -31,12 +31,8 @@ class Rewrite:
     splices: Sequence[Splice] = ()  # A line break in them takes the indentation of its site.
     preface: str = ""  # text for the top of the kernel's file
     moves_barriers: bool = False
-    functions: str = ""  # new ones that the splices call, which follow the preface
+    functions: str = ""  # new ones that the splices call, for the top of each file that changes
     doubt: str = ""  # why the change may not serve for another launch
-
-    @property
-    def top(self) -> str:
-        return self.preface + self.functions
 
 
 @dataclass(frozen=True)
@@ -97,9 +93,10 @@ def _use_formulas(code: SurvivingCode) -> Iterator[Rewrite]:
         ):
             new = {call.type: s.fresh_name(f"{name}_{call.type}", taken) for call in calls}
             formulas = {new[type_]: each for type_ in new if (each := formula_for(name, type_))}
+            types = joined([f"`{each}`" for each in new])
             yield Rewrite(
                 f"Write `{name}()` as a formula",
-                f"Write `{name}()` {code.at(*calls)} as a formula",
+                f"Write `{name}()` {code.at(*calls)} as a formula for {types}",
                 [call.callee.replaced_by(new[call.type]) for call in calls],
                 functions="".join(each.definition(key) for key, each in formulas.items()),
                 doubt=_INEXACT * (not all(each.is_exact for each in formulas.values())),

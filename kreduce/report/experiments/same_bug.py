@@ -143,7 +143,8 @@ class SameBug:
         for patch in (each for each in known if each["kind"] == "patch"):
             for rewrite in rewrites(SurvivingCode(case.program, case.program, experimenter.prober)):
                 if patch["summary"] == f"{rewrite.summary}.":
-                    cured = case.edited(Edit((Splice(0, 0, (rewrite.top,)), *rewrite.splices)))
+                    top = Splice(0, 0, (rewrite.preface, rewrite.functions))
+                    cured = case.edited(Edit((top, *rewrite.splices)))
                     if passes(experimenter.run(rewrite.text, cured)):
                         return replace(comparison, cure=rewrite.summary)
         return comparison

@@ -22,6 +22,7 @@ from kreduce.report.experiments.rewrites import Rewrite, SurvivingCode, rewrites
 from kreduce.report.experiments.setting import UNOPTIMIZED, option_changes
 from kreduce.report.experiments.sizes import in_full_groups, shown
 from kreduce.report.experiments.switches import tried_switches, with_options_of
+from kreduce.syntax.lines import measures_of
 from kreduce.syntax.source import Splice
 from kreduce.validity.checks import Fault
 from kreduce.validity.outputs import differences
@@ -138,7 +139,9 @@ class WorkaroundSearch:
             if not passes(run):
                 return run
         # The patch must make the very change that the reference is shown.
-        if replace(case, source=patched.program(experimenter.prober).source).code != case.code:
+        written = replace(case, source=patched.program(experimenter.prober).source)
+        added = measures_of(rewrite.functions).code  # They may stand further down, in a header.
+        if _without(written.code, added) != _without(case.code, added):
             return experiment(rewrite.text, "could not run", _OF_A_MACRO)
         refusal = self._refusal(rewrite.text, case)
         return refusal or self._run(rewrite.text, case, patched, patch.diff)
@@ -206,6 +209,10 @@ class WorkaroundSearch:
     ) -> Experiment:
         failure = self._whole.failure(self._experimenter, case, diff, patched)
         return experiment(change, "fails" if failure else "passes", failure or "")
+
+
+def _without(code: str, part: str) -> list[str]:
+    return code.replace(part, "", 1).split()
 
 
 def _other_launches(launch: Launch) -> Iterator[tuple[str, Launch]]:
