@@ -25,6 +25,7 @@ from typing import Any, NamedTuple
 import drivers
 
 from kreduce import system
+from kreduce.report.difference import Difference
 from kreduce.system.load import ProcessTree
 
 HERE = Path(__file__).parent
@@ -81,6 +82,22 @@ def run_watched(command: list[str], log: Path, limit: float) -> Run:
     return Run(process.returncode, time.monotonic() - started, peak)
 
 
+def judged(case: Path, kernel: Path) -> "subprocess.CompletedProcess[str]":
+    pair = [str(kernel), str(kernel.with_name("kernel.toml"))]
+    judge = [sys.executable, str(HERE / "judge.py"), str(case), *pair, "--patience", "5"]
+    return subprocess.run(judge, capture_output=True, text=True)
+
+
+def about_passing(case: Path, reduced: Path) -> str:
+    """Says how far passing.cl is from the result, if the judge finds it valid and sees it pass."""
+    if not (passing := reduced / "passing.cl").exists():
+        return "none"
+    if not (said := judged(case, passing).stdout.strip()).endswith("saw pass"):
+        return said
+    texts = ((reduced / name).read_text() for name in ("kernel.cl", "passing.cl"))
+    return Difference(next(texts), next(texts)).in_words.partition(" in line")[0]
+
+
 def reduce_and_judge(
     case: Path, out: Path, hidden: list[str], limit: float, flags: Sequence[str] = ()
 ) -> Reduced | None:
@@ -95,9 +112,7 @@ def reduce_and_judge(
         ending = "stopped" if run.seconds > 3 * limit else f"exit {run.status}"
         print(f"| {case.name} | {ending}; see {out / 'log.txt'} |", flush=True)
         return None
-    pair = [str(reduced / "kernel.cl"), str(reduced / "kernel.toml")]
-    judge = [sys.executable, str(HERE / "judge.py"), str(case), *pair, "--patience", "5"]
-    verdict = subprocess.run(judge, capture_output=True, text=True)
+    verdict = judged(case, reduced / "kernel.cl")
     rejection = (verdict.stdout.strip() or "the judge failed") if verdict.returncode else ""
     return Reduced(run, json.loads((reduced / "result.json").read_text()), rejection)
 
@@ -116,7 +131,8 @@ def measure(case: Path, out: Path, hidden: list[str], limit: float) -> bool:
         f"| {runs['device']} | {runs['failing']} | {run.seconds:.0f} | {run.peak_bytes / 1e6:.0f} "
         f"| {rejection or 'accepts'} "
         f"| {'verified' if result['repro']['verified'] else 'not verified'} "
-        f"| {', '.join(each['kind'] for each in result['workarounds']) or 'none'} |",
+        f"| {', '.join(each['kind'] for each in result['workarounds']) or 'none'} "
+        f"| {about_passing(case, out / 'kernel.reduced')} |",
         flush=True,
     )
     is_sound = not rejection and result["repro"]["verified"]
@@ -145,7 +161,7 @@ def main() -> int:
         limit = TRIGGER_SECONDS
     names = arguments.names or sorted(path.name for path in suite.iterdir())
     columns = "case, oracle, tokens, left, tested, device runs, failing, seconds, peak MB, judge"
-    print(f"| {columns.replace(',', ' |')} | repro.c | workarounds |\n{'|---' * 12}|")
+    print(f"| {columns.replace(',', ' |')} | repro.c | workarounds | passes |\n{'|---' * 13}|")
     passed = [measure(suite / name, arguments.out / name, hidden, limit) for name in names]
     return 0 if all(passed) else 1
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Makes the README's picture of the live screen, from a real reduction of examples/ripple.
+"""Makes the README's pictures of the screen and the report, from a reduction of examples/ripple.
 
-It needs tmux, PoCL and Oclgrind, and `kreduce` on the PATH. It takes a few minutes.
+It needs tmux, Chromium, PoCL and Oclgrind, and `kreduce` on the PATH. It takes a few minutes.
 """
 
 import io
@@ -20,6 +20,7 @@ from rich.text import Text
 
 ROOT = Path(__file__).resolve().parent.parent
 PICTURE = ROOT / "docs/pictures/screen.svg"
+REPORT_PICTURE = ROOT / "docs/pictures/report.png"
 COMMAND = "kreduce ripple/kernel.cl --oracle hang --device pocl"
 COLUMNS = 80
 ROWS = 24
@@ -67,14 +68,23 @@ def as_svg(screen: Text) -> str:
     return "".join(f"{line.strip()}\n" for line in svg.splitlines() if line.strip())
 
 
+def picture_the_report(folder: Path) -> None:
+    """Takes the top of the page, which ends before the lines on this machine."""
+    page = folder / "ripple/kernel.reduced/report.html"
+    flags = "--headless --no-sandbox --hide-scrollbars --disable-background-networking"
+    files = f"--user-data-dir={folder / 'profile'}", f"--screenshot={REPORT_PICTURE}"
+    command = ["chromium", *flags.split(), "--window-size=1000,456", *files, page.as_uri()]
+    subprocess.run(command, capture_output=True, check=True)
+
+
 def main() -> None:
-    if not (shutil.which("tmux") and shutil.which("kreduce")):
-        sys.exit("This needs tmux and kreduce on the PATH.")
+    if not all(map(shutil.which, ("tmux", "chromium", "kreduce"))):
+        sys.exit("This needs tmux, chromium and kreduce on the PATH.")
     with tempfile.TemporaryDirectory() as folder:
         screen = captured_screen(Path(folder))
-    PICTURE.parent.mkdir(exist_ok=True)
+        picture_the_report(Path(folder))
     PICTURE.write_text(as_svg(screen), encoding="utf-8")
-    print(f"Wrote {PICTURE.relative_to(ROOT)}")
+    print(f"Wrote {PICTURE.relative_to(ROOT)} and {REPORT_PICTURE.name}")
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ class LaunchChecker:
         if not comparison.reference:
             why = f"no reference can run it: {comparison.obstacle}"
             return LaunchVerdict(Outcome.NOT_COMPARED, why)
-        name = comparison.reference.name
+        name = comparison.reference.title
         if not references.is_independent(comparison.reference):
             name = "the driver's own unoptimised build"
         verdict = LaunchVerdict(Outcome.PASSES, "", name, comparison.share, comparison.passed_over)

@@ -37,7 +37,7 @@ def test_another_driver_gives_the_output_and_its_bug_is_not_the_devices(
     assert kreduce("check", kernel, "--also", intel).returncode == 5
     done = kreduce("check", kernel, "--icd", intel, "--also", "/etc/OpenCL/vendors/pocl.icd")
     assert done.returncode == 0, done.stdout
-    assert "all of its output agrees with the reference's (pthread" in done.stdout
+    assert "all of its output agrees with the reference's (PoCL" in done.stdout
 
 
 def test_a_budget_ends_the_comparison_and_the_verdict_says_so(tmp_path, monkeypatch, capsys):

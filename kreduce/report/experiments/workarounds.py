@@ -24,7 +24,7 @@ from kreduce.report.experiments.sizes import in_full_groups, shown
 from kreduce.report.experiments.switches import tried_switches, with_options_of
 from kreduce.syntax.lines import measures_of
 from kreduce.syntax.source import Splice
-from kreduce.validity.checks import Fault
+from kreduce.validity.checks import TOO_BIG, Fault
 from kreduce.validity.outputs import differences
 from kreduce.validity.static import reads_the_group_shape
 
@@ -197,7 +197,12 @@ class WorkaroundSearch:
         options = tuple(each for each in case.options if each != UNOPTIMIZED)
         if replace(case, options=options).digest == self._original.digest:
             return None  # The reference never optimises, so it has seen just this.
-        if isinstance(approval := self._validator.check_quickly(case), Fault):
+        approval = self._validator.check_quickly(case)
+        if isinstance(approval, Fault) and approval.check == TOO_BIG:
+            # Unlike a candidate, a workaround may do much more work than the original.
+            validator, approval = self._experimenter.references.calibrated(case, True, True)
+            approval = self._validator.first_new(validator.inherited) or approval
+        if isinstance(approval, Fault):
             return experiment(change, "is invalid", approval.text)
         terms = approval.expected or {}, self._expected, self._tester.tolerance
         if approval.share == 1 and differences(self._launch, *terms):
