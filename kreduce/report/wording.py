@@ -76,7 +76,8 @@ def _comparison(found: Examination) -> str:
     if found.approval.share < 1:
         return f", but only {percent(found.approval.share)} of its output was compared"
     if count := _passed_over(found):
-        return f", and its output agrees with the reference's ({source.title}) but for {count:,} values"
+        rest = f"but for {count:,} values"
+        return f", and its output agrees with the reference's ({source.title}) {rest}"
     if found.tester.validator.is_sampled:
         return f", and all of its output agrees with the reference's ({source.title})"
     return ", and its output agrees with the reference's"
