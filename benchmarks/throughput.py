@@ -3,9 +3,9 @@
     python benchmarks/throughput.py OUT [FLAG ...]
 
 The flags go to kreduce, and the device is the first of the first platform that is not Oclgrind. It
-reduces under three oracles that cannot hang a GPU: a wrong result under -cl-fast-relaxed-math, a
-pattern in the binary, and a build error from too much local memory. The driver's own pace is that
-of building and launching the original and the result in a plain loop, with no cache.
+reduces under two oracles that launch nothing: a pattern in the binary, and a real build error of
+NVIDIA's compiler. The driver's own pace is that of building the original and the result in a
+plain loop, with no cache.
 """
 
 import json
@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -24,43 +25,24 @@ from kreduce.inputs.settings import Settings
 
 CASE = Path(__file__).parent / "gpu"
 _REPEATS = 15
-_TILE = "__local float tile[1 << 20]; tile[at] = seed; barrier(CLK_LOCAL_MEM_FENCE);"
 _ORACLES = {
-    "wrong": ["--oracle", "wrong"],
     "binary": ["--oracle", "binary", "--match", r"ex2\.approx"],
     "compile": ["--oracle", "compile"],
 }
 
 
-def bare_seconds(kernel: Path, launches: bool) -> float:
+def bare_seconds(kernel: Path) -> float:
     platform = next(each for each in cl.get_platforms() if each.name != "Oclgrind")
-    queue = cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
+    context = cl.Context(platform.get_devices()[:1])
     inputs = Inputs.read(Settings(kernel))
     times = []
-    assert inputs.launch_file
-    program = inputs.program(None)
-    function = next(iter(program.kernels.values()))
-    launch = inputs.launch_file.launch(program, function)
+    function = next(iter(inputs.program(None).kernels.values()))
     for _ in range(_REPEATS):
         began = time.perf_counter()
         name = f"k{time.time_ns()}"  # which no cache knows
-        built = cl._cl._Program(queue.context, f"#define {function.name} {name}\n{inputs.text}")
-        try:
+        built = cl._cl._Program(context, f"#define {function.name} {name}\n{inputs.text}")
+        with suppress(cl.Error):
             built._build(" ".join(inputs.options).encode())
-        except cl.Error:
-            assert not launches
-        if launches and launch:
-            flags = cl.mem_flags.COPY_HOST_PTR
-            runnable = cl.Kernel(built, name)
-            values = [
-                a.data if a.kind == "value" else cl.Buffer(queue.context, flags, hostbuf=a.data)
-                for a in launch.arguments
-            ]
-            for index, value in enumerate(values):
-                runnable.set_arg(index, value)
-            cl.enqueue_nd_range_kernel(
-                queue, runnable, launch.global_size, launch.local_size
-            ).wait()
         times.append(time.perf_counter() - began)
     return median(times)
 
@@ -70,14 +52,15 @@ def measure(folder: Path, oracle: str, flags: list[str]) -> None:
     kernel = shutil.copytree(CASE, folder) / "kernel.cl"
     output = folder / "kernel.reduced"
     if oracle == "compile":
-        stores = f"{_TILE} brightness[at] = tile[at ^ 1] +"
-        kernel.write_text(kernel.read_text().replace("brightness[at] =", stores))
+        used = "Filter f = {2, {seed, 1, 2, 3}}; brightness[at] = gain(&f) +"
+        source = kernel.read_text().replace("brightness[at] =", used)
+        kernel.write_text((CASE / "refused.cl").read_text() + source)
     command = [sys.executable, "-m", "kreduce", str(kernel), *_ORACLES[oracle], *flags]
     with (folder / "log.txt").open("w") as log:
         subprocess.run(command, stdout=log, stderr=log, check=True)
     result = json.loads((output / "result.json").read_text())
     search = result["search"]
-    bare = [bare_seconds(each, oracle == "wrong") for each in (kernel, output / "kernel.cl")]
+    bare = [bare_seconds(each) for each in (kernel, output / "kernel.cl")]
     cells = (
         oracle,
         "{before} to {after}".format(**result["tokens"]),

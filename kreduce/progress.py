@@ -37,7 +37,7 @@ class Wait:
         left = math.ceil(self.began + self.seconds - now)
         if left > 0:
             return f"about {left:,} s left"
-        return f"{1 - left:,} s over the usual {self.seconds:,.0f} s"
+        return f"{1 - left:,} s longer, as the CPU is busy"
 
 
 class Listener:

@@ -44,6 +44,14 @@ def report(
 ) -> CommandResult:
     """`given.source` is the folder. The case in it is never changed."""
     path = given.source
+    if path.is_file():
+        folders = (
+            each
+            for each in (path.with_suffix(".reduced"), path.parent)
+            if (each / RESULT).is_file()
+        )
+        remedy = next((f"give the folder {each}" for each in folders), "reduce it first")
+        raise InputError(f"{path}: this is a file, and report takes an output folder; {remedy}")
     if not ((path / KERNEL).is_file() and (path / LAUNCH).is_file()):
         raise InputError(
             f"{path}: no {KERNEL} and {LAUNCH} in it; give a reduction's output folder"

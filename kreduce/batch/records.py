@@ -1,6 +1,7 @@
 """Holds what is known of each input, and keeps that in a ledger from one command to the next."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -91,6 +92,13 @@ class InputRecord:
         if self.is_a_slow_compile:
             return f"slow compile{colon}{rest}"
         return self.signature or "no reference can run it"
+
+    @property
+    def plain_symptom(self) -> str:
+        """The symptom for the screen. It drops the parts of a signature that say nothing."""
+        if self.symptom.startswith("wrong: "):
+            return "wrong result"
+        return re.sub(r"^compile: .*error: (\S+:N:N( <[^<>]*>)?: )?", "build error: ", self.symptom)
 
     @property
     def whole_text(self) -> str:

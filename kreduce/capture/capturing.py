@@ -208,6 +208,7 @@ def _chosen(run: CommandRun, recording: Recording, choice: Choice) -> tuple[Entr
     how = system.describe_exit(run.status or 0)
     ending = "was interrupted" if run.was_interrupted else f"ended with {how}"
     if not state.loads:
+        ending += " (see its own messages above)" * bool(run.status)
         raise InputError(f"the command {ending}, and {layering.NEVER_LOADED}")
     if not launches and not state.launches:
         raise InputError(f"the command {ending} and launched no kernel; check that it uses OpenCL")

@@ -1,6 +1,7 @@
 """Turns recordings and other tools' files into cases."""
 
 import hashlib
+import shlex
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,7 +16,7 @@ from kreduce.capture.draft import Choice, Draft, DraftLaunch
 from kreduce.errors import InputError, writing_to
 from kreduce.inputs.pairing import launch_file_beside
 from kreduce.inputs.settings import Settings
-from kreduce.storage.file_names import KERNEL, LAUNCH
+from kreduce.storage.file_names import KERNEL, LAUNCH, RESULT
 
 Reader = Callable[[Path, Choice], Draft]
 
@@ -57,6 +58,9 @@ def as_a_case(settings: Settings, home: Path, tell: Callable[[str], None]) -> Se
     if settings.script or (has_its_own and path.suffix.lower() == ".cl"):
         return settings
     if not (reader := reader_for(path)):
+        if (path / RESULT).is_file():
+            again = shlex.join(["kreduce", "report", str(path)])
+            raise InputError(f"{path}: this is a result; for its report or --zip, run: {again}")
         if (path / KERNEL).is_file():
             raise InputError(f"{path}: this is a folder; give {path / KERNEL}")
         if path.is_dir():

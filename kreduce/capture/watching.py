@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from kreduce import system
@@ -61,7 +62,9 @@ def watch(
             process = subprocess.Popen(command, env=environment)
         except OSError as error:
             name = shlex.quote(command[0])
-            raise InputError(f"{name}: {error.strerror}; check the command after --") from None
+            is_here = Path(command[0]).name == command[0] and Path(command[0]).is_file()
+            remedy = f"write ./{name}" if is_here else "check the command after --"
+            raise InputError(f"{name}: {error.strerror}; {remedy}") from None
         try:
             failed = _first_failure(process, recording, detector, companion)
         except _EnoughError:

@@ -179,7 +179,9 @@ def _survey_plan(flags: Flags, settings: Settings) -> SurveyPlan | None:
         raise InputError("--list and --all take every launch; drop --kernel and --launch-number")
     if is_chosen or not (flags.list_ or flags.all_ or _seeks_wrong(settings)):
         return None
-    needs_verdicts = settings.signature().wants(Kind.WRONG) and (flags.list_ or flags.reduce)
+    needs_verdicts = settings.signature().wants(Kind.WRONG) and (
+        flags.list_ or flags.all_ or flags.reduce
+    )
     # The reduction gets at least half of the budget.
     seconds = flags.budget and flags.budget / (2 if flags.reduce else 1)
     return SurveyPlan(_seeks_wrong(settings) or needs_verdicts, flags.list_, flags.all_, seconds)

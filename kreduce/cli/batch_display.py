@@ -16,6 +16,7 @@ from kreduce.batch.records import InputRecord, InputStatus
 from kreduce.batch.summary import BUGS, Summary
 from kreduce.batch.tasks import BatchListener, Step, Task
 from kreduce.cli.display import LOG_INTERVAL_SECONDS, error_console, is_a_terminal
+from kreduce.cli.printing import command
 from kreduce.report.rendering import printable
 from kreduce.storage.file_names import KERNEL
 
@@ -54,7 +55,7 @@ class _BatchLog(BatchListener):
             label = str(record.stage)
             detail = f"{record.tokens_before:,} -> {record.tokens:,} tokens"
         elif record.is_failing:
-            detail = record.symptom
+            detail = record.plain_symptom
         self._say(f"{label:<10} {record.name}{': ' * bool(detail)}{detail}")
 
 
@@ -107,9 +108,11 @@ def show_batch(summary: Summary) -> None:
         count = len(group.members)
         has_a_case = summary.file_of(best, KERNEL)
         lines += [
-            f"  {'known' if group.is_known else 'new':<6} {best.symptom}",
-            f"         {count:,} input{'s' * (count > 1)}; {best.tokens:,} tokens in "
-            f"{summary.folder / BUGS / group.id / KERNEL if has_a_case else best.name}",
+            f"  {'known' if group.is_known else 'new':<6} {best.plain_symptom}",
+            f"         {count:,} input{'s' * (count > 1)}, such as {best.name}; "
+            f"{best.tokens:,} tokens"
+            + f" in {summary.folder / BUGS / group.id / KERNEL}"
+            * bool(has_a_case),
             *(f"         {each}" for each in group.about_drivers),
         ]
     for label, bugs in {"fixed": summary.fixed, "unseen": summary.unseen}.items():
@@ -127,6 +130,10 @@ def show_batch(summary: Summary) -> None:
     if len(notes) > _MOST_LISTED:
         lines.append(f"And {len(notes) - _MOST_LISTED:,} more such notes, in {folder.HTML}.")
     lines += filter(None, [summary.caveat])
+    new = (each.smallest for each in summary.groups if not each.is_known)
+    if first := next((each for each in new if summary.file_of(each)), None):
+        pack = command("kreduce", "report", summary.folder / first.folder, "--zip")
+        lines.append(f"Next: to pack a new bug for the vendor, run: {pack}")
     others = f"{folder.JUNIT}, {folder.JSON} and {folder.MARKDOWN}"
     lines.append(f"Report: {summary.folder / folder.HTML}, beside {others}")
     echo("\n".join(map(_one_line, lines)))

@@ -139,4 +139,4 @@ def _notes_on(window: Window, case: Case) -> tuple[str, ...]:
     if window.work_items == 1:
         return (f"The work-item with the global id ({ids}) shows this by itself.",)
     size = " by ".join(map(str, window.size))
-    return (f"The {size} work-items from the global id ({ids}) on show this by themselves.",)
+    return (f"It takes only the {size} work-items that begin at the global id ({ids}).",)

@@ -202,7 +202,10 @@ class ReportData:
             text = f"Not every launch fails: {rate}."
         elif rate.launches == 1:
             text = "It failed in the one run that was counted."
-        return text + " That was before private parts and names were taken out." * self.is_rewritten
+        return (
+            text
+            + " That was measured before the case was prepared for sending." * self.is_rewritten
+        )
 
     @property
     def lane_notes(self) -> list[str]:

@@ -11,6 +11,7 @@ from rich.text import Text
 from simulation import Clock
 
 from kreduce.cli import excerpt as excerpts
+from kreduce.cli import printing
 from kreduce.cli.chart import chart
 from kreduce.cli.dashboard import Dashboard
 from kreduce.cli.display import Log, shown_progress
@@ -89,7 +90,7 @@ def test_a_wait_is_counted_down_once_it_has_lasted():
         for seconds in (1, 7, 14.5):
             progress.clock.sleep(seconds)
             seen += [line.split("  ")[-1] for line in plain(dashboard) if "waiting for it" in line]
-    assert seen == ["about 12 s left", "3 s over the usual 20 s"]
+    assert seen == ["about 12 s left", "3 s longer, as the CPU is busy"]
     assert progress.waits(0) == []
 
 
@@ -217,3 +218,20 @@ def test_a_log_says_once_how_long_a_wait_may_take():
 
     _, line = logged_for(1, wait)
     assert line.endswith("| waiting for it, about 15 s left | starting")
+
+
+def test_a_terminal_s_last_screen_ends_with_the_lead_if_that_scrolls_off(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "30")
+    lead = ["A verdict that is too long for one row.", "Next: kreduce report a/long/path --zip"]
+    code = printing.Unbroken("x = " + "1 + " * 10 + "1;")
+    wrapped = ["A verdict that is too long for", "  one row.", "Next:", f"  {lead[1][6:]}"]
+    for height, repeated in ((24, []), (6, ["", *wrapped])):
+        monkeypatch.setenv("LINES", str(height))
+        printing.show(lead, [code])
+        assert re.sub("\x1b.*?m", "", capsys.readouterr().out).splitlines() == [
+            *wrapped,
+            code,
+            *repeated,
+        ]

@@ -144,3 +144,10 @@ def test_another_program_s_result_file_is_not_overwritten(tmp_path):
 def test_a_folder_without_a_case_is_refused(tmp_path):
     done = kreduce("report", tmp_path)
     assert (done.returncode, "give a reduction's output folder" in done.stderr) == (2, True)
+
+
+def test_a_result_given_to_the_wrong_command_gets_the_right_one(stored):
+    done = kreduce("with-report", "--zip", cwd=stored)
+    assert (done.returncode, "run: kreduce report with-report" in done.stderr) == (2, True)
+    done = kreduce("report", "with-report/kernel.cl", cwd=stored)
+    assert (done.returncode, "give the folder with-report" in done.stderr) == (2, True)

@@ -72,7 +72,7 @@ class Comparison:
         if self.is_another_bug:
             yield "The evidence says that this is another bug than the original's."
         elif self.cure:
-            yield f"It is the original's bug, since one change cures both kernels. {self.cure}."
+            yield f"This is the original's bug, since one patch cures both: {self.cure}."
         elif self.baseline != "fails":
             yield f"The original {self.baseline} on this device."
         alike = [
@@ -85,7 +85,7 @@ class Comparison:
         for each in (each for each in contrasts if each.differs):
             yield f"This kernel {each.result} {each.setting}, but the original {each.original}."
         if not self.cure:
-            yield "No change was found that cures both, so it is not proved to be the same bug."
+            yield "No patch was found that cures both, so it is not proved to be the same bug."
 
 
 @dataclass(frozen=True)

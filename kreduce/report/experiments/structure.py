@@ -111,9 +111,9 @@ def needed_arguments(experimenter: Experimenter) -> Findings:
             f"a private copy of {what}",
             case.edited(Edit(rewrites.copied(case.program, kernel, parameter))),
             "arguments",
-            f"The argument {what} must be used in place: with a private copy, it passes.",
+            f"The argument {what} is needed: with a private copy in its place, it passes.",
             place,
-            f"in-place use of the struct argument {what}",
+            f"direct use of the struct argument {what}",
         )
 
 
