@@ -33,15 +33,29 @@ class Difference:
         ]
 
     @property
+    def _in_one_piece(self) -> tuple[list[Token], list[Token]]:
+        """Returns the tokens of both kernels between their common start and their common end."""
+        old = code_tokens(self.failing)
+        new = code_tokens(self.passing)
+        for end in (0, -1):
+            while old and new and old[end].text == new[end].text:
+                del old[end], new[end]
+        return old, new
+
+    @property
     def in_words(self) -> str:
         """Says the change as a phrase, such as "with `uint` in place of `int` in line 3"."""
-        quoted = {(_quoted(self.failing, a), _quoted(self.passing, b)) for a, b in self._changes}
-        if len(quoted) != 1 or max(map(len, self._changes[0])) > _MOST_QUOTED_TOKENS:
+        changes = self._changes
+        if len({(_quoted(self.failing, a), _quoted(self.passing, b)) for a, b in changes}) > 1:
+            changes = [self._in_one_piece]
+        gone, added = changes[0]
+        lines = {_line_of(self.failing, token) for token in gone}
+        if len(lines) > 1 or max(len(gone), len(added)) > _MOST_QUOTED_TOKENS:
             return f"with the change in {PASSING}"
-        ((old, new),) = quoted
-        gone, added = self._changes[0]
-        text, token = (self.failing, gone[0]) if gone else (self.passing, added[0])
-        where = f"in line {text.count(chr(10), 0, token.start) + 1} of the reduced kernel"
+        old = _quoted(self.failing, gone)
+        new = _quoted(self.passing, added)
+        line = min(lines) if gone else _line_of(self.passing, added[0])
+        where = f"in line {line} of the reduced kernel"
         if old and new:
             return f"with {new} in place of {old} {where}"
         return f"with {new} added {where}" if new else f"without {old} {where}"
@@ -58,6 +72,10 @@ class Difference:
         """Returns the lines of both kernels, with the pieces that differ marked."""
         old, new = ([t for each in self._changes for t in each[side]] for side in (0, 1))
         return list(_marked(self.failing, old)), list(_marked(self.passing, new))
+
+
+def _line_of(text: str, token: Token) -> int:
+    return text.count("\n", 0, token.start) + 1
 
 
 def _quoted(text: str, tokens: list[Token]) -> str:

@@ -128,6 +128,7 @@ def test_each_driver_gets_its_own_switches_and_no_gpu_is_launched_for_a_dump(pla
         ("a;\nuint x = -y;", "with `uint` in place of `int` in line 2"),
         ("a;\nint x = y;", "without `-` in line 2"),
         ("a;\nvolatile int x = -y;", "with `volatile` added in line 2"),
+        ("a;\nint x = (-y);", "with `(-y)` in place of `-y` in line 2"),
         ("b;\nint x = y;", "with the change in passing.cl"),
     ],
 )

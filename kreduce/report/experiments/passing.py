@@ -101,11 +101,16 @@ class _Search:
                 return case
             if _takes_the_launch_of(case, first):
                 approval = experimenter.tester.validate(case)
-                if isinstance(approval, Approval):
+                if isinstance(approval, Approval) and self._can_be_judged(case, approval):
                     self._is_alike[number] = _is_alike(approval, experimenter.approval)
                     return case
         self._done.add(number)
         return None
+
+    def _can_be_judged(self, case: Case, approval: Approval) -> bool:
+        """A kernel whose output is not compared would pass whatever the driver does."""
+        is_about_output = self._experimenter.failure.kind == Kind.WRONG
+        return not is_about_output or bool(self._experimenter.tester.expected(case, approval))
 
 
 def _most_failures(experimenter: Experimenter) -> int:
