@@ -6,7 +6,6 @@ import shutil
 import pytest
 from support import ROOT, shell
 
-SLOW = pytest.mark.slow
 BLOCKS = re.compile(r"```sh\n(.*?)```\n(?:(?:(?!```|## ).)*```text\n(.*?)```)?", re.DOTALL)
 # The rest of a screen depends on the result, which a faster or slower machine may change.
 STEADY = re.compile(
@@ -20,10 +19,8 @@ def as_a_pattern(line):
     return ".+".join(map(re.escape, parts))
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["nightly", *(pytest.param(n, marks=SLOW) for n in ("hang", "wrong-picture", "driver-update"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["hang", "wrong-picture", "driver-update", "nightly"])
 def test_a_walkthrough(tmp_path, pocl_3_1, prefix_of, name):
     examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
     blocks = BLOCKS.findall((ROOT / f"docs/walkthroughs/{name}.md").read_text())

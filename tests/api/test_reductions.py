@@ -15,7 +15,13 @@ POCL = "--device", "pocl"
     ("name", "flags", "oracle", "most_tokens"),
     [
         pytest.param("cases/ripple", ["--oracle", "hang"], "hang", 45, marks=SLOW),
-        ("cases/mesh", ["--oracle", "compile", "--match", "pocl_image_types"], "compile", 15),
+        pytest.param(
+            "cases/mesh",
+            ["--oracle", "compile", "--match", "pocl_image_types"],
+            "compile",
+            15,
+            marks=SLOW,
+        ),
         pytest.param("triggers/crash-loop-after-conditional-barrier", [], "crash", 70, marks=SLOW),
     ],
 )

@@ -176,6 +176,7 @@ def test_a_device_that_is_dead_on_resuming_does_not_cost_the_earlier_result(
     assert json.loads((job.output / "previous-1/result.json").read_text()) == earlier
 
 
+@pytest.mark.slow
 def test_a_simulated_hang_in_a_builtin_gets_its_lanes_named_and_a_formula(tmp_path, faulty_driver):
     source = "kernel void k(global float4 *a)\n{\n    *a = round(*a);\n}\n"
     launch = 'global = [1]\nargs.a = [0.5, 1.5, -2.5, 0.2]\nenv.FAULTY_BUG = "round"\n'

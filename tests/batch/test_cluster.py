@@ -48,6 +48,7 @@ def cluster(tmp_path):
         yield workers, lambda flags: start(f"{batch} {flags}", stderr=subprocess.PIPE)
 
 
+@pytest.mark.slow
 def test_a_case_goes_on_from_its_best_when_its_worker_is_killed(tmp_path, cluster):
     workers, start = cluster
     write_case(tmp_path / "kernels/bad", LEAKING)

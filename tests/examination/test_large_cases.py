@@ -26,7 +26,7 @@ def test_one_wrong_value_is_blamed_by_its_own_work_groups(tmp_path, pocl_3_1):
     done = kreduce("check", write_case(tmp_path, SPOILT, launch(300 * 512 + 70)))
     assert done.returncode == 5, done.stdout
     assert "out[153670] is" in done.stdout
-    assert "The 16 by 4 work-items from the global id (64, 300) on show this" in done.stdout
+    assert "the 16 by 4 work-items that begin at the global id (64, 300)" in done.stdout
 
 
 def test_another_driver_gives_the_output_and_its_bug_is_not_the_devices(
@@ -73,7 +73,7 @@ def test_a_simulated_hang_of_a_gpu_is_found_with_few_resets(tmp_path, faulty_dri
     flags = "--icd", faulty_driver, "--oracle", "hang"
     done = kreduce("check", kernel, *flags, FAULTY_STATE=str(tmp_path), **fault)
     assert done.returncode == 5, done.stdout
-    assert "The 4 by 4 work-items from the global id (96, 148) on" in done.stdout
+    assert "the 4 by 4 work-items that begin at the global id (96, 148)" in done.stdout
     assert (tmp_path / "log").read_text().count(" hang") == 4
 
 

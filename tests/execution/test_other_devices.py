@@ -115,6 +115,7 @@ def test_stored_verdicts_depend_on_the_witnesses_and_on_their_files(tmp_path):
     assert before != terms(found, library)
 
 
+@pytest.mark.slow
 def test_real_releases_with_one_name_run_side_by_side(tmp_path, prefix_of, pocl):
     also = tuple(map(prefix_of, ("intel-2022.2", "pocl-7.1", "intel-2026.2")))
     with session_of(tmp_path, [], icd=prefix_of("pocl-6.0"), also=also) as session:

@@ -8,7 +8,7 @@ import zipfile
 from dataclasses import replace
 
 import pytest
-from support import case_of, kreduce, result_of, write_case
+from support import case_of, contents, kreduce, result_of, write_case
 
 from kreduce.api.reduction import reduce
 from kreduce.execution.budget import Budget
@@ -85,7 +85,7 @@ kernel void k(void) {{ }}
     assert "the failure needs" not in done.stdout
     assert kreduce("report", folder, *cpp, "--anonymize", "--zip", **environment).returncode == 0
     files = clean_files_in(folder / "anonymized.zip")
-    assert files == {path.name: path.read_text() for path in (folder / "anonymized").iterdir()}
+    assert files == {name: data.decode() for name, data in contents(folder / "anonymized").items()}
 
 
 def test_paths_go_from_a_kernel_that_keeps_its_macros(tmp_path):
@@ -108,6 +108,7 @@ kernel void k(void) {{ }}
     assert run_repro(files, tmp_path) == 1
 
 
+@pytest.mark.slow
 def test_a_needed_variable_stays_and_is_named(tmp_path, faulty_driver):
     """The crash is simulated."""
     launch = f'global = [4]\nlocal = [4]\n{VARIABLES}FAULTY_BUG = "stray"\nLAST = "secret"\n'

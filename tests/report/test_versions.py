@@ -131,6 +131,7 @@ def test_a_batch_says_which_known_bugs_a_new_driver_has_fixed(tmp_path, prefix_o
         assert text.count("It is gone in the newer version 7.1.") == 1
 
 
+@pytest.mark.slow
 def test_an_older_release_stands_in_for_oclgrind_but_is_only_one_witness(
     update, prefix_of, pocl_3_1
 ):

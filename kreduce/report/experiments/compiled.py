@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from kreduce.case.case import Case
+from kreduce.execution.failures import Kind
 from kreduce.execution.protocol import Observation
 from kreduce.execution.requests import Request
 from kreduce.execution.switches import Dump, switches_of
@@ -27,15 +28,17 @@ def compiled_code(experimenter: Experimenter, passing: Case | None) -> dict[str,
     if not (dump := switches_of(experimenter.device).dump):
         return {}
     experimenter.progress.begin("collecting the compiled code")
-    cases = {FAILING: experimenter.case} | ({PASSING: passing} if passing else {})
+    # A program that does not build has no code, so another failure would be for nothing.
+    failing = None if experimenter.failure.kind == Kind.COMPILE else experimenter.case
+    cases = {name: case for name, case in ((FAILING, failing), (PASSING, passing)) if case}
     found = experimenter.under(dump, partial(_dumps, dump, cases))
     if isinstance(found, NotRun):
         return {}
     files = {f"{name}.{kind}": text for name in cases for kind, text in found[name].items()}
-    for kind in (each for each in found[FAILING] if each in found.get(PASSING, ())):
+    for kind in (each for each in found.get(FAILING, ()) if each in found.get(PASSING, ())):
         names = [f"{name}.{kind}" for name in cases]
-        failing, passed = (_NOISE.sub("", files[name]).splitlines(True) for name in names)
-        if diff := "".join(difflib.unified_diff(failing, passed, names[0], names[1])):
+        failed, passed = (_NOISE.sub("", files[name]).splitlines(True) for name in names)
+        if diff := "".join(difflib.unified_diff(failed, passed, names[0], names[1])):
             files[f"{kind}.diff"] = diff
     return files
 
