@@ -6,7 +6,7 @@ import shlex
 import msgspec
 from msgspec import Struct
 
-from kreduce.execution.protocol import Device
+from kreduce.execution.protocol import Device, release_of
 from kreduce.syntax.grammar import DRIVER_SWITCHES
 
 
@@ -16,6 +16,11 @@ class Switch(Struct, frozen=True, forbid_unknown_fields=True):
     does: str = ""  # what it does, to follow the word "which"
     variables: dict[str, str] = {}
     options: tuple[str, ...] = ()
+    since: str = "0"  # the driver's first version that has it
+
+    def exists_on(self, device: Device) -> bool:
+        """An older driver may take an unknown value for another, and be cured by that instead."""
+        return device.release[:-1] >= release_of(self.since)[:-1]  # Pre-releases count too.
 
     def __str__(self) -> str:
         settings = (f"{name}={shlex.quote(value)}" for name, value in self.variables.items())

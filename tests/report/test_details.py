@@ -86,7 +86,10 @@ def test_a_crash_has_its_stack_its_ir_and_a_switch_that_cures_it(tmp_path, pocl_
     assert "ret" in (tmp_path / "compiled/passing.s").read_text()
     assert "@k(" in (tmp_path / "compiled/kernel.front-end.ll").read_text()
     (switch,) = (each for each in result["findings"] if each["topic"] == "switch")
-    assert switch["runs"][-1]["result"] == "passes"
+    # PoCL 3.1 lacks the method cbs, which comes first on later releases.
+    assert [(run["change"], run["result"]) for run in switch["runs"]] == [
+        ("with `POCL_WORK_GROUP_METHOD=loops`", "passes")
+    ]
 
 
 def test_only_a_job_s_own_dumps_are_taken_and_unreadable_ones_are_passed_over(tmp_path):

@@ -32,7 +32,8 @@ def tried_switches(experimenter: Experimenter) -> Tried:
 def _try(experimenter: Experimenter) -> Tried:
     case = experimenter.case
     runs = []
-    for switch in switches_of(experimenter.device).switches:
+    device = experimenter.device
+    for switch in (each for each in switches_of(device).switches if each.exists_on(device)):
         is_on = switch.variables.items() <= dict(case.environment).items()
         # A CPU's compiler refuses a program in its front end, which no switch changes.
         is_too_late = (
