@@ -21,8 +21,8 @@ from kreduce.report.result import CommandResult, ResultStatus
 from kreduce.report.saved_report import SavedReport
 from kreduce.report.versions import (
     OUTCOME_WORDS,
-    DriverEntry,
     about_versions,
+    driver_table,
     in_order,
     title_of,
 )
@@ -152,7 +152,7 @@ def _findings(result: CommandResult, report: SavedReport) -> Iterator[str]:
     workarounds = _workarounds(result.folder, report)
     yield from _section("Workarounds, each verified on the original", workarounds)
     if any(each["outcome"] != "not-run" for each in report.drivers[1:]):
-        rows = map(_reported_driver, in_order(report.drivers))
+        rows = driver_table(report.drivers)
         yield from _section("Drivers", _columns([("", "reduced", "original"), *rows]))
     yield from _section("Against the original", map(_plain, report.comparison))
     others = (f"{result.folder / e['folder'] / KERNEL}: {e['text']}" for e in report.others)
@@ -170,11 +170,6 @@ def _workarounds(folder: Path, report: SavedReport) -> Iterator[str]:
             is_here = os.path.realpath(directory) == os.path.realpath(os.curdir)
             words = ("patch", "-p1", "--binary", *(() if is_here else ("-d", directory)))
             yield Unbroken(f"  {command(*words)} < {command(folder / bundle.PATCH)}")
-
-
-def _reported_driver(entry: DriverEntry) -> tuple[str, ...]:
-    outcomes = entry["outcome"], entry.get("original", "not-run")
-    return title_of(entry), *(OUTCOME_WORDS[each] for each in outcomes)
 
 
 def _checked_drivers(rows: Sequence[DriverRow]) -> Iterator[str]:

@@ -258,6 +258,8 @@ class Executor:
             self._budget.heartbeat()
 
     def _pacer(self, device: Device) -> Pacer:
+        if device in self._pacers:
+            return self._pacers[device]
         is_a_gpu = device.kind == "GPU"
         # Each release of a driver lists the GPU as a device of its own, but the resets add up.
         kin = (e for e in list(self._resets) if (e.kind, e.family) == ("GPU", device.family))

@@ -1,7 +1,6 @@
 """Says what in this machine's set-up may keep an installed driver from working."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from kreduce import system
@@ -66,7 +65,4 @@ def why_no_device(devices: Path = Path("/dev")) -> str:
 
 
 def _registered() -> list[str]:
-    with suppress(OSError):
-        folder = Path(os.environ.get("OCL_ICD_VENDORS") or Path("/") / icd.VENDORS)
-        return [Path(name).name for name in icd.libraries(folder) if "oclgrind" not in name]
-    return []
+    return [Path(name).name for name in icd.own_libraries() if "oclgrind" not in name]

@@ -39,14 +39,14 @@ def named_devices(executor: Executor, driver: Driver) -> list[Device]:
     return _devices_of(executor, driver.named_by(ALSO))
 
 
-def target_beside(tested: Target, device: Device, role: Role = Role.OTHER) -> Target:
+def target_beside(tested: Target, device: Device) -> Target:
     """Gives a driver of the tested one's family its variables too, since the bug may need them.
 
     Those that choose a driver's files are left out, or it would be the tested driver again.
     """
     is_kin = device.family == tested.device.family
     shared = (each for each in tested.environment if is_kin and not _CHOOSES_FILES.match(each[0]))
-    return Target(device, role, tuple(shared))
+    return Target(device, Role.OTHER, tuple(shared))
 
 
 def witnesses(executor: Executor, driver: Driver, tested: Device) -> list[Device]:

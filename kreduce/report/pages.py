@@ -23,14 +23,7 @@ from kreduce.report.lanes import lane_origins
 from kreduce.report.rendering import CODE_SPAN, render
 from kreduce.report.saved_report import SavedReport
 from kreduce.report.stack import has_a_debugger, has_a_stack
-from kreduce.report.versions import (
-    OUTCOME_WORDS,
-    DriverEntry,
-    Versions,
-    about_versions,
-    in_order,
-    title_of,
-)
+from kreduce.report.versions import Versions, about_versions, driver_table
 from kreduce.storage.file_names import COMPILED, KERNEL
 from kreduce.syntax.files import encoded
 from kreduce.validity.checks import PROMISES, SAMPLED
@@ -262,7 +255,7 @@ def page_files(data: ReportData) -> dict[str, bytes]:
         "difference": Difference(text, saved.passing_text or text),
         "findings": telling(saved.findings),
         "minor_findings": minor(saved.findings),
-        "drivers": _driver_table(saved.drivers),
+        "drivers": driver_table(saved.drivers) if len(saved.drivers) > 1 else [],
         "about_versions": " ".join(about_versions(saved.drivers)),
         "compiled": saved.compiled or {},
         "listings": {file: list(_listing(saved, file)) for file in saved.sources},
@@ -273,19 +266,6 @@ def page_files(data: ReportData) -> dict[str, bytes]:
         name: encoded(render(name, **values)).decode(errors="replace").encode()
         for name in (MARKDOWN, HTML)
     }
-
-
-def _driver_table(entries: Sequence[DriverEntry]) -> list[tuple[str, str, str]]:
-    """Returns each driver with what the kernel and its original do there, if there are several."""
-    return [
-        (
-            title_of(each),
-            OUTCOME_WORDS[each["outcome"]],
-            OUTCOME_WORDS[each.get("original", "not-run")],
-        )
-        for each in in_order(entries)
-        if len(entries) > 1
-    ]
 
 
 def _launch_text(data: ReportData) -> str:

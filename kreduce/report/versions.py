@@ -68,6 +68,18 @@ def in_order(entries: Iterable[DriverEntry]) -> list[DriverEntry]:
     return _releases(listed) + [each for each in listed if not each.get("is_same_driver")]
 
 
+def driver_table(entries: Iterable[DriverEntry]) -> list[tuple[str, str, str]]:
+    """Returns each driver in order, with what the kernel and its original do there."""
+    return [
+        (
+            title_of(each),
+            OUTCOME_WORDS[each["outcome"]],
+            OUTCOME_WORDS[each.get("original", "not-run")],
+        )
+        for each in in_order(entries)
+    ]
+
+
 def _releases(entries: Iterable[DriverEntry]) -> list[DriverEntry]:
     releases = (each for each in entries if each.get("is_same_driver"))
     return sorted(releases, key=lambda each: release_of(each["version"]))

@@ -224,9 +224,8 @@ class References:
         self, case: Case, approval: Approval, failure: Failure, besides: Device | None
     ) -> list[Vote]:
         """Asks each family of witnesses but that of the device that has been asked already."""
-        seconds = _LEAST_WITNESS_SECONDS + 2 * (approval.seconds or self.limits.running)
         asked = (
-            Reference(self.executor, each, self.limits).waiting(seconds)
+            self._witness(each, approval)
             for each in self.witnesses
             if not (besides and besides.family == each.device.family)
         )
@@ -234,11 +233,12 @@ class References:
 
     def last_good(self, case: Case, approval: Approval, failure: Failure) -> Device | None:
         """Returns the newest older release on which the case, built as usual, passes."""
-        seconds = _LEAST_WITNESS_SECONDS + 2 * (approval.seconds or self.limits.running)
-        older = (
-            Reference(self.executor, each, self.limits).waiting(seconds) for each in self._older
-        )
+        older = (self._witness(each, approval) for each in self._older)
         return first_that_passes(older, case, approval, failure, self.tolerance)
+
+    def _witness(self, target: Target, approval: Approval) -> Reference:
+        seconds = _LEAST_WITNESS_SECONDS + 2 * (approval.seconds or self.limits.running)
+        return Reference(self.executor, target, self.limits).waiting(seconds)
 
     def _simulator(self, case: Case, seconds: float) -> OclgrindReference:
         assert self.first

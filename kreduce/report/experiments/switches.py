@@ -31,15 +31,14 @@ def tried_switches(experimenter: Experimenter) -> Tried:
 
 def _try(experimenter: Experimenter) -> Tried:
     case = experimenter.case
-    runs = []
     device = experimenter.device
+    # A CPU's compiler refuses a program in its front end, which no switch changes.
+    if experimenter.failure.kind == Kind.COMPILE and device.kind == "CPU":
+        return Tried([], None)
+    runs = []
     for switch in (each for each in switches_of(device).switches if each.exists_on(device)):
         is_on = switch.variables.items() <= dict(case.environment).items()
-        # A CPU's compiler refuses a program in its front end, which no switch changes.
-        is_too_late = (
-            experimenter.failure.kind == Kind.COMPILE and experimenter.device.kind == "CPU"
-        )
-        if is_too_late or (is_on and set(switch.options) <= set(case.options)):
+        if is_on and set(switch.options) <= set(case.options):
             continue
         run = experimenter.under(switch, partial(_run, switch))
         if not isinstance(run, NotRun):
